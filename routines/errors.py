@@ -1,0 +1,51 @@
+"""What the library raises, and what a step raises to steer its retry."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RoutinesError(Exception):
+    """The base of every error whose message is one line meant for the user."""
+
+
+class InvalidInput(RoutinesError, ValueError):
+    """The input was refused and nothing was stored. The message starts with the field's name."""
+
+
+class NotAllowed(InvalidInput):
+    """The task is not one that routines may target."""
+
+
+class NotFound(RoutinesError, LookupError):
+    """No routine, flow, agent, job or backlog has this id."""
+
+
+class Conflict(RoutinesError):
+    """The request is well formed, but the present state rules it out."""
+
+
+class StoreUnavailable(RoutinesError, ConnectionError):
+    """Redis cannot be reached, or refuses the command."""
+
+
+class PermanentError(Exception):
+    """Raised by a step or handler to fail without further attempts."""
+
+
+class RetryAfter(Exception):
+    """Raised by a step or handler to fail this attempt and name the delay before the next."""
+
+    def __init__(self, seconds: float, reason: str = "asked to be tried again later") -> None:
+        super().__init__(seconds, reason)
+        self.seconds = seconds
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def suggestion(value: str, choices: Iterable[str]) -> str:
+    """Return "; did you mean 'x'?" for the nearest choice, or nothing when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(value.casefold()[:200], by_folded, n=1)
+    return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
