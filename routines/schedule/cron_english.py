@@ -4,22 +4,22 @@ from routines.schedule.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Fie
 
 
 def in_english(expression: str, both_days: bool) -> str:
-    from cron_descriptor import Options, get_description  # Slow to import, and beat never needs it.
-
     minute, hour, day, month, weekday = expression.split()
     either = not both_days and either_day(day, weekday)
-    fields = (
-        _time(MINUTE, minute),
-        _time(HOUR, hour),
-        _listed(DAY, day),
-        _listed(MONTH, month),
-        _listed(WEEKDAY, weekday),
-    )
-    if either and "*" in (fields[2], fields[4]):
-        fields = (*fields[:2], "*", fields[3], "*")
-    text = get_description(" ".join(fields), Options(use_24hour_time_format=True, locale_code="en_US"))
-    if not either:
-        text = text.replace(", or on ", ", but only on ")
+    time = f"{_time(MINUTE, minute)} {_time(HOUR, hour)}"
+    day, month, weekday = _listed(DAY, day), _listed(MONTH, month), _listed(WEEKDAY, weekday)
+    if "*" in (day, weekday):
+        return _describe(f"{time} * {month} *" if either else f"{time} {day} {month} {weekday}")
+    # cron-descriptor has its own idea of how the two day fields combine, so it sees them one at a time.
+    weekdays = _describe(f"0 0 * {month} {weekday}").removeprefix("at 00:00, ")
+    weekdays = weekdays.removeprefix("only ").removeprefix("on ")
+    return f"{_describe(f'{time} {day} * *')}, {'or' if either else 'but only'} on {weekdays}"
+
+
+def _describe(expression: str) -> str:
+    from cron_descriptor import Options, get_description  # Slow to import, and beat never needs it.
+
+    text: str = get_description(expression, Options(use_24hour_time_format=True, locale_code="en_US"))
     return text[0].lower() + text[1:]
 
 

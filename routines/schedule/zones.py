@@ -34,7 +34,7 @@ def zone_name(text: str) -> str:
 
 def span_at(zone: str, moment: int) -> Span:
     """Return the span that holds the moment. Spans end at every clock change, and at some other times."""
-    for span in _spans(zone, moment // _PERIOD):
+    for span in _spans(zone, moment - moment % _PERIOD):
         if moment < span.end:
             break
     return span
@@ -62,10 +62,10 @@ def _fold(name: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _spans(zone: str, period: int) -> tuple[Span, ...]:
+def _spans(zone: str, first: int) -> tuple[Span, ...]:
     # zoneinfo does not list its transitions. They are days apart, so a daily probe meets each one.
     info = ZoneInfo(zone)
-    first, end = period * _PERIOD, (period + 1) * _PERIOD
+    end = first + _PERIOD
     start = first - LONGEST_SHIFT  # The period may open in the middle of a repeated hour.
     offset = _offset(info, start)
     unreached = start + offset
