@@ -11,7 +11,7 @@ from routines.schedule.cron_days import count_days, next_day, previous_day
 from routines.schedule.cron_english import in_english
 from routines.schedule.cron_fields import HOUR, MINUTE, matching_days
 from routines.schedule.cron_syntax import from_crontab, normalise, wrong_shape
-from routines.schedule.zones import LONGEST_SHIFT, Span, span_at, zone_name
+from routines.schedule.zones import DAY, LONGEST_SHIFT, Span, span_at, zone_name
 
 __all__ = ["Cron", "from_crontab", "normalise"]
 
@@ -20,6 +20,10 @@ _MINUTES_A_DAY = 1440
 # Slots lie in the years 2 to 9998, which keeps every wall time within what datetime can hold.
 _BEGINNING = int(datetime(2, 1, 1, tzinfo=UTC).timestamp()) * 1000
 _END = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp()) * 1000
+# A wildcard job whose times all lie in a yearly gap never runs. Zones follow one rule from 2100 on, and
+# every kind of year comes round within 40 years, so a search may stop 50 years past that.
+_RULES_SETTLED = int(datetime(2100, 1, 1, tzinfo=UTC).timestamp()) * 1000
+_LONGEST_WAIT = 50 * 366 * DAY
 
 
 class Cron:
@@ -45,7 +49,8 @@ class Cron:
     def after(self, moment: int) -> int | None:
         """Return the first slot strictly later than the moment, or None if none precedes the year 9999."""
         moment = moment + 1 if moment >= _BEGINNING else _BEGINNING
-        while moment < _END and self._days:
+        horizon = min(_END, max(moment, _RULES_SETTLED) + _LONGEST_WAIT)
+        while moment < horizon and self._days:
             span = span_at(self.zone, moment)
             slot = _moment_of(self._next_minute(self._first_minute(span, moment)), span)
             if slot < span.end:

@@ -96,6 +96,16 @@ def test_the_calendar_has_ends(zone):
     assert schedule.count(10**18, 10**19) == 0
 
 
+def test_a_wildcard_job_that_always_falls_in_the_gap_has_no_next_slot():
+    schedule = cron("* 2 * 3 SUN#2", "America/New_York")
+    assert schedule.after(ms("2026-01-01")) is None
+    assert schedule.latest(ms("2026-01-01")) == ms("2006-03-12T07:59")
+
+
+def test_the_longest_wait_is_not_mistaken_for_never():
+    assert_slots(cron("0 0 29 2 SUN", "Europe/Paris", both_days=True), "2088-03-01", "2128-02-28T23:00")
+
+
 def test_days_that_never_coincide_have_no_slots():
     schedule = cron("0 0 1 * MON#2", both_days=True)
     assert (schedule.after(0), schedule.latest(0), schedule.count(0, 10**11)) == (None, None, 0)

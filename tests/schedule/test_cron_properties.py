@@ -107,7 +107,10 @@ def check_around(zone, day, expressions):
         for moment in (probe for probe in probes if first <= probe <= last):
             passed = bisect_right(slots, moment)
             following, latest = cron.after(moment), cron.latest(moment)
-            assert following == slots[passed] if passed < len(slots) else following > last, expression
+            if passed < len(slots):
+                assert following == slots[passed], expression
+            else:
+                assert following is None or following > last, expression
             assert latest == slots[passed - 1] if passed else latest < first, expression
             assert cron.count(first, moment) == passed, expression
             assert cron.count(moment, last) == len(slots) - bisect_left(slots, moment), expression
