@@ -7,6 +7,7 @@ comma-separated terms of those do, so both are cached.
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from typing import Self
 
 from routines.errors import InvalidInput, suggestion
 from routines.schedule import cron_days
@@ -174,25 +175,19 @@ class _Month(Field):
 class _DayField(Field):
     """A field that also takes `?`, and terms that match once a month. Those follow its plain values."""
 
-    def __init__(
-        self,
-        index: int,
-        label: str,
-        low: int,
-        high: int,
-        matches_of_value: Callable[[int], int],
-        monthly: dict[str, tuple[str, str]],
-        names: Sequence[str] = (),
-    ) -> None:
-        self._monthly = dict(enumerate(monthly, high + 1))
+    def with_monthly(self, terms: dict[str, tuple[str, str]]) -> Self:
+        """Accept these terms, each given with the day of month and weekday that croniter knows it by."""
+        self._monthly = dict(enumerate(terms, self.high + 1))
         self._monthly_values = {term.lower(): 1 << value for value, term in self._monthly.items()}
+        plain = self._matches_of_value
 
         def matches(value: int) -> int:
-            if value <= high:
-                return matches_of_value(value)
-            return cron_days.once_a_month(*monthly[self._monthly[value]])
+            if value <= self.high:
+                return plain(value)
+            return cron_days.once_a_month(*terms[self._monthly[value]])
 
-        super().__init__(index, label, low, high, matches, names)
+        self._matches_of_value = cache(matches)
+        return self
 
     def listed(self, values: int) -> str:
         plain = values & self.every
@@ -247,9 +242,11 @@ _MONTHLY_WEEKDAYS = {
 
 MINUTE = Field(0, "minute", 0, 59, lambda minute: 1 << minute)
 HOUR = Field(1, "hour", 0, 23, lambda hour: 1 << 60 * hour)
-DAY = _DayField(2, "day of month", 1, 31, cron_days.on_day, {"L": ("L", "*")})
+DAY = _DayField(2, "day of month", 1, 31, cron_days.on_day).with_monthly({"L": ("L", "*")})
 MONTH = _Month(3, "month", 1, 12, cron_days.in_month, _MONTHS.split())
-WEEKDAY = _Weekday(4, "weekday", 0, 6, cron_days.on_weekday, _MONTHLY_WEEKDAYS, _WEEKDAYS.split())
+WEEKDAY = _Weekday(4, "weekday", 0, 6, cron_days.on_weekday, _WEEKDAYS.split()).with_monthly(
+    _MONTHLY_WEEKDAYS
+)
 FIELDS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)
 
 

@@ -121,7 +121,7 @@ def test_slots_around_a_clock_change_are_those_of_a_cron_daemon(zone, day):
     check_around(zone, day, expressions=80)
 
 
-@pytest.mark.parametrize("minutes_late", [-30, 0, 30, 60])
+@pytest.mark.parametrize("minutes_late", [-30, 0, 10, 60])
 @pytest.mark.parametrize("change", ["2026-03-08T07:00Z", "2026-11-01T06:00Z"])
 def test_the_edge_of_a_cached_period_may_fall_on_a_clock_change(change, minutes_late, monkeypatch):
     """Zones are looked up a period at a time. This puts a period's start at each awkward place."""
@@ -134,7 +134,7 @@ def test_the_edge_of_a_cached_period_may_fall_on_a_clock_change(change, minutes_
             if moment < span.end
         ),
     )
-    check_around("America/New_York", change[:10], expressions=15)
+    check_around("America/New_York", change[:10], expressions=60)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata", "Europe/Paris", "America/Los_Angeles"])
