@@ -1,0 +1,22 @@
+"""Real Redis, beat and worker processes, for the tests, the benchmarks and the chaos run.
+
+Nothing imported here needs pytest; `tests.harness.nodes` adds the pytest-celery layer.
+"""
+
+from .celery_processes import Beat, Worker
+from .ports import free_port
+from .process import Process, clean_environment
+from .project import Project
+from .redis_server import RedisServer
+from .waiting import wait_until
+
+__all__ = [
+    "Beat",
+    "Process",
+    "Project",
+    "RedisServer",
+    "Worker",
+    "clean_environment",
+    "free_port",
+    "wait_until",
+]
