@@ -1,0 +1,59 @@
+"""The Python API. The CLI, the HTTP API and the dashboard are thin faces over it."""
+
+from typing import Any
+
+from celery import Celery, signals
+
+from routines.api.agents import Agents
+from routines.api.backlogs import Backlogs
+from routines.api.commands import Commands
+from routines.api.decorators import Decorators
+from routines.api.flows import Flows
+from routines.api.jobs import Jobs
+from routines.api.queries import Queries
+from routines.core import Core
+from routines.errors import InvalidInput
+from routines.jobs.guard import guard_tasks, record_outcome
+from routines.signals import logger
+from routines.tasks import add_tasks
+
+SCHEDULER = "routines_beat:RoutinesScheduler"
+
+
+class Routines(Decorators, Commands, Queries):
+    """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O."""
+
+    def __init__(self, app: Celery) -> None:
+        if hasattr(app, "routines"):
+            raise InvalidInput("app: it already has its Routines; import that one, or use app.routines")
+        self.app = app
+        self.core = Core(app)
+        self.agents = Agents(self.core)
+        self.flows = Flows(self.core, self, self.agents)
+        self.jobs = Jobs(self.core)
+        self.backlogs = Backlogs(self.core)
+        app.routines = self
+        app.conf["beat_scheduler"] = SCHEDULER
+        add_tasks(self.core, self.run)
+        signals.worker_init.connect(self._on_worker_init)
+        signals.worker_ready.connect(self._on_worker_ready)
+        signals.beat_init.connect(self._on_beat_init)
+
+    def _on_worker_init(self, sender: Any, **_: Any) -> None:
+        if sender.app is self.app:
+            guard_tasks(self.core)
+            signals.task_postrun.connect(record_outcome)
+
+    def _on_worker_ready(self, sender: Any, **_: Any) -> None:
+        from routines.jobs.keeper import (
+            Keeper,
+        )  # It imports Celery's worker, which other processes can spare.
+
+        if sender.app is self.app:
+            self._keeper = Keeper(self.core, sender)
+            self._keeper.start()
+
+    def _on_beat_init(self, sender: Any, **_: Any) -> None:
+        if sender.app is self.app and not hasattr(sender.scheduler, "routines"):
+            name = type(sender.scheduler).__name__
+            logger.warning("This beat uses %s, so it fires no routines. Remove -S and beat_scheduler.", name)

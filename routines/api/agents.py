@@ -1,0 +1,132 @@
+"""`rt.agents`: the tenants."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from routines.api.paging import check_page
+from routines.api.pausing import set_pause
+from routines.api.saving import note_outcomes
+from routines.checks import check_fields, check_id, check_text, from_json, located, to_json
+from routines.core import Core
+from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.records import Agent, Page, Pause
+from routines.schedule.values import flag
+from routines.store.listing import pause_scope
+
+AgentRow = tuple[str, bool | None, str | None]
+_LARGEST_METADATA = 16 * 1024
+
+
+class Agents:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def save(
+        self, id: str | int, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> str:
+        """Create or change an agent. What is not given stays as it is; a new agent is active."""
+        return self.store([_row({"id": id, "active": active, "metadata": metadata})])[0]
+
+    def save_many(self, agents: Iterable[str | int | Mapping[str, Any]]) -> builtins.list[str]:
+        """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
+        return self.store(read_agents(agents))
+
+    def store(self, rows: Sequence[AgentRow], *, dry_run: bool = False) -> builtins.list[str]:
+        outcomes = self._core.store.agents.save(rows, dry_run=dry_run)
+        if not dry_run:
+            note_outcomes(self._core, "agent", [row[0] for row in rows], outcomes)
+        return outcomes
+
+    def get(self, id: str | int) -> Agent | None:
+        return next(iter(self._describe([check_id("id", id)])), None)
+
+    def require(self, id: str | int) -> Agent:
+        if agent := self.get(id):
+            return agent
+        id = check_id("id", id)
+        raise NotFound(
+            f"id: no agent is named {id!r}{suggestion(id, self._core.store.agents.ids(limit=2000))}"
+        )
+
+    def list(self, *, prefix: str = "", limit: int = 100, offset: int = 0) -> Page[Agent]:
+        check_page(limit, offset)
+        prefix, agents = check_text("prefix", prefix), self._core.store.agents
+        ids = agents.ids(prefix=prefix, offset=offset, limit=limit)
+        return Page(self._describe(ids), agents.count(prefix), offset, limit)
+
+    def pause(self, id: str | int, note: str | None = None) -> bool:
+        """Skip the agent's flows, routines and per-agent jobs until it is resumed."""
+        return set_pause(self._core, agent=self._pausable(id), paused=True, note=note)
+
+    def resume(self, id: str | int) -> bool:
+        return set_pause(self._core, agent=self._pausable(id), paused=False)
+
+    def delete(self, id: str | int, *, with_routines: bool = False) -> bool:
+        """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`."""
+        id, store = check_id("id", id), self._core.store
+        while (outcome := store.agents.delete(id)) == "owner":
+            owned = store.listing.owned_by(id)
+            if owned and not with_routines:
+                count = f"{len(owned)} routines, such as {owned[0]!r}" if len(owned) > 1 else repr(owned[0])
+                raise Conflict(f"id: the agent {id!r} still owns {count}; delete those first, or with it")
+            store.timers.remove(owned)
+            store.listing.disown(id, owned)
+        if outcome == "deleted":
+            self._core.note_change("agent deleted", id)
+        return outcome == "deleted"
+
+    def _pausable(self, id: str | int) -> str:
+        # Agents that the application's own function supplies are not in the store.
+        if any(system.agents for system in self._core.registry.systems.values()):
+            return check_id("id", id)
+        return self.require(id).id
+
+    def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:
+        store = self._core.store
+        pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
+        agents = []
+        for id, stored, owned in zip(
+            ids, store.agents.read(ids), store.agents.owned_counts(ids), strict=True
+        ):
+            if stored:
+                pause = pauses.get(pause_scope(agent=id))
+                agents.append(
+                    Agent(
+                        id,
+                        stored[0],
+                        from_json(stored[1]),
+                        owned,
+                        Pause.read("agent", pause) if pause else None,
+                    )
+                )
+        return agents
+
+
+def read_agents(agents: Iterable[object]) -> list[AgentRow]:
+    if isinstance(agents, str):
+        raise InvalidInput("agents: must be a list, not one string")
+    rows: dict[str, AgentRow] = {}
+    for position, agent in enumerate(agents, 1):
+        try:
+            row = _row(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None)
+            if rows.setdefault(row[0], row) is not row:
+                raise InvalidInput(f"id: {row[0]!r} is given twice")
+        except InvalidInput:
+            with located(f"agent number {position}"):
+                raise
+    return list(rows.values())
+
+
+def _row(spec: object) -> AgentRow:
+    fields = check_fields(spec, ("id", "active", "metadata"), "agent")
+    active, metadata = fields.get("active"), fields.get("metadata")
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise InvalidInput("metadata: must be a table of fields")
+    return (
+        check_id("id", fields.get("id")),
+        None if active is None else flag("active", active),
+        None if metadata is None else to_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
+    )

@@ -1,0 +1,120 @@
+"""`rt.backlogs`: durable lists that handlers drain."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any
+
+from routines.api.paging import check_page
+from routines.checks import check_id, from_json, to_json
+from routines.core import Core
+from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.records import BacklogStatus, DeadItem, JobRecord, Page, when
+from routines.registry import Backlog
+from routines.schedule.values import to_datetime
+
+_PAGE = 2000
+_PAGE_BYTES = 2 * 1024 * 1024
+
+
+class Backlogs:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def push(self, name: str, items: Iterable[Any], *, dedupe: bool | None = None) -> int:
+        """Add JSON values, and return how many were added. `dedupe` drops those already waiting."""
+        name, declared = check_id("name", name), self._core.registry.backlogs
+        if name not in declared:
+            raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, declared)}")
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+            raise InvalidInput("items: must be a list; put a single item in one")
+        backlog, store = declared[name], self._core.store.backlogs
+        is_deduped = bool(backlog.dedupe) if dedupe is None else dedupe
+        rows = [(_key(backlog, item) if is_deduped else "", to_json("items", item)) for item in items]
+        sizes, limit = store.sizes(name), self._core.settings.backlog_limit
+        if sizes.waiting + sizes.leased + sizes.dead + len(rows) > limit:
+            raise Conflict(
+                f"items: the backlog {name!r} would hold more than {limit:,} (routines_backlog_limit)"
+            )
+        return sum(store.push(name, page, backlog.attempts) for page in _pages(rows))
+
+    def list(self) -> builtins.list[BacklogStatus]:
+        return [self._status(name) for name in self._names()]
+
+    def get(self, name: str) -> BacklogStatus:
+        return self._status(self._known(name))
+
+    def dead(self, name: str, *, limit: int = 100, offset: int = 0) -> Page[DeadItem]:
+        """Return the items that used up their attempts, oldest first."""
+        check_page(limit, offset)
+        name, store = self._known(name), self._core.store.backlogs
+        items = [
+            DeadItem(id, from_json(text), to_datetime(died), tries.get("count", 0), tries.get("error"))
+            for id, died, text, tries in store.dead(name, offset, limit)
+        ]
+        return Page(items, store.sizes(name).dead, offset, limit)
+
+    def retry(self, name: str, ids: Sequence[str] | None = None) -> int:
+        """Give dead items, or all of them, fresh attempts. Return how many."""
+        return self._settle_dead(name, ids, discard=False)
+
+    def discard(self, name: str, ids: Sequence[str] | None = None) -> int:
+        """Delete dead items, or all of them. Return how many."""
+        return self._settle_dead(name, ids, discard=True)
+
+    def delete(self, name: str) -> bool:
+        """Delete the backlog's items, waiting and dead, and cancel its pass. Return whether it had any."""
+        name, store = self._known(name), self._core.store
+        existed = store.backlogs.delete(name)
+        if pass_id := store.backlogs.sizes(name).pass_id:
+            store.jobs.cancel([pass_id], "the backlog was deleted")
+            store.backlogs.delete(name)  # The pass may have reported in between.
+        self._core.note_change("backlog deleted", name)
+        return existed
+
+    def _settle_dead(self, name: str, ids: Sequence[str] | None, *, discard: bool) -> int:
+        name, store = self._known(name), self._core.store.backlogs
+        wanted = store.dead_ids(name) if ids is None else [check_id("ids", id) for id in ids]
+        count = sum(
+            store.revive(name, wanted[n : n + 1000], discard=discard) for n in range(0, len(wanted), 1000)
+        )
+        if count:
+            self._core.note_change(
+                "discard" if discard else "retry", f"backlog {name}", f"{count} dead items"
+            )
+        return count
+
+    def _names(self) -> builtins.list[str]:
+        return sorted({*self._core.registry.backlogs, *self._core.store.backlogs.names()})
+
+    def _known(self, name: str) -> str:
+        name, known = check_id("name", name), self._names()
+        if name not in known:
+            raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, known)}")
+        return name
+
+    def _status(self, name: str) -> BacklogStatus:
+        store = self._core.store
+        waiting, leased, dead, first_ready, moved, pass_id = store.backlogs.sizes(name)
+        current = next(map(JobRecord.read, store.history.read([pass_id] if pass_id else [])), None)
+        ready_since = when(
+            moved if first_ready == 0 else first_ready
+        )  # Items that were given back sort first.
+        return BacklogStatus(name, waiting, leased, dead, ready_since, when(moved), current)
+
+
+def _key(backlog: Backlog, item: object) -> str:
+    identity = backlog.dedupe(item) if callable(backlog.dedupe) else item
+    return blake2b(to_json("items", identity, sort=True).encode(), digest_size=12).hexdigest()
+
+
+def _pages(rows: Sequence[tuple[str, str]]) -> Iterator[Sequence[tuple[str, str]]]:
+    """Keep each script short, whether the items are many or large."""
+    start = size = 0
+    for position, (_, text) in enumerate(rows, 1):
+        size += len(text)
+        if position - start == _PAGE or size > _PAGE_BYTES or position == len(rows):
+            yield rows[start:position]
+            start, size = position, 0

@@ -1,0 +1,162 @@
+"""Changing routines: registering, pausing, running and repairing them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice, takewhile
+from typing import Any, Unpack
+
+from routines import names
+from routines.api.describe import no_such_routine
+from routines.api.launching import launch, new_job, runnable_entry
+from routines.api.pausing import set_pause
+from routines.api.saving import check_agents, store_all
+from routines.checks import check_id
+from routines.core import Core
+from routines.declarations import declare_each, routine_declaration
+from routines.errors import InvalidInput
+from routines.planning import Outcome
+from routines.reconcile import Coverage, Reconciler
+from routines.records import Backfill
+from routines.schedule.slots import slots_from
+from routines.schedule.timing import Timing
+from routines.schedule.values import Moment, moment, to_datetime
+
+LARGEST_BACKFILL = 10_000
+_NEVER_RAN = ("refused", "rejected", "skipped", "expired")
+
+
+class Commands:
+    core: Core
+
+    def register(
+        self,
+        id: str,
+        task: Any,
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        options: Mapping[str, Any] | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
+        agent: str | None = None,
+        label: str | None = None,
+        enabled: bool = True,
+        **timing: Unpack[Timing],
+    ) -> Outcome:
+        """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
+        spec = {"id": id, "task": task, "args": args, "kwargs": kwargs, "options": options, "queue": queue}
+        spec.update(priority=priority, agent=agent, label=label, enabled=enabled, **timing)
+        declarations = [routine_declaration(self.core, spec)]
+        check_agents(self.core, declarations)
+        return store_all(self.core, declarations)[0]
+
+    def register_many(self, routines: Iterable[Mapping[str, Any]]) -> list[Outcome]:
+        """Register dicts of `register`'s arguments. If one is bad, none is stored."""
+        declarations = declare_each("routine", routines, partial(routine_declaration, self.core))
+        check_agents(self.core, declarations)
+        return store_all(self.core, declarations)
+
+    def unregister(self, id: str) -> bool:
+        """Remove a registered routine, and return whether it existed. Its queued jobs are refused."""
+        id = check_id("id", id)
+        if id.startswith(names.RESERVED_PREFIXES):
+            raise InvalidInput(f"id: {id!r} belongs to a flow or to code; delete it there, or pause it")
+        if removed := bool(self.core.store.timers.remove([id])):
+            self.core.note_change("routine deleted", id)
+        return removed
+
+    def pause(self, id: str, note: str | None = None) -> bool:
+        """Skip the routine's slots until it is resumed. Return whether anything changed."""
+        if (id := self._existing(id)) == names.RETENTION:
+            raise InvalidInput("id: retention cannot be paused, as Redis would fill up")
+        return set_pause(self.core, routine=id, paused=True, note=note)
+
+    def resume(self, id: str) -> bool:
+        return set_pause(self.core, routine=self._existing(id), paused=False)
+
+    def pause_all(self, note: str | None = None) -> bool:
+        """Skip every routine's slots, and hold backlogs, until `resume_all`."""
+        return set_pause(self.core, paused=True, note=note)
+
+    def resume_all(self) -> bool:
+        """Lift `pause_all`. Routines and agents that were paused by name stay so."""
+        return set_pause(self.core, paused=False)
+
+    def run(self, id: str, *, agent: str | None = None) -> str:
+        """Start a job now, paused or not, and return its id. The timer is left alone."""
+        id = check_id("id", id)
+        entry = runnable_entry(self.core, id)
+        if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
+            raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
+        job = new_job(id, entry, "manual", agent=None if agent is None else check_id("agent", agent))
+        launch(self.core, entry, [job])
+        self.core.note_change("run", id, job["id"])
+        return str(job["id"])
+
+    def backfill(
+        self, id: str, start: Moment, end: Moment | None = None, *, dry_run: bool = False, force: bool = False
+    ) -> Backfill:
+        """Run the past slots from `start` to `end` that have not run, oldest first.
+
+        Slots older than the records that retention has kept may have run, and are left out unless `force`.
+        """
+        core, id = self.core, check_id("id", id)
+        entry = runnable_entry(core, id)
+        recurrence, policy = entry.definition[:2]
+        if recurrence.custom or recurrence.text == "{}":
+            raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
+        zone = recurrence.cron.zone if recurrence.cron else None
+        now = core.store.link.now()
+        first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
+        if last < first:
+            raise InvalidInput("start: lies in the future" if end is None else "end: lies before start")
+        in_range = takewhile(
+            lambda slot: slot <= min(last, now), slots_from(recurrence, policy, entry.anchor, first)
+        )
+        slots = list(islice(in_range, LARGEST_BACKFILL + 1))
+        if len(slots) > LARGEST_BACKFILL:
+            raise InvalidInput(f"start: the range holds more than {LARGEST_BACKFILL:,} slots; split it")
+
+        earlier = core.store.history.between(id, first, last)
+        ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}
+        (gist,) = core.store.history.forgotten([id])
+        unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
+        to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
+        # The id that a beat would give, so that a slot runs once whoever gets to it first.
+        used = {job["id"] for job in earlier}
+        ids = [names.slot_job_id(core.namespace, id, entry.generation, slot) for slot in to_run]
+        jobs = [new_job(id, entry, "backfill", slot=slot) for slot in to_run]
+        jobs = [job if own in used else job | {"id": own} for job, own in zip(jobs, ids, strict=True)]
+        if jobs and not dry_run:
+            launch(core, entry, jobs, patient=True)
+            core.note_change("backfill", id, f"{len(jobs)} slots")
+        lists = (to_run, sorted(ran.intersection(slots)), sorted(unknown))
+        to_run_times, ran_times, unknown_times = ([to_datetime(slot) for slot in group] for group in lists)
+        return Backfill(
+            to_run_times, ran_times, unknown_times, [] if dry_run else [job["id"] for job in jobs]
+        )
+
+    def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
+        """Audit every routine's timer against its source; with `apply`, repair what is found.
+
+        `progress` is called with the number of routines in each page that has been checked.
+        """
+        total = Coverage()
+        for page in Reconciler(
+            self.core, self.core.code_declarations(), apply=apply, unattended=False
+        ).pages():
+            total.covered += page.covered
+            total.findings += page.findings
+            if progress:
+                progress(page.covered + len(page.findings))
+        if apply:
+            self.core.store.upkeep.forget_damage()
+            if repaired := sum(finding.repaired for finding in total.findings):
+                self.core.note_change("reconcile", f"{repaired} routines")
+        return total
+
+    def _existing(self, id: str) -> str:
+        id = check_id("id", id)
+        if self.core.store.timers.read([id])[0].entry is None and id not in self.core.code_declarations():
+            raise no_such_routine(self.core, id)
+        return id

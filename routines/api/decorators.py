@@ -1,0 +1,133 @@
+"""What an application declares in code."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+from routines import names
+from routines.checks import check_fields, check_id, check_text, located
+from routines.core import Core
+from routines.declarations import SYSTEM_FIELDS, options_text, system_declaration
+from routines.errors import InvalidInput
+from routines.registry import Backlog, System, add_once, check_function
+from routines.schedule.timing import RetriedTiming
+from routines.schedule.values import Duration, duration, flag, whole_number
+from routines.steps import Step
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Decorators:
+    core: Core
+
+    def step(self, name: str) -> Callable[[Function], Function]:
+        """Declare a step: `function(job, items, *, parameters)` returns the next step's items."""
+        name = check_id("name", name)
+
+        def declare(function: Function) -> Function:
+            check_function(f"step {name!r}", function, "job", "items")
+            add_once(self.core.registry.steps, "step", name, Step(name, function))
+            return function
+
+        return declare
+
+    def system(
+        self,
+        name: str,
+        *,
+        per_agent: bool = False,
+        agents: Callable[[], Iterable[str | int]] | None = None,
+        enabled: bool | Callable[[], bool] = True,
+        spread: Duration = 0,
+        pack: int | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
+        label: str = "",
+        **timing: Unpack[RetriedTiming],
+    ) -> Callable[[Function], Function]:
+        """Declare the routine `system-<name>`: `function(job)` runs once a slot, or once for each agent."""
+        name = check_id("name", name)
+        per_agent = flag("per_agent", per_agent) or agents is not None
+        with located(f"system schedule {name!r}"):
+            check_fields(timing, SYSTEM_FIELDS, "system schedule")
+            if names.SYSTEM + name == names.RETENTION:
+                raise InvalidInput("name: the library uses this one")
+            if all(timing.get(field) is None for field in ("every", "cron", "at")):
+                raise InvalidInput("every: give a recurrence, as every, cron or at")
+            if (spread or pack) and not per_agent:
+                raise InvalidInput(f"{'spread' if spread else 'pack'}: needs per_agent=True")
+            if agents is not None and not callable(agents):
+                raise InvalidInput("agents: must be a function that returns the agents' ids")
+            make = partial(
+                System,
+                name=name,
+                timing={**timing, "pack": pack},
+                per_agent=per_agent,
+                agents=agents,
+                enabled=enabled if callable(enabled) else flag("enabled", enabled),
+                spread=duration("spread", spread),
+                options=options_text(None, queue, priority),
+                label=check_text("label", label),
+            )
+
+        def declare(function: Function) -> Function:
+            check_function(f"system schedule {name!r}", function, "job")
+            system = make(function=function)
+            self.core.check_early(partial(system_declaration, system=system, enabled=True))
+            add_once(self.core.registry.systems, "system schedule", name, system)
+            return function
+
+        return declare
+
+    def backlog(
+        self,
+        name: str,
+        *,
+        batch: int = 1000,
+        budget: Duration = 30,
+        rest: Duration = 0,
+        attempts: int = 3,
+        retry_delay: Duration = 5,
+        timeout: Duration = 3600,
+        busy: Callable[[], bool] | None = None,
+        busy_delay: Duration = 5,
+        dedupe: bool | Callable[[Any], object] = False,
+        queue: str | None = None,
+        priority: int | None = None,
+    ) -> Callable[[Function], Function]:
+        """Declare a backlog: `function(job, item)` handles its items, a bounded pass at a time."""
+        name = check_id("name", name)
+        with located(f"backlog {name!r}"):
+            if busy is not None and not callable(busy):
+                raise InvalidInput("busy: must be a function that returns true under load")
+            make = partial(
+                Backlog,
+                name=name,
+                batch=whole_number("batch", batch, 1, 10**6),
+                budget=duration("budget", budget, least=1),
+                rest=duration("rest", rest),
+                attempts=whole_number("attempts", attempts, 1, 1000),
+                retry_delay=duration("retry_delay", retry_delay),
+                timeout=duration("timeout", timeout, least=100),
+                busy=busy,
+                busy_delay=duration("busy_delay", busy_delay, least=10),
+                dedupe=dedupe if callable(dedupe) else flag("dedupe", dedupe),
+                options=options_text(None, queue, priority),
+            )
+
+        def declare(function: Function) -> Function:
+            check_function(f"backlog {name!r}", function, "job", "item")
+            add_once(self.core.registry.backlogs, "backlog", name, make(function=function))
+            return function
+
+        return declare
+
+    def on_boot(self, function: Function) -> Function:
+        """Have each beat call the function as it starts, and again if Redis loses its data."""
+        check_function("on_boot", function)
+        self.core.registry.boot_hooks.append(function)
+        return function
+
+    def allow(self, *tasks: Any) -> None:
+        """Let routines target these Celery tasks, given as tasks or by name."""
+        self.core.registry.allowed.update([check_id("task", getattr(task, "name", task)) for task in tasks])

@@ -1,0 +1,116 @@
+"""`rt.jobs`: the record of every run."""
+
+from __future__ import annotations
+
+import builtins
+import time
+
+from routines import names
+from routines.api.launching import launch, new_job, runnable_entry
+from routines.api.paging import check_page
+from routines.checks import check_id
+from routines.core import Core
+from routines.errors import Conflict, InvalidInput, NotFound
+from routines.records import JobRecord, Page
+from routines.schedule.values import choice
+
+STATES = (*names.UNFINISHED, *names.ENDED)
+MOST_FILTERED = 5_000
+_DEEPEST_OFFSET = 100_000
+
+
+class Jobs:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def get(self, id: str) -> JobRecord | None:
+        return next(map(JobRecord.read, self._core.store.history.read([check_id("id", id).lower()])), None)
+
+    def require(self, id: str) -> JobRecord:
+        if job := self.get(id):
+            return job
+        raise NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
+
+    def list(
+        self,
+        *,
+        routine: str | None = None,
+        agent: str | None = None,
+        parent: str | None = None,
+        state: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> Page[JobRecord]:
+        """Return jobs, newest first. A fan-out's children are listed under their parent and their agent.
+
+        With more than one filter, only the latest 5,000 jobs of the parent, agent or routine are searched.
+        """
+        check_page(limit, offset)
+        history = self._core.store.history
+        given = {"parent": parent, "agent": agent, "routine": routine}
+        filters = {name: check_id(name, value) for name, value in given.items() if value is not None}
+        state = None if state is None else choice("state", state, STATES)
+        if not filters:
+            if offset > _DEEPEST_OFFSET and state is None:
+                raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
+            ids, total = history.ids_in(state, offset, limit)
+            records = history.read(ids)
+        elif len(filters) == 1 and state is None:
+            ids, total = history.ids_of(*filters.popitem(), offset, limit)
+            records = history.read(ids)
+        else:
+            ids, _ = history.ids_of(*next(iter(filters.items())), 0, MOST_FILTERED)
+            wanted = (filters | ({"state": state} if state else {})).items()
+            matches = [record for record in history.read(ids) if wanted <= record.items()]
+            records, total = matches[offset : offset + limit], len(matches)
+        return Page([JobRecord.read(record) for record in records], total, offset, limit)
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of records in each state."""
+        return self._core.store.history.counts()
+
+    def wait(self, id: str, timeout: float = 60) -> JobRecord:
+        """Return the job once it has ended, or raise TimeoutError."""
+        deadline = time.monotonic() + timeout
+        while (job := self.require(id)).ended_at is None:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the job {job.id} is still {job.state} after {timeout:g} s")
+            time.sleep(0.05)
+        return job
+
+    def retry(self, id: str) -> str:
+        """Run an ended job's slot again, and return the new job's id. A fan-out retries its failures."""
+        job = self.require(id)
+        if job.state == "succeeded" or job.ended_at is None:
+            raise Conflict(f"id: the job {job.id} {'succeeded' if job.ended_at else 'has not ended'}")
+        if job.kind == "pass":
+            raise Conflict(
+                "id: a backlog's next pass comes by itself; to retry its dead items, use `backlogs retry`"
+            )
+        entry = runnable_entry(self._core, job.routine)
+        (record,) = self._core.store.history.read([job.id])
+        # A fan-out that broke off never reached some agents, so it starts over.
+        reached_all = job.children and job.state in ("partial", "failed") and not job.error
+        again = new_job(
+            job.routine,
+            entry,
+            "retry",
+            agent=job.agent if job.kind == "agent" else None,
+            slot=record["slot"],
+            retry_of=job.id if reached_all else None,
+        )
+        launch(self._core, entry, [again])
+        self._core.note_change("retry", job.routine, f"{job.id} as {again['id']}")
+        return str(again["id"])
+
+    def cancel(self, id: str) -> builtins.list[str]:
+        """Cancel a job and its unfinished children, and return their ids. A running step runs on."""
+        job, store = self.require(id), self._core.store
+        reason = f"cancelled by {self._core.actor}"
+        cancelled = store.jobs.cancel([job.id], reason)
+        for children in store.history.children(job.id):
+            cancelled += store.jobs.cancel([child["id"] for child in children], reason)
+        if not cancelled:
+            raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
+        self._core.note_change("cancel", job.routine, job.id)
+        return cancelled

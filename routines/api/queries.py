@@ -1,0 +1,123 @@
+"""Reading routines."""
+
+from __future__ import annotations
+
+import builtins
+from datetime import datetime
+from itertools import islice
+
+from routines import names
+from routines.api.describe import DEGRADED_AT, describe, no_such_routine
+from routines.api.paging import check_page
+from routines.checks import check_id, check_text
+from routines.core import Core
+from routines.records import AuditRecord, Page, Pause, Routine, Skip
+from routines.schedule.slots import slots_from
+from routines.schedule.values import choice, to_datetime, whole_number
+from routines.store.entry import entry_or_none
+from routines.store.listing import pause_scope
+
+KINDS = ("flow", "system", "beat", "task")
+STATUS_FILTERS = ("paused", "degraded", "invalid")
+
+
+class Queries:
+    core: Core
+
+    def get(self, id: str, *, recent: int = 10) -> Routine | None:
+        found = describe(self.core, [check_id("id", id)], recent=whole_number("recent", recent, 1, 1000))
+        return found[0] if found else None
+
+    def require(self, id: str, *, recent: int = 10) -> Routine:
+        """Like `get`, but raise NotFound with the nearest id."""
+        if routine := self.get(id, recent=recent):
+            return routine
+        raise no_such_routine(self.core, check_id("id", id))
+
+    def list(
+        self,
+        *,
+        search: str = "",
+        kind: str | None = None,
+        agent: str | None = None,
+        status: str | None = None,
+        limit: int = 100,
+        offset: int = 0,
+        recent: int = 1,
+    ) -> Page[Routine]:
+        """Return routines, soonest first; with `agent` or `status`, by id. `search` is part of an id."""
+        check_page(limit, offset)
+        search = check_text("search", search)
+        kind = kind and choice("kind", kind, KINDS)
+        listing = self.core.store.listing
+        if agent is None and status is None:
+            prefix = f"{kind}-" if kind and kind != "task" else None
+            ids, total = listing.find(
+                search=search, prefix=prefix, own=kind == "task", offset=offset, limit=limit
+            )
+        else:
+            groups = [] if agent is None else [set(listing.owned_by(check_id("agent", agent)))]
+            groups += [] if status is None else [self._with_status(choice("status", status, STATUS_FILTERS))]
+            matches = (id for id in set.intersection(*groups) if search.lower() in id.lower())
+            ids = sorted(id for id in matches if not kind or names.kind_of(id) == kind)
+            ids, total = ids[offset : offset + limit], len(ids)
+        return Page(
+            describe(self.core, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
+        )
+
+    def upcoming(self, id: str, count: int = 5) -> builtins.list[datetime]:
+        """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known."""
+        id = check_id("id", id)
+        (stored,) = self.core.store.timers.read([id])
+        if stored.entry is None:
+            raise no_such_routine(self.core, id)
+        entry = entry_or_none(stored.entry)
+        if entry is None or stored.slot is None:
+            return []
+        recurrence, policy = entry.definition[:2]
+        count = whole_number("count", count, 1, 10_000)
+        if policy.max_runs:
+            count = min(
+                count, max(policy.max_runs - self.core.store.listing.standings([(id, "")])[0].runs, 0)
+            )
+        slots = (
+            [stored.slot] if recurrence.custom else slots_from(recurrence, policy, entry.anchor, stored.slot)
+        )
+        return [to_datetime(slot) for slot in islice(slots, count)]
+
+    def skips(self, id: str) -> builtins.list[Skip]:
+        """Return the latest hundred stretches of slots that made no job, newest first."""
+        return [
+            Skip(s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail"))
+            for s in self.core.store.listing.skips(check_id("id", id))
+        ]
+
+    def global_pause(self) -> Pause | None:
+        pauses = self.core.store.listing.pauses([pause_scope()])
+        return next((Pause.read("all", pause) for pause in pauses.values()), None)
+
+    def counters(self) -> dict[str, int]:
+        """Return running totals, such as "job:failed", "skip:overlap" and "repair:expired lease"."""
+        return self.core.store.upkeep.counters()
+
+    def audit(self) -> builtins.list[AuditRecord]:
+        """Return who made the latest thousand changes, newest first."""
+        return [AuditRecord(to_datetime(c.pop("at")), **c) for c in self.core.store.history.changes()]
+
+    def _with_status(self, status: str) -> set[str]:
+        listing = self.core.store.listing
+        if status == "invalid":
+            return set(listing.problems())
+        if status == "degraded":
+            return {
+                id
+                for kind in ("rejected", "failed")
+                for id in listing.in_streak(kind, at_least=DEGRADED_AT)[0]
+            }
+        scopes = listing.pauses()
+        if pause_scope() in scopes:
+            return set(listing.find(search="", prefix=None, own=False, offset=0, limit=10**9)[0]) - {
+                names.RETENTION
+            }
+        owned = (id for scope in scopes if scope.startswith("a:") for id in listing.owned_by(scope[2:]))
+        return {*owned, *(scope[2:] for scope in scopes if scope.startswith("r:"))}

@@ -1,0 +1,89 @@
+"""Limits on the ids, text and data that users hand in."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kombu.utils.json import JSONEncoder, object_hook
+
+from routines.errors import InvalidInput, suggestion
+
+LONGEST_ID = 200
+LONGEST_TEXT = 500
+LARGEST_VALUE = 256 * 1024
+DEEPEST_VALUE = 64
+
+# Celery's own JSON, so that dates, UUIDs and decimals arrive as they would in any task.
+_encoders = [JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=sort) for sort in (False, True)]
+from_json = json.JSONDecoder(object_hook=object_hook).decode
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)(?=[^\s'\"=]*=)[^\s'\"]+")
+
+
+def check_id(field: str, value: object) -> str:
+    """Return the id without the spaces around it. A whole number, such as a database key, becomes text."""
+    if type(value) is int:
+        return str(value)
+    if not isinstance(value, str) or not (text := value.strip()):
+        raise InvalidInput(f"{field}: must be text that is not empty")
+    return check_text(field, text, LONGEST_ID)
+
+
+def check_text(field: str, value: object, longest: int = LONGEST_TEXT) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{field}: must be text")
+    if len(value) > longest:
+        raise InvalidInput(f"{field}: longer than {longest} characters")
+    if not (text := value.strip()).isprintable():
+        raise InvalidInput(f"{field}: must be one line of printable characters, unlike {text[:50]!r}")
+    return text
+
+
+def check_fields(given: object, known: Collection[str], what: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"{what}: must be a table of fields, not {type(given).__name__}")
+    for name in given:
+        if name not in known:
+            raise InvalidInput(f"{name!r:.52}: not a field of this {what}{suggestion(str(name), known)}")
+    return given
+
+
+def to_json(field: str, value: object, largest: int = LARGEST_VALUE, *, sort: bool = False) -> str:
+    """With `sort`, equal values give equal text whatever the order of their keys."""
+    try:
+        text: str = _encoders[sort].encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"{field}: cannot be serialised as JSON: {error}") from None
+    if len(text) > largest:
+        raise InvalidInput(f"{field}: {len(text):,} bytes as JSON, over the limit of {largest:,}")
+    if text.count("[") + text.count("{") > DEEPEST_VALUE and _is_too_deep(value):
+        raise InvalidInput(f"{field}: nested more than {DEEPEST_VALUE} levels deep")
+    return text
+
+
+def error_text(error: BaseException) -> str:
+    """Return what is recorded of an error: bounded, and without the secrets that URLs carry."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return mask_urls(text[:4000])[:2000].encode(errors="replace").decode()
+
+
+def mask_urls(text: str) -> str:
+    return _URL_SECRETS.sub("***", text)
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Add to an input error which of many items it is about."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise type(error)(f"{error} (in {where})") from None
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(DEEPEST_VALUE + 1):
+        nests = (item for item in level if isinstance(item, dict | list | tuple))
+        level = [inner for nest in nests for inner in (nest.values() if isinstance(nest, dict) else nest)]
+    return bool(level)

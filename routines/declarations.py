@@ -1,0 +1,177 @@
+"""Turns flows, registered routines and system schedules into declarations, refusing bad input."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from routines import names
+from routines.checks import check_fields, check_id, check_text, from_json, located, to_json
+from routines.errors import InvalidInput, NotAllowed, suggestion
+from routines.planning import Declaration
+from routines.registry import System
+from routines.schedule.policy import Policy
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.timing import RetriedTiming, Timing, written_timing
+from routines.schedule.values import whole_number
+from routines.store.entry import Definition
+
+if TYPE_CHECKING:
+    from routines.core import Core
+
+MOST_STEPS = 100
+_SHARED = ("id", "agent", "label", "enabled", "queue", "priority")
+FLOW_FIELDS = frozenset({*_SHARED, "steps", *RetriedTiming.__annotations__})
+ROUTINE_FIELDS = frozenset({*_SHARED, "task", "args", "kwargs", "options", *Timing.__annotations__})
+SYSTEM_FIELDS = frozenset({"pack", *RetriedTiming.__annotations__})
+# No eta or countdown: on Redis, Celery delivers those again after the visibility timeout.
+_OPTION_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("queue", "routing_key", "exchange", "serializer", "compression", "shadow"), str),
+    **dict.fromkeys(("expires", "time_limit", "soft_time_limit"), int | float),
+    "priority": int,
+    "headers": dict,
+    "ignore_result": bool,
+}
+
+
+def declare_each(what: str, specs: Iterable[Any], read: Callable[[Any], Declaration]) -> list[Declaration]:
+    """Read every spec, so that one bad one stops the whole batch before anything is stored."""
+    found: dict[str, Declaration] = {}
+    for position, spec in enumerate(specs, 1):
+        try:
+            declaration = read(spec)
+            if found.setdefault(declaration.id, declaration) is not declaration:
+                raise InvalidInput("id: given twice")
+        except InvalidInput:
+            id = spec.get("id") if isinstance(spec, Mapping) else None
+            with located(f"{what} {id!r:.60}" if id else f"{what} number {position}"):
+                raise
+    return list(found.values())
+
+
+def flow_declaration(core: "Core", spec: object) -> Declaration:
+    fields = check_fields(spec, FLOW_FIELDS, "flow")
+    id = names.FLOW + check_id("id", fields.get("id"))
+    definition = _flow_definition(core, id, fields)
+    document = written_timing(definition.recurrence, definition.policy)
+    document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
+    document.update(orjson.loads(definition.options or "{}"), steps=_steps(core, fields.get("steps")))
+    return Declaration(id, definition, to_json("steps", document, sort=True))
+
+
+def stored_flow_declaration(core: "Core", id: str, text: str) -> Declaration:
+    """Read a flow back without checking its steps, which this process's code may lack."""
+    try:
+        fields = check_fields(orjson.loads(text), FLOW_FIELDS, "flow")
+    except orjson.JSONDecodeError:
+        raise InvalidInput("flow: what is stored is not JSON") from None
+    if not isinstance(fields.get("steps"), list):
+        raise InvalidInput("steps: missing from what is stored")
+    return Declaration(id, _flow_definition(core, id, fields), text)
+
+
+def routine_declaration(core: "Core", spec: object) -> Declaration:
+    fields = check_fields(spec, ROUTINE_FIELDS, "routine")
+    id = check_id("id", fields.get("id"))
+    if id.startswith(names.RESERVED_PREFIXES):
+        raise InvalidInput(f"id: must not start with {', '.join(names.RESERVED_PREFIXES)}")
+    task = check_id("task", getattr(fields.get("task"), "name", fields.get("task")))
+    if not core.is_allowed(task):
+        hint = suggestion(task, core.allowed_tasks()) or f"; call rt.allow({task!r}) in the app's code"
+        raise NotAllowed(f"task: routines may not run {task!r}{hint}")
+    recurrence, policy = core.timing.read(id, fields)
+    if recurrence.text == "{}":
+        raise InvalidInput("every: give a recurrence, as every, cron or at")
+    args, kwargs = _arguments(core, task, fields.get("args") or (), fields.get("kwargs") or {})
+    agent, options, label = _common(fields)
+    return Declaration(id, Definition(recurrence, policy, task, agent, options, args, kwargs, label))
+
+
+def system_declaration(core: "Core", system: System, *, enabled: bool) -> Declaration:
+    id = names.SYSTEM + system.name
+    with located(f"system schedule {system.name!r}"):
+        recurrence, policy = core.timing.read(id, {**system.timing, "enabled": enabled})
+    # The arguments tell any beat, and operators, that the job fans out.
+    kwargs = '{"per_agent":true}' if system.per_agent else ""
+    task = names.DISPATCH_SYSTEM_TASK
+    return Declaration(id, Definition(recurrence, policy, task, "", system.options, "", kwargs, system.label))
+
+
+def retention_declaration(core: "Core") -> Declaration:
+    recurrence = Recurrence(every=core.settings.retention_every)
+    label = "Deletes old job records"
+    return Declaration(
+        names.RETENTION, Definition(recurrence, Policy(), names.DISPATCH_SYSTEM_TASK, label=label)
+    )
+
+
+def options_text(options: object, queue: object = None, priority: object = None) -> str:
+    given = dict(check_fields(options or {}, _OPTION_TYPES, "set of options"))
+    given.update(
+        (name, value) for name, value in (("queue", queue), ("priority", priority)) if value is not None
+    )
+    for name, value in given.items():
+        if not isinstance(value, _OPTION_TYPES[name]):
+            raise InvalidInput(f"{name}: {type(value).__name__} is the wrong type for this option")
+    if "queue" in given:
+        given["queue"] = check_id("queue", given["queue"])
+    if "priority" in given:
+        whole_number("priority", given["priority"], 0, 255)
+    return to_json("options", given, sort=True) if given else ""
+
+
+@lru_cache(maxsize=1024)
+def read_options(text: str) -> Mapping[str, Any]:
+    options: Mapping[str, Any] = from_json(text or "{}")
+    return options
+
+
+def _flow_definition(core: "Core", id: str, fields: Mapping[str, Any]) -> Definition:
+    if str(fields.get("every")).strip().lower() == "manual":
+        fields = {**fields, "every": None}
+    agent, options, label = _common(fields)
+    return Definition(*core.timing.read(id, fields), names.RUN_FLOW, agent, options, label=label)
+
+
+def _common(fields: Mapping[str, Any]) -> tuple[str, str, str]:
+    get = fields.get
+    agent, label, routing = get("agent"), get("label"), (get("options"), get("queue"), get("priority"))
+    return (
+        "" if agent is None else check_id("agent", agent),
+        "" if routing == (None, None, None) else options_text(*routing),
+        "" if label is None else check_text("label", label),
+    )
+
+
+def _steps(core: "Core", steps: object) -> list[dict[str, Any]]:
+    if not isinstance(steps, list | tuple) or not 0 < len(steps) <= MOST_STEPS:
+        raise InvalidInput(f"steps: must be a list of 1 to {MOST_STEPS} steps")
+    known = core.registry.steps
+    checked = []
+    for step in steps:
+        parameters = dict(step) if isinstance(step, Mapping) else {"use": step}
+        if "use" not in parameters:
+            raise InvalidInput("use: each step must say which step it uses")
+        name = check_id("use", parameters.pop("use"))
+        if name not in known:
+            raise InvalidInput(f"use: no step is named {name!r}{suggestion(name, known)}")
+        known[name].arguments(parameters)
+        checked.append({"use": name, **parameters})
+    return checked
+
+
+def _arguments(core: "Core", task: str, args: object, kwargs: object) -> tuple[str, str]:
+    if not isinstance(args, list | tuple):
+        raise InvalidInput("args: must be a list")
+    if not isinstance(kwargs, dict) or not all(isinstance(name, str) for name in kwargs):
+        raise InvalidInput("kwargs: must be a dict whose keys are text")
+    known = core.app.tasks.get(task)
+    if known is not None and known.typing:
+        try:
+            known.__header__(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidInput(f"args: {error}") from None
+    return to_json("args", args, sort=True) if args else "", to_json(
+        "kwargs", kwargs, sort=True
+    ) if kwargs else ""

@@ -1,0 +1,1 @@
+"""Jobs on their way: claiming slots, publishing, and the worker's attempt and lease."""

@@ -1,0 +1,166 @@
+"""One turn of a beat: claim the slots that are due, and send the jobs that are ready."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from routines import names
+from routines.jobs.sender import BrokerUnavailable, Outgoing
+from routines.schedule.offset import stable_offset
+from routines.schedule.slots import catch_up
+from routines.signals import logger
+from routines.store.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.store.timers import score_of, slot_of
+
+if TYPE_CHECKING:
+    from routines.core import Core
+
+BATCH = 500
+_DEFERRAL = 60_000
+_Claims = tuple[list[dict[str, Any]], dict[str, Outgoing]]
+
+
+class Dispatcher:
+    """`mend` is given the ids of timers whose entry is missing or damaged; `run_retention`, a job's id."""
+
+    def __init__(
+        self, core: "Core", mend: Callable[[list[str]], object], run_retention: Callable[[str], object]
+    ) -> None:
+        self._core = core
+        self._mend = mend
+        self._run_retention = run_retention
+        self.own_code: Collection[str] = ()
+        self.foreign_code: Sequence[str] = ()
+        self.broker_error: str | None = None
+        self._broker_retry_at = 0.0
+        # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
+        self._passed_over = 0
+        self._rewind_at = 0.0
+
+    def turn(self) -> float:
+        """Do one batch, and return the seconds until there may be more."""
+        began = time.monotonic()
+        if began >= self._rewind_at:
+            self._passed_over = 0
+        can_send = began >= self._broker_retry_at
+        timers = self._core.store.timers
+        due = timers.due(offset=self._passed_over, limit=BATCH, foreign=self.foreign_code, can_send=can_send)
+        outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
+        rows, planned = self._plan(due["timers"], due["entries"], due["now"])
+        if rows:
+            outgoing += [planned[id] for id in timers.claim(rows)]
+        self._send(outgoing, can_send)
+        if not self._passed_over or due["timers"]:
+            self._rewind_at = time.monotonic() + 1
+        if rows:
+            return 0
+        return max(float(due["wake"] - due["now"]) / 1000 - (time.monotonic() - began), 0)
+
+    def _plan(self, timers: Sequence[str], texts: Sequence[str], now: int) -> _Claims:
+        rows: list[dict[str, Any]] = []
+        planned: dict[str, Outgoing] = {}
+        damaged = []
+        for position, text in enumerate(texts):
+            id, score = timers[2 * position], timers[2 * position + 1]
+            try:
+                row = self._claim_row(id, score, read_entry(text or ""), now, planned)
+            except DamagedEntry:
+                damaged.append(id)
+                continue
+            if row is None:
+                self._passed_over += 1
+            else:
+                rows.append(row)
+            if len(planned) >= BATCH:
+                break
+        if damaged:
+            self._mend(damaged)
+        return rows, planned
+
+    def _claim_row(
+        self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
+    ) -> dict[str, Any] | None:
+        """Return a row for claim.lua, or None to leave the timer to another beat."""
+        generation, anchor, definition = entry
+        recurrence, policy, task, agent = definition[:4]
+        kind, slot = names.kind_of(id), slot_of(score) or 0
+        row: dict[str, Any] = {
+            "id": id,
+            "kind": kind,
+            "slot": score,
+            "gen": generation,
+            "overlap": policy.overlap,
+        }
+        if kind == "system" or kind == "beat":
+            if id not in self.own_code:
+                return None
+        elif not self._core.is_allowed(task):
+            if now - slot < self._core.settings.target_wait:  # A beat with newer code may allow it.
+                return None
+            row["denied"] = task
+
+        if recurrence.custom:
+            last_run = self._core.store.timers.last_polled_run(id) or anchor
+            is_due, ask_again = self._core.beat_schedule[0][id].poll(last_run, now)
+            slots, following = [slot] * is_due, policy.bound(ask_again)
+            row.update({"polled": str(now)} if is_due else {})
+        else:
+            slots, missed, following = catch_up(recurrence, policy, anchor, slot, now)
+            if missed:
+                row["missed"] = tuple(missed)
+        row["next"] = score_of(following)
+        runs: list[int | str] = []
+        row["runs"] = runs
+        for slot in slots:
+            job_id = names.slot_job_id(self._core.namespace, id, generation, slot)
+            runs += slot, job_id
+            planned[job_id] = Outgoing(job_id, kind, id, definition, agent or None)
+
+        if len(slots) > 1:
+            row["patient"] = True  # Slots that are caught up on take turns, rather than skip each other.
+        if agent:
+            row["agent"] = agent
+        if kind == "flow":
+            row["deferral"] = _DEFERRAL + stable_offset(id, _DEFERRAL)
+        if policy.jitter and slots:
+            row["jitter"] = stable_offset(f"jitter\t{id}", policy.jitter)
+        if policy.max_runs:
+            row["max_runs"] = policy.max_runs
+        return row
+
+    def _ready_jobs(self, jobs: Sequence[dict[str, Any]], texts: Sequence[str]) -> list[Outgoing]:
+        outgoing, refusals = [], []
+        for job, text in zip(jobs, texts, strict=True):
+            id, kind, routine = job["id"], job["kind"], job["routine"]
+            entry = entry_or_none(text)
+            if kind != "pass" and (not entry or (kind == "beat" and routine not in self.own_code)):
+                refusals.append((id, "refused", "the routine is no longer registered"))
+            elif kind == "task" and entry and not self._core.is_allowed(entry.definition.task):
+                self._core.store.jobs.put_back([id], unknown=f"denied: {entry.definition.task}")
+            else:
+                definition = entry.definition if entry else None
+                outgoing.append(
+                    Outgoing(id, kind, routine, definition, job.get("agent"), job.get("retries", 0))
+                )
+        if refusals:
+            self._core.store.jobs.mark_sent([], refusals)
+        return outgoing
+
+    def _send(self, outgoing: list[Outgoing], can_send: bool) -> None:
+        # Retention runs in the beat, so that it needs neither the broker nor a worker on the default queue.
+        for job in [job for job in outgoing if job.routine == names.RETENTION]:
+            outgoing.remove(job)
+            self._run_retention(job.id)
+        if not outgoing or not can_send:
+            return
+        try:
+            self._core.sender.send(outgoing)
+        except BrokerUnavailable as error:
+            if self.broker_error is None:
+                logger.error("Jobs will wait unsent: %s", error)
+            self.broker_error = str(error)
+            self._broker_retry_at = time.monotonic() + self._core.settings.pulse
+        else:
+            if self.broker_error:
+                logger.warning("The broker is back")
+            self.broker_error = None

@@ -1,0 +1,123 @@
+"""A kombu producer that gathers its messages, and puts them on a Redis broker with one LPUSH a queue."""
+
+import os
+from binascii import b2a_base64
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import orjson
+from celery import Celery
+from celery.signals import before_task_publish
+from kombu import Producer, serialization
+from kombu.transport import redis
+from kombu.utils import json
+
+_PER_COMMAND = 1000
+_encode_other = json.JSONEncoder().default
+
+
+class Outbox(Producer):  # type: ignore[misc]
+    """What it cannot write exactly as kombu would, it leaves to kombu's own batch."""
+
+    def __init__(self, app: Celery, timeout: float) -> None:
+        options = dict(app.conf.broker_transport_options or {})
+        # kombu's default is to wait for ever on a silent broker.
+        patience = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
+        self._link = app.connection_for_write(transport_options=dict.fromkeys(patience, timeout) | options)
+        try:
+            self._link.ensure_connection(max_retries=0)
+            super().__init__(self._link.default_channel, auto_declare=False)
+        except BaseException:
+            self.discard()
+            raise
+        self.last_queue: str | None = None
+        self._is_redis = isinstance(self.channel, redis.Channel)
+        self._lists: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+        self._tags = map(f"{os.urandom(12).hex()}-{{}}".format, count())
+
+    def publish(self, body: Any, **given: Any) -> Any:
+        declare = given.get("declare")
+        is_task = "task" in (given.get("headers") or ())
+        if is_task:
+            self.last_queue = declare[0].name if declare else given.get("routing_key")
+        # Waiting for the broker is the watchdog's business, not the sender's.
+        given["retry"] = False
+        is_simple = (
+            given.get("exchange") == "" and not given.get("compression") and "content_type" not in given
+        )
+        if self._is_redis and is_task and is_simple and not (declare and declare[0].expires):
+            return self._gather(body, **given)
+        return super().publish(body, **given)
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """All that is published within the block has reached the broker when it ends."""
+        self._lists.clear()
+        with self.batch():
+            yield
+        if self._lists:
+            with self.channel.conn_or_acquire() as client, client.pipeline(transaction=False) as pipe:
+                for (queue, priority), messages in self._lists.items():
+                    key = self.channel._q_for_pri(queue, priority)
+                    for start in range(0, len(messages), _PER_COMMAND):
+                        pipe.lpush(key, *messages[start : start + _PER_COMMAND])
+                pipe.execute()
+
+    def depth(self, queue: str) -> int:
+        """Return the number of messages that wait in a queue, over all its priorities."""
+        if self._is_redis:
+            return int(self.channel._size(queue))
+        with self._link.channel() as channel:  # The broker closes it if the queue does not exist.
+            try:
+                return int(channel.queue_declare(queue, passive=True).message_count)
+            except self._link.channel_errors:
+                return 0
+
+    def discard(self) -> None:
+        """Drop the connection without a farewell, which a silent broker would not answer."""
+        self._link.collect(socket_timeout=0.5)
+
+    def _gather(
+        self,
+        body: Any,
+        *,
+        routing_key: str,
+        serializer: str,
+        headers: dict[str, Any],
+        delivery_mode: Any = None,
+        expiration: float | None = None,
+        priority: int | None = 0,
+        **properties: Any,
+    ) -> None:
+        for unused in _PUBLISH_OPTIONS:
+            properties.pop(unused, None)
+        content_type, content_encoding, data = serialization.dumps(body, serializer)
+        properties["delivery_mode"] = _DELIVERY_MODES.get(delivery_mode, delivery_mode)
+        if expiration is not None:
+            properties["expiration"] = str(int(expiration * 1000))
+        properties["delivery_info"] = {"exchange": "", "routing_key": routing_key}
+        properties["priority"] = priority = priority or 0
+        properties["body_encoding"] = "base64"
+        properties["delivery_tag"] = next(self._tags)
+        message = {
+            "body": b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode(),
+            "content-encoding": content_encoding,
+            "content-type": content_type,
+            "headers": headers,
+            "properties": properties,
+        }
+        # Only users' own headers can hold the types that kombu's JSON treats in its own way.
+        is_stock = len(headers) <= _STOCK_HEADERS and not before_task_publish.receivers
+        text = orjson.dumps(message, _encode_other) if is_stock else json.dumps(message).encode()
+        self._lists[routing_key, min(max(int(priority), 0), 9)].append(text)
+
+
+_STOCK_HEADERS = 20  # Celery's nineteen and the library's one.
+_DELIVERY_MODES = {None: 2, "persistent": 2, "transient": 1}
+_PUBLISH_OPTIONS = (
+    *("exchange", "compression", "retry", "retry_policy", "declare"),
+    *("timeout", "confirm_timeout", "mandatory", "immediate"),
+)

@@ -1,0 +1,153 @@
+"""Plan, then apply: the one path by which routines are stored, whoever declares them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from routines.names import BEAT, SYSTEM
+from routines.schedule.slots import first_timer
+from routines.store import Store
+from routines.store.entry import Definition, Entry, entry_or_none
+from routines.store.timers import Stored, Write, score_of
+
+Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
+
+_BATCH = 1000
+_MOST_REMEMBERED = 100_000
+
+
+class Timer(NamedTuple):
+    """A timer carried over from elsewhere. It applies only where a new one would be made."""
+
+    slot: int | None
+    anchor: int | None = None  # An interval's phase. The default is the slot.
+
+
+class Declaration(NamedTuple):
+    id: str
+    definition: Definition
+    flow: str | None = None  # The flow's JSON, stored in the same step as its timer.
+    timer: Timer | None = None
+
+    @property
+    def is_code(self) -> bool:
+        return self.id.startswith((SYSTEM, BEAT))
+
+
+class Planner:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # A beat remembers the phases of what it declares, to bring them back if Redis loses its data.
+        self.phases: dict[tuple[str, str], int] | None = None
+
+    def declare(
+        self, declarations: Iterable[Declaration], *, dry_run: bool = False, repairing: bool = False
+    ) -> list[Outcome]:
+        """Store what differs. A repair writes no flow, and gives way to any change made since it looked."""
+        outcomes: list[Outcome] = []
+        remaining = iter(declarations)
+        while batch := list(islice(remaining, _BATCH)):
+            outcomes += self._declare_batch(batch, dry_run, repairing)
+        return outcomes
+
+    def _declare_batch(self, batch: Sequence[Declaration], dry_run: bool, repairing: bool) -> list[Outcome]:
+        outcomes: dict[str, Outcome] = {}
+        pending = batch
+        while pending:
+            differing = []
+            for declaration, stored in zip(
+                pending, self._store.timers.read([d.id for d in pending]), strict=True
+            ):
+                outcomes[declaration.id] = "unchanged"
+                if stored.flow != declaration.flow:
+                    if not repairing:
+                        differing.append((declaration, stored))
+                elif not _is_same(declaration, stored):
+                    differing.append((declaration, stored))
+                elif self.phases is not None and not repairing and (entry := entry_or_none(stored.entry)):
+                    self._remember(declaration, entry.anchor)
+            if not differing:
+                break
+            now = self._store.link.now()
+            kept = self._retired_timers([declaration for declaration, _ in differing])
+            writes = []
+            for declaration, stored in differing:
+                outcomes[declaration.id], write = self._plan(
+                    declaration, stored, kept.get(declaration.id), now
+                )
+                writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
+            stale = set() if dry_run else self._store.timers.write(writes)
+            pending = [declaration for declaration in pending if declaration.id in stale]
+        return [outcomes[declaration.id] for declaration in batch]
+
+    def _plan(
+        self, declaration: Declaration, stored: Stored, kept: Timer | None, now: int
+    ) -> tuple[Outcome, Write]:
+        definition = declaration.definition
+        entry = entry_or_none(stored.entry)
+        outcome: Outcome
+        score: str | bool
+        if entry and entry.definition.recurrence.text == definition.recurrence.text:
+            outcome, anchor = "updated", entry.anchor
+            score = _score_under_new_policy(entry, definition, stored.slot, now)
+        else:
+            outcome = "rescheduled" if stored.entry else "created"
+            # A timer that outlived its entry still knows the phase.
+            survivor = Timer(stored.slot) if not entry and stored.slot is not None else None
+            anchor, slot = self._new_timer(declaration, survivor or kept or declaration.timer, now)
+            score = score_of(definition.policy.bound(slot))
+        self._remember(declaration, anchor)
+        return outcome, Write(
+            declaration.id,
+            False if stored.entry is None else stored.entry,
+            f"{anchor}\t{definition.text}",
+            outcome != "updated",
+            score,
+            declaration.flow or False,
+            declaration.is_code,
+        )
+
+    def _new_timer(self, declaration: Declaration, given: Timer | None, now: int) -> tuple[int, int | None]:
+        recurrence = declaration.definition.recurrence
+        anchor, slot = first_timer(
+            declaration.id, recurrence, now, stagger=not declaration.id.startswith(BEAT)
+        )
+        if given is None:
+            remembered = self.phases and self.phases.get((declaration.id, recurrence.text))
+            return (remembered, recurrence.after(now, remembered)) if remembered else (anchor, slot)
+        if recurrence.start is None and (recurrence.every or recurrence.custom):
+            anchor = given.anchor or given.slot or anchor
+        if recurrence.custom:
+            return min(anchor, now), now
+        return anchor, recurrence.after(now if given.slot is None else given.slot - 1, anchor)
+
+    def _retired_timers(self, declarations: Sequence[Declaration]) -> dict[str, Timer]:
+        keys = [(d.id, d.definition.recurrence.text) for d in declarations if d.is_code]
+        found = zip(keys, self._store.timers.retired(keys), strict=True)
+        return {id: Timer(timer.get("slot"), timer["anchor"]) for (id, _), timer in found if timer}
+
+    def _remember(self, declaration: Declaration, anchor: int) -> None:
+        recurrence = declaration.definition.recurrence
+        if self.phases is None or not recurrence.every:
+            return
+        if declaration.is_code or len(self.phases) < _MOST_REMEMBERED:
+            self.phases[declaration.id, recurrence.text] = anchor
+
+
+def _is_same(declaration: Declaration, stored: Stored) -> bool:
+    generation, _, rest = (stored.entry or "").partition("\t")
+    anchor, _, text = rest.partition("\t")
+    is_sound = len(generation) == 13 and (generation + anchor).isdecimal()
+    return is_sound and text == declaration.definition.text
+
+
+def _score_under_new_policy(entry: Entry, new: Definition, slot: int | None, now: int) -> str | bool:
+    """Return the timer's new score, or False to leave it. A policy can only park or restart a timer."""
+    if slot is not None:
+        return new.policy.bound(slot) is None and score_of(None)
+    old = entry.definition.policy
+    if (old.enabled, old.end, old.max_runs) == (new.policy.enabled, new.policy.end, new.policy.max_runs):
+        return False
+    return score_of(
+        new.policy.bound(now if new.recurrence.custom else new.recurrence.after(now, entry.anchor))
+    )

@@ -1,0 +1,77 @@
+"""The grid of slots that a routine runs on."""
+
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from routines.schedule.cron import Cron
+from routines.schedule.values import LAST_MOMENT, in_words, to_datetime
+
+
+class Recurrence:
+    """An interval, a cron expression, one moment, or none of these. Equal grids have equal `text`.
+
+    An interval's phase is not part of it: the methods take the timer's `anchor`, which is any one slot.
+    `custom` describes a Celery schedule object, whose slots only that object knows.
+    """
+
+    __slots__ = ("at", "cron", "custom", "every", "start", "text")
+
+    def __init__(self, **fields: Any) -> None:
+        fields = {name: value for name, value in fields.items() if value is not None}
+        self.text = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS).decode()
+        self.every: int | None = fields.get("every")
+        self.at: int | None = fields.get("at")
+        self.start: int | None = fields.get("start")
+        self.custom: str | None = fields.get("custom")
+        self.cron = Cron(fields["cron"], fields["tz"], "both_days" in fields) if "cron" in fields else None
+        numbers = (self.every, self.at, self.start)
+        if any(type(n) is not int or n < 0 for n in numbers if n is not None) or self.every == 0:
+            raise ValueError(f"not a recurrence: {self.text}")
+
+    def __repr__(self) -> str:
+        return f"Recurrence({self.text})"
+
+    def after(self, moment: int, anchor: int) -> int | None:
+        """Return the first slot strictly later than the moment."""
+        if self.start is not None and moment < self.start:
+            moment = self.start - 1
+        if self.every:
+            slot: int | None = moment + self.every - (moment - anchor) % self.every
+        elif self.cron:
+            slot = self.cron.after(moment)
+        else:
+            slot = self.at
+        return slot if slot is not None and moment < slot < LAST_MOMENT else None
+
+    def latest(self, moment: int, anchor: int) -> int | None:
+        """Return the last slot at or before the moment."""
+        if self.every:
+            slot: int | None = moment - (moment - anchor) % self.every
+        elif self.cron:
+            slot = self.cron.latest(moment)
+        else:
+            slot = self.at
+        return slot if slot is not None and (self.start or 0) <= slot <= moment else None
+
+    def count(self, first: int, last: int) -> int:
+        """Return the number of slots from the slot `first` to the slot `last`, both included."""
+        if self.every:
+            return (last - first) // self.every + 1
+        return self.cron.count(first, last) if self.cron else 1
+
+    def describe(self) -> str:
+        if self.every:
+            words = in_words(self.every)
+            return f"every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
+        if self.cron:
+            return self.cron.describe()
+        if self.at is not None:
+            return f"once, at {to_datetime(self.at):%Y-%m-%d %H:%M:%S} UTC"
+        return self.custom or "manual"
+
+
+@lru_cache(maxsize=32_768)
+def read_recurrence(text: str) -> Recurrence:
+    return Recurrence(**orjson.loads(text))

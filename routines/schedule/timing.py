@@ -1,0 +1,118 @@
+"""The scheduling fields that users write, read into a recurrence and a policy and written back."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any, TypedDict
+
+import orjson
+
+from routines.errors import InvalidInput
+from routines.schedule import cron, values
+from routines.schedule.policy import MISSED, OVERLAP, Policy
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.values import Duration, Moment
+from routines.schedule.zones import zone_name
+
+SHORTEST_INTERVAL = 10
+
+
+class Timing(TypedDict, total=False):
+    """The fields that flows, system schedules and registered routines share. None means the default."""
+
+    every: Duration | None
+    cron: str | None
+    tz: str | None
+    at: Moment | None
+    start: Moment | None
+    end: Moment | None
+    missed: str | None
+    missed_window: Duration | None
+    missed_limit: int | None
+    overlap: str | None
+    max_runs: int | None
+    jitter: Duration | None
+    pause_after: int | None
+
+
+class RetriedTiming(Timing, total=False):
+    """Flows and system schedules are also retried and timed by the library."""
+
+    attempts: int | None
+    retry_delay: Duration | None
+    timeout: Duration | None
+
+
+_POLICY_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "enabled": values.flag,
+    "missed": partial(values.choice, choices=MISSED),
+    "missed_window": partial(values.duration, least=1000),
+    "missed_limit": partial(values.whole_number, least=1, most=1000),
+    "overlap": partial(values.choice, choices=OVERLAP),
+    "max_runs": partial(values.whole_number, least=1, most=10**9),
+    "jitter": values.duration,
+    "pause_after": partial(values.whole_number, least=1, most=10**6),
+    "attempts": partial(values.whole_number, least=1, most=1000),
+    "retry_delay": values.duration,
+    "timeout": partial(values.duration, least=100),
+    "pack": partial(values.whole_number, least=1, most=1000),
+}
+_DURATIONS = ("every", "missed_window", "jitter", "retry_delay", "timeout")
+_MOMENTS = ("at", "start", "end")
+FIELDS = frozenset({"cron", "tz", *_DURATIONS, *_MOMENTS, *_POLICY_READERS})
+
+
+class TimingReader:
+    """Reads timing with one application's aliases and default zone."""
+
+    def __init__(self, aliases: Mapping[str, Duration], default_zone: str) -> None:
+        self._aliases = {**values.ALIASES, **{name.strip().lower(): n for name, n in aliases.items()}}
+        self._default_zone = default_zone
+        # Many routines share their timing. `typed` keeps True apart from 1.
+        self._cached = lru_cache(maxsize=8192, typed=True)(self._read)
+
+    def read(self, routine: str, fields: Mapping[str, Any]) -> tuple[Recurrence, Policy]:
+        timing = {name: value for name, value in fields.items() if value is not None and name in FIELDS}
+        for name, value in timing.items():
+            if value.__hash__ is None:
+                raise InvalidInput(f"{name}: must be a single value, not a {type(value).__name__}")
+        is_hashed = "h" in str(timing.get("cron", "")).lower()
+        return self._cached(routine if is_hashed else "", **timing)
+
+    def _read(self, seed: str, **fields: Any) -> tuple[Recurrence, Policy]:
+        given = [name for name in ("every", "cron", "at") if name in fields]
+        if len(given) > 1:
+            raise InvalidInput(f"{given[1]}: give one recurrence, not both {given[0]} and {given[1]}")
+        zone = zone_name(fields["tz"]) if "tz" in fields else None
+        moments = {name: values.moment(name, fields[name], zone) for name in _MOMENTS if name in fields}
+        start, end = moments.get("start"), moments.get("end")
+        if start is not None and given not in (["every"], ["cron"]):
+            raise InvalidInput("start: needs every or cron; for a single run use at")
+        if end is not None and end < moments.get("at", start or 0):
+            raise InvalidInput("end: lies before the first slot")
+
+        if "every" in fields:
+            every = values.duration("every", fields["every"], self._aliases, least=SHORTEST_INTERVAL)
+            recurrence = Recurrence(every=every, start=start)
+        elif "cron" in fields:
+            expression = cron.normalise(fields["cron"], seed)
+            recurrence = Recurrence(cron=expression, tz=zone or self._default_zone, start=start)
+        else:
+            recurrence = Recurrence(at=moments.get("at"))
+        policy = {name: read(name, fields[name]) for name, read in _POLICY_READERS.items() if name in fields}
+        return recurrence, Policy(end=end, **policy)
+
+
+def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:
+    """Return JSON fields that any application reads back into the same recurrence and policy."""
+    return dict(_written(recurrence.text, policy.text))
+
+
+@lru_cache(maxsize=8192)
+def _written(recurrence: str, policy: str) -> dict[str, Any]:
+    fields = {**orjson.loads(recurrence), **orjson.loads(policy)}
+    for name, value in fields.items():
+        if name in _DURATIONS:
+            fields[name] = value / 1000 if value % 1000 else value // 1000
+        elif name in _MOMENTS:
+            fields[name] = values.to_datetime(value).isoformat()
+    return fields

@@ -1,0 +1,132 @@
+"""Durations, moments and counts as people write them. Inside the library, time is whole milliseconds."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from routines.errors import InvalidInput, suggestion
+
+Duration = float | timedelta | str
+Moment = float | datetime | date | str
+
+ALIASES: Mapping[str, Duration] = {
+    "every_5_minutes": 300,
+    "hourly": 3_600,
+    "every_2_hours": 7_200,
+    "every_4_hours": 14_400,
+    "qtrdaily": 21_600,
+    "every_6_hours": 21_600,
+    "twicedaily": 43_200,
+    "every_12_hours": 43_200,
+    "daily": 86_400,
+    "every_3_days": 259_200,
+    "weekly": 604_800,
+    "monthly": 2_592_000,
+}
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+LAST_MOMENT = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_UNITS = {"week": 604_800_000, "day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000}
+_SPELLINGS = {
+    "ms": 1,
+    "hr": _UNITS["hour"],
+    **{word: size for unit, size in _UNITS.items() for word in (unit, f"{unit}s", unit[0])},
+    **{word: _UNITS[unit] for unit in ("minute", "second") for word in (unit[:3], f"{unit[:3]}s")},
+}
+_LONGEST_DURATION = 36_500 * _UNITS["day"]
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_PART = re.compile(rf"({_NUMBER.pattern})\s*([a-z]+)\s*")
+
+
+def duration(field: str, value: object, aliases: Mapping[str, Duration] = ALIASES, *, least: int = 0) -> int:
+    """Read seconds, a timedelta, text such as "1h30m", or an alias."""
+    if isinstance(value, str):
+        length = _written_duration(field, value, aliases)
+    elif isinstance(value, timedelta):
+        length = value / _MILLISECOND
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        length = value * 1000
+    else:
+        raise InvalidInput(f"{field}: must be seconds, a timedelta or a duration such as '1h30m'")
+    if not least <= length <= _LONGEST_DURATION:
+        raise InvalidInput(f"{field}: must lie between {in_words(least)} and 100 years")
+    return round(length)
+
+
+def moment(field: str, value: object, zone: str | None = None) -> int:
+    """Read a datetime, ISO 8601 text or Unix seconds. A time with no offset needs `zone`."""
+    if isinstance(value, str):
+        text = value.strip().upper()
+        try:
+            is_seconds = len(text) > len("20270101") and _NUMBER.fullmatch(text)
+            value = float(text) if is_seconds else datetime.fromisoformat(text)
+        except ValueError:
+            raise InvalidInput(f"{field}: {text[:50]!r} is not a time such as 2027-03-01T09:00Z") from None
+    if isinstance(value, date) and not isinstance(value, datetime):
+        value = datetime.combine(value, datetime.min.time())
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            if zone is None:
+                raise InvalidInput(f"{field}: {value.isoformat()} has no time zone; add an offset such as Z")
+            value = value.replace(tzinfo=ZoneInfo(zone))
+        result: float = (value - _EPOCH) // _MILLISECOND
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        result = value * 1000
+    else:
+        raise InvalidInput(f"{field}: must be a datetime, ISO 8601 text or Unix seconds")
+    if not 0 <= result < LAST_MOMENT:
+        raise InvalidInput(f"{field}: must lie in the years 1970 to 2199")
+    return round(result)
+
+
+def whole_number(field: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InvalidInput(f"{field}: must be a whole number from {least:,} to {most:,}")
+    return value
+
+
+def flag(field: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{field}: must be true or false")
+    return value
+
+
+def choice(field: str, value: object, choices: tuple[str, ...]) -> str:
+    word = str(value).strip().lower()
+    if word not in choices:
+        hint = suggestion(word, choices)
+        raise InvalidInput(f"{field}: {word[:50]!r} is not one of {', '.join(choices)}{hint}")
+    return word
+
+
+def to_datetime(milliseconds: int) -> datetime:
+    return _EPOCH + milliseconds * _MILLISECOND
+
+
+def in_words(length: int) -> str:
+    """Return English such as "1 hour 30 minutes"."""
+    words = []
+    for unit in ("day", "hour", "minute"):
+        count, length = divmod(length, _UNITS[unit])
+        if count:
+            words.append(f"{count} {unit}{'s' * (count != 1)}")
+    if length or not words:
+        words.append(f"{length / 1000:g} second{'s' * (length != 1000)}")
+    return " ".join(words)
+
+
+def _written_duration(field: str, written: str, aliases: Mapping[str, Duration]) -> float:
+    text = written.strip().lower()
+    if len(text) > 100:
+        raise InvalidInput(f"{field}: longer than 100 characters")
+    if text in aliases:
+        return duration(field, aliases[text], {})
+    if _NUMBER.fullmatch(text):
+        return float(text) * 1000
+    parts = _PART.findall(text)
+    if not parts or _PART.sub("", text) or any(unit not in _SPELLINGS for _, unit in parts):
+        hint = suggestion(text, aliases)
+        raise InvalidInput(f"{field}: {written!r} is neither an alias nor a duration such as '1h30m'{hint}")
+    return sum(float(count) * _SPELLINGS[unit] for count, unit in parts)

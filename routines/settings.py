@@ -1,0 +1,79 @@
+"""Settings: `routines_*` in Celery's configuration, overridden by `ROUTINES_*` in the environment."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any
+
+import orjson
+from celery import Celery
+
+from routines.checks import check_id
+from routines.errors import InvalidInput
+from routines.schedule.values import Duration, duration, whole_number
+
+
+def _setting(default: Any, read: Callable[[str, Any], Any], *, secret: bool = False) -> Any:
+    return field(default_factory=lambda: default, metadata={"read": read}, repr=not secret)
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{name}: must be text")
+    return value.strip()
+
+
+def _count(name: str, value: object) -> int:
+    is_digits = isinstance(value, str) and value.strip().isdecimal()
+    return whole_number(name, int(str(value)) if is_digits else value, 1, 10**9)
+
+
+def _mapping(name: str, value: object) -> Mapping[str, Any]:
+    try:
+        value = orjson.loads(value) if isinstance(value, str) else value
+    except orjson.JSONDecodeError:
+        value = None
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"{name}: must be a dict, or a JSON object in the environment")
+    return value
+
+
+_period = partial(duration, least=1000)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Durations are milliseconds here, and seconds or text such as "10s" where users write them."""
+
+    url: str | None = _setting(None, _text, secret=True)
+    transport_options: Mapping[str, Any] = _setting({}, _mapping, secret=True)
+    namespace: str | None = _setting(None, check_id)
+    socket_timeout: int = _setting(5_000, _period)
+    aliases: Mapping[str, Duration] = _setting({}, _mapping)
+    lease: int = _setting(10_000, _period)
+    target_wait: int = _setting(300_000, duration)
+    flow_limit: int = _setting(500, _count)
+    agent_limit: int | None = _setting(None, _count)
+    backlog_limit: int = _setting(5_000_000, _count)
+    keep_jobs: int = _setting(100_000, _count)
+    keep_jobs_for: int = _setting(7 * 86_400_000, _period)
+    keep_seen: int = _setting(50_000, _count)
+    keep_seen_for: int = _setting(90 * 86_400_000, _period)
+    retention_every: int = _setting(60_000, _period)
+
+    @property
+    def pulse(self) -> float:
+        """Seconds between a process's signs of life."""
+        return min(self.lease / 10_000, 1.0)
+
+    @classmethod
+    def of(cls, app: Celery) -> "Settings":
+        found = {}
+        for setting in fields(cls):
+            name = f"routines_{setting.name}"
+            if value := os.environ.get(name.upper(), "").strip():
+                found[setting.name] = setting.metadata["read"](name.upper(), value)
+            elif (value := app.conf.get(name)) is not None:
+                found[setting.name] = setting.metadata["read"](name, value)
+        return cls(**found)

@@ -1,0 +1,38 @@
+"""Signals, and the log records that go with them. The sender is the Celery app."""
+
+import logging
+from collections.abc import Mapping
+
+from celery import Celery
+from celery.utils.dispatch import Signal
+
+logger = logging.getLogger("routines")
+
+repaired = Signal(name="repaired", providing_args={"routine", "detail", "job"})
+escalated = Signal(name="escalated", providing_args={"routine", "detail", "job"})
+failing = Signal(name="failing", providing_args={"routine", "detail", "job"})
+auto_paused = Signal(name="auto_paused", providing_args={"routine", "detail", "job"})
+data_lost = Signal(name="data_lost", providing_args={"routine", "detail", "job"})
+
+_EVENTS: dict[str, tuple[Signal | None, int, str]] = {
+    "repair": (repaired, logging.WARNING, "Repaired: {detail}"),
+    "rejected_streak": (escalated, logging.ERROR, "Escalation: three ticks in a row made no job: {detail}"),
+    "failed_streak": (failing, logging.ERROR, "Three runs in a row failed: {detail}"),
+    "auto_pause": (auto_paused, logging.ERROR, "Automatic pause: {detail}"),
+    "damage": (data_lost, logging.ERROR, "Data loss: {detail}"),
+    "invalid": (None, logging.ERROR, "Invalid routine: {detail}"),
+    "clock_back": (None, logging.WARNING, "Redis's clock went back by {detail}; timers will be checked"),
+}
+
+
+def announce(app: Celery, event: Mapping[str, str | None]) -> None:
+    """Log an event, and send its signal. The log record's `routines_event` is the event's kind."""
+    signal, level, template = _EVENTS[event["kind"] or ""]
+    facts = {name: event.get(name) for name in ("routine", "detail", "job")}
+    message = template.format(detail=" ".join(str(facts["detail"]).split()))
+    about = ", ".join(f"{name} {facts[name]}" for name in ("routine", "job") if facts[name])
+    logger.log(
+        level, "%s", f"{message} ({about})" if about else message, extra={"routines_event": event["kind"]}
+    )
+    if signal:
+        signal.send(sender=app, **facts)

@@ -1,0 +1,24 @@
+"""The only code that knows Redis keys. Every change that spans keys is a script in `lua/`."""
+
+from routines.store.agents import AgentStore
+from routines.store.backlogs import BacklogStore
+from routines.store.history import History
+from routines.store.jobs import JobStore
+from routines.store.link import Link
+from routines.store.listing import Listing
+from routines.store.roster import Roster
+from routines.store.timers import TimerStore
+from routines.store.upkeep import Upkeep
+
+
+class Store:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.timers = TimerStore(link)
+        self.listing = Listing(link)
+        self.jobs = JobStore(link)
+        self.history = History(link)
+        self.agents = AgentStore(link)
+        self.backlogs = BacklogStore(link)
+        self.roster = Roster(link)
+        self.upkeep = Upkeep(link)

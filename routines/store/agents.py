@@ -1,0 +1,46 @@
+"""Agents. A record is "1" or "0" for active, followed by the metadata as JSON."""
+
+from collections.abc import Iterator, Sequence
+
+from routines.store.link import Link, under
+
+
+class AgentStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def save(self, agents: Sequence[tuple[str, bool | None, str | None]], *, dry_run: bool) -> list[str]:
+        """Save (id, active, metadata), where None keeps what is stored. Return each outcome."""
+        outcomes: list[str] = []
+        for start in range(0, len(agents), 1000):
+            page = agents[start : start + 1000]
+            rows = [(id, active is not None and str(int(active)), data or False) for id, active, data in page]
+            outcomes += self._link.run("save_agents", rows=rows, dry_run=dry_run)
+        return outcomes
+
+    def read(self, ids: Sequence[str]) -> list[tuple[bool, str] | None]:
+        pages = (self._link.many("HMGET", "agents", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
+        return [(text[0] == "1", text[1:]) if text else None for page in pages for text in page]
+
+    def ids(self, *, prefix: str = "", after: str | None = None, offset: int = 0, limit: int) -> list[str]:
+        low, high = under(f"a:{prefix}")
+        low = low if after is None else f"(a:{after}"
+        return [
+            member[2:]
+            for member in self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
+        ]
+
+    def count(self, prefix: str = "") -> int:
+        return int(self._link.call("ZLEXCOUNT", "index", *under(f"a:{prefix}")))
+
+    def owned_counts(self, ids: Sequence[str]) -> list[int]:
+        reads = [self._link.command("ZLEXCOUNT", "index", *under(f"o:{id}\t")) for id in ids]
+        return self._link.send(*reads) if reads else []
+
+    def active_pages(self, after: str | None, size: int) -> Iterator[list[str]]:
+        while ids := self.ids(after=after, limit=size):
+            yield [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
+            after = ids[-1]
+
+    def delete(self, id: str) -> str:
+        return str(self._link.run("delete_agent", id=id))

@@ -1,0 +1,80 @@
+"""Backlogs' items: waiting, leased to a pass, or dead."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from routines.names import BACKLOG
+from routines.store.link import Link, pairs, read_object
+
+_PARTS = ("items", "ready", "leased", "dead", "tries", "keys", "state")
+
+
+class Sizes(NamedTuple):
+    waiting: int
+    leased: int
+    dead: int
+    first_ready: int | None
+    moved: int | None
+    pass_id: str | None
+
+
+class BacklogStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def names(self) -> list[str]:
+        return sorted(self._link.call("HKEYS", "backlogs"))
+
+    def push(self, name: str, items: Sequence[tuple[str, str]], attempts: int) -> int:
+        """Add (de-duplication key or "", JSON) pairs, and return how many were new."""
+        rows = ["\t".join(item) for item in items]
+        return int(self._link.run("push", name=name, items=rows, attempts=attempts))
+
+    def exchange(self, name: str, id: str, token: str, **settled: Any) -> list[tuple[str, str, int]] | None:
+        """Settle leased items and lease more. Return None to a superseded pass."""
+        leased = self._link.run("exchange_items", name=name, id=id, token=token, **settled)
+        return None if leased is False else list(leased)
+
+    def sizes(self, name: str) -> Sizes:
+        command = self._link.command
+        waiting, leased, dead, first, moved, pass_id = self._link.together(
+            command("ZCARD", _key(name, "ready")),
+            command("SCARD", _key(name, "leased")),
+            command("ZCARD", _key(name, "dead")),
+            command("ZRANGE", _key(name, "ready"), 0, 0, "WITHSCORES"),
+            command("HGET", _key(name, "state"), "moved"),
+            command("HGET", "lanes", BACKLOG + name),
+        )
+        return Sizes(
+            waiting, leased, dead, int(float(first[1])) if first else None, moved and int(moved), pass_id
+        )
+
+    def dead(self, name: str, offset: int, limit: int) -> list[tuple[str, int, str, dict[str, Any]]]:
+        """Return (id, time of death, JSON, tries) for a page of the dead, oldest first."""
+        link = self._link
+        deaths = pairs(link.call("ZRANGE", _key(name, "dead"), offset, offset + limit - 1, "WITHSCORES"))
+        items, tries = (link.many("HMGET", _key(name, part), list(deaths)) for part in ("items", "tries"))
+        return [
+            (id, int(float(died)), (item or "\tnull").partition("\t")[2], read_object(tried) or {})
+            for (id, died), item, tried in zip(deaths.items(), items, tries, strict=True)
+        ]
+
+    def dead_ids(self, name: str) -> list[str]:
+        return [id for page in self._link.scan("ZSCAN", _key(name, "dead"), count=5000) for id in page]
+
+    def revive(self, name: str, ids: Sequence[str], *, discard: bool) -> int:
+        """Take items off the dead list, to wait again or to be deleted."""
+        return int(self._link.run("revive_items", name=name, ids=ids, discard=discard))
+
+    def recover_strays(self, name: str) -> Iterator[None]:
+        for page in self._link.scan("HSCAN", _key(name, "items")):
+            self._link.run("revive_items", name=name, ids=list(page), strays=True)
+            yield
+
+    def delete(self, name: str) -> bool:
+        keys = [self._link.prefix + _key(name, part) for part in _PARTS]
+        return any(self._link.together(("UNLINK", *keys), self._link.command("HDEL", "backlogs", name)))
+
+
+def _key(name: str, part: str) -> str:
+    return f"backlog:{part}:{name}"

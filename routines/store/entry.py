@@ -1,0 +1,54 @@
+"""A routine's stored entry: one line of fields separated by tabs, which Lua can read in part."""
+
+from typing import NamedTuple
+
+from routines.errors import InvalidInput
+from routines.schedule.policy import Policy, read_policy
+from routines.schedule.recurrence import Recurrence, read_recurrence
+
+
+class DamagedEntry(Exception):
+    pass
+
+
+class Definition(NamedTuple):
+    """What was declared. `options`, `args` and `kwargs` are JSON; an empty string means none."""
+
+    recurrence: Recurrence
+    policy: Policy
+    task: str
+    agent: str = ""
+    options: str = ""
+    args: str = ""
+    kwargs: str = ""
+    label: str = ""
+
+    @property
+    def text(self) -> str:
+        return "\t".join((self.recurrence.text, self.policy.text, *self[2:]))
+
+
+class Entry(NamedTuple):
+    generation: int
+    anchor: int
+    definition: Definition
+
+
+def read_entry(text: str) -> Entry:
+    try:
+        generation, anchor, recurrence, policy, task, agent, options, args, kwargs, label = text.split("\t")
+        timing = read_recurrence(recurrence), read_policy(policy)
+        if len(generation) != 13:
+            raise ValueError(generation)
+        return Entry(
+            int(generation), int(anchor), Definition(*timing, task, agent, options, args, kwargs, label)
+        )
+    except (ValueError, TypeError, KeyError, AttributeError, InvalidInput):
+        raise DamagedEntry("its stored entry cannot be read") from None
+
+
+def entry_or_none(text: str | None) -> Entry | None:
+    try:
+        return read_entry(text) if text else None
+    except DamagedEntry:
+        return None

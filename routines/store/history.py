@@ -1,0 +1,114 @@
+"""Reading job records, and the log of who changed what."""
+
+from collections.abc import Iterator, Sequence
+from heapq import merge
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from routines.names import ENDED, UNFINISHED
+from routines.store.link import Link, pairs, read_object, under
+
+Record = dict[str, Any]
+_AUDIT_LENGTH = 1000
+
+
+class History:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def read(self, ids: Sequence[str]) -> list[Record]:
+        found = zip(ids, map(read_object, self._link.many("HMGET", "jobs", ids)), strict=True)
+        return [{**record, "id": id} for id, record in found if record and "state" in record]
+
+    def ids_of(self, owner: str, id: str, offset: int, limit: int) -> tuple[list[str], int]:
+        """Return a page of the jobs of a "routine" or "agent", newest first, or of a "parent", by agent."""
+        low, high = under(f"{owner[0]}:{id}\t")
+        command = self._link.command
+        bounds = (
+            ("ZRANGEBYLEX", "history", low, high)
+            if owner == "parent"
+            else ("ZREVRANGEBYLEX", "history", high, low)
+        )
+        members, total = self._link.send(
+            command(*bounds, "LIMIT", offset, limit), command("ZLEXCOUNT", "history", low, high)
+        )
+        return _ids(members), total
+
+    def children(self, parent: str, *, after: str | None = None) -> Iterator[list[Record]]:
+        """Yield pages of a parent's children in order of agent, from the one after `after`."""
+        low, high = under(f"p:{parent}\t")
+        low = low if after is None else f"(p:{parent}\t{after}\n"
+        while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 500):
+            yield self.read(_ids(members))
+            low = f"({members[-1]}"
+
+    def recent(self, routines: Sequence[str], count: int) -> list[list[Record]]:
+        """Return the latest jobs of each routine, newest first."""
+        reads = (
+            self._link.command("ZREVRANGEBYLEX", "history", *under(f"r:{id}\t")[::-1], "LIMIT", 0, count)
+            for id in routines
+        )
+        pages = [_ids(members) for members in self._link.send(*reads)] if routines else []
+        records = {record["id"]: record for record in self.read([id for page in pages for id in page])}
+        return [[records[id] for id in page if id in records] for page in pages]
+
+    def between(self, routine: str, first: int, last: int, limit: int = -1) -> list[Record]:
+        """Return a routine's jobs whose slots lie from `first` to `last`, newest first."""
+        bounds = f"(r:{routine}\t{last + 1:013}", f"[r:{routine}\t{first:013}"
+        return self.read(_ids(self._link.call("ZREVRANGEBYLEX", "history", *bounds, "LIMIT", 0, limit)))
+
+    def forgotten(self, routines: Sequence[str]) -> list[tuple[int, str] | None]:
+        """Return the slot and outcome of each routine's latest job whose record retention has deleted."""
+        texts = self._link.many("HMGET", "forgotten", routines)
+        return [tuple(orjson.loads(text)) if text else None for text in texts]
+
+    def ids_in(self, state: str | None, offset: int, limit: int) -> tuple[list[str], int]:
+        """Return a page of the jobs in a state or in any: unfinished ones first, then the latest to end."""
+        groups = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
+        command = self._link.command
+        ids: list[str] = []
+        total = 0
+        for keys in groups:
+            sizes = self._link.send(*(command("ZCARD", key) for key in keys)) if keys else []
+            keys = [key for key, size in zip(keys, sizes, strict=True) if size]
+            start, stop = max(offset - total, 0), offset + limit - total
+            if keys and start < min(stop, sum(sizes)):
+                first = start if len(keys) == 1 else 0
+                ranges = self._link.send(
+                    *(command("ZREVRANGE", key, first, stop - 1, "WITHSCORES") for key in keys)
+                )
+                newest = merge(*(pairs(flat).items() for flat in ranges), key=lambda row: -float(row[1]))
+                ids += [id for id, _ in islice(newest, start - first, stop - first)]
+            total += sum(sizes)
+        return ids, total
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of records in each state."""
+        states = (*UNFINISHED, *ENDED)
+        counts = dict.fromkeys(states, 0)
+        keys = self.indexes(states)
+        for key, size in zip(
+            keys, self._link.send(*(self._link.command("ZCARD", key) for key in keys)), strict=True
+        ):
+            counts[key.split(":")[1]] += size
+        return counts
+
+    def indexes(self, states: Sequence[str]) -> list[str]:
+        queues = self._link.call("SMEMBERS", "queues") if "queued" in states else []
+        return [f"jobs:{state}" for state in states if state != "queued"] + [
+            f"jobs:queued:{q}" for q in queues
+        ]
+
+    def note_change(self, change: Record) -> None:
+        command = self._link.command
+        text = orjson.dumps({"at": self._link.now(), **change})
+        self._link.send(command("LPUSH", "audit", text), command("LTRIM", "audit", 0, _AUDIT_LENGTH - 1))
+
+    def changes(self) -> list[Record]:
+        return [record for text in self._link.call("LRANGE", "audit", 0, -1) if (record := read_object(text))]
+
+
+def _ids(members: Sequence[str]) -> list[str]:
+    return [member.rpartition("\t")[2] for member in members]

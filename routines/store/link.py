@@ -1,0 +1,146 @@
+"""The connection to the store: raw commands, scripts, and the errors that users see."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import orjson
+import redis
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+
+from routines.errors import RoutinesError, StoreUnavailable
+from routines.settings import Settings
+from routines.store.address import Address
+from routines.store.scripts import script
+
+FORMAT = 1
+Command = Sequence[Any]
+
+
+class Link:
+    """Safe to share between threads and across a fork. Commands skip redis-py's client, for speed."""
+
+    def __init__(
+        self, address: Address, settings: Settings, report: Callable[[dict[str, str]], None]
+    ) -> None:
+        self.address = address
+        self.settings = settings
+        self.prefix = address.key_prefix
+        self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
+        self._report = report
+        # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
+        self._pools: dict[int, redis.ConnectionPool] = {}
+        self._is_format_checked = False
+        self._limits = {
+            "lease": settings.lease,
+            "send_within": settings.lease // 2,
+            "flow_limit": settings.flow_limit,
+            "keep_for": settings.keep_jobs_for,
+        }
+
+    @property
+    def pool(self) -> redis.ConnectionPool:
+        pid = os.getpid()
+        return self._pools.get(pid) or self._pools.setdefault(pid, self.address.make_pool())
+
+    def command(self, name: str, key: str, *arguments: Any) -> Command:
+        return (name, self.prefix + key, *arguments)
+
+    def call(self, name: str, key: str, *arguments: Any) -> Any:
+        return self.send((name, self.prefix + key, *arguments))[0]
+
+    def many(self, name: str, key: str, fields: Sequence[str]) -> list[Any]:
+        """Run HMGET or ZMSCORE, which refuse an empty list."""
+        return self.call(name, key, *fields) if fields else []
+
+    def together(self, *commands: Command) -> list[Any]:
+        """Run the commands with nothing in between."""
+        replies: list[Any] = self.send(("MULTI",), *commands, ("EXEC",))[-1]
+        for reply in replies:
+            if isinstance(reply, RedisError):
+                raise self._explain(reply)
+        return replies
+
+    def scan(self, name: str, key: str, *options: Any, count: int = 500) -> Iterator[dict[str, str]]:
+        """Yield the pages of HSCAN or ZSCAN."""
+        cursor = None
+        while cursor != "0":
+            cursor, flat = self.call(name, key, cursor or 0, *options, "COUNT", count)
+            yield pairs(flat)
+
+    def now(self) -> int:
+        if self.clock:
+            return self.clock()
+        seconds, microseconds = self.send(("TIME",))[0]
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def run(self, script_name: str, /, **inputs: Any) -> Any:
+        """Run a script. Lua sees None as absent, and returns an empty list as an empty dict."""
+        given = {name: value for name, value in inputs.items() if value is not None}
+        source, sha = script(script_name)
+        arguments = (1, self.prefix, self.clock() if self.clock else "", orjson.dumps(self._limits | given))
+        try:
+            (reply,) = self.send(("EVALSHA", sha, *arguments))
+        except NoScriptError:
+            (reply,) = self.send(("EVAL", source, *arguments))
+        result, events = orjson.loads(reply)
+        for event in events:
+            self._report(event)
+        return result
+
+    def send(self, *commands: Command) -> list[Any]:
+        """Pipeline whole commands and return their raw replies."""
+        if not self._is_format_checked:
+            self._check_format()
+        return self._exchange(commands)
+
+    def _exchange(self, commands: Sequence[Command]) -> list[Any]:
+        pool = self.pool
+        try:
+            connection = pool.get_connection()
+            try:
+                connection.send_packed_command(connection.pack_commands(commands))
+                return [connection.read_response() for _ in commands]
+            except BaseException:
+                # Replies may be left unread, or this server may have become a replica.
+                connection.disconnect()
+                raise
+            finally:
+                pool.release(connection)
+        except NoScriptError:
+            raise
+        except (RedisError, OSError) as error:
+            raise self._explain(error) from None
+
+    def _check_format(self) -> None:
+        (found,) = self._exchange([self.command("HGET", "meta", "format")])
+        if found not in (None, str(FORMAT)):
+            raise RoutinesError(
+                f"the store has format {found!r}, but this release reads {FORMAT}: upgrade it"
+            )
+        self._is_format_checked = True
+
+    def _explain(self, error: Exception) -> RoutinesError:
+        text = " ".join(str(error).split())[:300]
+        is_lasting = isinstance(error, ResponseError) and ("WRONGTYPE" in text or "user_script:" in text[:40])
+        if is_lasting and not isinstance(error, ReadOnlyError):
+            return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
+        return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")
+
+
+def pairs(flat: Sequence[str]) -> dict[str, str]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def read_object(text: str | None) -> dict[str, Any] | None:
+    """Decode a stored record. One that was damaged by hand reads as absent, so that it harms no other."""
+    try:
+        value = orjson.loads(text or "null")
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def under(prefix: str) -> tuple[str, str]:
+    """Return the bounds of the members of a sorted index that start with the prefix."""
+    return f"[{prefix}", f"({prefix[:-1]}{chr(ord(prefix[-1]) + 1)}"

@@ -1,0 +1,125 @@
+"""Routines as operators see them: pages, pauses, streaks and skipped slots."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from routines.store.link import Link, pairs, read_object, under
+
+STREAKS = ("rejected", "failed", "empty")
+_SLICE = 20_000
+
+
+class Standing(NamedTuple):
+    """What is stored about a routine beside its entry."""
+
+    pauses: dict[str, dict[str, Any]]  # By "all", "routine" or "agent". Lifted ones have `until_`.
+    streaks: dict[str, dict[str, Any]]
+    problem: str | None
+    is_agent_active: bool
+    runs: int
+
+
+def pause_scope(routine: str | None = None, agent: str | None = None) -> str:
+    return f"r:{routine}" if routine else f"a:{agent}" if agent else "*"
+
+
+class Listing:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def count(self) -> int:
+        return int(self._link.call("HLEN", "routines"))
+
+    def find(
+        self, *, search: str, prefix: str | None, own: bool, offset: int, limit: int
+    ) -> tuple[list[str], int]:
+        """Return a page of ids in order of next slot, and the number of matches."""
+        link = self._link
+        if not (search or prefix or own):
+            return link.call("ZRANGE", "timers", offset, offset + limit - 1), link.call("ZCARD", "timers")
+        # Lua folds the case of ASCII letters only.
+        filters = {"search": search.encode().lower().decode(), "prefix": prefix, "own": own, "slice": _SLICE}
+        ids: list[str] = []
+        total = position = 0
+        while True:
+            found = link.run("find", **filters, offset=offset - total, limit=limit, **{"from": position})
+            ids += found["ids"]
+            total += found["total"]
+            position += _SLICE
+            if found["is_last"]:
+                return ids, total
+
+    def owned_by(self, agent: str) -> list[str]:
+        members = self._link.call("ZRANGEBYLEX", "index", *under(f"o:{agent}\t"))
+        return [member.partition("\t")[2] for member in members]
+
+    def disown(self, agent: str, ids: Sequence[str]) -> None:
+        """Drop index members that a damaged entry left behind."""
+        self._link.send(*(self._link.command("ZREM", "index", f"o:{agent}\t{id}") for id in ids), ("PING",))
+
+    def standings(self, routines: Sequence[tuple[str, str]]) -> list[Standing]:
+        """Return the standing of each (routine, agent), where the agent may be empty."""
+        if not routines:
+            return []
+        command = self._link.command
+        ids = [id for id, _ in routines]
+        scopes = [scope for id, agent in routines for scope in ("*", f"r:{id}", f"a:{agent}")]
+        pauses, streaks, problems, agents, runs = self._link.send(
+            command("HMGET", "pauses", *scopes),
+            command("HMGET", "streaks", *(f"{kind}\t{id}" for id in ids for kind in STREAKS)),
+            command("HMGET", "invalid", *ids),
+            command("HMGET", "agents", *(agent for _, agent in routines)),
+            command("HMGET", "runs", *ids),
+        )
+
+        def records(names: Sequence[str], texts: list[str | None], row: int) -> dict[str, dict[str, Any]]:
+            found = zip(names, texts[3 * row : 3 * row + 3], strict=True)
+            return {name: record for name, text in found if text and (record := read_object(text))}
+
+        return [
+            Standing(
+                records(("all", "routine", "agent"), pauses, row),
+                records(STREAKS, streaks, row),
+                problems[row],
+                not agent or (agents[row] or "").startswith("1"),
+                int(runs[row] or 0),
+            )
+            for row, (_, agent) in enumerate(routines)
+        ]
+
+    def pause(self, scope: str, *, note: str | None, by: str, since: int | None = None) -> bool:
+        return bool(self._link.run("pause", scope=scope, note=note, by=by, since=since))
+
+    def resume(self, scope: str) -> bool:
+        return bool(self._link.run("pause", scope=scope, lift=True))
+
+    def pauses(self, scopes: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
+        """Return the pauses in force, by scope: of these scopes, or of all."""
+        if scopes is None:
+            texts = {
+                scope: text for page in self._link.scan("HSCAN", "pauses") for scope, text in page.items()
+            }
+        else:
+            texts = dict(zip(scopes, self._link.many("HMGET", "pauses", scopes), strict=True))
+        found = ((scope, read_object(text)) for scope, text in texts.items())
+        return {scope: pause for scope, pause in found if pause and "until_" not in pause}
+
+    def in_streak(self, kind: str, *, at_least: int, limit: int = -1) -> tuple[list[str], int]:
+        """Return the routines with the longest streaks of a kind, and how many reach the length."""
+        key, command = f"streaks:{kind}", self._link.command
+        ids, total = self._link.send(
+            command("ZREVRANGEBYSCORE", key, "+inf", at_least, "LIMIT", 0, limit),
+            command("ZCOUNT", key, at_least, "+inf"),
+        )
+        return ids, total
+
+    def problems(self) -> dict[str, str]:
+        return {id: text for page in self._link.scan("HSCAN", "invalid") for id, text in page.items()}
+
+    def skips(self, routine: str) -> list[dict[str, Any]]:
+        texts = self._link.call("LRANGE", f"skips:{routine}", 0, -1)
+        return [record for text in texts if (record := read_object(text))]
+
+    def targets(self) -> dict[str, int]:
+        """Return how many routines target each task."""
+        return {task: int(count) for task, count in pairs(self._link.call("HGETALL", "targets")).items()}

@@ -1,0 +1,14 @@
+-- Ends the jobs that are unfinished, and returns their ids. A running attempt stops at its next checkpoint.
+--@include endings
+local ended = {}
+load_jobs(input.ids)
+for _, id in ipairs(input.ids) do
+  local job = jobs[id]
+  local applies = job and (input.state == 'expired' and (job.state == 'unsent' or job.state == 'queued')
+    or input.state == 'cancelled' and UNFINISHED[job.state])
+  if applies then
+    end_job(job, input.state, input.reason)
+    ended[#ended + 1] = id
+  end
+end
+return ended

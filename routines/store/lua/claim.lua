@@ -1,0 +1,65 @@
+-- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
+-- Returns the ids of the jobs that the caller must send.
+--@include admission
+local rows = input.rows
+local ids = column(rows, 'id')
+local slots, entries = bulk('ZMSCORE', 'timers', ids), bulk('HMGET', 'routines', ids)
+local job_ids, lanes = {}, {}
+for _, row in ipairs(rows) do
+  for position = 2, #row.runs, 2 do job_ids[#job_ids + 1] = row.runs[position] end
+  if row.overlap ~= 'allow' then lanes[#lanes + 1] = row.id end
+end
+load_jobs(job_ids)
+load_lanes(lanes)
+
+local timers, to_send = {}, {}
+
+local function reason_against(row, slot)
+  local pause = pause_over(row.id, row.agent, slot)
+  if pause then return 'paused', pause.note end
+  if row.agent and not is_active(row.agent) then return 'inactive', row.agent end
+  if row.denied then
+    extend_streak('rejected', row.id, 'denied: ' .. row.denied)
+    return 'denied', row.denied
+  end
+  if row.kind == 'flow' and row.overlap == 'allow' and not has_room() then
+    local id = call('HGET', P .. 'deferrals', row.id)
+    if id and job_by(id) and jobs[id].state == 'deferred' then return 'deferred', id end
+  end
+end
+
+local function run_slot(row, slot, id)
+  local reason, detail = reason_against(row, slot)
+  if not reason then
+    local job = new_job({
+      id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent,
+      deferral = row.deferral, delay = row.jitter, patient = row.patient,
+    })
+    local verdict, holder = admit(job, row.overlap, row.jitter or 0, row.patient)
+    if verdict == 'send' then to_send[#to_send + 1] = id end
+    if job.state == 'deferred' and row.overlap == 'allow' then call('HSET', P .. 'deferrals', row.id, id) end
+    if not holder then return true end
+    reason, detail = 'overlap', holder.id
+  end
+  skip(row.id, reason, slot, slot, 1, detail)
+end
+
+for position, row in ipairs(rows) do
+  local entry = entries[position]
+  if slots[position] == row.slot and entry and tonumber(string.sub(entry, 1, 13)) == row.gen then
+    local left = row.max_runs and row.max_runs - (tonumber(call('HGET', P .. 'runs', row.id)) or 0) or math.huge
+    if row.missed and left > 0 then skip(row.id, 'missed', unpack(row.missed)) end
+    for run = 1, #row.runs, 2 do
+      -- A slot's job already exists if the clock went back, or the slot was backfilled.
+      if left > 0 and not jobs[row.runs[run + 1]] and run_slot(row, row.runs[run], row.runs[run + 1]) then
+        left = left - 1
+        if row.max_runs then call('HINCRBY', P .. 'runs', row.id, 1) end
+      end
+    end
+    if row.polled then call('HSET', P .. 'polled', row.id, row.polled) end
+    timers[#timers + 1] = left > 0 and row.next or 'inf'
+    timers[#timers + 1] = row.id
+  end
+end
+bulk('ZADD', 'timers', timers)
+return to_send

@@ -1,0 +1,14 @@
+-- Records jobs that no timer made: manual runs, retries and backfills. Returns those the caller must send.
+--@include admission
+local to_send = {}
+load_jobs(column(input.jobs, 'id'))
+for _, job in ipairs(input.jobs) do
+  if not jobs[job.id] then
+    job.slot = job.slot or now
+    new_job(job)
+    -- A manual run starts at once whatever else runs, but later slots see it as an overlap.
+    local overlap = not input.patient and holder_of(job.routine) and 'allow' or input.overlap
+    if admit(job, overlap, 0, input.patient) == 'send' then to_send[#to_send + 1] = job.id end
+  end
+end
+return to_send

@@ -1,0 +1,60 @@
+-- A beat's look at the store: takes the jobs that are ready to send, and reads the timers that are due.
+--@include admission
+local limit, to_send, foreign = input.limit, {}, {}
+for _, id in ipairs(input.foreign) do foreign[id] = true end
+
+local function take(state, ids)
+  load_jobs(ids)
+  for _, id in ipairs(ids) do
+    local job = jobs[id]
+    if not job then
+      call('ZREM', P .. 'jobs:' .. state, id)
+    elseif job.state ~= state then
+      if not was_in[job] then call('ZREM', P .. 'jobs:' .. state, id) end
+    elseif job.kind == 'beat' and foreign[job.routine] then
+      -- Only a beat that declares it has its arguments. It is due again at once, behind the others.
+      call('ZADD', P .. 'jobs:' .. state, now + 20, id)
+    elseif state == 'unsent' then
+      if job.since < now - input.send_within + 50 and not job.resent then
+        job.resent = 0
+        repaired('unsent job', job.routine, id)
+      end
+      local since = job.since
+      move(job, 'unsent', now + input.send_within)
+      job.since, to_send[#to_send + 1] = since, job
+    elseif not job.trigger and not job.attempt and pause_over(job.routine, job.agent, now) then
+      end_job(job, 'skipped', 'paused')
+    elseif make_ready(job) then
+      to_send[#to_send + 1] = job
+    end
+  end
+end
+
+if input.can_send then take('unsent', oldest('jobs:unsent', now, limit)) end
+take('waiting', oldest('jobs:waiting', now, limit))
+local has_deferred = call('EXISTS', P .. 'jobs:deferred') == 1
+if has_deferred then
+  -- A deferral ends early as soon as the workers have made room.
+  local ids = has_room() and oldest('jobs:deferred', '+inf', math.min(flow_room, limit))
+  take('deferred', ids or oldest('jobs:deferred', now, limit))
+end
+
+local timers = call('ZRANGEBYSCORE', P .. 'timers', '-inf', now, 'WITHSCORES', 'LIMIT', input.offset, limit)
+local ids = {}
+for position = 1, #timers, 2 do ids[#ids + 1] = timers[position] end
+
+local wake = math.min(
+  now + (has_deferred and 100 or 1000),
+  soonest,
+  first_score('timers', input.offset + #ids) or math.huge,
+  first_score('jobs:waiting') or math.huge,
+  input.can_send and first_score('jobs:unsent') or math.huge
+)
+return {
+  now = now,
+  wake = wake,
+  timers = timers,
+  entries = bulk('HMGET', 'routines', ids),
+  jobs = to_send,
+  job_entries = bulk('HMGET', 'routines', column(to_send, 'routine')),
+}

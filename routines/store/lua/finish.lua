@@ -1,0 +1,33 @@
+-- Records how an attempt ended. Returns false to a superseded attempt.
+--@include endings
+local job = held_job(input.id, input.token)
+if not job or (job.state == 'lost' and input.state ~= 'succeeded' and input.state ~= 'failed') then return false end
+touch(job)
+job.error, job.steps, job.empty = input.error, input.steps or job.steps, input.empty
+
+if input.state == 'waiting' then
+  requeue(job, 'waiting', now + input.delay)
+  job.reason = input.reason
+  if input.free_attempt then job.attempt = job.attempt - 1 else count('retry') end
+elseif input.state == 'queued' then  -- Celery has put the task back itself.
+  call('SADD', P .. 'queues', job.queue)
+  requeue(job, 'queued')
+  job.retries = input.retries
+elseif input.state == 'fanned' then
+  requeue(job, 'fanned')
+  free_lane(job)
+  clear_streak('rejected', job.routine)
+  settle_parent(job)
+else
+  if input.seen and call('HEXISTS', P .. 'routines', job.routine) == 1 then
+    local key, marks, moment = 'seen:' .. job.routine, {}, digits(now)
+    for position, mark in ipairs(input.seen) do marks[2 * position - 1], marks[2 * position] = moment, mark end
+    bulk('ZADD', key, marks)
+    -- The marks of this run always stay, or a source with more items than the limit would repeat itself.
+    local expired = call('ZCOUNT', P .. key, '-inf', now - input.keep_seen_for)
+    local excess = math.max(expired, call('ZCARD', P .. key) - math.max(input.keep_seen, #input.seen))
+    if excess > 0 then call('ZREMRANGEBYRANK', P .. key, 0, math.min(excess, 20000) - 1) end
+  end
+  end_job(job, input.state, input.reason, input.delay)
+end
+return true

@@ -1,0 +1,12 @@
+-- Sets or lifts a pause. Returns whether anything changed.
+local pause = decode(call('HGET', P .. 'pauses', input.scope))
+local is_paused = pause and not pause.until_
+if input.lift then
+  if not is_paused then return false end
+  pause.until_ = now
+else
+  if is_paused and (not input.note or input.note == pause.note) then return false end
+  pause = {since = is_paused and pause.since or input.since or now, note = input.note, by = input.by}
+end
+call('HSET', P .. 'pauses', input.scope, cjson.encode(pause))
+return true

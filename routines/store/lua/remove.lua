@@ -1,0 +1,33 @@
+-- Removes routines with all that is kept about them but their jobs' records. Returns those that existed.
+-- `roster` retires code, unless a beat has come or gone since the caller looked.
+-- `orphans` removes only what has no source: a timer with no entry, or a flow's entry with no flow.
+--@include entries streaks
+if input.roster and (call('HGET', P .. 'meta', 'roster') or '0') ~= input.roster then return {} end
+
+local removed = {}
+for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
+  local id = input.ids[position]
+  local flow = string.match(id, '^flow%-(.*)')
+  local has_source = flow and call('HEXISTS', P .. 'flows', flow) == 1 or not flow and entry
+  if not (input.orphans and has_source) then
+    if input.roster then
+      retire_timer(id, entry)  -- Its pause and its count of runs stay too: no deploy undoes them.
+    else
+      call('HDEL', P .. 'pauses', 'r:' .. id)
+      call('HDEL', P .. 'runs', id)
+    end
+    reindex_entry(id, entry, nil)
+    if call('ZREM', P .. 'timers', id) == 1 or entry or has_source then removed[#removed + 1] = id end
+    call('SREM', P .. 'code', id)
+    call('UNLINK', P .. 'skips:' .. id, P .. 'seen:' .. id)
+    for _, hash in ipairs({'routines', 'invalid', 'polled', 'forgotten', 'deferrals'}) do
+      call('HDEL', P .. hash, id)
+    end
+    for _, kind in ipairs({'rejected', 'failed', 'empty'}) do clear_streak(kind, id) end
+    if flow then
+      call('HDEL', P .. 'flows', flow)
+      call('ZREM', P .. 'index', 'f:' .. flow)
+    end
+  end
+end
+return removed

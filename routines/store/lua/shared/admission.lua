@@ -1,0 +1,48 @@
+-- What stands between a new job and the broker: overlap, its delay, and backpressure.
+--@include endings
+local flow_room
+
+local function has_room()
+  flow_room = flow_room or input.flow_limit - call('SCARD', P .. 'busy_flows')
+  return flow_room > 0
+end
+
+local function is_throttled(job)
+  return job.kind == 'flow' and not job.trigger and not job.attempt
+end
+
+-- Returns true if the caller now owns the job and must send it; other beats leave it alone meanwhile.
+local function make_ready(job)
+  if is_throttled(job) then
+    if not has_room() then
+      if job.state ~= 'deferred' then count('deferral') end
+      move(job, 'deferred', now + job.deferral)
+      job.deferred = true
+      return false
+    end
+    flow_room = flow_room - 1
+  end
+  move(job, 'unsent', now + input.send_within)
+  return true
+end
+
+-- Returns 'send', 'held' or 'overlap' with the job that is in the way. `patient` jobs wait their turn.
+local function admit(job, overlap, delay, patient)
+  if overlap ~= 'allow' then
+    local lane = lane_of(job)
+    local holder = holder_of(lane)
+    if holder and (patient or (overlap == 'buffer' and not first_in(lane))) then
+      block(job, lane)
+      return 'held'
+    elseif holder and overlap ~= 'replace' then
+      return 'overlap', holder
+    end
+    take_lane(job)
+    if holder then end_job(holder, 'cancelled', 'replaced by job ' .. job.id) end
+  end
+  if delay > 0 then
+    move(job, 'waiting', now + delay)
+    return 'held'
+  end
+  return make_ready(job) and 'send' or 'held'
+end

@@ -1,0 +1,118 @@
+-- Job records. Changes are made in memory, and written with their indexes in bulk as the script closes.
+local TRANSITIONS = {
+  new = 'unsent waiting deferred blocked skipped refused',
+  unsent = 'unsent queued running waiting blocked failed cancelled expired refused rejected',
+  queued = 'unsent running waiting blocked lost cancelled expired refused rejected',
+  waiting = 'unsent waiting deferred skipped cancelled',
+  deferred = 'unsent deferred skipped cancelled',
+  blocked = 'unsent skipped cancelled',
+  running = 'running unsent queued waiting fanned succeeded failed lost cancelled refused rejected skipped',
+  fanned = 'succeeded partial failed skipped cancelled',
+  -- Only a plain task comes back from `lost`: its message or its worker turned up after all.
+  lost = 'running queued succeeded failed',
+}
+local UNFINISHED = {unsent = 1, queued = 1, waiting = 1, deferred = 1, blocked = 1, running = 1, fanned = 1}
+local BUSY = {unsent = true, queued = true, running = true}
+
+local jobs, changed, was_in, was_busy, scores = {}, {}, {}, {}, {}
+
+local function is_plain(job)
+  return job.kind == 'task' or job.kind == 'beat'
+end
+
+local function index_of(job)
+  return job.state == 'queued' and 'jobs:queued:' .. job.queue or 'jobs:' .. job.state
+end
+
+local function load_jobs(ids)
+  for position, text in ipairs(bulk('HMGET', 'jobs', ids)) do
+    local id = ids[position]
+    if jobs[id] == nil then
+      local job = decode(text)
+      jobs[id] = job and job.state and job.routine and job.slot and job or false
+      if jobs[id] then job.id = id end
+    end
+  end
+end
+
+local function job_by(id)
+  if jobs[id] == nil then load_jobs({id}) end
+  return jobs[id]
+end
+
+-- The fencing check: only the attempt that holds the token may write.
+local function held_job(id, token)
+  local job = job_by(id)
+  return job and job.token == token and job
+end
+
+local function history_of(job)
+  local order = digits(job.slot) .. (job.trigger and '~' .. digits(job.created) or '') .. '\t' .. job.id
+  local own = job.parent and 'p:' .. job.parent .. '\t' .. job.agent .. '\t' .. job.id
+    or 'r:' .. job.routine .. '\t' .. order
+  return own, job.agent and 'a:' .. job.agent .. '\t' .. order
+end
+
+local function touch(job)
+  if was_in[job] == nil then
+    was_in[job], was_busy[job] = job.state ~= 'new' and index_of(job), BUSY[job.state]
+    changed[#changed + 1] = job
+  end
+end
+
+local function new_job(job)
+  job.state, job.created = 'new', now
+  jobs[job.id] = job
+  return job
+end
+
+-- `score` is when the job next needs attention in its new state: a due time, or the end of a lease.
+local function move(job, state, score)
+  if not string.find(TRANSITIONS[job.state] or '', state, 1, true) then
+    error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state)
+  end
+  touch(job)
+  job.state, job.since, scores[job] = state, now, score or now
+  job.due = (state == 'waiting' or state == 'deferred') and score or nil
+  if state == 'unsent' or state == 'waiting' then wake_by(scores[job]) end
+end
+
+local function write_jobs()
+  local records, history, removals, additions, busy, idle = {}, {}, {}, {}, {}, {}
+  local texts = {}
+  for _, job in ipairs(changed) do
+    local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
+    job.id = nil
+    records[#records + 1] = id
+    records[#records + 1] = cjson.encode(job)
+    job.id = id
+    if not from then
+      local own, agents = history_of(job)
+      history[#history + 1] = '0'
+      history[#history + 1] = own
+      if agents then
+        history[#history + 1] = '0'
+        history[#history + 1] = agents
+      end
+    elseif from ~= to then
+      removals[from] = removals[from] or {}
+      table.insert(removals[from], id)
+    end
+    if score then
+      local list = additions[to] or {}
+      texts[score] = texts[score] or digits(score)
+      additions[to], list[#list + 1] = list, texts[score]
+      list[#list + 1] = id
+    end
+    if job.kind == 'flow' and was_busy[job] ~= BUSY[job.state] then
+      table.insert(BUSY[job.state] and busy or idle, id)
+    end
+  end
+  bulk('HSET', 'jobs', records)
+  bulk('ZADD', 'history', history)
+  for key, ids in pairs(removals) do bulk('ZREM', key, ids) end
+  for key, list in pairs(additions) do bulk('ZADD', key, list) end
+  bulk('SADD', 'busy_flows', busy)
+  bulk('SREM', 'busy_flows', idle)
+end
+closers[#closers + 1] = write_jobs

@@ -1,0 +1,97 @@
+"""The beats and workers that are alive, and what each has said of itself."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import orjson
+import redis
+
+from routines.store.link import FORMAT, Link, pairs, read_object
+
+
+class Roster:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._subscription: Any = None
+
+    def beat_pulse(self, id: str, info: dict[str, Any], declares: Sequence[str] | None) -> dict[str, Any]:
+        clock = self._link.clock() if self._link.clock else time.time_ns() // 1_000_000
+        reply: dict[str, Any] = self._link.run(
+            "beat_pulse", id=id, info=info, declares=declares, clock=clock, format=FORMAT
+        )
+        return reply
+
+    def beat_leaves(self, id: str) -> None:
+        command = self._link.command
+        self._link.together(
+            command("HDEL", "beats", id),
+            command("HDEL", "beat_code", id),
+            command("HINCRBY", "meta", "roster", 1),
+        )
+        self.wake_beats()
+
+    def worker_pulse(self, id: str, **report: Any) -> bool:
+        """Return whether the store has this worker's list of tasks."""
+        return bool(self._link.run("worker_pulse", id=id, **report))
+
+    def worker_leaves(self, id: str) -> None:
+        self._link.together(*(self._link.command("HDEL", key, id) for key in ("workers", "worker_tasks")))
+
+    def beats(self) -> dict[str, dict[str, Any]]:
+        """Return each beat's last report, which for one that died stays until another beat drops it."""
+        return self._reports("beats")
+
+    def workers(self) -> dict[str, dict[str, Any]]:
+        return self._reports("workers")
+
+    def code_of_beats(self) -> tuple[str, dict[str, set[str]]]:
+        """Return the roster's version, and the ids that each beat declares."""
+        command = self._link.command
+        version, flat = self._link.together(
+            command("HGET", "meta", "roster"), command("HGETALL", "beat_code")
+        )
+        return version or "0", _sets(flat)
+
+    def tasks_of_workers(self) -> dict[str, set[str]]:
+        return _sets(self._link.call("HGETALL", "worker_tasks"))
+
+    def received(self) -> dict[str, int]:
+        """Return how many messages without a priority workers have taken from each queue, ever."""
+        return {queue: int(count) for queue, count in pairs(self._link.call("HGETALL", "received")).items()}
+
+    def wake_beats(self) -> None:
+        self._link.send(("EVAL", "return redis.pcall('PUBLISH', ARGV[1], '') and 1", 0, self._channel))
+
+    def wait_for_wake(self, seconds: float) -> None:
+        """Sleep until a script has made something due sooner, or the time is up."""
+        try:
+            if self._subscription is None:
+                self._subscription = redis.Redis(connection_pool=self._link.pool).pubsub()
+                self._subscription.subscribe(self._channel)
+            if self._subscription.get_message(timeout=seconds):
+                while self._subscription.get_message(timeout=0):
+                    pass
+        except (redis.RedisError, OSError):
+            # An ACL user may be denied channels. Then the beat polls.
+            self.stop_listening()
+            time.sleep(min(seconds, 0.1))
+
+    def stop_listening(self) -> None:
+        subscription, self._subscription = self._subscription, None
+        if subscription is not None:
+            with suppress(redis.RedisError, OSError):
+                subscription.close()
+
+    @property
+    def _channel(self) -> str:
+        return f"{self._link.prefix}wake"
+
+    def _reports(self, key: str) -> dict[str, dict[str, Any]]:
+        texts = pairs(self._link.call("HGETALL", key))
+        return {id: report for id, text in texts.items() if (report := read_object(text))}
+
+
+def _sets(flat: Sequence[str]) -> dict[str, set[str]]:
+    return {id: set(orjson.loads(text)) for id, text in pairs(flat).items()}

@@ -1,0 +1,128 @@
+"""Routines' entries, timers and flows: reading them to plan, and writing what was planned."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from routines.names import FLOW
+from routines.store.link import FORMAT, Link, read_object, under
+
+PARKED = "inf"  # The score of a timer that has no next slot.
+
+
+class Stored(NamedTuple):
+    entry: str | None
+    score: str | None
+    flow: str | None
+
+    @property
+    def slot(self) -> int | None:
+        return slot_of(self.score)
+
+
+class Write(NamedTuple):
+    """A row of declare.lua."""
+
+    id: str
+    old_entry: str | bool
+    anchor_and_definition: str
+    is_new_generation: bool
+    score: str | bool
+    flow: str | bool
+    is_code: bool
+
+
+class TimerStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def read(self, ids: Sequence[str]) -> list[Stored]:
+        """Return one consistent view of each routine."""
+        if not ids:
+            return []
+        command = self._link.command
+        reads = [command("HMGET", "routines", *ids), command("ZMSCORE", "timers", *ids)]
+        if any(id.startswith(FLOW) for id in ids):
+            reads.append(
+                command("HMGET", "flows", *(id[len(FLOW) :] if id.startswith(FLOW) else "" for id in ids))
+            )
+        entries, scores, *flows = self._link.together(*reads)
+        return list(map(Stored, entries, scores, flows[0] if flows else [None] * len(ids)))
+
+    def write(self, writes: Sequence[Write]) -> set[str]:
+        """Apply the writes, and return the ids that someone else changed first."""
+        return set(self._link.run("declare", rows=list(map(tuple, writes)), format=FORMAT))
+
+    def remove(self, ids: Sequence[str], *, orphans: bool = False, roster: str | None = None) -> list[str]:
+        """Remove routines. With the `roster` that the caller saw, retire them as code instead."""
+        removed: list[str] = []
+        for start in range(0, len(ids), 200):
+            removed += self._link.run("remove", ids=ids[start : start + 200], orphans=orphans, roster=roster)
+        return removed
+
+    def move(self, moves: Sequence[tuple[str, Stored, int | None]]) -> list[str]:
+        """Set timers that are still as they were read, and return their ids."""
+        rows = [(id, seen.entry, seen.score or False, score_of(slot)) for id, seen, slot in moves]
+        return list(self._link.run("set_timers", rows=rows)) if rows else []
+
+    def flag(self, id: str, seen: Stored, problem: str, *, park: bool) -> None:
+        score = PARKED if park or not seen.score else seen.score
+        self._link.run("set_timers", rows=[(id, False, seen.score or False, score, problem)])
+
+    def retired(self, keys: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
+        """Return the anchor and slot kept for each (id, recurrence) of code that was replaced or retired."""
+        return list(map(read_object, self._link.many("HMGET", "retired", ["\t".join(key) for key in keys])))
+
+    def due(self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool) -> dict[str, Any]:
+        found: dict[str, Any] = self._link.run(
+            "due", offset=offset, limit=limit, foreign=foreign, can_send=can_send, quiet=True
+        )
+        return found
+
+    def claim(self, rows: Sequence[dict[str, Any]]) -> list[str]:
+        return list(self._link.run("claim", rows=rows, quiet=True))
+
+    def last_polled_run(self, id: str) -> int | None:
+        moment = self._link.call("HGET", "polled", id)
+        return int(moment) if moment else None
+
+    def code_ids(self) -> set[str]:
+        return set(self._link.call("SMEMBERS", "code"))
+
+    def pages_of_ids(self) -> Iterator[list[str]]:
+        """Yield every id that has an entry, then those with only a flow or only a timer. Some may repeat."""
+        link = self._link
+        for page in link.scan("HSCAN", "routines"):
+            yield list(page)
+        for command, key, prefix in (("HSCAN", "flows", FLOW), ("ZSCAN", "timers", "")):
+            for page in link.scan(command, key):
+                ids = [prefix + id for id in page]
+                yield [
+                    id
+                    for id, entry in zip(ids, link.many("HMGET", "routines", ids), strict=True)
+                    if not entry
+                ]
+
+    def flow_ids(self, *, after: str | None = None, offset: int = 0, limit: int) -> list[str]:
+        low, high = under("f:")
+        low = low if after is None else f"(f:{after}"
+        return [
+            member[2:]
+            for member in self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
+        ]
+
+    def flow_count(self) -> int:
+        return int(self._link.call("HLEN", "flows"))
+
+    def flows(self, ids: Sequence[str]) -> list[str | None]:
+        return self._link.many("HMGET", "flows", ids)
+
+    def seen(self, routine: str, marks: Sequence[str]) -> list[bool]:
+        return [score is not None for score in self._link.many("ZMSCORE", f"seen:{routine}", marks)]
+
+
+def slot_of(score: str | None) -> int | None:
+    return None if score is None or score == PARKED else int(max(float(score), 0))
+
+
+def score_of(slot: int | None) -> str:
+    return PARKED if slot is None else str(slot)
