@@ -1,0 +1,73 @@
+"""One beat's life: pulse, dispatch, a slice of its chores, and sleep. Any number run side by side."""
+
+import os
+import socket
+import time
+
+from routines import Routines
+from routines.jobs.dispatcher import Dispatcher
+from routines.signals import logger
+
+from .chores import Chores
+from .deployment import Deployment
+from .retention import retention
+from .watchdog import Watchdog
+
+
+class Beat:
+    def __init__(self, routines: Routines) -> None:
+        self._core = core = routines.core
+        self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
+        self._chores = Chores()
+        self._deployment = Deployment(core, self._id)
+        self._watchdog = Watchdog(core, self._deployment, self._chores)
+        self._dispatcher = Dispatcher(core, self._watchdog.mend, self._start_retention)
+        self._roster = core.store.roster
+        self._epoch: str | None = None
+        self._next_pulse = 0.0
+
+    def tick(self) -> None:
+        if time.monotonic() >= self._next_pulse:
+            self._pulse()
+        idle = self._dispatcher.turn()
+        has_chores = self._chores.work(is_idle=idle > 0)
+        if idle > 0 and not has_chores:
+            self._roster.wait_for_wake(max(min(idle, self._next_pulse - time.monotonic()), 0))
+
+    def reload_code(self) -> None:
+        self._deployment.reload()
+        self._next_pulse = 0
+
+    def leave(self) -> None:
+        self._roster.beat_leaves(self._id)
+
+    def _pulse(self) -> None:
+        info = {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "broker_error": self._dispatcher.broker_error,
+        }
+        pulse = self._roster.beat_pulse(self._id, info, self._deployment.news())
+        is_first, is_new_store = self._epoch is None, self._epoch != pulse["epoch"]
+        if is_new_store and not is_first:
+            self._after_data_loss()
+        self._deployment.keep_declared(pulse, afresh=is_new_store)
+        self._dispatcher.own_code = self._deployment.code
+        self._dispatcher.foreign_code = self._deployment.foreign
+        if is_new_store:
+            self._deployment.start_boot_hooks()
+            self._watchdog.sweep_routines()
+            self._epoch = pulse["epoch"]
+        if is_first:
+            logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
+        self._next_pulse = time.monotonic() + self._core.settings.pulse
+        self._watchdog.make_round(pulse)
+
+    def _after_data_loss(self) -> None:
+        lost = "Redis lost its data; what code and boot hooks declare is back, but nothing else"
+        self._core.store.upkeep.note_damage(lost)
+        self._core.announce("damage", lost)
+        self._core.sender.disconnect()
+
+    def _start_retention(self, job_id: str) -> None:
+        self._chores.add(f"retention {job_id}", retention(self._core, job_id, self._id))

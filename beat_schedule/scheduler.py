@@ -1,0 +1,78 @@
+"""What Celery's beat service sees: a scheduler whose tick never raises and does its own waiting."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from celery import Celery
+from celery.beat import Scheduler
+
+from routines import Routines, RoutinesError
+from routines.signals import logger
+
+from .beat import Beat
+
+_PAUSE_AFTER_ERROR = 0.5
+_REMINDER = 60
+
+
+class RoutinesScheduler(Scheduler):  # type: ignore[misc]
+    def __init__(self, app: Celery, *args: Any, **kwargs: Any) -> None:
+        self.routines: Routines = getattr(app, "routines", None) or Routines(app)
+        self._beat: Beat | None = None
+        self._trouble: tuple[str, float] | None = None
+        super().__init__(app, *args, **kwargs)
+
+    @property
+    def info(self) -> str:
+        address = self.routines.core.store.link.address
+        return f"    . store -> {address.name}, namespace {address.namespace}"
+
+    def setup_schedule(self) -> None:
+        """Read the code, so that a mistake in it ends the process. The store is left to the ticks."""
+        self._beat = Beat(self.routines)
+
+    def add(self, **entry: Any) -> Any:
+        """Add an entry at run time, as handlers of `beat_init` do with the stock scheduler."""
+        self.update_from_dict({entry["name"]: entry})
+        return self.Entry(app=self.app, **entry)
+
+    def update_from_dict(self, dict_: dict[str, Any]) -> None:
+        self.app.conf.beat_schedule = {**(self.app.conf.beat_schedule or {}), **dict_}
+        self.routines.core.forget_beat_schedule()
+        if self._beat:
+            self._beat.reload_code()
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        if self._beat is None:
+            self._beat = Beat(self.routines)
+        try:
+            self._beat.tick()
+        except Exception as error:
+            self._report(error)
+            return _PAUSE_AFTER_ERROR
+        if self._trouble:
+            logger.warning("The beat is ticking again")
+            self._trouble = None
+        return 0
+
+    def close(self) -> None:
+        # A signal calls this in the middle of a tick. Every step is atomic, so there is nothing to finish.
+        beat, self._beat = self._beat, None
+        if beat:
+            with suppress(RoutinesError):
+                beat.leave()
+
+    def _report(self, error: Exception) -> None:
+        now = time.monotonic()
+        if (
+            not self._trouble
+            or self._trouble[0] != type(error).__name__
+            or now - self._trouble[1] > _REMINDER
+        ):
+            logger.error(
+                "The beat cannot tick, and will keep trying: %s",
+                error,
+                exc_info=not isinstance(error, RoutinesError),
+            )
+            self._trouble = type(error).__name__, now

@@ -1,0 +1,91 @@
+"""Looks for work that should be moving and is not, at a cost that does not grow with the store."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from routines.core import Core
+from routines.reconcile import Coverage, Reconciler
+
+from .chores import Chores
+from .deployment import Deployment
+from .lost_messages import LostMessages
+
+_UNHELPED_PAUSE = 60  # Seconds before a sweep that changed nothing is tried again.
+_ROUTINE_SWEEP = 3600  # Faults that leave every size right are found this often.
+
+
+class Watchdog:
+    def __init__(self, core: Core, deployment: Deployment, chores: Chores) -> None:
+        self._core = core
+        self._deployment = deployment
+        self._chores = chores
+        self._lost_messages = LostMessages(core)
+        self._swept: dict[str, tuple[object, float]] = {}
+        self._clock_back: str | None = None
+        self._next_routine_sweep = 0.0
+
+    def make_round(self, pulse: Mapping[str, Any]) -> None:
+        store = self._core.store
+        backlogs = {name: backlog.attempts for name, backlog in self._core.registry.backlogs.items()}
+        found = store.upkeep.watch(is_settled=pulse["is_settled"], backlogs=backlogs)
+
+        if not found["has_code"]:
+            self._deployment.keep_declared(pulse, afresh=True)
+        if found["flow_gap"] < 0 and "names" not in self._chores:
+            self._deployment.start_boot_hooks()
+        if pulse["clock_back"] and pulse["clock_back"] != self._clock_back:
+            self._clock_back = pulse["clock_back"]
+            self.sweep_routines()
+            self._chores.add("jobs", store.upkeep.reindex_jobs())
+        if time.monotonic() > self._next_routine_sweep and "routines" not in self._chores:
+            self.sweep_routines()
+
+        self._sweep_on(
+            "routines", [found["timer_gap"], found["flow_gap"], not found["has_code"]], self._routine_pages
+        )
+        self._sweep_on("names", [found["flow_gap"], found["agent_gap"]], store.upkeep.reindex_names)
+        self._sweep_on("jobs", [found["job_gap"]], store.upkeep.reindex_jobs)
+        for name in found["unindexed_backlogs"]:
+            if f"backlog {name}" not in self._chores:
+                self._chores.add(f"backlog {name}", store.backlogs.recover_strays(name))
+        if found["agent_gap"] < 0:
+            store.upkeep.note_damage("agents were deleted from the store, and must be saved again")
+        self._lost_messages.look(found["queues"], pulse["now"], is_settled=pulse["is_settled"])
+
+    def sweep_routines(self) -> None:
+        self._chores.add("routines", self._routine_pages())
+
+    def mend(self, ids: list[str]) -> None:
+        self._report(self._reconciler().check(ids))
+
+    def _sweep_on(self, name: str, gaps: list[int], pages: Callable[[], Iterator[object]]) -> None:
+        if not any(gaps):
+            self._swept.pop(name, None)
+        elif name not in self._chores:
+            last_gaps, when = self._swept.get(name, (None, 0.0))
+            if gaps != last_gaps or time.monotonic() - when > _UNHELPED_PAUSE:
+                self._chores.add(name, self._noting(name, gaps, pages()))
+
+    def _noting(self, name: str, gaps: list[int], pages: Iterator[object]) -> Iterator[object]:
+        yield from pages
+        self._swept[name] = gaps, time.monotonic()
+
+    def _routine_pages(self) -> Iterator[None]:
+        checked = 0
+        for page in self._reconciler().pages():
+            self._report(page)
+            checked += page.covered
+            yield
+        # A large store is swept less often, so that an idle beat stays idle.
+        self._next_routine_sweep = time.monotonic() + max(_ROUTINE_SWEEP, checked / 20)
+
+    def _reconciler(self) -> Reconciler:
+        return Reconciler(self._core, self._deployment.code, apply=True, unattended=True)
+
+    def _report(self, page: Coverage) -> None:
+        repaired = [finding for finding in page.findings if finding.repaired]
+        if repaired:
+            self._core.store.upkeep.count_repairs("timer", len(repaired))
+        for finding in repaired:
+            self._core.announce("repair", f"{finding.kind} timer: {finding.detail}", finding.routine)
