@@ -14,6 +14,7 @@ from routines.errors import (
     StoreUnavailable,
 )
 from routines.jobs.job import Job, current_job
+from routines.store.address import verify_certificates
 
 __all__ = [
     "Conflict",
@@ -29,4 +30,5 @@ __all__ = [
     "acting_as",
     "current_job",
     "signals",
+    "verify_certificates",
 ]

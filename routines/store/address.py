@@ -44,12 +44,16 @@ def address_of(app: Celery, settings: Settings) -> Address:
     return Address(name, namespace, f"{broker_prefix}routines:{{{namespace}}}:", make_pool)
 
 
+def verify_certificates(url: str) -> str:
+    """Make a rediss:// URL check the server's certificate unless it says otherwise. kombu would trust any."""
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url
+
+
 def _server(app: Celery, settings: Settings) -> Connection:
     if url := settings.url:
-        # kombu's default for rediss:// is to trust any certificate.
-        if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
-            url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
-        server = Connection(url, transport_options=dict(settings.transport_options))
+        server = Connection(verify_certificates(url), transport_options=dict(settings.transport_options))
     else:
         server = app.connection_for_write()
     if server.transport_cls not in _REDIS_TRANSPORTS:
