@@ -1,0 +1,79 @@
+"""A Redis server with no port, whose socket and data lie in the `.routines` folder."""
+
+import os
+import re
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from celery import Celery
+
+from routines.errors import StoreUnavailable
+
+from .folder import state_folder
+
+SOCKET_FILE = "redis.sock"
+# A socket's path holds about 100 bytes, and this one must also survive as part of a URL.
+USABLE_PATH = re.compile(r"[A-Za-z0-9_./-]{1,100}")
+
+
+def private_redis_url() -> str:
+    """Return the URL of the Redis that `routines up` runs in this folder, whether or not it is running."""
+    return f"redis+socket://{(state_folder() / SOCKET_FILE).resolve()}"
+
+
+def adopt_private_redis(app: Celery) -> None:
+    """Point an app that names neither a broker nor a store at it, here and in child processes."""
+    conf = app.conf
+    if not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
+        os.environ["CELERY_BROKER_URL"] = private_redis_url()
+
+
+def is_used_by(app: Celery) -> bool:
+    return private_redis_url() in (app.conf.broker_url, app.conf.get("routines_url"))
+
+
+def is_ready() -> bool:
+    with socket.socket(socket.AF_UNIX) as client:
+        client.settimeout(1)
+        try:
+            client.connect(str((state_folder() / SOCKET_FILE).resolve()))
+            client.sendall(b"PING\r\n")
+            return client.recv(64).startswith(b"+PONG")  # not while it loads its data
+        except OSError:
+            return False
+
+
+@contextmanager
+def socket_path() -> Iterator[Path]:
+    """Yield a place for the socket, linked from the usual one if that path cannot serve."""
+    path = usual = state_folder() / SOCKET_FILE
+    usual.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        if not USABLE_PATH.fullmatch(str(usual)):
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))) / SOCKET_FILE
+            usual.symlink_to(path)
+        stack.callback(usual.unlink, missing_ok=True)
+        yield path
+
+
+def server_command(socket_path: Path) -> list[str]:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if not program:
+        raise StoreUnavailable(
+            "neither redis-server nor valkey-server is on PATH; install one, or set ROUTINES_URL to a Redis"
+        )
+    options = {
+        "port": "0",
+        "unixsocket": str(socket_path),
+        "unixsocketperm": "600",
+        "dir": str(state_folder()),
+        "appendonly": "yes",
+        "save": "",
+        "maxmemory-policy": "noeviction",
+        "loglevel": "warning",
+    }
+    return [program, *(part for name, value in options.items() for part in (f"--{name}", value))]

@@ -1,0 +1,1 @@
+"""What `routines up --demo` runs."""
