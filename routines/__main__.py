@@ -1,0 +1,3 @@
+from routines.cli import main
+
+main(prog_name="routines")

@@ -1,0 +1,120 @@
+"""Printing: lines, tables, JSON and progress. Users' text is never read as markup or terminal codes."""
+
+import dataclasses
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.cells import cell_len, chop_cells
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_COLOURS = {
+    "green": ("active", "succeeded", "ok", "created"),
+    "yellow": ("paused", "inactive", "partial", "advice", "deferred", "skipped", "updated", "rescheduled"),
+    "red": ("degraded", "invalid", "failed", "failure", "lost", "expired", "refused", "rejected", "deleted"),
+}
+_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
+_COLOURED_COLUMNS = ("Status", "State", "Outcome", "Level")
+_NARROWEST_COLUMN = 20
+_GAP = "  "
+
+
+def examples(*commands: str) -> str:
+    """Return a command's epilog."""
+    return "\b\nExamples:\n" + "\n".join(f"  routines {command}" for command in commands)
+
+
+def plain(value: object) -> str:
+    """Return one line, with control characters written as escapes."""
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(line: object = "") -> None:
+    click.echo(plain(line))
+
+
+def print_json(value: object) -> None:
+    """Records become objects, and times ISO 8601."""
+    click.echo(json.dumps(value, indent=2, default=_as_data))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """Print names and values, leaving out the empty ones. A list gets a line for each item."""
+    shown = {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+    width = max(map(len, shown), default=0)
+    for name, value in shown.items():
+        for position, item in enumerate(value if isinstance(value, list) else [value]):
+            click.echo(f"{'' if position else name:<{width}}{_GAP}{_styled(name, plain(item))}")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:
+    """Print aligned columns. On a terminal, long cells wrap; in a pipe, each row is one line."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    if sys.stdout.isatty():
+        _fit(widths, headings, shutil.get_terminal_size().columns)
+    lines = [click.style(line, bold=True) for line in _lines(headings, headings, widths)]
+    lines += [line for row in cells for line in _lines(headings, row, widths)]
+    click.echo("\n".join(lines))
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished work. A bar shows on a terminal, and leaves no trace."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def _as_data(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+def _styled(heading: str, text: str) -> str:
+    colour = _COLOUR_OF.get(text) if heading in _COLOURED_COLUMNS else None
+    return click.style(text, fg=colour) if colour else text
+
+
+def _fit(widths: list[int], headings: Sequence[str], room: int) -> None:
+    """Narrow the widest columns. Ids stay whole, so that they can be copied."""
+    flexible = [n for n, heading in enumerate(headings) if heading != "Id"]
+    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - room):
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_COLUMN:
+            return
+        widths[widest] -= 1
+
+
+def _lines(headings: Sequence[str], row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
+    wrapped = [_wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+    for n in range(max(map(len, wrapped))):
+        parts = (lines[n] if n < len(lines) else "" for lines in wrapped)
+        columns = zip(headings, parts, widths, strict=True)
+        yield _GAP.join(
+            _styled(h, part) + " " * (width - cell_len(part)) for h, part, width in columns
+        ).rstrip()
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [piece for line in textwrap.wrap(text, width) for piece in chop_cells(line, width)]

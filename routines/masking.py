@@ -1,0 +1,71 @@
+"""Hides secrets in what is shown to people. Stored data and exports stay whole."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from routines.checks import mask_urls
+
+MASK = "***"
+
+_SECRET_WORDS = (
+    r"passw(?:or)?d|passphrase|secret|token(?!s|i[sz])|credential|authori[sz]ation|cookie|signature|bearer"
+    r"|(?:api|access|private|signing|license|encryption)[-_ ]?key"
+    r"|(?<![a-z])(?:auth|key|pass|pwd|pw|pin|sig|jwt|dsn|session)(?![a-z])"
+)
+_SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_FLAG_OR_HEADER = re.compile(r"--?[\w-]{1,40}|authorization|cookie|x-[\w-]{1,40}", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_SECRET_WORDS})[\w-]{{0,20}}(?:=|["']:\s?))(?:"[^"]*"|'[^']*'|[^\s&;,]+)"""
+    r"|(\b(?:authorization|cookie|x-[\w-]{0,20}(?:key|token)):\s?)[^'\"\n]+"
+    r"|(\bbearer\s)[\w.~+/=-]{6,}",
+    re.IGNORECASE,
+)
+_URL_PATH = re.compile(r"(://[^/\s]{0,300})(/[^\s?'\"]*)")
+# Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
+_TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
+# Fields of the API's records that hold what users and their tasks wrote. Ids stay usable.
+_FREE_FIELDS = frozenset(
+    ("args", "kwargs", "options", "steps", "spec", "metadata", "item", "error", "reason", "problem")
+)
+
+
+def mask(value: Any) -> Any:
+    """Return a copy of JSON-like data, or of the API's records, with "***" in place of secrets.
+
+    They are known by the name of their field or flag, or by their place in a URL.
+    """
+    if isinstance(value, str):
+        return _mask_text(value)
+    if isinstance(value, Mapping):
+        return {name: MASK if _is_secret(name, item) else mask(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        flags = [v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *value)]
+        return [MASK if _is_secret(flag, v) else mask(v) for flag, v in zip(flags, value, strict=False)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        held = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        masked = {name: mask(v) for name, v in held.items() if name in _FREE_FIELDS or _holds_records(v)}
+        return dataclasses.replace(value, **masked)
+    return value
+
+
+def _holds_records(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return dataclasses.is_dataclass(value[0] if isinstance(value, list) and value else value)
+
+
+def _is_secret(name: object, value: object) -> bool:
+    is_blank = value is None or isinstance(value, bool) or value == ""
+    return not is_blank and bool(_SECRET_NAME.search(_CAMEL_HUMP.sub("_", str(name))))
+
+
+def _mask_text(text: str) -> str:
+    text = _URL_PATH.sub(lambda url: url[1] + _mask_path(url[2]), mask_urls(text))
+    return _ASSIGNMENT.sub(lambda found: (found[1] or found[2] or found[3]) + MASK, text)
+
+
+def _mask_path(path: str) -> str:
+    return "/".join(MASK if _TOKEN.search(part) else part for part in path.split("/"))
