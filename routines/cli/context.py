@@ -39,8 +39,7 @@ class Context:
             app = app.app if isinstance(app, Routines) else app
             if not isinstance(app, Celery):
                 raise InvalidInput(f"app: {self.app_name!r} is a {type(app).__name__}, not a Celery app")
-            if running_app():
-                adopt_private_redis(app)
+            adopt_private_redis(app)
             # As beat and workers do, since steps and schedules may be declared in the task modules.
             app.loader.import_default_modules()
             app.finalize()

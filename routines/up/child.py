@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 # Waits for the end of its input, which comes only if the supervisor dies, and then ends the child.
@@ -27,12 +28,14 @@ class Child:
         say: Callable[[str], None],
         *,
         essential: bool = True,
+        quiet: bool = False,
         pass_fds: Sequence[int] = (),
     ) -> None:
         self.name = name
         self.essential = essential
+        self.held_back: deque[str] = deque(maxlen=10)  # a quiet child's last lines, shown if it dies
         self._command = command
-        self._say = say
+        self._say = self.held_back.append if quiet else say
         self._pass_fds = pass_fds
 
     def start(self) -> None:

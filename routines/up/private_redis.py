@@ -13,7 +13,7 @@ from celery import Celery
 
 from routines.errors import StoreUnavailable
 
-from .folder import state_folder
+from .folder import running_app, state_folder
 
 SOCKET_FILE = "redis.sock"
 # A socket's path holds about 100 bytes, and this one must also survive as part of a URL.
@@ -26,9 +26,12 @@ def private_redis_url() -> str:
 
 
 def adopt_private_redis(app: Celery) -> None:
-    """Point an app that names neither a broker nor a store at it, here and in child processes."""
+    """While `up` runs, point an app that names no broker or store at it, here and in child processes."""
     conf = app.conf
-    if not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
+    if not running_app():
+        if is_used_by(app):
+            raise StoreUnavailable("ROUTINES_URL is not set, and `routines up` is not running in this folder")
+    elif not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
         os.environ["CELERY_BROKER_URL"] = private_redis_url()
 
 

@@ -33,12 +33,11 @@ class Stack:
             lock = cleanup.enter_context(hold_folder(self.app_name))
             socket_path = cleanup.enter_context(private_redis.socket_path())
             rt = self.load_app()  # only now, since the private Redis's URL follows from its socket
-            private_redis.adopt_private_redis(rt.app)
             supervisor = cleanup.enter_context(Supervisor(self.say))
             if private_redis.is_used_by(rt.app):
                 # Redis shares the lock, so no second server can open its files while it lives.
                 command = private_redis.server_command(socket_path)
-                supervisor.start(Child("redis", command, self.say, pass_fds=[lock]))
+                supervisor.start(Child("redis", command, self.say, quiet=True, pass_fds=[lock]))
                 supervisor.run_until(private_redis.is_ready)
             if not supervisor.stopping:
                 _check(rt)

@@ -61,6 +61,8 @@ class Supervisor:
 
     def _revive(self, child: Child) -> None:
         child.kill()
+        while child.held_back:
+            self._say(child.held_back.popleft())
         if time.monotonic() - child.started_at > STEADY_AFTER_SECONDS:
             self._early_exits[child.name] = 0
         self._early_exits[child.name] += 1

@@ -28,7 +28,7 @@ def test_a_child_that_keeps_dying_stops_the_rest():
     def supervise():
         with Supervisor(said.append) as supervisor:
             supervisor.start(steady)
-            supervisor.start(Child("broken", ["sh", "-c", "echo oops; exit 3"], said.append))
+            supervisor.start(Child("broken", ["sh", "-c", "echo oops; exit 3"], said.append, quiet=True))
             supervisor.run_until(lambda: False)
 
     with pytest.raises(Conflict, match="broken exited 3 times"):
