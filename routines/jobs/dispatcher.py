@@ -1,7 +1,8 @@
 """One turn of a beat: claim the slots that are due, and send the jobs that are ready."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from routines import names
@@ -10,12 +11,14 @@ from routines.schedule.offset import stable_offset
 from routines.schedule.slots import catch_up
 from routines.signals import logger
 from routines.store.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.store.link import Meanwhile
 from routines.store.timers import score_of, slot_of
 
 if TYPE_CHECKING:
     from routines.core import Core
 
-BATCH = 500
+_TURN = 2500  # The most timers read at once.
+_BATCH = 250  # The most claimed by one script.
 _DEFERRAL = 60_000
 _Claims = tuple[list[dict[str, Any]], dict[str, Outgoing]]
 
@@ -44,22 +47,29 @@ class Dispatcher:
             self._passed_over = 0
         can_send = began >= self._broker_retry_at
         timers = self._core.store.timers
-        due = timers.due(offset=self._passed_over, limit=BATCH, foreign=self.foreign_code, can_send=can_send)
+        due = timers.due(offset=self._passed_over, limit=_TURN, foreign=self.foreign_code, can_send=can_send)
+        passed_over = self._passed_over
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
-        rows, planned = self._plan(due["timers"], due["entries"], due["now"])
-        if rows:
-            outgoing += [planned[id] for id in timers.claim(rows)]
-        self._send(outgoing, can_send)
+        # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.
+        batches = self._batches(due["timers"], due["entries"], due["now"])
+        batch = next(batches, None)
+        while batch:
+            rows, planned = batch
+            plan_next = cache(partial(next, batches, None))
+            claimed = timers.claim(rows, meanwhile=partial(self._send, outgoing, plan_next))
+            outgoing, batch = [planned[id] for id in claimed], plan_next()
+        self._send(outgoing)
         if not self._passed_over or due["timers"]:
             self._rewind_at = time.monotonic() + 1
-        if rows:
+        if len(due["entries"]) > self._passed_over - passed_over:
             return 0
         return max(float(due["wake"] - due["now"]) / 1000 - (time.monotonic() - began), 0)
 
-    def _plan(self, timers: Sequence[str], texts: Sequence[str], now: int) -> _Claims:
+    def _batches(self, timers: Sequence[str], texts: Sequence[str], now: int) -> Iterator[_Claims]:
         rows: list[dict[str, Any]] = []
         planned: dict[str, Outgoing] = {}
         damaged = []
+        jobs = 0
         for position, text in enumerate(texts):
             id, score = timers[2 * position], timers[2 * position + 1]
             try:
@@ -71,11 +81,15 @@ class Dispatcher:
                 self._passed_over += 1
             else:
                 rows.append(row)
-            if len(planned) >= BATCH:
-                break
+            if len(planned) >= _BATCH or len(rows) >= _BATCH:
+                yield rows, planned
+                jobs, rows, planned = jobs + len(planned), [], {}
+                if jobs >= _TURN:  # One timer may bring many slots.
+                    break
+        if rows:
+            yield rows, planned
         if damaged:
             self._mend(damaged)
-        return rows, planned
 
     def _claim_row(
         self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
@@ -146,15 +160,15 @@ class Dispatcher:
             self._core.store.jobs.mark_sent([], refusals)
         return outgoing
 
-    def _send(self, outgoing: list[Outgoing], can_send: bool) -> None:
+    def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:
         # Retention runs in the beat, so that it needs neither the broker nor a worker on the default queue.
         for job in [job for job in outgoing if job.routine == names.RETENTION]:
             outgoing.remove(job)
             self._run_retention(job.id)
-        if not outgoing or not can_send:
+        if not outgoing or time.monotonic() < self._broker_retry_at:
             return
         try:
-            self._core.sender.send(outgoing)
+            self._core.sender.send(outgoing, meanwhile)
         except BrokerUnavailable as error:
             if self.broker_error is None:
                 logger.error("Jobs will wait unsent: %s", error)

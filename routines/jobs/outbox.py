@@ -1,5 +1,6 @@
 """A kombu producer that gathers its messages, and puts them on a Redis broker with one LPUSH a queue."""
 
+import inspect
 import os
 from binascii import b2a_base64
 from collections import defaultdict
@@ -16,6 +17,10 @@ from kombu.transport import redis
 from kombu.utils import json
 
 _PER_COMMAND = 1000
+_STOCK_HEADERS = 20  # Celery's nineteen and the library's one.
+_DELIVERY_MODES = {None: 2, "persistent": 2, "transient": 1}
+# The arguments of `publish` that do not become properties of the message as they are.
+_PUBLISH_OPTIONS = frozenset(inspect.signature(Producer.publish).parameters)
 _encode_other = json.JSONEncoder().default
 
 
@@ -39,18 +44,15 @@ class Outbox(Producer):  # type: ignore[misc]
         self._tags = map(f"{os.urandom(12).hex()}-{{}}".format, count())
 
     def publish(self, body: Any, **given: Any) -> Any:
-        declare = given.get("declare")
-        is_task = "task" in (given.get("headers") or ())
-        if is_task:
-            self.last_queue = declare[0].name if declare else given.get("routing_key")
+        get = given.get
+        declare = get("declare")
+        if "task" in (get("headers") or ()):
+            self.last_queue = declare[0].name if declare else get("routing_key")
+            is_simple = get("exchange") == "" and not get("compression") and "content_type" not in given
+            if self._is_redis and is_simple and not (declare and declare[0].expires):
+                return self._gather(body, given)
         # Waiting for the broker is the watchdog's business, not the sender's.
-        given["retry"] = False
-        is_simple = (
-            given.get("exchange") == "" and not given.get("compression") and "content_type" not in given
-        )
-        if self._is_redis and is_task and is_simple and not (declare and declare[0].expires):
-            return self._gather(body, **given)
-        return super().publish(body, **given)
+        return super().publish(body, **given | {"retry": False})
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -80,26 +82,16 @@ class Outbox(Producer):  # type: ignore[misc]
         """Drop the connection without a farewell, which a silent broker would not answer."""
         self._link.collect(socket_timeout=0.5)
 
-    def _gather(
-        self,
-        body: Any,
-        *,
-        routing_key: str,
-        serializer: str,
-        headers: dict[str, Any],
-        delivery_mode: Any = None,
-        expiration: float | None = None,
-        priority: int | None = 0,
-        **properties: Any,
-    ) -> None:
-        for unused in _PUBLISH_OPTIONS:
-            properties.pop(unused, None)
-        content_type, content_encoding, data = serialization.dumps(body, serializer)
-        properties["delivery_mode"] = _DELIVERY_MODES.get(delivery_mode, delivery_mode)
-        if expiration is not None:
+    def _gather(self, body: Any, given: dict[str, Any]) -> None:
+        queue, headers, priority = given["routing_key"], given["headers"], given.get("priority") or 0
+        content_type, content_encoding, data = serialization.dumps(body, given["serializer"])
+        properties = {name: given[name] for name in given.keys() - _PUBLISH_OPTIONS}
+        mode = given.get("delivery_mode")
+        properties["delivery_mode"] = _DELIVERY_MODES.get(mode, mode)
+        if (expiration := given.get("expiration")) is not None:
             properties["expiration"] = str(int(expiration * 1000))
-        properties["delivery_info"] = {"exchange": "", "routing_key": routing_key}
-        properties["priority"] = priority = priority or 0
+        properties["delivery_info"] = {"exchange": "", "routing_key": queue}
+        properties["priority"] = priority
         properties["body_encoding"] = "base64"
         properties["delivery_tag"] = next(self._tags)
         message = {
@@ -112,12 +104,4 @@ class Outbox(Producer):  # type: ignore[misc]
         # Only users' own headers can hold the types that kombu's JSON treats in its own way.
         is_stock = len(headers) <= _STOCK_HEADERS and not before_task_publish.receivers
         text = orjson.dumps(message, _encode_other) if is_stock else json.dumps(message).encode()
-        self._lists[routing_key, min(max(int(priority), 0), 9)].append(text)
-
-
-_STOCK_HEADERS = 20  # Celery's nineteen and the library's one.
-_DELIVERY_MODES = {None: 2, "persistent": 2, "transient": 1}
-_PUBLISH_OPTIONS = (
-    *("exchange", "compression", "retry", "retry_policy", "declare"),
-    *("timeout", "confirm_timeout", "mandatory", "immediate"),
-)
+        self._lists[queue, priority and min(max(int(priority), 0), 9)].append(text)

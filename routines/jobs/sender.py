@@ -16,6 +16,7 @@ from routines.declarations import read_options
 from routines.errors import RoutinesError
 from routines.schedule.policy import Policy
 from routines.store.entry import Definition
+from routines.store.link import Meanwhile
 
 if TYPE_CHECKING:
     from routines.core import Core
@@ -53,7 +54,7 @@ class Sender:
         self._outboxes: dict[int, Outbox] = {}
         self._locks: dict[int, threading.Lock] = {}
 
-    def send(self, jobs: Sequence[Outgoing]) -> None:
+    def send(self, jobs: Sequence[Outgoing], meanwhile: Meanwhile = None) -> None:
         if not jobs:
             return
         sent: dict[tuple[Route, str | None], list[str]] = defaultdict(list)
@@ -74,7 +75,7 @@ class Sender:
             | _present(acks_late=route.acks_late, priority=route.has_priority, expires=route.expires)
             for (route, queue), ids in sent.items()
         ]
-        self._core.store.jobs.mark_sent(groups, failures)
+        self._core.store.jobs.mark_sent(groups, failures, meanwhile)
 
     def depth(self, queue: str) -> int:
         with self._outbox() as outbox:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from routines.store.link import Link
+from routines.store.link import Link, Meanwhile
 
 
 class JobStore:
@@ -14,8 +14,13 @@ class JobStore:
     def create(self, jobs: Sequence[dict[str, Any]], *, overlap: str, patient: bool = False) -> list[str]:
         return list(self._link.run("create", jobs=jobs, overlap=overlap, patient=patient))
 
-    def mark_sent(self, groups: Sequence[dict[str, Any]], failures: Sequence[tuple[str, str, str]]) -> None:
-        self._link.run("sent", groups=groups, failures=failures)
+    def mark_sent(
+        self,
+        groups: Sequence[dict[str, Any]],
+        failures: Sequence[tuple[str, str, str]],
+        meanwhile: Meanwhile = None,
+    ) -> None:
+        self._link.run("sent", meanwhile, groups=groups, failures=failures)
 
     def start(self, id: str, token: str, **message: Any) -> dict[str, Any] | None:
         limit = self._settings.agent_limit

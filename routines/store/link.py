@@ -15,6 +15,7 @@ from routines.store.scripts import script
 
 FORMAT = 1
 Command = Sequence[Any]
+Meanwhile = Callable[[], object] | None  # Work to do while Redis runs a script.
 
 
 class Link:
@@ -74,13 +75,13 @@ class Link:
         seconds, microseconds = self.send(("TIME",))[0]
         return int(seconds) * 1000 + int(microseconds) // 1000
 
-    def run(self, script_name: str, /, **inputs: Any) -> Any:
+    def run(self, script_name: str, /, meanwhile: Meanwhile = None, **inputs: Any) -> Any:
         """Run a script. Lua sees None as absent, and returns an empty list as an empty dict."""
         given = {name: value for name, value in inputs.items() if value is not None}
         source, sha = script(script_name)
         arguments = (1, self.prefix, self.clock() if self.clock else "", orjson.dumps(self._limits | given))
         try:
-            (reply,) = self.send(("EVALSHA", sha, *arguments))
+            (reply,) = self.send(("EVALSHA", sha, *arguments), meanwhile=meanwhile)
         except NoScriptError:
             (reply,) = self.send(("EVAL", source, *arguments))
         result, events = orjson.loads(reply)
@@ -88,18 +89,20 @@ class Link:
             self._report(event)
         return result
 
-    def send(self, *commands: Command) -> list[Any]:
+    def send(self, *commands: Command, meanwhile: Meanwhile = None) -> list[Any]:
         """Pipeline whole commands and return their raw replies."""
         if not self._is_format_checked:
             self._check_format()
-        return self._exchange(commands)
+        return self._exchange(commands, meanwhile)
 
-    def _exchange(self, commands: Sequence[Command]) -> list[Any]:
+    def _exchange(self, commands: Sequence[Command], meanwhile: Meanwhile = None) -> list[Any]:
         pool = self.pool
         try:
             connection = pool.get_connection()
             try:
                 connection.send_packed_command(connection.pack_commands(commands))
+                if meanwhile:
+                    meanwhile()
                 return [connection.read_response() for _ in commands]
             except BaseException:
                 # Replies may be left unread, or this server may have become a replica.
@@ -107,7 +110,7 @@ class Link:
                 raise
             finally:
                 pool.release(connection)
-        except NoScriptError:
+        except (NoScriptError, RoutinesError):
             raise
         except (RedisError, OSError) as error:
             raise self._explain(error) from None

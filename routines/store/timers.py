@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from routines.names import FLOW
-from routines.store.link import FORMAT, Link, read_object, under
+from routines.store.link import FORMAT, Link, Meanwhile, read_object, under
 
 PARKED = "inf"  # The score of a timer that has no next slot.
 
@@ -78,8 +78,8 @@ class TimerStore:
         )
         return found
 
-    def claim(self, rows: Sequence[dict[str, Any]]) -> list[str]:
-        return list(self._link.run("claim", rows=rows, quiet=True))
+    def claim(self, rows: Sequence[dict[str, Any]], meanwhile: Meanwhile = None) -> list[str]:
+        return list(self._link.run("claim", meanwhile, rows=rows, quiet=True))
 
     def last_polled_run(self, id: str) -> int | None:
         moment = self._link.call("HGET", "polled", id)

@@ -1,6 +1,6 @@
 -- A beat's look at the store: takes the jobs that are ready to send, and reads the timers that are due.
 --@include admission
-local limit, to_send, foreign = input.limit, {}, {}
+local limit, to_send, foreign = 300, {}, {}
 for _, id in ipairs(input.foreign) do foreign[id] = true end
 
 local function take(state, ids)
@@ -39,7 +39,7 @@ if has_deferred then
   take('deferred', ids or oldest('jobs:deferred', now, limit))
 end
 
-local timers = call('ZRANGEBYSCORE', P .. 'timers', '-inf', now, 'WITHSCORES', 'LIMIT', input.offset, limit)
+local timers = call('ZRANGEBYSCORE', P .. 'timers', '-inf', now, 'WITHSCORES', 'LIMIT', input.offset, input.limit)
 local ids = {}
 for position = 1, #timers, 2 do ids[#ids + 1] = timers[position] end
 
