@@ -24,6 +24,12 @@ def _text(name: str, value: object) -> str:
     return value.strip()
 
 
+def _http_url(name: str, value: object) -> str:
+    if not (url := _text(name, value)).lower().startswith(("http://", "https://")):
+        raise InvalidInput(f"{name}: must start with http:// or https://")
+    return url
+
+
 def _count(name: str, value: object) -> int:
     is_digits = isinstance(value, str) and value.strip().isdecimal()
     return whole_number(name, int(str(value)) if is_digits else value, 1, 10**9)
@@ -61,6 +67,10 @@ class Settings:
     keep_seen: int = _setting(50_000, _count)
     keep_seen_for: int = _setting(90 * 86_400_000, _period)
     retention_every: int = _setting(60_000, _period)
+    stall_after: int = _setting(300_000, _period)
+    health_webhook: str | None = _setting(None, _http_url, secret=True)
+    web_token: str | None = _setting(None, _text, secret=True)
+    web_read_token: str | None = _setting(None, _text, secret=True)
 
     @property
     def pulse(self) -> float:

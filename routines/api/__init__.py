@@ -8,9 +8,11 @@ from routines.api.agents import Agents
 from routines.api.backlogs import Backlogs
 from routines.api.commands import Commands
 from routines.api.decorators import Decorators
+from routines.api.diagnosis import Diagnosis
 from routines.api.flows import Flows
 from routines.api.jobs import Jobs
 from routines.api.queries import Queries
+from routines.api.stats import Stats
 from routines.core import Core
 from routines.errors import InvalidInput
 from routines.jobs.guard import guard_tasks, record_outcome
@@ -20,7 +22,7 @@ from routines.tasks import add_tasks
 SCHEDULER = "routines_beat:RoutinesScheduler"
 
 
-class Routines(Decorators, Commands, Queries):
+class Routines(Decorators, Commands, Queries, Diagnosis):
     """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O."""
 
     def __init__(self, app: Celery) -> None:
@@ -32,6 +34,7 @@ class Routines(Decorators, Commands, Queries):
         self.flows = Flows(self.core, self, self.agents)
         self.jobs = Jobs(self.core)
         self.backlogs = Backlogs(self.core)
+        self.stats = Stats(self.core)
         app.routines = self
         app.conf["beat_scheduler"] = SCHEDULER
         add_tasks(self.core, self.run)
@@ -40,7 +43,10 @@ class Routines(Decorators, Commands, Queries):
         signals.beat_init.connect(self._on_beat_init)
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
+        from routines.jobs.reconnecting import Reconnecting
+
         if sender.app is self.app:
+            self.app.steps["consumer"].add(Reconnecting)
             guard_tasks(self.core)
             signals.task_postrun.connect(record_outcome)
 

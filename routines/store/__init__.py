@@ -7,8 +7,10 @@ from routines.store.jobs import JobStore
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.roster import Roster
+from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
+from routines.store.vitals import Vitals
 
 
 class Store:
@@ -21,4 +23,6 @@ class Store:
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)
         self.roster = Roster(link)
+        self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
+        self.vitals = Vitals(link)
