@@ -1,8 +1,8 @@
 """A Celery beat scheduler that keeps its timers, records every run and restarts what has stalled."""
 
-from routines import signals
-from routines.api import Routines
-from routines.core import acting_as
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from routines.errors import (
     Conflict,
     InvalidInput,
@@ -13,8 +13,30 @@ from routines.errors import (
     RoutinesError,
     StoreUnavailable,
 )
-from routines.jobs.job import Job, current_job
-from routines.store.address import verify_certificates
+
+if TYPE_CHECKING:
+    from routines import signals
+    from routines.api import Routines
+    from routines.core import acting_as
+    from routines.jobs.job import Job, current_job
+    from routines.store.address import verify_certificates
+else:
+    # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
+    _HOMES = {
+        "Job": "jobs.job",
+        "Routines": "api",
+        "acting_as": "core",
+        "current_job": "jobs.job",
+        "signals": "signals",
+        "verify_certificates": "store.address",
+    }
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'routines' has no attribute {name!r}")
+        module = import_module(f"routines.{_HOMES[name]}")
+        return globals().setdefault(name, module if name == "signals" else getattr(module, name))
+
 
 __all__ = [
     "Conflict",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from numbers import Real
 from typing import Any, NamedTuple
 
 from celery import Celery, schedules
@@ -96,9 +97,10 @@ def zone_of(app: Celery) -> str | None:
 
 
 def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> BeatEntry:
-    schedule = schedules.maybe_schedule(given.get("schedule"), given.get("relative", False), app=app)
-    if not hasattr(schedule, "is_due"):
+    schedule = given.get("schedule")
+    if not (isinstance(schedule, Real | timedelta) or hasattr(schedule, "is_due")):
         raise InvalidInput("schedule: must be seconds, a timedelta or a Celery schedule")
+    schedule = schedules.maybe_schedule(schedule, given.get("relative", False), app=app)
     recurrence = _recurrence(schedule, zone_of(app))
     fields = {"overlap": "allow"} | {name: given[name] for name in _POLICY_FIELDS if name in given}
     if recurrence.cron and (deadline := app.conf.beat_cron_starting_deadline) is not None:

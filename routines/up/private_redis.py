@@ -63,12 +63,16 @@ def socket_path() -> Iterator[Path]:
         yield path
 
 
-def server_command(socket_path: Path) -> list[str]:
+def redis_program() -> str:
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if not program:
         raise StoreUnavailable(
             "neither redis-server nor valkey-server is on PATH; install one, or set ROUTINES_URL to a Redis"
         )
+    return program
+
+
+def server_command(socket_path: Path) -> list[str]:
     options = {
         "port": "0",
         "unixsocket": str(socket_path),
@@ -79,4 +83,4 @@ def server_command(socket_path: Path) -> list[str]:
         "maxmemory-policy": "noeviction",
         "loglevel": "warning",
     }
-    return [program, *(part for name, value in options.items() for part in (f"--{name}", value))]
+    return [redis_program(), *(part for name, value in options.items() for part in (f"--{name}", value))]

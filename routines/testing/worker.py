@@ -1,0 +1,97 @@
+"""A broker, a result backend and a worker in the test's own process. Messages are Celery's real ones."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from datetime import datetime
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from celery import signals
+from celery.app.trace import build_tracer
+from celery.backends.cache import CacheBackend
+from celery.worker.request import Request
+from kombu import Connection
+from kombu.pools import ProducerPool
+from kombu.transport import memory
+
+from routines.core import Core
+from routines.jobs.guard import guard_tasks, job_header, record_outcome
+from routines.signals import logger
+from routines.testing.patching import overridden
+
+_NAME = "test@localhost"
+
+
+class Worker:
+    def __init__(self, core: Core, now: Callable[[], datetime]) -> None:
+        self._core = core
+        self._now = now
+        self._waiting: list[tuple[datetime, int, Any]] = []
+        self._order = count()
+        self._tracers: dict[str, Callable[..., object]] = {}
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def next_due(self) -> datetime | None:
+        return self._waiting[0][0] if self._waiting else None
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        """Take all that the app sends, tasks' own `delay` and `retry` included."""
+        app, transport = self._core.app, _transport(self._receive)
+
+        def connect(*_: Any, **__: Any) -> Connection:
+            return Connection(transport=transport)
+
+        pool, backend = connect().Pool(), CacheBackend(app, backend="memory")
+        guard_tasks(self._core)
+        signals.task_postrun.connect(record_outcome)
+        with ExitStack() as stack:
+            for change in (
+                overridden(app, forget=["control"], _connection=connect, _pool=pool, _backend_cache=backend),
+                overridden(app, now=lambda: self._now().astimezone(app.timezone)),
+                overridden(app.amqp, _producer_pool=ProducerPool(pool)),
+                overridden(app.conf, task_always_eager=False),
+            ):
+                stack.enter_context(change)
+            yield
+
+    def run_one(self) -> bool:
+        """Run the oldest message that is due, and return whether there was one."""
+        if not self._waiting or self._waiting[0][0] > self._now():
+            return False
+        message = heappop(self._waiting)[2]
+        core, name, id = self._core, message.headers["task"], message.headers["id"]
+        if name not in core.app.tasks:
+            logger.error("No task is named %r", name)
+            if job_header(core, message.headers):
+                core.store.jobs.put_back([id], unknown=f"unknown task: {name}")
+            return True
+        request = Request(message, app=core.app, hostname=_NAME)
+        if request.expires and request.expires < self._now():
+            core.store.jobs.cancel([id], "its message expired", state="expired")
+            return True
+        if name not in self._tracers:
+            guard_tasks(core)  # The test may have declared it since.
+            self._tracers[name] = build_tracer(name, request.task, app=core.app, hostname=_NAME)
+        context = {**request.request_dict, **(message.payload[2] or {})}
+        copy_context().run(self._tracers[name], id, request.args, request.kwargs, context)
+        return True
+
+    def _receive(self, message: Any) -> None:
+        if "task" in message.headers:
+            eta = message.headers.get("eta")
+            due = datetime.fromisoformat(eta) if eta else self._now()
+            heappush(self._waiting, (due, next(self._order), message))
+
+
+def _transport(receive: Callable[[Any], None]) -> type:
+    class Channel(memory.Channel):  # type: ignore[misc]
+        def _put(self, queue: str, message: Any, **_: Any) -> None:
+            receive(self.Message(message, channel=self))
+
+    return type("Transport", (memory.Transport,), {"Channel": Channel})
