@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import orjson
 
@@ -11,6 +11,7 @@ from routines.names import ENDED
 from routines.schedule.values import to_datetime
 
 Item = TypeVar("Item")
+Level = Literal["ok", "advice", "failure"]
 
 
 def when(milliseconds: int | None) -> datetime | None:
@@ -232,3 +233,30 @@ class Backfill:
     already_ran: list[datetime]
     forgotten: list[datetime]  # Too old for the records to tell; left out unless forced.
     jobs: list[str]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    level: Level
+    message: str
+    advice: str | None
+
+
+@dataclass(frozen=True)
+class Health:
+    ok: bool  # No check is a failure.
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What became of one slot. docs/operations.md lists the verdicts."""
+
+    routine: str
+    slot: datetime | None
+    verdict: str
+    summary: str
+    details: list[str]
+    advice: str
+    job: JobRecord | None  # The slot's job, or the one that was in its way.

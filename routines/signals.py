@@ -13,6 +13,7 @@ escalated = Signal(name="escalated", providing_args={"routine", "detail", "job"}
 failing = Signal(name="failing", providing_args={"routine", "detail", "job"})
 auto_paused = Signal(name="auto_paused", providing_args={"routine", "detail", "job"})
 data_lost = Signal(name="data_lost", providing_args={"routine", "detail", "job"})
+health_changed = Signal(name="health_changed", providing_args={"health", "failing", "recovered"})
 
 _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "repair": (repaired, logging.WARNING, "Repaired: {detail}"),

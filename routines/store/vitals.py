@@ -1,0 +1,95 @@
+"""The readings that health is judged by. Each costs the same however much the store holds."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from routines.errors import RoutinesError
+from routines.store.link import Command, Link, pairs
+
+SAMPLE = 20
+
+
+class Tally(NamedTuple):
+    routines: int
+    timers: int
+    flows: int
+    code: int
+    invalid: int
+
+
+class QueueLoad(NamedTuple):
+    size: int
+    front: dict[str, int]  # A sample of its jobs, with when each was sent or last vouched for by a worker.
+    moved: int
+
+
+class Vitals:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def tally(self) -> Tally:
+        sizes = {"routines": "HLEN", "timers": "ZCARD", "flows": "HLEN", "code": "SCARD", "invalid": "HLEN"}
+        return Tally(*self._link.together(*(self._link.command(how, key) for key, how in sizes.items())))
+
+    def some_invalid(self) -> dict[str, str]:
+        return next(filter(None, self._link.scan("HSCAN", "invalid", count=SAMPLE)), {})
+
+    def overdue(self, before: int) -> tuple[int, dict[str, int]]:
+        """Return how many timers were due before the moment, and the oldest with its slot."""
+        command = self._link.command
+        count, first = self._link.together(
+            command("ZCOUNT", "timers", "-inf", before),
+            command("ZRANGEBYSCORE", "timers", "-inf", before, "WITHSCORES", "LIMIT", 0, 1),
+        )
+        return count, _scores(first)
+
+    def unsent(self) -> tuple[int, list[str]]:
+        command = self._link.command
+        count, ids = self._link.together(
+            command("ZCARD", "jobs:unsent"), command("ZRANGE", "jobs:unsent", 0, SAMPLE - 1)
+        )
+        return count, ids
+
+    def queues(self) -> dict[str, QueueLoad]:
+        """Return the queues in which jobs wait."""
+        link = self._link
+        names, moved = link.send(link.command("SMEMBERS", "queues"), link.command("HGETALL", "moved"))
+        reads: list[Command] = [("ZCARD",), ("ZRANGE", 0, SAMPLE - 1, "WITHSCORES")]
+        replies = link.together(
+            *(link.command(how, f"jobs:queued:{name}", *rest) for name in names for how, *rest in reads)
+        )
+        moments = pairs(moved)
+        return {
+            name: QueueLoad(size, _scores(front), int(moments.get(name, 0)))
+            for name, size, front in zip(names, replies[::2], replies[1::2], strict=True)
+            if size
+        }
+
+    def lately_worked(self) -> list[str]:
+        """Return a sample of the jobs that run now or have just ended."""
+        states = ("running", "succeeded", "failed")
+        reads = (self._link.command("ZREVRANGE", f"jobs:{state}", 0, SAMPLE - 1) for state in states)
+        return [id for ids in self._link.send(*reads) for id in ids]
+
+    def clock_went_back(self) -> int | None:
+        moment = self._link.call("HGET", "meta", "clock_back")
+        return int(moment) if moment else None
+
+    def server(self) -> dict[str, str]:
+        """Return what Redis says of itself. A managed Redis that refuses CONFIG still answers INFO."""
+        with suppress(RoutinesError):
+            lines = self._link.send(("INFO",))[0].splitlines()
+            return dict(line.split(":", 1) for line in lines if ":" in line)
+        return {}
+
+    def failing(self) -> list[str]:
+        """Return the names of the failing checks, as they were last announced."""
+        return (self._link.call("GET", "health") or "").split()
+
+    def swap_failing(self, names: list[str]) -> list[str]:
+        """Store them, and return those that they replace. Of beats that race, one sees a difference."""
+        return (self._link.call("SET", "health", " ".join(names), "GET") or "").split()
+
+
+def _scores(flat: list[str]) -> dict[str, int]:
+    return {member: int(max(float(score), 0)) for member, score in pairs(flat).items()}
