@@ -27,9 +27,10 @@ _URL_PATH = re.compile(r"(://[^/\s]{0,300})(/[^\s?'\"]*)")
 # Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
 _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
 # Fields of the API's records that hold what users and their tasks wrote. Ids stay usable.
-_FREE_FIELDS = frozenset(
-    ("args", "kwargs", "options", "steps", "spec", "metadata", "item", "error", "reason", "problem")
-)
+_FREE_FIELDS = {
+    *("args", "kwargs", "options", "steps", "spec", "metadata", "item"),
+    *("error", "reason", "problem", "message", "summary", "details"),
+}
 
 
 def mask(value: Any) -> Any:

@@ -7,6 +7,20 @@ from routines.cli.group import LazyGroup
 
 COMMANDS = {
     "up": "routines.cli.up:up",
+    "list": "routines.cli.listing:list_routines",
+    "show": "routines.cli.listing:show",
+    "why": "routines.cli.diagnosis:why",
+    "health": "routines.cli.diagnosis:health",
+    "pause": "routines.cli.pausing:pause",
+    "resume": "routines.cli.pausing:resume",
+    "run": "routines.cli.running:run",
+    "backfill": "routines.cli.running:backfill",
+    "next": "routines.cli.next:next_slots",
+    "flows": "routines.cli.flows:flows",
+    "agents": "routines.cli.agents:agents",
+    "jobs": "routines.cli.jobs:jobs",
+    "backlogs": "routines.cli.backlogs:backlogs",
+    "audit": "routines.cli.listing:audit",
 }
 FLOWS_COMMANDS: dict[str, str] = {}
 

@@ -13,9 +13,9 @@ from routines.errors import InvalidInput, NotFound, RoutinesError, suggestion
 class LazyGroup(click.Group):
     """`lazy` maps a command's name to "module:attribute"."""
 
-    def __init__(self, *args: Any, lazy: Mapping[str, str], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, lazy: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._lazy = lazy
+        self._lazy = lazy or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *self._lazy]

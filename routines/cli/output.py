@@ -46,6 +46,11 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=_as_data))
 
 
+def report(as_json: bool, value: object, line: str) -> None:
+    """Print the value as JSON, or else the line."""
+    print_json(value) if as_json else say(line)
+
+
 def print_fields(fields: Mapping[str, object]) -> None:
     """Print names and values, leaving out the empty ones. A list gets a line for each item."""
     shown = {name: value for name, value in fields.items() if value not in (None, "", [], {})}

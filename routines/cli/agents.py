@@ -1,0 +1,113 @@
+"""`routines agents`."""
+
+import click
+
+from routines.cli import pausing, views
+from routines.cli.context import Context
+from routines.cli.group import LazyGroup
+from routines.cli.inputs import parse_json
+from routines.cli.options import complete_agent, note_option, paging
+from routines.cli.output import examples, json_option, print_fields, print_json, report
+from routines.masking import mask
+from routines.records import Agent
+
+_agent_argument = click.argument("id", shell_complete=complete_agent)
+
+
+@click.group(cls=LazyGroup, epilog=examples("agents save ada", "agents pause ada"))
+def agents() -> None:
+    """Manage agents: the tenants that work runs for."""
+
+
+@agents.command("list", epilog=examples("agents list", "agents list eu- --json"))
+@click.argument("prefix", default="")
+@paging(100)
+@json_option
+@click.pass_obj
+def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json: bool) -> None:
+    """List agents by id."""
+    views.print_listing(
+        context.rt.agents.list(prefix=prefix, limit=limit, offset=offset),
+        as_json,
+        ("Id", "Status", "Routines", "Metadata"),
+        lambda agent: [agent.id, _status(agent), agent.routines, views.brief(views.data(agent.metadata))],
+        "No agents. `routines agents save ID` adds one.",
+    )
+
+
+@agents.command(epilog=examples("agents show ada"))
+@_agent_argument
+@json_option
+@click.pass_obj
+def show(context: Context, id: str, as_json: bool) -> None:
+    """Show one agent, with its routines and last jobs."""
+    rt = context.rt
+    agent = mask(rt.agents.require(id))
+    if as_json:
+        print_json(agent)
+        return
+    owned = [f"{routine.id} ({routine.status})" for routine in rt.list(agent=id, limit=10)]
+    rest = agent.routines - len(owned)
+    print_fields(
+        {
+            "Id": agent.id,
+            "Status": _status(agent),
+            "Paused": views.pause_text(agent.pause),
+            "Metadata": views.data(agent.metadata),
+            "Routines": owned + [f"and {rest:,} more"] * (rest > 0),
+            "Last jobs": [
+                f"{views.local(job.slot)}  {job.state:<9}  {job.id}  {job.routine}"
+                for job in rt.jobs.list(agent=id, limit=10)
+            ],
+        }
+    )
+
+
+@agents.command(
+    epilog=examples('agents save ada --metadata \'{"plan": "pro"}\'', "agents save bob --inactive")
+)
+@_agent_argument
+@click.option("--active/--inactive", default=None, help="A new agent is active.")
+@click.option("--metadata", metavar="JSON", help="An object that replaces the agent's metadata.")
+@json_option
+@click.pass_obj
+def save(context: Context, id: str, active: bool | None, metadata: str | None, as_json: bool) -> None:
+    """Create or change an agent."""
+    fields = None if metadata is None else parse_json("metadata", metadata)
+    outcome = context.rt.agents.save(id, active=active, metadata=fields)
+    report(as_json, {"outcome": outcome}, f"Agent {id}: {outcome}.")
+
+
+@agents.command(epilog=examples('agents pause ada --note "unpaid invoice"'))
+@_agent_argument
+@note_option
+@json_option
+@click.pass_context
+def pause(invocation: click.Context, id: str, note: str | None, as_json: bool) -> None:
+    """Skip an agent's flows and per-agent jobs."""
+    invocation.invoke(pausing.pause, id=None, agent=id, note=note, as_json=as_json)
+
+
+@agents.command(epilog=examples("agents resume ada"))
+@_agent_argument
+@json_option
+@click.pass_context
+def resume(invocation: click.Context, id: str, as_json: bool) -> None:
+    """Lift an agent's pause."""
+    invocation.invoke(pausing.resume, id=None, agent=id, as_json=as_json)
+
+
+@agents.command(epilog=examples("agents delete bob", "agents delete ada --with-routines"))
+@_agent_argument
+@click.option("--with-routines", is_flag=True, help="Also delete the flows and routines that it owns.")
+@json_option
+@click.pass_obj
+def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> None:
+    """Delete an agent."""
+    agent = context.rt.agents.require(id)
+    changed = context.rt.agents.delete(agent.id, with_routines=with_routines)
+    report(as_json, {"changed": changed}, f"Deleted the agent {agent.id}.")
+
+
+def _status(agent: Agent) -> str:
+    return "inactive" if not agent.active else "paused" if agent.pause else "active"

@@ -1,0 +1,68 @@
+"""`routines pause` and `resume`."""
+
+import click
+
+from routines.cli.context import Context
+from routines.cli.options import Command, complete_agent, complete_routine, note_option
+from routines.cli.output import examples, json_option, report, say
+from routines.cli.views import full, pause_text
+
+
+def _scope(command: Command) -> Command:
+    command = click.option("--all", "everything", is_flag=True, help="Every routine and backlog.")(command)
+    command = click.option("--agent", metavar="ID", shell_complete=complete_agent, help="One agent's work.")(
+        command
+    )
+    return click.argument("id", required=False, shell_complete=complete_routine)(command)
+
+
+@click.command(
+    epilog=examples('pause flow-news --note "the feed is down"', "pause --agent ada", "pause --all")
+)
+@_scope
+@note_option
+@json_option
+@click.pass_obj
+def pause(
+    context: Context, id: str | None, agent: str | None, everything: bool, note: str | None, as_json: bool
+) -> None:
+    """Skip the slots of a routine, an agent or everything.
+
+    Running jobs finish. The pause outlasts restarts and deploys.
+    """
+    subject, rt = _subject(id, agent, everything), context.rt
+    if id is not None:
+        changed = rt.pause(id, note)
+    else:
+        changed = rt.pause_all(note) if agent is None else rt.agents.pause(agent, note)
+    report(as_json, {"changed": changed}, f"Paused {subject}." if changed else f"Already paused: {subject}.")
+
+
+@click.command(epilog=examples("resume flow-news", "resume --agent ada", "resume --all"))
+@_scope
+@json_option
+@click.pass_obj
+def resume(context: Context, id: str | None, agent: str | None, everything: bool, as_json: bool) -> None:
+    """Lift a pause.
+
+    The slots that it covered stay skipped; `backfill` runs them.
+    """
+    subject, rt = _subject(id, agent, everything), context.rt
+    if id is not None:
+        changed = rt.resume(id)
+    else:
+        changed = rt.resume_all() if agent is None else rt.agents.resume(agent)
+    report(
+        as_json, {"changed": changed}, f"Resumed {subject}." if changed else f"No pause was set on {subject}."
+    )
+    routine = rt.get(id) if id and not as_json else None
+    if routine and routine.next_run:
+        say(f"Next run: {full(routine.next_run)}")
+    elif not as_json and (other := routine.pause if routine else rt.global_pause()):
+        say(f"It is still paused, {pause_text(other)}")
+
+
+def _subject(id: str | None, agent: str | None, everything: bool) -> str:
+    if [id is not None, agent is not None, everything].count(True) != 1:
+        raise click.UsageError("give one of a routine's id, --agent ID or --all")
+    return "everything" if everything else f"the agent {agent}" if id is None else id

@@ -1,0 +1,75 @@
+"""`routines run` and `backfill`."""
+
+import math
+from datetime import datetime
+
+import click
+
+from routines.api import Routines
+from routines.cli.context import Context
+from routines.cli.options import complete_agent, read_time, routine_argument, wait_option
+from routines.cli.output import examples, json_option, print_json, progress, report, say
+from routines.cli.views import local
+from routines.masking import mask
+from routines.operating.words import counted
+
+
+@click.command(epilog=examples("run flow-news --wait", "run system-digest --agent ada"))
+@routine_argument
+@click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Run a system task for one agent.")
+@wait_option
+@json_option
+@click.pass_obj
+def run(context: Context, id: str, agent: str | None, wait: bool, as_json: bool) -> None:
+    """Start a job now, leaving the timer alone."""
+    follow(context.rt, context.rt.run(id, agent=agent), wait=wait, as_json=as_json)
+
+
+@click.command(
+    epilog=examples(
+        'backfill flow-news --from "2d ago" --dry-run',
+        "backfill flow-news --from 2027-03-01 --to 2027-03-03T12:00Z",
+    )
+)
+@routine_argument
+@click.option("--from", "start", required=True, metavar="TIME", help="Local time, unless it has an offset.")
+@click.option("--to", "end", metavar="TIME", help="The default is now.")
+@click.option("--dry-run", is_flag=True, help="List the slots, and run none.")
+@click.option("--force", is_flag=True, help="Include slots so old that their records have been deleted.")
+@json_option
+@click.pass_obj
+def backfill(
+    context: Context, id: str, start: str, end: str | None, dry_run: bool, force: bool, as_json: bool
+) -> None:
+    """Run the past slots that have not run, oldest first."""
+    times = read_time("from", start), None if end is None else _end_of_second(read_time("to", end))
+    with progress("Backfilling"):
+        result = context.rt.backfill(id, *times, dry_run=dry_run, force=force)
+    if as_json:
+        print_json(result)
+        return
+    for slot in result.slots if dry_run else ():
+        say(local(slot))
+    count = counted(len(result.slots), "slot")
+    say(f"{'Would run' if dry_run else 'Made jobs for'} {count}; {len(result.already_ran):,} already ran.")
+    if result.forgotten:
+        say(
+            f"Left out {counted(len(result.forgotten), 'slot')} too old for the records to tell; see --force."
+        )
+
+
+def _end_of_second(time: datetime) -> datetime:
+    """Slots are shown to the second, so an end that is typed back includes the slot that it was read from."""
+    return time if time.microsecond else time.replace(microsecond=999_000)
+
+
+def follow(rt: Routines, job_id: str, *, wait: bool, as_json: bool) -> None:
+    """Report a job that has just been made."""
+    if wait and not rt.core.live(rt.core.store.roster.workers()):
+        click.echo("No worker is running. The job waits for one; Ctrl-C stops only this command.", err=True)
+    with progress("Waiting for the job"):
+        job = mask(rt.jobs.wait(job_id, timeout=math.inf) if wait else rt.jobs.require(job_id))
+    cause = job.error or job.reason
+    report(as_json, job, f"Job {job.id}: {job.state}" + (f" ({cause})" if cause else ""))
+    if job.ended_at and job.state != "succeeded":
+        raise click.exceptions.Exit(1)
