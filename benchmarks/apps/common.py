@@ -1,0 +1,61 @@
+"""What the contenders share: the app, the empty task, and the mix of schedules."""
+
+import os
+import random
+import time
+
+import redis
+from celery import Celery, signals
+
+URL = os.environ["BENCHMARK_REDIS"]
+DAY = 86_400
+ZONES = ["UTC", "America/New_York", "Europe/Paris", "Asia/Tokyo", "Australia/Sydney", "America/Sao_Paulo"]
+
+
+def make_app(**conf):
+    app = Celery("bench", broker=f"{URL}/0")
+    # A deep prefetch is the fastest setting for empty tasks, for every contender.
+    app.conf.update(worker_prefetch_multiplier=64, result_expires=None, **conf)
+    if os.environ.get("BENCHMARK_RESULTS"):
+        app.conf.result_backend = f"{URL}/1"
+
+    @app.task(name="bench.noop")
+    def noop(*args):
+        pass
+
+    return app
+
+
+@signals.beat_init.connect
+def note_start(**_):
+    redis.Redis.from_url(f"{URL}/2").set("beat_init", time.time())
+
+
+@signals.worker_ready.connect
+def say_ready(**_):
+    redis.Redis.from_url(f"{URL}/2").set("worker_ready", time.time())
+    os.write(1, b"the worker is ready\n")
+
+
+def crons(count):
+    """Yield (minute, hour, day of month, weekday, zone): many expressions, none rarer than weekly."""
+    chance = random.Random(1)
+    for _ in range(count):
+        hour = chance.randrange(24)
+        hours = chance.choice([f"{hour}", f"{hour}", f"{hour % 12},{hour % 12 + 12}"])
+        weekday = chance.choice(["*", "1-5", "0,6", str(chance.randrange(7))])
+        yield str(chance.randrange(60)), hours, "*", weekday, chance.choice(ZONES)
+
+
+def timed(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def paced(rate, seconds):
+    """Yield `rate` times a second."""
+    began = time.time()
+    for number in range(int(rate * seconds)):
+        time.sleep(max(began + number / rate - time.time(), 0))
+        yield number

@@ -1,0 +1,151 @@
+"""celery-routines at its default settings, so with a record of every job."""
+
+import os
+import random
+import time
+from contextlib import contextmanager
+from itertools import islice
+
+from routines import Routines
+from routines.jobs.dispatcher import Dispatcher
+
+from .common import DAY, crons, make_app, paced, timed
+
+app = make_app()
+rt = Routines(app)
+rt.allow("bench.noop")
+
+
+@rt.step("noop")
+def step(job, items):
+    pass
+
+
+@rt.system("each", cron="0 0 29 2 *", per_agent=True, pack=int(os.environ.get("BENCHMARK_PACK", "1")))
+def each(job):
+    pass
+
+
+@rt.backlog("items")
+def handle(job, item):
+    pass
+
+
+@contextmanager
+def days_ago(days):
+    link = rt.core.store.link
+    link.clock = lambda: int((time.time() - days * DAY) * 1000)
+    yield
+    link.clock = None
+
+
+def in_batches(save, specs):
+    specs = iter(specs)
+    while batch := list(islice(specs, 50_000)):
+        save(batch)
+
+
+def routine(name, number, **timing):
+    return {"id": f"{name}-{number}", "task": "bench.noop", "args": [number], **timing}
+
+
+def add_due(count, kind="interval"):
+    with days_ago(8):
+        if kind == "interval":
+            in_batches(rt.register_many, (routine("due", n, every=30 * DAY) for n in range(count)))
+        else:
+            timings = ({"cron": f"{m} {h} {day} * {wd}", "tz": tz} for m, h, day, wd, tz in crons(count))
+            in_batches(rt.register_many, (routine("due", n, **timing) for n, timing in enumerate(timings)))
+
+
+def add_idle(count):
+    with days_ago(-1):  # So that none comes due.
+        in_batches(rt.register_many, (routine("idle", n, every=30 * DAY) for n in range(count)))
+
+
+def add_flows(count):
+    start = time.time() + DAY
+    flows = ({"id": n, "every": "daily", "start": start, "steps": [{"use": "noop"}]} for n in range(count))
+    in_batches(rt.flows.save_many, flows)
+
+
+def declare(count):
+    return timed(lambda: rt.register_many(routine("idle", n, every=DAY) for n in range(count)))
+
+
+def declare_singly(count):
+    return timed(lambda: [rt.register(f"idle-{n}", "bench.noop", args=[n], every=DAY) for n in range(count)])
+
+
+def add_steady(count, first, gap):
+    rt.register_many(routine("steady", n, every=200, start=first + n * gap) for n in range(count))
+
+
+def edit(rate, seconds, count):
+    for number in paced(rate, seconds):
+        rt.register(f"idle-{random.randrange(count)}", "bench.noop", args=[number], every=30 * DAY)
+
+
+def add_agents(count):
+    rt.agents.save_many(f"agent-{n}" for n in range(count))
+
+
+def add_ticker(first, gap):
+    rt.register("ticker", "bench.noop", every=gap, start=first, queue="ticks", missed="all", overlap="allow")
+
+
+def fan_out():
+    """Return the seconds from the tick until every child has been sent."""
+    id = rt.run("system-each")
+    while (record := rt.core.store.history.read([id])[0])["state"] in ("unsent", "queued", "running"):
+        time.sleep(0.01)
+    return (record["since"] - record["created"]) / 1000
+
+
+def run_for_each_agent():
+    job = rt.jobs.wait(rt.run("system-each"), timeout=600)
+    assert job.state == "succeeded", job
+    return (job.ended_at - job.slot).total_seconds()
+
+
+def wait_until_finished(count):
+    while rt.counters().get("job:succeeded", 0) < count:
+        time.sleep(0.02)
+    return time.time()
+
+
+def drain(count):
+    """Return the seconds from the first pass's start to the last item, with all items there beforehand."""
+    rt.pause_all()
+    rt.backlogs.push("items", range(count))
+    rt.resume_all()
+    while not (status := rt.backlogs.get("items")).moved_at or status.waiting + status.leased:
+        time.sleep(0.02)
+    first = rt.jobs.list(routine="backlog:items", limit=10_000).items[-1]
+    return (status.moved_at - first.slot).total_seconds()
+
+
+def add_history(routines, rounds):
+    """Make job records through the real scripts. One job in fifty runs, and the rest are cancelled."""
+    store, link = rt.core.store, rt.core.store.link
+    with days_ago(1.01):
+        in_batches(rt.register_many, (routine("tenant", n, every=DAY // rounds) for n in range(routines)))
+    dispatcher = Dispatcher(rt.core, mend=print, run_retention=print)
+    send = rt.core.sender.send
+
+    def send_and_end(jobs, meanwhile=None):
+        send(jobs)
+        for job in jobs[::50]:
+            store.jobs.start(
+                job.id, "token", kind="task", routine=job.routine, retries=0, worker="w", queue="celery"
+            )
+            store.jobs.finish(job.id, "token", state="succeeded")
+        store.jobs.cancel([job.id for job in jobs], "benchmark")
+        link.send(("UNLINK", "celery"))
+
+    rt.core.sender.send = send_and_end
+    for round in range(rounds):
+        with days_ago(1.01 - (round + 0.9) / rounds):
+            while dispatcher.turn() == 0:
+                pass
+    return sum(rt.jobs.counts().values())

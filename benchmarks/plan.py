@@ -1,0 +1,48 @@
+"""What is measured, at what size, and against whom."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from . import beats, work
+from .faces import faces
+from .stage import DJANGO, OURS, REDBEAT, STOCK
+
+
+class Case(NamedTuple):
+    name: str
+    title: str
+    measure: Callable[[str], dict[str, float]]
+    peers: tuple[str, ...] = ()
+    is_long: bool = False  # Its set-up takes minutes, so it runs once.
+
+    @property
+    def contenders(self):
+        return (OURS, *self.peers)
+
+
+def cases(scale):
+    def case(name, title, size, measure, peers=(), is_long=False, **options):
+        size = int(size * scale)
+        return Case(name, title.format(size), lambda who: measure(who, size, **options), peers, is_long)
+
+    dispatch = partial(case, measure=beats.dispatch, peers=(REDBEAT,))
+    stored = int(1_000_000 * scale)
+    return [
+        dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
+        dispatch("dispatch-20k", "Dispatch {:,} due intervals", 20_000),
+        dispatch("dispatch-100k", "Dispatch {:,} due intervals", 100_000),
+        dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
+        dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron"),
+        dispatch("stored", f"Dispatch {{:,}} of {stored:,} stored", 10_000, stored=stored, is_long=True),
+        case("lateness", "Slot to broker, {:,} routines", 100_000, beats.lateness, (REDBEAT,)),
+        case("declare", "Declare {:,} in bulk", 100_000, beats.declare, (REDBEAT, DJANGO)),
+        case("declare-singly", "Declare {:,} one at a time", 5_000, beats.declare_singly, (REDBEAT, DJANGO)),
+        case("idle", "Restart with {:,} flows", 1_000_000, beats.restart_and_idle, (REDBEAT,), is_long=True),
+        case("memory", "Redis memory, {:,} of each", 100_000, beats.memory, (REDBEAT,), is_long=True),
+        case("fan-out", "Fan out to {:,} agents", 100_000, work.fan_out, (STOCK,)),
+        case("finished", "Slot to finished, {:,} messages", 10_000, work.slot_to_finished, (REDBEAT,)),
+        case("packed", "Slot to finished, {:,} agents, pack=100", 20_000, work.per_agent, (STOCK,), pack=100),
+        case("backlog", "Drain {:,} backlog items", 100_000, work.backlog, (STOCK,)),
+        case("faces", "{:,} routines with ten records each", 100_000, faces, is_long=True),
+    ]
