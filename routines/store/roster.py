@@ -10,11 +10,14 @@ import redis
 
 from routines.store.link import FORMAT, Link, pairs, read_object
 
+_POLL = 0.1
+
 
 class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._subscription: Any = None
+        self._deaf_until = 0.0
 
     def beat_pulse(self, id: str, info: dict[str, Any], declares: Sequence[str] | None) -> dict[str, Any]:
         clock = self._link.clock() if self._link.clock else time.time_ns() // 1_000_000
@@ -32,8 +35,11 @@ class Roster:
         )
         self.wake_beats()
 
-    def worker_pulse(self, id: str, **report: Any) -> bool:
-        """Return whether the store has this worker's list of tasks."""
+    def worker_pulse(self, id: str, *, active: Sequence[str], held: Sequence[str], **report: Any) -> bool:
+        """Renew a worker's leases, and return whether the store has its list of tasks."""
+        for ids, worker in ((active, report["info"]["name"]), (held, None)):
+            for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
+                self._link.run("vouch", ids=ids[start : start + 2000], worker=worker)
         return bool(self._link.run("worker_pulse", id=id, **report))
 
     def worker_leaves(self, id: str) -> None:
@@ -66,6 +72,9 @@ class Roster:
 
     def wait_for_wake(self, seconds: float) -> None:
         """Sleep until a script has made something due sooner, or the time is up."""
+        if time.monotonic() < self._deaf_until:
+            time.sleep(min(seconds, _POLL))
+            return
         try:
             if self._subscription is None:
                 self._subscription = redis.Redis(connection_pool=self._link.pool).pubsub()
@@ -73,10 +82,10 @@ class Roster:
             if self._subscription.get_message(timeout=seconds):
                 while self._subscription.get_message(timeout=0):
                     pass
-        except (redis.RedisError, OSError):
-            # An ACL user may be denied channels. Then the beat polls.
+        except (redis.RedisError, OSError) as error:
+            # An ACL user may be denied channels. Then the beat polls, and seldom asks again.
             self.stop_listening()
-            time.sleep(min(seconds, 0.1))
+            self._deaf_until = time.monotonic() + (60 if isinstance(error, redis.ResponseError) else _POLL)
 
     def stop_listening(self) -> None:
         subscription, self._subscription = self._subscription, None
