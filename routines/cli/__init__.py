@@ -15,6 +15,7 @@ COMMANDS = {
     "resume": "routines.cli.pausing:resume",
     "run": "routines.cli.running:run",
     "backfill": "routines.cli.running:backfill",
+    "web": "routines.cli.web:web",
     "next": "routines.cli.next:next_slots",
     "flows": "routines.cli.flows:flows",
     "agents": "routines.cli.agents:agents",

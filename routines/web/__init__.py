@@ -1,0 +1,5 @@
+"""The dashboard, the HTTP API and the metrics, as one ASGI app. It needs the `web` extra."""
+
+from routines.web.app import create_app
+
+__all__ = ["create_app"]

@@ -1,0 +1,51 @@
+"""/api/agents"""
+
+from fastapi import APIRouter, Response
+
+from routines.masking import mask
+from routines.records import Agent, Page
+from routines.web.api.shapes import CREATED, AgentBody, Changed, PauseBody, Saved, given, saved
+from routines.web.inputs import Limit, Offset, Rt
+from routines.web.paths import Id
+from routines.web.unmasking import unmask
+
+router = APIRouter(prefix="/agents", tags=["agents"])
+
+
+@router.get("", response_model=Page[Agent])
+def list_agents(rt: Rt, prefix: str = "", limit: Limit = 50, offset: Offset = 0) -> object:
+    """List agents in order of id."""
+    return mask(rt.agents.list(prefix=prefix, limit=limit, offset=offset))
+
+
+@router.get("/{id}", response_model=Agent)
+def get_agent(rt: Rt, id: Id) -> object:
+    """Get an agent."""
+    return mask(rt.agents.require(id))
+
+
+@router.put("/{id}", responses=CREATED)
+def put_agent(rt: Rt, id: Id, body: AgentBody, response: Response) -> Saved:
+    """Create or change an agent. A field that is left out stays as it is."""
+    spec, stored = body.given_for(id), rt.agents.get(id)
+    if "metadata" in spec:
+        spec["metadata"] = unmask("metadata", spec["metadata"], stored and stored.metadata)
+    return saved(response, rt.agents.save(**spec))
+
+
+@router.delete("/{id}")
+def delete_agent(rt: Rt, id: Id, with_routines: bool = False) -> Changed:
+    """Delete an agent. One that owns routines needs `with_routines`."""
+    return Changed(rt.agents.delete(id, with_routines=with_routines))
+
+
+@router.post("/{id}/pause")
+def pause_agent(rt: Rt, id: Id, body: PauseBody | None = None) -> Changed:
+    """Skip the agent's flows, routines and per-agent jobs until it is resumed."""
+    return Changed(rt.agents.pause(id, **given(body)))
+
+
+@router.post("/{id}/resume")
+def resume_agent(rt: Rt, id: Id) -> Changed:
+    """Lift the agent's pause."""
+    return Changed(rt.agents.resume(id))

@@ -1,0 +1,44 @@
+"""/api/flows"""
+
+from fastapi import APIRouter, Response
+
+from routines.masking import mask
+from routines.records import Flow, Page
+from routines.web.api.shapes import CREATED, Changed, FlowBody, Saved, Started, saved
+from routines.web.inputs import Limit, Offset, Rt
+from routines.web.paths import Id
+from routines.web.unmasking import unmask
+
+router = APIRouter(prefix="/flows", tags=["flows"])
+
+
+@router.get("", response_model=Page[Flow])
+def list_flows(rt: Rt, agent: str | None = None, limit: Limit = 50, offset: Offset = 0) -> object:
+    """List flows in order of id."""
+    return mask(rt.flows.list(agent=agent, limit=limit, offset=offset))
+
+
+@router.get("/{id}", response_model=Flow)
+def get_flow(rt: Rt, id: Id) -> object:
+    """Get a flow. Its `spec` can be edited and sent back with PUT."""
+    return mask(rt.flows.require(id))
+
+
+@router.put("/{id}", responses=CREATED)
+def put_flow(rt: Rt, id: Id, body: FlowBody, response: Response) -> Saved:
+    """Store the flow as given. With no recurrence it is manual."""
+    spec, stored = body.given_for(id), rt.flows.get(id)
+    spec["steps"] = unmask("steps", spec["steps"], stored and stored.steps)
+    return saved(response, rt.flows.save(**spec))
+
+
+@router.delete("/{id}")
+def delete_flow(rt: Rt, id: Id) -> Changed:
+    """Delete the flow with its timer and seen items."""
+    return Changed(rt.flows.delete(id))
+
+
+@router.post("/{id}/run", status_code=202)
+def run_flow(rt: Rt, id: Id) -> Started:
+    """Start the flow now."""
+    return Started(rt.flows.run(id))

@@ -1,0 +1,57 @@
+"""The calls about everything at once: health, figures, the global pause and the record of changes."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+
+from routines.api.forecast import Forecast
+from routines.api.stats import Activity, Summary
+from routines.masking import mask
+from routines.records import AuditRecord, Health, Page
+from routines.web.api.shapes import Changed, PauseBody, given
+from routines.web.inputs import Limit, Offset, Rt
+
+router = APIRouter(tags=["overall"])
+
+
+@router.get("/health", response_model=Health)
+def get_health(rt: Rt) -> object:
+    """Run the health checks. The status is 200 whatever they find: read `ok`."""
+    return mask(rt.health())
+
+
+@router.get("/stats")
+def get_summary(rt: Rt) -> Summary:
+    """Count routines, agents, live processes and job records."""
+    return rt.stats.summary()
+
+
+@router.get("/stats/activity")
+def get_activity(rt: Rt, window: Literal["1h", "6h", "24h"] = "1h") -> Activity:
+    """Get outcomes, skips and lateness over time."""
+    return rt.stats.activity(window)
+
+
+@router.get("/stats/forecast")
+def get_forecast(rt: Rt) -> Forecast:
+    """Get the coming day's slots by hour. They are estimates if `examined` is below `routines`."""
+    return rt.stats.forecast()
+
+
+@router.get("/changes")
+def list_changes(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> Page[AuditRecord]:
+    """List who made the latest thousand changes, newest first."""
+    changes = rt.audit()
+    return Page(changes[offset : offset + limit], len(changes), offset, limit)
+
+
+@router.post("/pause")
+def pause_everything(rt: Rt, body: PauseBody | None = None) -> Changed:
+    """Skip every routine's slots, and hold backlogs."""
+    return Changed(rt.pause_all(**given(body)))
+
+
+@router.post("/resume")
+def resume_everything(rt: Rt) -> Changed:
+    """Lift the pause of everything. Routines and agents that were paused by name stay so."""
+    return Changed(rt.resume_all())

@@ -1,0 +1,98 @@
+"""/api/routines"""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from routines.masking import mask
+from routines.records import Explanation, Page, Routine, Skip
+from routines.web.api.shapes import (
+    CREATED,
+    Changed,
+    PauseBody,
+    RoutineBody,
+    RunBody,
+    Saved,
+    Started,
+    given,
+    saved,
+)
+from routines.web.inputs import Limit, Offset, Rt
+from routines.web.paths import Id
+from routines.web.unmasking import unmask
+
+router = APIRouter(prefix="/routines", tags=["routines"])
+
+
+@router.get("", response_model=Page[Routine])
+def list_routines(
+    rt: Rt,
+    search: str = "",
+    kind: str | None = None,
+    agent: str | None = None,
+    status: str | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> object:
+    """List routines, soonest first. With `agent` or `status`, they are in order of id."""
+    return mask(
+        rt.list(search=search, kind=kind or None, agent=agent, status=status, limit=limit, offset=offset)
+    )
+
+
+@router.get("/{id}", response_model=Routine)
+def get_routine(rt: Rt, id: Id) -> object:
+    """Get a routine with its latest ten runs."""
+    return mask(rt.require(id))
+
+
+@router.put("/{id}", responses=CREATED)
+def put_routine(rt: Rt, id: Id, body: RoutineBody, response: Response) -> Saved:
+    """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
+    spec, stored = body.given_for(id), rt.get(id, recent=1)
+    for field in spec.keys() & {"args", "kwargs", "options"}:
+        spec[field] = unmask(field, spec[field], getattr(stored, field, None))
+    return saved(response, rt.register(**spec))
+
+
+@router.delete("/{id}")
+def delete_routine(rt: Rt, id: Id) -> Changed:
+    """Remove a registered routine."""
+    return Changed(rt.unregister(id))
+
+
+@router.post("/{id}/pause")
+def pause_routine(rt: Rt, id: Id, body: PauseBody | None = None) -> Changed:
+    """Skip the routine's slots until it is resumed."""
+    return Changed(rt.pause(id, **given(body)))
+
+
+@router.post("/{id}/resume")
+def resume_routine(rt: Rt, id: Id) -> Changed:
+    """Lift the routine's own pause."""
+    return Changed(rt.resume(id))
+
+
+@router.post("/{id}/run", status_code=202)
+def run_routine(rt: Rt, id: Id, body: RunBody | None = None) -> Started:
+    """Start a job now, paused or not. The timer is left alone."""
+    return Started(rt.run(id, **given(body)))
+
+
+@router.get("/{id}/why", response_model=Explanation)
+def explain_routine(rt: Rt, id: Id, at: str | None = None) -> object:
+    """Explain the latest slot, or the one at a given time."""
+    return mask(rt.why(id, at=at))
+
+
+@router.get("/{id}/upcoming")
+def list_coming_slots(rt: Rt, id: Id, count: Annotated[int, Query(ge=1, le=200)] = 5) -> list[datetime]:
+    """List the coming slots, paused or not."""
+    return rt.upcoming(id, count)
+
+
+@router.get("/{id}/skips")
+def list_skips(rt: Rt, id: Id) -> list[Skip]:
+    """List the latest hundred stretches of slots that made no job."""
+    return rt.skips(rt.require(id, recent=1).id)

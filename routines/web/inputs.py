@@ -1,0 +1,29 @@
+"""The parameters that pages and API calls share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+from starlette.requests import Request
+
+from routines import InvalidInput, Routines
+from routines.api.jobs import MOST_FILTERED
+from routines.records import JobRecord, Page
+
+LARGEST_PAGE = 200
+
+
+async def _routines_of(request: Request) -> Routines:
+    rt: Routines = request.app.state.rt
+    return rt
+
+
+Rt = Annotated[Routines, Depends(_routines_of)]
+Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=10**8)]
+
+
+def list_jobs(rt: Routines, limit: int, offset: int, **filters: str | None) -> Page[JobRecord]:
+    """Without a filter, a page is merged from every state's index, at a cost that grows with its depth."""
+    if offset > MOST_FILTERED and not any(filters.values()):
+        raise InvalidInput(f"offset: over {MOST_FILTERED:,}; choose a routine, an agent or a state")
+    return rt.jobs.list(limit=limit, offset=offset, **filters)

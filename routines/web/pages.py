@@ -1,0 +1,146 @@
+"""The dashboard's pages. They only read: their buttons call the HTTP API."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from starlette.responses import RedirectResponse
+
+from routines import Routines, names
+from routines.api.jobs import MOST_FILTERED
+from routines.api.queries import KINDS, STATUS_FILTERS
+from routines.api.stats import WINDOWS
+from routines.masking import mask
+from routines.records import Page
+from routines.web import charts
+from routines.web.inputs import Offset, Rt, list_jobs
+from routines.web.paths import Id, url
+from routines.web.rendering import render
+
+ROWS = 25
+router = APIRouter(include_in_schema=False)
+
+
+def _page(request: Request, rt: Routines, template: str, **values: Any) -> Response:
+    frame = {"now": rt.stats.now(), "namespace": rt.core.namespace, "global_pause": rt.global_pause()}
+    return render(request, template, **frame, **values)
+
+
+@router.get("/")
+def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
+    activity, forecast = rt.stats.activity(window), rt.stats.forecast()
+    return _page(
+        request,
+        rt,
+        "overview.html",
+        window=window.strip().lower(),
+        windows=WINDOWS,
+        health=mask(rt.health()),
+        summary=rt.stats.summary(),
+        total=activity.total,
+        forecast=forecast,
+        runs_chart=charts.runs_chart(activity),
+        lateness_chart=charts.lateness_chart(activity),
+        load_chart=charts.load_chart(forecast),
+        soonest=[routine for routine in rt.list(limit=12) if routine.next_run][:5],
+        failures=mask(rt.jobs.list(state="failed", limit=5)),
+    )
+
+
+@router.get("/routines")
+def routines(
+    request: Request,
+    rt: Rt,
+    search: str = "",
+    kind: str = "",
+    agent: str = "",
+    status: str = "",
+    offset: Offset = 0,
+) -> Response:
+    page = rt.list(
+        search=search,
+        kind=kind or None,
+        agent=agent or None,
+        status=status or None,
+        limit=ROWS,
+        offset=offset,
+        recent=12,
+    )
+    chosen = {"search": search, "kind": kind, "agent": agent, "status": status}
+    return _page(request, rt, "routines.html", page=page, chosen=chosen, kinds=KINDS, statuses=STATUS_FILTERS)
+
+
+@router.get("/routines/{id}")
+def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) -> Response:
+    found = rt.require(id, recent=30)
+    return _page(
+        request,
+        rt,
+        "routine.html",
+        routine=mask(found),
+        flow=mask(rt.flows.get(found.id.removeprefix(names.FLOW))) if found.kind == "flow" else None,
+        at=at,
+        why=mask(rt.why(id, at=at or None)),
+        upcoming=rt.upcoming(id),
+        skips=rt.skips(id)[:5],
+        page=mask(rt.jobs.list(routine=id, limit=10, offset=offset)),
+    )
+
+
+@router.get("/jobs")
+def jobs(
+    request: Request, rt: Rt, state: str = "", routine: str = "", agent: str = "", offset: Offset = 0
+) -> Response:
+    chosen = {"state": state, "routine": routine, "agent": agent}
+    page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
+    counts = rt.jobs.counts()
+    return _page(request, rt, "jobs.html", page=mask(page), chosen=chosen, counts=counts, most=MOST_FILTERED)
+
+
+@router.get("/find-job")
+def find_job(request: Request, rt: Rt, id: str) -> Response:
+    return RedirectResponse(url(request, "jobs", rt.jobs.require(id).id), 303)
+
+
+@router.get("/jobs/{id}")
+def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -> Response:
+    found = rt.jobs.require(id)
+    children = rt.jobs.list(parent=found.id, state=state or None, limit=ROWS, offset=offset)
+    return _page(
+        request, rt, "job.html", job=mask(found), page=mask(children), state=state, most=MOST_FILTERED
+    )
+
+
+@router.get("/agents")
+def agents(request: Request, rt: Rt, prefix: str = "", offset: Offset = 0) -> Response:
+    page = rt.agents.list(prefix=prefix, limit=ROWS, offset=offset)
+    return _page(request, rt, "agents.html", page=mask(page), prefix=prefix)
+
+
+@router.get("/agents/{id}")
+def agent(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
+    page = rt.jobs.list(agent=id, limit=10, offset=offset)
+    # An agent that the application's own function supplies has jobs, but no record.
+    found = rt.agents.get(id) if page.total else rt.agents.require(id)
+    owned = rt.list(agent=id, limit=10, recent=12)
+    return _page(request, rt, "agent.html", id=id.strip(), agent=mask(found), owned=owned, page=mask(page))
+
+
+@router.get("/backlogs")
+def backlogs(request: Request, rt: Rt) -> Response:
+    return _page(request, rt, "backlogs.html", backlogs=rt.backlogs.list())
+
+
+@router.get("/backlogs/{name}")
+def backlog(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
+    found = rt.backlogs.get(name)
+    dead = rt.backlogs.dead(name, limit=ROWS, offset=offset)
+    # The longest name and its prefix are longer than an id may be.
+    passes = rt.jobs.list(routine=names.BACKLOG + found.name, limit=5) if len(found.name) < 190 else None
+    return _page(request, rt, "backlog.html", backlog=found, page=mask(dead), passes=mask(passes))
+
+
+@router.get("/changes")
+def changes(request: Request, rt: Rt, offset: Offset = 0) -> Response:
+    records = rt.audit()
+    page = Page(records[offset : offset + ROWS], len(records), offset, ROWS)
+    return _page(request, rt, "changes.html", page=page)

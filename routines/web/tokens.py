@@ -1,0 +1,68 @@
+"""The two tokens, the browser sessions signed with them, and the limit on guessing."""
+
+import hmac
+import secrets
+import time
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from starlette.exceptions import HTTPException
+
+from routines.errors import InvalidInput
+
+SESSION_SECONDS = 7 * 86_400
+MOST_GUESSES = 30
+_MOST_CLIENTS = 10_000
+
+
+@dataclass(frozen=True)
+class Viewer:
+    can_write: bool
+    name: str = ""
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+class Tokens:
+    def __init__(self, token: str, read_token: str | None) -> None:
+        if token == read_token:
+            raise InvalidInput("ROUTINES_WEB_READ_TOKEN: must differ from ROUTINES_WEB_TOKEN")
+        given = {True: token, False: read_token}
+        self._keys = {can_write: text.encode() for can_write, text in given.items() if text}
+        if not all(key.isascii() and key.decode().isprintable() for key in self._keys.values()):
+            raise InvalidInput("ROUTINES_WEB_TOKEN: tokens must be printable ASCII, to fit in a header")
+        self._minute = 0
+        self._guesses: dict[str, set[int]] = {}
+
+    def check_token(self, token: str, client: str, name: str = "") -> Viewer | None:
+        return self._match(token.strip(), self._keys, client, name)
+
+    def new_session(self, viewer: Viewer) -> str:
+        """Return a cookie's value. It does not hold the token, and a new token ends it."""
+        claim = f"{int(time.time()) + SESSION_SECONDS}:{quote(viewer.name, safe='')}"
+        return f"{claim}:{_signature(self._keys[viewer.can_write], claim).decode()}"
+
+    def check_session(self, session: str, client: str) -> Viewer | None:
+        claim, _, signature = session.rpartition(":")
+        expiry, _, name = claim.partition(":")
+        expected = {can_write: _signature(key, claim) for can_write, key in self._keys.items()}
+        viewer = self._match(signature, expected, client, unquote(name))
+        return viewer if viewer and int(expiry) > time.time() else None
+
+    def _match(self, given: str, expected: dict[bool, bytes], client: str, name: str) -> Viewer | None:
+        if (minute := int(time.monotonic() // 60)) != self._minute or len(self._guesses) > _MOST_CLIENTS:
+            self._minute, self._guesses = minute, {}
+        if len(self._guesses.get(client, ())) >= MOST_GUESSES:
+            raise HTTPException(429, "token: too many wrong ones; wait a minute", {"Retry-After": "60"})
+        for can_write, secret in expected.items():
+            if hmac.compare_digest(given.encode(), secret):
+                return Viewer(can_write, name)
+        # Each wrong token counts once, so a scraper with a stale one shuts nobody out.
+        self._guesses.setdefault(client, set()).add(hash(given))
+        return None
+
+
+def _signature(key: bytes, claim: str) -> bytes:
+    return hmac.new(key, claim.encode(), "sha256").hexdigest().encode()
