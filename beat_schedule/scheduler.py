@@ -1,13 +1,16 @@
 """What Celery's beat service sees: a scheduler whose tick never raises and does its own waiting."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any
 
 from celery import Celery
 from celery.beat import Scheduler
 
 from routines import Routines, RoutinesError
+from routines.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.signals import logger
 
 from .beat import Beat
@@ -17,7 +20,10 @@ _REMINDER = 60
 
 
 class RoutinesScheduler(Scheduler):  # type: ignore[misc]
+    lock_key = None  # RedBeat asks every scheduler for this, in any project that still imports it.
+
     def __init__(self, app: Celery, *args: Any, **kwargs: Any) -> None:
+        self._schedule_file: str | None = kwargs.get("schedule_filename")
         self.routines: Routines = getattr(app, "routines", None) or Routines(app)
         self._beat: Beat | None = None
         self._trouble: tuple[str, float] | None = None
@@ -28,14 +34,31 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         address = self.routines.core.store.link.address
         return f"    . store -> {address.name}, namespace {address.namespace}"
 
+    @property
+    def schedule(self) -> Mapping[str, Any]:
+        """The entries, for code that inspects them. It is read-only: `add` makes a change."""
+        entries = (self.app.conf.beat_schedule or {}).items()
+        usable = self.routines.core.beat_schedule[0]
+        return MappingProxyType(
+            {
+                name: self._stock_entry(name, given)
+                for name, given in entries
+                if beat_routine_id(name) in usable
+            }
+        )
+
     def setup_schedule(self) -> None:
         """Read the code, so that a mistake in it ends the process. The store is left to the ticks."""
+        backend = self.app.backend
+        if type(backend).on_task_call.__module__ == "celery.backends.redis":
+            # It would subscribe to each task's result, and the replies would pile up unread.
+            backend.on_task_call = lambda producer, task_id: None
         self._beat = Beat(self.routines)
 
     def add(self, **entry: Any) -> Any:
         """Add an entry at run time, as handlers of `beat_init` do with the stock scheduler."""
         self.update_from_dict({entry["name"]: entry})
-        return self.Entry(app=self.app, **entry)
+        return self._stock_entry(entry["name"], entry)
 
     def update_from_dict(self, dict_: dict[str, Any]) -> None:
         self.app.conf.beat_schedule = {**(self.app.conf.beat_schedule or {}), **dict_}
@@ -62,6 +85,10 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         if beat:
             with suppress(RoutinesError):
                 beat.leave()
+
+    def _stock_entry(self, name: str, given: Any) -> Any:
+        fields = {field: value for field, value in dict(given).items() if field in CELERY_FIELDS}
+        return self.Entry(**fields | {"name": name, "app": self.app})
 
     def _report(self, error: Exception) -> None:
         now = time.monotonic()

@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 from celery import Celery, schedules
 
-from routines.checks import LONGEST_ID, check_fields, check_id, located
+from routines.checks import LONGEST_ID, LONGEST_TEXT, check_fields, check_id, check_text, located
 from routines.errors import InvalidInput
 from routines.names import BEAT, derived_id
+from routines.planning import Timer
 from routines.schedule.cron import from_crontab
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
-from routines.schedule.values import to_datetime
+from routines.schedule.values import moment, to_datetime
 from routines.signals import logger
 from routines.store.entry import Definition
 
-_CELERY_FIELDS = ("task", "schedule", "args", "kwargs", "options", "relative", "name", "last_run_at")
+CELERY_FIELDS = ("task", "schedule", "args", "kwargs", "options", "relative", "name", "last_run_at", "app")
 _POLICY_FIELDS = (
+    "enabled",
     "missed",
     "missed_window",
     "missed_limit",
@@ -29,7 +31,7 @@ _POLICY_FIELDS = (
     "max_runs",
     "pause_after",
 )
-_FIELDS = frozenset({*_CELERY_FIELDS, "total_run_count", *_POLICY_FIELDS})
+_FIELDS = frozenset({*CELERY_FIELDS, "total_run_count", "description", *_POLICY_FIELDS})
 _SHORTEST_POLL = 10
 _DEFAULT_POLL = 300_000
 
@@ -38,6 +40,7 @@ class BeatEntry(NamedTuple):
     definition: Definition
     schedule: Any
     given: Mapping[str, Any]
+    timer: Timer | None = None
 
     def arguments(self) -> tuple[list[Any], dict[str, Any]]:
         from celery.beat import BeatLazyFunc
@@ -55,7 +58,9 @@ class BeatEntry(NamedTuple):
     def poll(self, last_run: int, now: int) -> tuple[bool, int]:
         """Ask a custom schedule whether it is due, and return that with when to ask again."""
         try:
-            is_due, wait = self.schedule.is_due(self.schedule.to_local(to_datetime(last_run)))
+            # Stock beat notes a run by the schedule's own clock, and `relative` rounds in that zone.
+            noted = to_datetime(last_run).astimezone(zone := self.schedule.now().tzinfo)
+            is_due, wait = self.schedule.is_due(noted if zone else noted.replace(tzinfo=None))
         except Exception:
             logger.exception("The schedule of %s failed; it will be asked again", self.definition.task)
             return False, now + _DEFAULT_POLL
@@ -84,7 +89,8 @@ def read_beat_schedule(app: Celery, timing: TimingReader) -> tuple[dict[str, Bea
         id = beat_routine_id(name)
         try:
             with located(f"beat_schedule[{name!r:.60}]"):
-                entries[id] = _read_entry(app, timing, check_fields(given, _FIELDS, "entry"))
+                fields = dict(given) if hasattr(given, "is_due") else given  # A ScheduleEntry.
+                entries[id] = _read_entry(app, timing, check_fields(fields, _FIELDS, "entry"))
         except InvalidInput as error:
             problems[id] = str(error)
     return entries, problems
@@ -106,13 +112,18 @@ def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> 
     if recurrence.cron and (deadline := app.conf.beat_cron_starting_deadline) is not None:
         fields.setdefault("missed_window", max(deadline, 1))
     _, policy = timing.read("", fields)
-    return BeatEntry(Definition(recurrence, policy, check_id("task", given.get("task"))), schedule, given)
+    label = check_text("description", " ".join(str(given.get("description") or "").split())[:LONGEST_TEXT])
+    definition = Definition(recurrence, policy, check_id("task", given.get("task")), label=label)
+    if last_run := given.get("last_run_at"):
+        timer = Timer.after_run(recurrence, moment("last_run_at", last_run, "UTC"))
+        return BeatEntry(definition, schedule, given, timer)
+    return BeatEntry(definition, schedule, given)
 
 
 def _recurrence(schedule: Any, zone: str | None) -> Recurrence:
     if type(schedule) is schedules.schedule and not schedule.relative and not schedule.nowfun:
         return Recurrence(every=max(round(schedule.run_every / timedelta(milliseconds=1)), 1))
-    if type(schedule) is schedules.crontab and zone and not schedule.nowfun:
+    if type(schedule) is schedules.crontab and str(schedule.tz) == zone and not schedule.nowfun:
         return Recurrence(cron=from_crontab(schedule), tz=zone, both_days=True)
     # An address in a default repr would make every boot look like a change.
     description = re.sub(r" at 0x[0-9a-f]+", "", repr(schedule))[:300]

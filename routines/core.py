@@ -113,7 +113,7 @@ class Core:
         found = [
             retention_declaration(self),
             *(system_declaration(self, system, enabled=self.is_enabled(system)) for system in systems),
-            *(Declaration(id, entry.definition) for id, entry in self.beat_schedule[0].items()),
+            *(Declaration(id, e.definition, timer=e.timer) for id, e in self.beat_schedule[0].items()),
         ]
         return {declaration.id: declaration for declaration in found}
 

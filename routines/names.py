@@ -13,7 +13,8 @@ RUN_FLOW = "routines.run_flow"
 DISPATCH_SYSTEM_TASK = "routines.dispatch_system_task"
 RUN_SYSTEM_TASK = "routines.run_system_task"
 DRAIN_BACKLOG = "routines.drain_backlog"
-HEADER = "routines"  # The message header that holds [namespace, kind of job, routine].
+# The message header that holds [namespace, kind of job, routine], and at times the job's id as a fourth.
+HEADER = "routines"
 
 # "task" and "beat" jobs are plain Celery tasks. "agent" is a system schedule's job for one agent.
 PLAIN_KINDS = ("task", "beat")

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from routines.names import BEAT, SYSTEM
+from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import first_timer
 from routines.store import Store
 from routines.store.entry import Definition, Entry, entry_or_none
@@ -17,10 +18,16 @@ _MOST_REMEMBERED = 100_000
 
 
 class Timer(NamedTuple):
-    """A timer carried over from elsewhere. It applies only where a new one would be made."""
+    """A timer carried over from elsewhere. It applies only where a new one would be made, unless it `replaces`."""
 
     slot: int | None
     anchor: int | None = None  # An interval's phase. The default is the slot.
+    replaces: bool = False
+
+    @classmethod
+    def after_run(cls, recurrence: Recurrence, last_run: int) -> "Timer":
+        """Return the timer of a scheduler that counts from a routine's last run."""
+        return cls(last_run if recurrence.custom else recurrence.after(last_run, last_run))
 
 
 class Declaration(NamedTuple):
@@ -62,7 +69,7 @@ class Planner:
                 if stored.flow != declaration.flow:
                     if not repairing:
                         differing.append((declaration, stored))
-                elif not _is_same(declaration, stored):
+                elif _replaces_timer(declaration) or not _is_same(declaration, stored):
                     differing.append((declaration, stored))
                 elif self.phases is not None and not repairing and (entry := entry_or_none(stored.entry)):
                     self._remember(declaration, entry.anchor)
@@ -87,14 +94,17 @@ class Planner:
         entry = entry_or_none(stored.entry)
         outcome: Outcome
         score: str | bool
-        if entry and entry.definition.recurrence.text == definition.recurrence.text:
+        replacement = declaration.timer if _replaces_timer(declaration) else None
+        if entry and entry.definition.recurrence.text == definition.recurrence.text and not replacement:
             outcome, anchor = "updated", entry.anchor
             score = _score_under_new_policy(entry, definition, stored.slot, now)
         else:
             outcome = "rescheduled" if stored.entry else "created"
             # A timer that outlived its entry still knows the phase.
             survivor = Timer(stored.slot) if not entry and stored.slot is not None else None
-            anchor, slot = self._new_timer(declaration, survivor or kept or declaration.timer, now)
+            anchor, slot = self._new_timer(
+                declaration, replacement or survivor or kept or declaration.timer, now
+            )
             score = score_of(definition.policy.bound(slot))
         self._remember(declaration, anchor)
         return outcome, Write(
@@ -132,6 +142,10 @@ class Planner:
             return
         if declaration.is_code or len(self.phases) < _MOST_REMEMBERED:
             self.phases[declaration.id, recurrence.text] = anchor
+
+
+def _replaces_timer(declaration: Declaration) -> bool:
+    return declaration.timer is not None and declaration.timer.replaces
 
 
 def _is_same(declaration: Declaration, stored: Stored) -> bool:

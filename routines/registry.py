@@ -47,6 +47,7 @@ class Registry:
     backlogs: dict[str, Backlog] = field(default_factory=dict)
     boot_hooks: list[Callable[[], object]] = field(default_factory=list)
     allowed: set[str] = field(default_factory=set)
+    legacy: dict[str, str | None] = field(default_factory=dict)  # Task names, each with any further queue.
 
 
 def add_once(table: dict[str, Declared], what: str, name: str, declared: Declared) -> None:

@@ -1,5 +1,6 @@
 """The Python API. The CLI, the HTTP API and the dashboard are thin faces over it."""
 
+import os
 from typing import Any
 
 from celery import Celery, signals
@@ -15,7 +16,7 @@ from routines.api.queries import Queries
 from routines.api.stats import Stats
 from routines.core import Core
 from routines.errors import InvalidInput
-from routines.jobs.guard import guard_tasks, record_outcome
+from routines.jobs.guard import guard_spawned_process, guard_tasks
 from routines.signals import logger
 from routines.tasks import add_tasks
 
@@ -36,11 +37,18 @@ class Routines(Decorators, Commands, Queries, Diagnosis):
         self.backlogs = Backlogs(self.core)
         self.stats = Stats(self.core)
         app.routines = self
-        app.conf["beat_scheduler"] = SCHEDULER
+        if app.configured:
+            self._select_scheduler()
+        app.on_after_configure.connect(self._select_scheduler)
         add_tasks(self.core, self.run)
         signals.worker_init.connect(self._on_worker_init)
+        signals.worker_process_init.connect(self._on_worker_process_init)
         signals.worker_ready.connect(self._on_worker_ready)
         signals.beat_init.connect(self._on_beat_init)
+
+    def _select_scheduler(self, **_: Any) -> None:
+        """Set earlier, it would be lost in a reload, or count as a mix of old and new setting names."""
+        self.app.conf["beat_scheduler"] = SCHEDULER
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
         from routines.jobs.reconnecting import Reconnecting
@@ -48,7 +56,10 @@ class Routines(Decorators, Commands, Queries, Diagnosis):
         if sender.app is self.app:
             self.app.steps["consumer"].add(Reconnecting)
             guard_tasks(self.core)
-            signals.task_postrun.connect(record_outcome)
+
+    def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
+        if os.environ.get("FORKED_BY_MULTIPROCESSING"):
+            guard_spawned_process(self.core, sender)
 
     def _on_worker_ready(self, sender: Any, **_: Any) -> None:
         from routines.jobs.keeper import (

@@ -1,10 +1,10 @@
 """Gives a plain Celery task its job record, and stops a duplicate of its message from running."""
 
+import inspect
 from collections.abc import Callable
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from celery import Task, states
+from celery import Task, signals, states
 from celery.exceptions import Ignore
 
 from routines import names
@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 def job_header(core: "Core", headers: Any) -> tuple[str, str] | None:
     """Return the kind of job and its routine, if this namespace sent the message."""
     match (headers or {}).get(names.HEADER):
-        case [core.namespace, str(kind), str(routine)]:
+        case [core.namespace, str(kind), str(routine), *_]:
             return kind, routine
     return None
+
+
+def job_id_of(request: Any) -> str:
+    """The header names the job where a task's own `apply_async` was free to choose another task id."""
+    return str([*request.headers[names.HEADER], request.id][3])
 
 
 def claim_for(core: "Core", task: Task, id: str, kind: str, routine: str) -> Attempt | None:
@@ -38,14 +43,28 @@ def claim_for(core: "Core", task: Task, id: str, kind: str, routine: str) -> Att
     )
 
 
-def guard_tasks(core: "Core") -> None:
-    """Celery calls `before_start` only if a task's class has its own, so each class is given one."""
-    for task in core.app.tasks.values():
-        task_class = type(task)
-        if not getattr(task_class.before_start, "is_routines_guard", False) or "before_start" not in vars(
-            task_class
-        ):
-            task_class.before_start = _guarded(task_class.before_start)
+def guard_tasks(core: "Core") -> list[Task]:
+    """Celery calls `before_start` only if a task's class has its own, so each class is given one.
+
+    Return the tasks that had no guard until now.
+    """
+    signals.task_postrun.connect(record_outcome)
+    unguarded = [
+        task
+        for task in core.app.tasks.values()
+        if not hasattr(vars(type(task)).get("before_start"), "is_routines_guard")
+    ]
+    for task_class in set(map(type, unguarded)):
+        task_class.before_start = _guarded(core, inspect.getattr_static(task_class, "before_start"))
+    return unguarded
+
+
+def guard_spawned_process(core: "Core", hostname: str) -> None:
+    """A pool process that was not forked has imported the tasks afresh, and built their tracers."""
+    from celery.app.trace import build_tracer
+
+    for task in guard_tasks(core):
+        task.__trace__ = build_tracer(task.name, task, task.app.loader, hostname, app=task.app)
 
 
 def record_outcome(sender: Task, state: str | None, retval: Any, **_: Any) -> None:
@@ -67,24 +86,34 @@ def record_outcome(sender: Task, state: str | None, retval: Any, **_: Any) -> No
         attempt.finish("failed", error=error_text(retval) if is_error else "the task was interrupted")
 
 
-def _guarded(before_start: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(own_core: "Core", before_start: Any) -> Callable[..., Any]:
     def claim_first(task: Task, task_id: str, args: Any, kwargs: Any) -> Any:
-        request = task.request
-        routines = getattr(task.app, "routines", None)
-        header = (
-            routines
-            and not hasattr(request, "routines_attempt")
-            and job_header(routines.core, request.headers)
-        )
-        if routines and header and header[0] in names.PLAIN_KINDS:
-            attempt = claim_for(routines.core, task, task_id, *header)
-            if attempt is None:
-                raise Ignore  # Any other ending would store a result over the real one.
-            request.routines_attempt = attempt
-            running.set(attempt.job)
-        return before_start(task, task_id, args, kwargs)
+        core = task.app.routines.core if hasattr(task.app, "routines") else own_core
+        if not hasattr(task.request, "routines_attempt"):  # It has one if this is a call of super().
+            _claim(core, task)
+        bound = before_start.__get__(task, type(task)) if hasattr(before_start, "__get__") else before_start
+        return bound(task_id, args, kwargs)
 
-    # Celery takes a method of its own modules for one that was not overridden.
-    guard = wraps(before_start, assigned=("__name__", "__doc__"))(claim_first)
-    guard.is_routines_guard = True  # type: ignore[attr-defined]
-    return guard
+    claim_first.is_routines_guard = True  # type: ignore[attr-defined]
+    return claim_first
+
+
+def _claim(core: "Core", task: Task) -> None:
+    """Refuse with `Ignore`, as any other ending would store a result over the real one."""
+    request = task.request
+    header = job_header(core, request.headers)
+    if header is None:
+        is_legacy = task.name in core.registry.legacy and not request.is_eager
+        if is_legacy and Attempt.patiently(core.store.moving.is_cancelled, request.id):
+            raise Ignore
+    elif header[0] in names.PLAIN_KINDS and not _has_borrowed_header(request):
+        attempt = claim_for(core, task, job_id_of(request), *header)
+        if attempt is None:
+            raise Ignore
+        request.routines_attempt = attempt
+        running.set(attempt.job)
+
+
+def _has_borrowed_header(request: Any) -> bool:
+    """Tasks often pass their own headers on to the tasks they start. Those are no jobs."""
+    return request.parent_id not in (None, request.id) and request.headers[names.HEADER][3:] != [request.id]

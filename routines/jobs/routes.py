@@ -9,6 +9,7 @@ from celery.utils.nodenames import anon_nodename
 from celery.utils.saferepr import saferepr
 
 from routines.jobs.outbox import Outbox
+from routines.names import HEADER
 
 _FIXED_OPTIONS = frozenset(
     {"queue", "priority", "routing_key", "exchange", "serializer", "compression", "headers", "shadow"}
@@ -47,6 +48,7 @@ class Route:
     ) -> None:
         headers = {**self._headers, **headers} if self._headers else headers
         if not self._is_fixed:
+            headers = headers | {HEADER: [*headers[HEADER], id]}  # An override may choose another task id.
             options = {**self._given, "task_id": id, "producer": outbox, "headers": headers}
             options.update({"retries": retries} if retries else {})
             if self._task:
@@ -104,10 +106,11 @@ class Route:
 def _is_predictable(app: Celery, task: Task | None, options: Mapping[str, Any]) -> bool:
     """Say whether nothing that the application added could treat one message differently from the next."""
     methods = [type(app).send_task, vars(app).get("send_task", type(app).send_task)]
+    methods.append(type(app.backend).on_task_call)
     if task is not None:
         methods += [task.apply_async, task.shadow_name]
     # Tracing libraries wrap Celery's own methods, and keep their names.
-    is_stock = all(m.__module__.startswith("celery.app.") and not hasattr(m, "__wrapped__") for m in methods)
+    is_stock = all(m.__module__.startswith("celery.") and not hasattr(m, "__wrapped__") for m in methods)
     return (
         is_stock
         and options.keys() <= _FIXED_OPTIONS

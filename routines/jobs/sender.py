@@ -52,7 +52,7 @@ class Sender:
         self._routes: dict[tuple[Any, ...], Route] = {}
         # By process: what a child inherits is neither used nor closed.
         self._outboxes: dict[int, Outbox] = {}
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}  # An eager task may send jobs of its own.
 
     def send(self, jobs: Sequence[Outgoing], meanwhile: Meanwhile = None) -> None:
         if not jobs:
@@ -93,7 +93,7 @@ class Sender:
         )  # Most commands send nothing, and need not load the transport.
 
         pid = os.getpid()
-        with self._locks.setdefault(pid, threading.Lock()):
+        with self._locks.setdefault(pid, threading.RLock()):
             try:
                 if pid not in self._outboxes:
                     self._outboxes[pid] = Outbox(self._core.app, self._core.settings.socket_timeout / 1000)
@@ -125,6 +125,7 @@ class Sender:
         return route
 
     def _new_route(self, key: tuple[Any, ...], job: Outgoing) -> "Route":
+        from routines.jobs.guard import guard_tasks
         from routines.jobs.routes import Route
 
         if job.kind == "task" and job.definition:
@@ -134,6 +135,8 @@ class Sender:
             task, options = entry.definition.task, entry.options()
         else:
             task, options = _TASKS[job.kind], self._library_options(job)
+        if self._core.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
+            guard_tasks(self._core)
         if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
         route = self._routes[key] = Route(self._core.app, task, options)

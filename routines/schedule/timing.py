@@ -22,6 +22,7 @@ class Timing(TypedDict, total=False):
     every: Duration | None
     cron: str | None
     tz: str | None
+    both_days: bool | None  # Celery's meaning of a crontab: day of month and weekday must both match.
     at: Moment | None
     start: Moment | None
     end: Moment | None
@@ -58,7 +59,7 @@ _POLICY_READERS: dict[str, Callable[[str, Any], Any]] = {
 }
 _DURATIONS = ("every", "missed_window", "jitter", "retry_delay", "timeout")
 _MOMENTS = ("at", "start", "end")
-FIELDS = frozenset({"cron", "tz", *_DURATIONS, *_MOMENTS, *_POLICY_READERS})
+FIELDS = frozenset({"cron", "tz", "both_days", *_DURATIONS, *_MOMENTS, *_POLICY_READERS})
 
 
 class TimingReader:
@@ -89,13 +90,20 @@ class TimingReader:
             raise InvalidInput("start: needs every or cron; for a single run use at")
         if end is not None and end < moments.get("at", start or 0):
             raise InvalidInput("end: lies before the first slot")
+        both_days = values.flag("both_days", fields.get("both_days", False)) or None
+        if both_days and given != ["cron"]:
+            raise InvalidInput("both_days: needs cron")
 
         if "every" in fields:
             every = values.duration("every", fields["every"], self._aliases, least=SHORTEST_INTERVAL)
             recurrence = Recurrence(every=every, start=start)
         elif "cron" in fields:
             expression = cron.normalise(fields["cron"], seed)
-            recurrence = Recurrence(cron=expression, tz=zone or self._default_zone, start=start)
+            recurrence = Recurrence(
+                cron=expression, tz=zone or self._default_zone, start=start, both_days=both_days
+            )
+            if both_days and recurrence.after(0, 0) is None:
+                raise InvalidInput("cron: never runs, as no date matches both its day and its weekday")
         else:
             recurrence = Recurrence(at=moments.get("at"))
         policy = {name: read(name, fields[name]) for name, read in _POLICY_READERS.items() if name in fields}

@@ -6,6 +6,7 @@ from routines.store.history import History
 from routines.store.jobs import JobStore
 from routines.store.link import Link
 from routines.store.listing import Listing
+from routines.store.moving import Moving
 from routines.store.roster import Roster
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
@@ -22,6 +23,7 @@ class Store:
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)
+        self.moving = Moving(link)
         self.roster = Roster(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)

@@ -10,7 +10,7 @@ from celery.exceptions import Ignore
 from routines import names
 from routines.errors import PermanentError, RetryAfter
 from routines.jobs.attempt import Attempt, Superseded
-from routines.jobs.guard import claim_for, job_header
+from routines.jobs.guard import claim_for, job_header, job_id_of
 from routines.jobs.job import running
 from routines.signals import logger
 from routines.tasks.backlog import drain_backlog
@@ -71,7 +71,7 @@ def run_attempt(attempt: Attempt) -> None:
 
 def _run_message(core: "Core", task: Task, kind: str, routine: str, pack: list[str] | None) -> None:
     if pack is None:
-        attempt = claim_for(core, task, task.request.id, kind, routine)
+        attempt = claim_for(core, task, job_id_of(task.request), kind, routine)
         if attempt is None:
             raise Ignore
         run_attempt(attempt)

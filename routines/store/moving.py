@@ -1,0 +1,65 @@
+"""What migration and backups need of the store: markers, copies of cancelled messages, and counts of runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from routines.store.link import Link, under
+
+
+class Moving:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def unmarked(self, chores: Sequence[str]) -> list[str]:
+        """Return the one-time chores that no beat has finished."""
+        marks = self._link.many("HMGET", "meta", [f"done:{chore}" for chore in chores])
+        return [chore for chore, mark in zip(chores, marks, strict=True) if mark is None]
+
+    def mark(self, chores: Sequence[str]) -> None:
+        now = self._link.now()
+        self._link.send(*(self._link.command("HSETNX", "meta", f"done:{chore}", now) for chore in chores))
+
+    def take_turn(self, beat_id: str, length: int) -> bool:
+        """Become, or stay, the one beat that does the chores, for this many milliseconds."""
+        return bool(self._link.run("take_turn", beat=beat_id, length=length))
+
+    def keep_cancelled(self, copies: Mapping[str, str]) -> None:
+        self._link.send(*(self._link.command("HSET", "cancelled", id, copy) for id, copy in copies.items()))
+
+    def is_cancelled(self, task_id: str) -> bool:
+        return bool(self._link.call("HEXISTS", "cancelled", task_id))
+
+    def cancelled(self) -> dict[str, str]:
+        return {id: copy for page in self._link.scan("HSCAN", "cancelled") for id, copy in page.items()}
+
+    def forget_cancelled(self, task_id: str) -> None:
+        self._link.call("HDEL", "cancelled", task_id)
+
+    def have_had_slots(self, ids: Sequence[str]) -> set[str]:
+        """Return the routines that have had a job here, or have passed a slot."""
+        command = self._link.command
+        found = set()
+        for id_page in _pages(ids):
+            reads = [
+                read
+                for id in id_page
+                for read in (
+                    command("ZLEXCOUNT", "history", *under(f"r:{id}\t")),
+                    command("HEXISTS", "forgotten", id),
+                    command("EXISTS", f"skips:{id}"),
+                )
+            ]
+            replies = self._link.send(*reads)
+            found.update(id for n, id in enumerate(id_page) if any(replies[3 * n : 3 * n + 3]))
+        return found
+
+    def runs(self) -> dict[str, int]:
+        """Return how much of its `max_runs` each routine has used."""
+        return {id: int(count) for page in self._link.scan("HSCAN", "runs") for id, count in page.items()}
+
+    def restore_runs(self, runs: Mapping[str, int]) -> None:
+        for ids in _pages(list(runs)):
+            self._link.send(*(self._link.command("HSETNX", "runs", id, runs[id]) for id in ids))
+
+
+def _pages(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + 1000] for start in range(0, len(ids), 1000))
