@@ -5,59 +5,80 @@ that was in it when it is seen empty, or when workers have since received as man
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from routines.core import Core
 from routines.jobs.sender import BrokerUnavailable
 
+Workers = Mapping[str, Mapping[str, Any]]
+
 
 @dataclass
 class _Mark:
-    at: int
-    passed_after: int  # The count of received messages by which the queue has moved past this mark.
-    passed_at: int | None = None
+    """Follows the jobs of one queue that nobody has vouched for since `before`."""
+
+    before: int
+    depth: int
     was_empty: bool = False
+    passed_after: int | None = None  # The count of received messages by which the queue has moved past.
+    passed_at: int | None = None
+    # A blind worker has read what was in its socket once it has taken this many messages.
+    unread: dict[str, int] = field(default_factory=dict)
 
 
 class LostMessages:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._marks: dict[str, _Mark] = {}
+        pulse = round(core.settings.pulse * 1000)
+        self._suspicion = 2 * pulse
         # Long enough for a worker to report several times what it has prefetched.
-        self._grace = core.settings.lease * 2 // 5
+        self._grace = core.settings.lease * 35 // 100
+        self._last_look = 0
         self._quiet_until = 0
 
-    def look(self, oldest_by_queue: Mapping[str, int], now: int, *, is_settled: bool) -> None:
+    def look(self, oldest_by_queue: Mapping[str, int], now: int) -> None:
         """`oldest_by_queue` holds the earliest time at which a queued job was sent or vouched for."""
-        suspects = {
-            queue: oldest for queue, oldest in oldest_by_queue.items() if oldest < now - self._grace // 4
-        }
-        self._marks = {q: m for q, m in self._marks.items() if q in suspects and suspects[q] < m.at <= now}
-        if not suspects or 0 < self._quiet_until - now <= 6 * self._core.settings.lease:
+        lease = self._core.settings.lease
+        if abs(now - self._last_look) > self._grace:
+            self._marks.clear()  # What kept this beat from the store may have kept the workers from it too.
+        self._last_look = now
+        suspects = {q: oldest for q, oldest in oldest_by_queue.items() if oldest < now - self._suspicion}
+        self._marks = {q: mark for q, mark in self._marks.items() if suspects.get(q, now) < mark.before}
+        if not suspects or 0 < self._quiet_until - now <= lease:
+            return
+        try:
+            depths = {queue: self._core.sender.depth(queue) for queue in suspects}
+        except BrokerUnavailable:
+            # Asking a silent broker blocks the tick, and workers will need time to reconnect.
+            self._marks.clear()
+            self._quiet_until = now + lease
             return
         roster = self._core.store.roster
-        blind = {
-            q
-            for worker in self._core.live(roster.workers()).values()
-            if worker["is_blind"]
-            for q in worker["queues"]
-        }
-        for queue in suspects:
-            try:
-                depth = self._core.sender.depth(queue)
-            except BrokerUnavailable:
-                # Asking a silent broker blocks the tick, and workers will need time to reconnect.
-                self._marks.clear()
-                self._quiet_until = now + self._core.settings.lease
-                return
-            received = roster.received().get(queue, 0)
-            mark = self._marks.setdefault(queue, _Mark(now, received + depth))
-            mark.was_empty = mark.was_empty or depth == 0
-            if queue in blind or not (mark.was_empty or received >= mark.passed_after):
-                mark.passed_at = None
-            elif mark.passed_at is None:
-                mark.passed_at = now
-            elif is_settled and now - mark.passed_at >= self._grace:
-                while self._core.store.jobs.lose(queue, before=mark.at, was_empty=mark.was_empty):
-                    pass
-                del self._marks[queue]
+        workers, received = self._core.live(roster.workers()), roster.received()
+        for queue, depth in depths.items():
+            readers = {id: worker for id, worker in workers.items() if queue in worker["queues"]}
+            if depth and not readers:
+                self._marks.pop(queue, None)  # A worker that stops puts its messages back.
+            else:
+                self._follow(queue, depth, received.get(queue, 0), readers, now)
+
+    def _follow(self, queue: str, depth: int, received: int, readers: Workers, now: int) -> None:
+        mark = self._marks.setdefault(queue, _Mark(now - self._suspicion, depth))
+        if mark.passed_after is None and now - mark.before >= 2 * self._suspicion:
+            # Counting starts late, as workers had yet to report messages that they took before the mark.
+            mark.passed_after = received + mark.depth
+        mark.was_empty = mark.was_empty or depth == 0
+        if not (mark.was_empty or (mark.passed_after is not None and received >= mark.passed_after)):
+            return
+        blind = {id: worker for id, worker in readers.items() if worker["is_blind"]}
+        if mark.passed_at is None:
+            mark.unread = {id: worker["taken"] + worker["prefetch"] for id, worker in blind.items()}
+        mark.unread = {id: n for id, n in mark.unread.items() if id in blind and blind[id]["taken"] < n}
+        if mark.passed_at is None or mark.unread:
+            mark.passed_at = now
+        elif now - mark.passed_at >= self._grace:
+            while self._core.store.jobs.lose(queue, before=mark.before, was_empty=mark.was_empty):
+                pass
+            del self._marks[queue]

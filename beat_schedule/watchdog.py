@@ -23,12 +23,13 @@ class Watchdog:
         self._lost_messages = LostMessages(core)
         self._swept: dict[str, tuple[object, float]] = {}
         self._clock_back: str | None = None
+        self._are_jobs_ahead = False
         self._next_routine_sweep = 0.0
 
     def make_round(self, pulse: Mapping[str, Any]) -> None:
         store = self._core.store
         backlogs = {name: backlog.attempts for name, backlog in self._core.registry.backlogs.items()}
-        found = store.upkeep.watch(is_settled=pulse["is_settled"], backlogs=backlogs)
+        found = store.upkeep.watch(backlogs=backlogs)
 
         if not found["has_code"]:
             self._deployment.keep_declared(pulse, afresh=True)
@@ -37,7 +38,9 @@ class Watchdog:
         if pulse["clock_back"] and pulse["clock_back"] != self._clock_back:
             self._clock_back = pulse["clock_back"]
             self.sweep_routines()
-            self._chores.add("jobs", store.upkeep.reindex_jobs())
+            self._are_jobs_ahead = True
+        if self._are_jobs_ahead and "jobs" not in self._chores:
+            self._chores.add("jobs", self._bring_jobs_back())
         if time.monotonic() > self._next_routine_sweep and "routines" not in self._chores:
             self.sweep_routines()
 
@@ -46,14 +49,20 @@ class Watchdog:
         )
         self._sweep_on("names", [found["flow_gap"], found["agent_gap"]], store.upkeep.reindex_names)
         self._sweep_on("jobs", [found["job_gap"]], store.upkeep.reindex_jobs)
+        self._sweep_on("targets", [found["target_gap"]], store.upkeep.recount_targets)
         for name in found["unindexed_backlogs"]:
             if f"backlog {name}" not in self._chores:
                 self._chores.add(f"backlog {name}", store.backlogs.recover_strays(name))
+        if found["lost_pauses"]:
+            store.upkeep.note_damage("pauses were deleted from the store, so what was paused runs again")
         if found["agent_gap"] < 0:
             store.upkeep.note_damage("agents were deleted from the store, and must be saved again")
-        self._lost_messages.look(found["queues"], pulse["now"], is_settled=pulse["is_settled"])
+        if found["job_gap"] < 0:
+            store.upkeep.note_damage("job records were deleted from the store, so some runs may be missing")
+        self._lost_messages.look(found["queues"], pulse["now"])
 
     def sweep_routines(self) -> None:
+        self._next_routine_sweep = 0.0  # So that it starts again if an outage breaks it off.
         self._chores.add("routines", self._routine_pages())
 
     def mend(self, ids: list[str]) -> None:
@@ -70,6 +79,10 @@ class Watchdog:
     def _noting(self, name: str, gaps: list[int], pages: Iterator[object]) -> Iterator[object]:
         yield from pages
         self._swept[name] = gaps, time.monotonic()
+
+    def _bring_jobs_back(self) -> Iterator[None]:
+        yield from self._core.store.upkeep.reindex_jobs()
+        self._are_jobs_ahead = False
 
     def _routine_pages(self) -> Iterator[None]:
         checked = 0

@@ -2,9 +2,6 @@
 
 import os
 import socket
-import sys
-import threading
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -17,10 +14,13 @@ from celery.worker import state
 from routines import names
 from routines.errors import RoutinesError, StoreUnavailable
 from routines.jobs.guard import job_header
+from routines.jobs.ticker import Ticker
 from routines.signals import logger
 
 if TYPE_CHECKING:
     from routines.core import Core
+
+_BLOCKING_POOLS = ("solo", "gevent", "eventlet")
 
 
 class Keeper:
@@ -32,8 +32,12 @@ class Keeper:
         self._store = core.open_store()  # Its connections are this thread's alone.
         self._id = f"{consumer.hostname}:{os.getpid()}"
         self._pool = type(consumer.pool).__module__.rpartition(".")[2]
-        self._is_running = True
+        self._ticker = Ticker(self._try_pulse, core.settings.pulse)
+        self._is_failing = False
         self._is_known = False
+        self._taken = 0
+        # Celery forgets what it has prefetched as it begins to stop, but puts it back only at the end.
+        self._parting: list[Any] | None = None
         # Signal handlers run in the consumer's loop, which must not wait on Redis. They leave work here.
         self._arrivals: deque[str] = deque()
         self._errands: deque[Callable[[], object]] = deque()
@@ -43,33 +47,25 @@ class Keeper:
         signals.task_revoked.connect(self._on_revoked)
         signals.task_unknown.connect(self._on_unknown)
         signals.worker_shutdown.connect(self._on_shutdown)
-        monkey = sys.modules.get("gevent.monkey")
-        if monkey and monkey.is_module_patched("threading"):
-            # A patched thread is a greenlet, which a busy job would starve.
-            sys.modules["gevent"].get_hub().threadpool.spawn(self._run)
-        else:
-            threading.Thread(target=self._run, name="routines-keeper", daemon=True).start()
+        signals.worker_shutting_down.connect(self._on_shutting_down)
+        self._ticker.start()
 
-    def _run(self) -> None:
-        is_failing = False
-        while self._is_running:
-            try:
-                self._pulse()
-                is_failing = False
-            except Exception as error:
-                if not is_failing:
-                    logger.warning(
-                        "Leases cannot be renewed: %s", error, exc_info=not isinstance(error, RoutinesError)
-                    )
-                is_failing = True
-            time.sleep(self._core.settings.pulse)
+    def _try_pulse(self) -> None:
+        try:
+            self._pulse()
+        except Exception as error:
+            if not self._is_failing:
+                is_bug = not isinstance(error, RoutinesError)
+                logger.warning("Leases cannot be renewed: %s", error, exc_info=is_bug)
+            self._is_failing = True
+        else:
+            self._is_failing = False
 
     def _pulse(self) -> None:
         active = _snapshot(state.active_requests)
         for request in active:
             if request.id in state.revoked and (ids := self._job_ids([request])):
                 self._store.jobs.cancel(ids, "revoked")
-        waiting = [*_snapshot(state.reserved_requests), *_snapshot(state.scheduled_requests)]
         received = Counter(self._arrivals.popleft() for _ in range(len(self._arrivals)))
         info = {
             "name": self._consumer.hostname,
@@ -77,8 +73,10 @@ class Keeper:
             "pid": os.getpid(),
             "queues": [queue.name for queue in getattr(self._consumer.task_consumer, "queues", ())],
             "active": len(active),
-            # A busy solo worker may have a message in its socket that nothing here can see.
-            "is_blind": self._pool == "solo" and bool(active),
+            # These pools stop reading while they are full, so messages may wait unseen in the socket.
+            "is_blind": self._pool in _BLOCKING_POOLS and len(active) >= (self._consumer.pool.limit or 1),
+            "prefetch": self._consumer.initial_prefetch_count,
+            "taken": self._taken,
         }
         self._is_known = self._store.roster.worker_pulse(
             self._id,
@@ -88,11 +86,25 @@ class Keeper:
             active=self._job_ids(
                 request for request in active if self._pool != "prefork" or _is_alive(request)
             ),
-            held=self._job_ids(waiting),
+            held=self._job_ids(self._waiting()),
         )
+        self._run_errands()
+
+    def _waiting(self) -> list[Any]:
+        """Return the requests that wait for the pool, for their time, or for a rate limit."""
+        buckets = filter(None, list(self._consumer.task_buckets.values()))
+        limited = [request for bucket in buckets for request, _ in bucket.contents.copy()]
+        listed = [*_snapshot(state.reserved_requests), *_snapshot(state.scheduled_requests)]
+        return [*limited, *listed, *(self._parting or ())]
+
+    def _run_errands(self) -> None:
         while self._errands:
-            self._errands[0]()
-            self._errands.popleft()
+            errand = self._errands.popleft()
+            try:
+                errand()
+            except StoreUnavailable:
+                self._errands.appendleft(errand)
+                raise
 
     def _known_targets(self) -> list[str]:
         registry = self._core.registry
@@ -110,11 +122,15 @@ class Keeper:
         return ids
 
     def _on_received(self, request: Any, **_: Any) -> None:
+        self._taken += 1
+        if self._parting is not None:
+            self._parting.append(request)
         delivery = request.delivery_info
         if not delivery.get("priority"):
             self._arrivals.append(delivery.get("routing_key") or "")
 
     def _on_revoked(self, request: Any, expired: bool = False, **_: Any) -> None:
+        # Celery gives this signal the task's context, where other signals give the worker's request.
         if header := job_header(self._core, request.headers):
             ids = (header[0] == "agent" and request.kwargs.get("jobs")) or [request.id]
             outcome, reason = ("expired", "its message expired") if expired else ("cancelled", "revoked")
@@ -124,8 +140,11 @@ class Keeper:
         if job_header(self._core, message.headers):
             self._errands.append(partial(self._store.jobs.put_back, [id], unknown=f"unknown task: {name}"))
 
+    def _on_shutting_down(self, **_: Any) -> None:
+        self._parting = self._waiting()
+
     def _on_shutdown(self, **_: Any) -> None:
-        self._is_running = False
+        self._ticker.stop()
         with suppress(StoreUnavailable):
             self._core.store.roster.worker_leaves(self._id)
 
@@ -137,8 +156,12 @@ def _snapshot(requests: Any) -> list[Any]:
 
 def _is_alive(request: Any) -> bool:
     """Celery goes on listing a request for ten seconds after its process has died."""
+    pid = request.worker_pid or os.getpid()
     try:
-        os.kill(request.worker_pid or os.getpid(), 0)
+        os.kill(pid, 0)
+        # It may take five seconds to reap the process, which until then still takes signals.
+        return not (hasattr(os, "waitid") and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
+    except ChildProcessError:
+        return True
     except ProcessLookupError:
         return False
-    return True

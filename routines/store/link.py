@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 import redis
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
 
 from routines.errors import RoutinesError, StoreUnavailable
 from routines.settings import Settings
@@ -16,6 +16,10 @@ from routines.store.scripts import script
 FORMAT = 1
 Command = Sequence[Any]
 Meanwhile = Callable[[], object] | None  # Work to do while Redis runs a script.
+
+
+class StoreFull(StoreUnavailable):
+    """Redis has reached `maxmemory`. It still reads and deletes."""
 
 
 class Link:
@@ -128,6 +132,8 @@ class Link:
         is_lasting = isinstance(error, ResponseError) and ("WRONGTYPE" in text or "user_script:" in text[:40])
         if is_lasting and not isinstance(error, ReadOnlyError):
             return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
+        if isinstance(error, OutOfMemoryError):
+            return StoreFull(f"Redis at {self.address.name} is full: {text}")
         return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")
 
 

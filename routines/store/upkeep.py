@@ -1,10 +1,12 @@
 """The store's side of the watchdog and of retention. Long work is a generator that yields after each page."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from routines.names import ENDED, UNFINISHED
 from routines.schedule.policy import Policy
+from routines.store.entry import entry_or_none
 from routines.store.history import History
 from routines.store.link import Link, pairs
 
@@ -16,10 +18,9 @@ class Upkeep:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    def watch(self, *, is_settled: bool, backlogs: Mapping[str, int]) -> dict[str, Any]:
+    def watch(self, *, backlogs: Mapping[str, int]) -> dict[str, Any]:
         found: dict[str, Any] = self._link.run(
             "watch",
-            is_settled=is_settled,
             backlogs=backlogs,
             states=_INDEXED,
             attempts=Policy.attempts,
@@ -42,6 +43,17 @@ class Upkeep:
                 ids = [member.removeprefix(prefix) for member in page]
                 yield self._link.run("mend_index", hash=hash, prefix=prefix, ids=ids) or None
 
+    def recount_targets(self) -> Iterator[None]:
+        """A declaration that races with this leaves the total wrong, which starts another count."""
+        counts: Counter[str] = Counter()
+        for page in self._link.scan("HSCAN", "routines"):
+            counts.update(
+                entry.definition.task if entry else "" for entry in map(entry_or_none, page.values())
+            )
+            yield
+        writes = (self._link.command("HSET", "targets", task, count) for task, count in counts.items())
+        self._link.together(self._link.command("DEL", "targets"), *writes)
+
     def trim(self) -> Iterator[None]:
         keep = self._link.settings.keep_jobs
         for state in ENDED:
@@ -52,6 +64,16 @@ class Upkeep:
             while cursor != "0":
                 cursor = self._link.run("expire_fields", hash=hash, field=field, cursor=cursor or "0")
                 yield
+
+    def agenda(self, now: int) -> tuple[bool, list[int]]:
+        """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
+        command = self._link.command
+        keys = ("timers", "jobs:unsent", "jobs:waiting", "jobs:deferred")
+        replies = self._link.send(
+            *(command("ZCOUNT", key, "-inf", now) for key in keys),
+            *(command("ZRANGEBYSCORE", key, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1) for key in keys),
+        )
+        return any(replies[: len(keys)]), [int(float(first[1])) for first in replies[len(keys) :] if first]
 
     def count_repairs(self, what: str, amount: int) -> None:
         self._link.call("HINCRBY", "counters", f"repair:{what}", amount)

@@ -1,10 +1,10 @@
 """The built-in system schedule that keeps the store's size level."""
 
+import os
 from collections.abc import Iterator
 
 from routines import names
 from routines.core import Core
-from routines.jobs.attempt import Attempt
 
 
 def retention(core: Core, job_id: str, beat_id: str) -> Iterator[None]:
@@ -16,11 +16,12 @@ def retention(core: Core, job_id: str, beat_id: str) -> Iterator[None]:
         "worker": f"beat@{beat_id}",
         "queue": "",
     }
-    attempt = Attempt.claim(core, job_id, **message)
-    if attempt is None:
+    # An Attempt would wait out an outage, and hold up the beat with it.
+    jobs, token = core.store.jobs, os.urandom(8).hex()
+    if not jobs.start(job_id, token, **message):
         return
     for _ in core.store.upkeep.trim():
-        if not attempt.is_current():
+        if not jobs.checkpoint(job_id, token):
             return
         yield
-    attempt.finish("succeeded")
+    jobs.finish(job_id, token, state="succeeded")

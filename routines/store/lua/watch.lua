@@ -1,5 +1,5 @@
 -- The watchdog's round over jobs and backlogs. Each part looks at a bounded number of the oldest.
---@include endings
+--@include endings pulse
 local function each(state, latest, limit, act)
   local ids = oldest('jobs:' .. state, latest, limit)
   load_jobs(ids)
@@ -64,7 +64,8 @@ local function recheck_parent(parent)
   end
 end
 
-if input.is_settled then each('running', now, 200, expire_lease) end
+-- Asked here, because an outage may have come between the beat's pulse and this round.
+if note_pulse() then each('running', now, 200, expire_lease) end
 each('blocked', now - input.lease / 2, 100, recheck_blocked)
 each('fanned', now - input.lease / 2, 5, recheck_parent)
 
@@ -91,12 +92,19 @@ for _, queue in ipairs(call('SMEMBERS', P .. 'queues')) do
   queues[queue] = first_score('jobs:queued:' .. queue)
 end
 for _, state in ipairs(input.states) do indexed = indexed + call('ZCARD', P .. 'jobs:' .. state) end
-local routines = call('HLEN', P .. 'routines')
+local routines, targeted = call('HLEN', P .. 'routines'), 0
+for _, users in ipairs(call('HVALS', P .. 'targets')) do targeted = targeted + users end
+
+local has_pauses = call('EXISTS', P .. 'pauses') == 1
+if has_pauses then call('HSETNX', P .. 'meta', 'has_pauses', 1) end  -- See drop_field.
+local lost_pauses = not has_pauses and call('HDEL', P .. 'meta', 'has_pauses') == 1
 return {
   queues = queues,
   unindexed_backlogs = unindexed,
   job_gap = call('HLEN', P .. 'jobs') - indexed,
   timer_gap = routines - call('ZCARD', P .. 'timers'),
+  target_gap = routines - targeted,
+  lost_pauses = lost_pauses,
   flow_gap = call('HLEN', P .. 'flows') - call('ZLEXCOUNT', P .. 'index', '[f:', '(f;'),
   agent_gap = call('HLEN', P .. 'agents') - call('ZLEXCOUNT', P .. 'index', '[a:', '(a;'),
   has_code = call('HEXISTS', P .. 'routines', 'system-routines.retention') == 1,
