@@ -1,0 +1,63 @@
+"""python -m chaos --seed 1 --minutes 10"""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from .checker import check
+from .driver import Driver
+from .faults import plan
+from .sabotage import SABOTAGE
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--seed", default=1, help="Decides the faults.")
+@click.option("--minutes", default=10.0, type=click.FloatRange(0.1, 120), help="How long slots fall due.")
+@click.option(
+    "--every", default=20.0, type=click.FloatRange(1, 600), help="Each routine's interval, seconds."
+)
+@click.option("--lease", default=10.0, type=click.FloatRange(2, 60), help="Seconds. Faults scale with it.")
+@click.option("--without", type=click.Choice(list(SABOTAGE)), help="Remove a safeguard. The run should fail.")
+def main(seed: int, minutes: float, every: float, lease: float, without: str | None) -> None:
+    """Kill and freeze beats, workers and Redis, then check that all work was done and none done twice."""
+    seconds = minutes * 60
+    if every > seconds:
+        raise click.BadParameter("is longer than the run", param_hint="--every")
+    faults = plan(seed, seconds, lease)
+    folder = Path(tempfile.mkdtemp(prefix="routines-chaos-"))
+    click.echo(f"Seed {seed}, {minutes:g} minutes. Logs and output: {folder}")
+    _show("Faults", Counter(f"{fault.action} {fault.target.partition('-')[0]}" for fault in faults))
+    driver = Driver(folder)
+    driver.run(faults, seconds, every, lease, without)
+
+    verdict = check(folder)
+    click.echo(f"Expected: {verdict.slots} slots, {verdict.agent_slots} agent slots, {verdict.items} items")
+    repairs = {name.removeprefix("repair:"): n for name, n in driver.counters.items() if "repair:" in name}
+    _show("Repairs", repairs)
+    click.echo(f"Duplicate messages refused: {driver.counters.get('duplicate', 0)}")
+    click.echo(f"Done again after a kill or freeze cut the run short: {verdict.redone_after_fault}")
+    problems = {
+        "Missing": verdict.missing,
+        "Finished and run again": verdict.run_again,
+        "Never scheduled": verdict.unexpected,
+        "Processes that exited by themselves": list(driver.crashes.elements()),
+    }
+    for name, found in problems.items():
+        click.echo(f"{name}: {len(found)}" + (f", such as {found[0]}" if found else ""))
+    if any(problems.values()):
+        click.echo("FAILED")
+        sys.exit(1)
+    shutil.rmtree(folder)
+    click.echo("PASSED")
+
+
+def _show(title: str, counts: dict[str, int]) -> None:
+    click.echo(f"{title}: {', '.join(f'{name} {n}' for name, n in sorted(counts.items())) or 'none'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Judges a run by the files in its folder. It imports nothing of the library and never asks Redis.
+
+A piece of work is one slot of a routine, one agent's share of a fan-out's slot, or one backlog item.
+A run is one delivery of a message to a task. It is finished if the task returned and its worker was not
+frozen meanwhile: work that was cut off, or frozen past its lease, may rightly be done again.
+"""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .scenario import Scenario
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    slots: int
+    agent_slots: int
+    items: int
+    missing: list[str]
+    run_again: list[str]
+    unexpected: list[str]
+    redone_after_fault: int
+
+
+def check(folder: Path) -> Verdict:
+    scenario = Scenario.load(folder)
+    output, diary = _rows(folder / "output.jsonl"), _rows(folder / "driver.jsonl")
+    slots = {
+        f"{id} - {slot}"
+        for id, first in scenario.first_slots.items()
+        for slot in range(first, scenario.end + 1, scenario.every)
+    }
+    agent_slots = {
+        f"system-digest {agent} {slot}"
+        for agent in scenario.agents
+        for slot in range(scenario.start, scenario.end + 1, scenario.fan_out_every)
+    }
+    items = {f"item {item}" for row in diary for item in row.get("pushed", ())}
+    # A push that Redis did not confirm may or may not have been stored.
+    unconfirmed = {f"item {item}" for row in diary for item in row.get("unconfirmed", ())}
+    expected = slots | agent_slots | items
+
+    runs: dict[str, list[Row]] = defaultdict(list)
+    for row in output:
+        if "work" in row:
+            runs[row["work"]].append(row)
+    returned = {row["run"]: row["returned"] for row in output if "returned" in row}
+    freezes = [row for row in diary if row.get("action") == "freeze"]
+    repeated = {work: rows for work, rows in runs.items() if len(rows) > 1}
+    run_again = sorted(work for work, rows in repeated.items() if _is_run_again(rows, returned, freezes))
+    return Verdict(
+        len(slots),
+        len(agent_slots),
+        len(items),
+        missing=sorted(expected - runs.keys()),
+        run_again=run_again,
+        unexpected=sorted(runs.keys() - expected - unconfirmed),
+        redone_after_fault=len(repeated) - len(run_again),
+    )
+
+
+def _is_run_again(runs: list[Row], returned: dict[str, float], freezes: list[Row]) -> bool:
+    finished = [
+        returned[run["run"]]
+        for run in runs
+        if run["run"] in returned
+        and not any(
+            freeze["target"] == run["worker"]
+            and freeze["from"] <= returned[run["run"]]
+            and run["began"] <= freeze["until"]
+            for freeze in freezes
+        )
+    ]
+    return len(finished) > 1 or any(run["began"] > min(finished, default=math.inf) for run in runs)
+
+
+def _rows(path: Path) -> list[Row]:
+    """Leave out a last line that is still being written."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]

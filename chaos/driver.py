@@ -1,0 +1,115 @@
+"""Starts the processes, hurts them as planned, feeds the backlog, and waits for the work to end."""
+
+import json
+import time
+from collections import Counter
+from contextlib import ExitStack
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from routines import StoreUnavailable
+from tests.harness import Beat, Process, RedisServer, Worker, wait_until
+
+from .checker import check
+from .faults import BEATS, WORKERS, Fault
+from .scenario import Scenario
+from .workload import build, declare
+
+_ROOT = Path(__file__).resolve().parent.parent
+_ITEMS_A_PUSH = 10
+_BOOT = 3  # Seconds before the first slot.
+_PATIENCE = 6  # Leases without any output, after which missing work is not coming.
+
+
+class Driver:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._processes: dict[str, Process] = {}
+        self._hurt: dict[str, float] = {}
+        self._items = count()
+        self.crashes: Counter[str] = Counter()
+        self.counters: dict[str, int] = {}
+
+    def run(
+        self, faults: list[Fault], seconds: float, every: float, lease: float, sabotage: str | None
+    ) -> None:
+        for name in ("output.jsonl", "driver.jsonl"):
+            (self._folder / name).write_text("")
+        with ExitStack() as stack:
+            redis = stack.enter_context(RedisServer(self._folder, "--appendfsync", "always"))
+            start = round((time.time() + _BOOT) * 1000)
+            end = start + round(seconds * 1000)
+            scenario = Scenario(redis.url, lease, start, end, round(every * 1000), sabotage)
+            scenario.save(self._folder)
+            self._processes = {"redis": redis}
+            for name in (*BEATS, *WORKERS):
+                self._processes[name] = process = self._process(name)
+                stack.callback(process.kill)
+                process.start(wait=False)
+            self._rt = build(scenario, self._folder)
+            declare(self._rt, scenario)
+            for process in self._processes.values():
+                process.wait_ready()
+            self._inflict(faults, seconds)
+            self._settle(scenario)
+
+    def _process(self, name: str) -> Process:
+        env = {"PYTHONPATH": _ROOT, "CHAOS_NAME": name}
+        if name in BEATS:
+            return Beat("chaos.app", self._folder, env=env)
+        return Worker("chaos.app", self._folder, concurrency=4, env=env)
+
+    def _inflict(self, faults: list[Fault], seconds: float) -> None:
+        steps = [(fault.start, self._hurt_process, fault) for fault in faults]
+        steps += [(fault.end, self._heal_process, fault) for fault in faults]
+        steps += [(half / 2, self._push, None) for half in range(int(seconds * 2))]
+        began = time.monotonic()
+        for moment, act, fault in sorted(steps, key=lambda step: step[0]):
+            time.sleep(max(began + moment - time.monotonic(), 0))
+            self._restart_crashed()
+            act(fault) if fault else act()
+
+    def _hurt_process(self, fault: Fault) -> None:
+        self._hurt[fault.target] = time.time()
+        process = self._processes[fault.target]
+        process.kill() if fault.action == "kill" else process.freeze()
+
+    def _heal_process(self, fault: Fault) -> None:
+        process = self._processes[fault.target]
+        span = {"from": self._hurt.pop(fault.target), "until": time.time()}
+        process.start(wait=False) if fault.action == "kill" else process.thaw()
+        self._note(action=fault.action, target=fault.target, **span)
+
+    def _restart_crashed(self) -> None:
+        for name, process in self._processes.items():
+            if name not in self._hurt and not process.running:
+                self.crashes[name] += 1
+                process.start(wait=False)
+
+    def _push(self) -> None:
+        items = list(islice(self._items, _ITEMS_A_PUSH))
+        try:
+            self._rt.backlogs.push("items", items)
+        except StoreUnavailable:
+            self._note(unconfirmed=items)
+        else:
+            self._note(pushed=items)
+
+    def _settle(self, scenario: Scenario) -> None:
+        """Wait until nothing is missing or nothing happens, and then for duplicates still on their way."""
+        redis = self._processes["redis"].wait_ready()
+        output = self._folder / "output.jsonl"
+        healed = time.time()
+        while check(self._folder).missing:
+            if time.time() - max(output.stat().st_mtime, healed) > _PATIENCE * scenario.lease:
+                break
+            self._restart_crashed()
+            time.sleep(scenario.lease / 3)
+        wait_until(lambda: not redis.client.llen("celery"), 120, what="the queue to empty")
+        time.sleep(scenario.lease / 3)
+        self.counters = self._rt.counters()
+
+    def _note(self, **fields: Any) -> None:
+        with (self._folder / "driver.jsonl").open("a") as file:
+            print(json.dumps(fields), file=file)

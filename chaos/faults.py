@@ -1,0 +1,46 @@
+"""The faults of a run, which depend on its seed, length and lease alone."""
+
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+BEATS = ("beat-a", "beat-b")
+WORKERS = ("worker-a", "worker-b")
+# An action, who may suffer it, and its shortest and longest duration in leases.
+_DECK = (
+    ("kill", BEATS, 0.1, 1.5),
+    ("freeze", BEATS, 0.3, 2.5),
+    ("kill", WORKERS, 0.1, 1.0),
+    ("freeze", WORKERS, 1.5, 2.5),
+    ("kill", ("redis",), 0.0, 1.5),
+)
+
+
+class Fault(NamedTuple):
+    action: str
+    target: str
+    start: float  # Seconds into the run.
+    end: float
+
+
+def plan(seed: int, seconds: float, lease: float) -> list[Fault]:
+    """Faults overlap, so at times both beats or both workers are out, or Redis as well."""
+    chance = random.Random(seed)
+    faults: list[Fault] = []
+    moment = 0.0
+    for action, targets, shortest, longest in _dealt(chance):
+        moment += chance.uniform(0.4, 1.2) * lease
+        if moment >= seconds:
+            break
+        # A process needs a moment to boot before it is worth hurting again.
+        busy = {fault.target for fault in faults if fault.end + lease / 2 > moment}
+        if free := [target for target in targets if target not in busy]:
+            end = moment + chance.uniform(shortest, longest) * lease
+            faults.append(Fault(action, chance.choice(free), moment, end))
+    return faults
+
+
+def _dealt(chance: random.Random) -> Iterator[tuple[str, tuple[str, ...], float, float]]:
+    """Deal every kind once before any repeats, so that a short run meets them all."""
+    while True:
+        yield from chance.sample(_DECK, len(_DECK))

@@ -1,0 +1,97 @@
+"""The application under test. Its tasks append what they do to `output.jsonl`."""
+
+import json
+import os
+import time
+import uuid
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from celery import Celery, current_task, signals
+
+from routines import Job, Routines, current_job
+
+from .scenario import Scenario
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def build(scenario: Scenario, folder: Path) -> Routines:
+    app = Celery("chaos", broker=scenario.broker)
+    # Backpressure rightly skips slots while both workers are down, and the checker wants every slot.
+    app.conf.update(routines_lease=scenario.lease, routines_flow_limit=10**6)
+    rt = Routines(app)
+
+    def write(**fields: Any) -> None:
+        with (folder / "output.jsonl").open("ab", buffering=0) as file:
+            file.write(json.dumps(fields).encode() + b"\n")
+
+    def did(work: str) -> None:
+        write(work=work, **current_task.request.run)
+
+    def did_slot(job: Job) -> None:
+        did(f"{job.routine} {job.agent or '-'} {(job.slot - _EPOCH) // _MILLISECOND}")
+
+    @signals.task_prerun.connect(weak=False)
+    def on_received(task: Any, **_: Any) -> None:
+        task.request.run = {"run": uuid.uuid4().hex, "worker": os.environ["CHAOS_NAME"], "began": time.time()}
+
+    def on_returned(task: Any, **_: Any) -> None:
+        write(run=task.request.run["run"], returned=time.time())
+
+    @signals.worker_init.connect(weak=False)
+    def on_worker_init(**_: Any) -> None:
+        # Connected after the library's receiver, which records a plain task's outcome.
+        signals.task_postrun.connect(on_returned, weak=False)
+
+    @rt.step("fetch")
+    def fetch(job: Job, items: list[int]) -> list[int]:
+        time.sleep(0.01)
+        return [1]
+
+    @rt.step("store")
+    def store(job: Job, items: list[int]) -> None:
+        did_slot(job)
+
+    @app.task(name="report", acks_late=True)
+    def report() -> None:
+        time.sleep(0.01)
+        did_slot(current_job())
+
+    @rt.system("digest", per_agent=True, **_timing(scenario, scenario.start, scenario.fan_out_every))
+    def digest(job: Job) -> None:
+        time.sleep(0.05)
+        did_slot(job)
+
+    @rt.backlog("items", batch=50)
+    def handle(job: Job, item: int) -> None:
+        time.sleep(0.01)
+        did(f"item {item}")
+
+    rt.allow(report)
+    return rt
+
+
+def declare(rt: Routines, scenario: Scenario) -> None:
+    flows, tasks = [], []
+    for id, first in scenario.first_slots.items():
+        timing = _timing(scenario, first, scenario.every)
+        if id.startswith("flow-"):
+            flows.append({"id": id.removeprefix("flow-"), "steps": ["fetch", "store"], **timing})
+        else:
+            tasks.append({"id": id, "task": "report", **timing})
+    rt.agents.save_many(scenario.agents)
+    rt.flows.save_many(flows)
+    rt.register_many(tasks)
+
+
+def _timing(scenario: Scenario, first: int, every: int) -> dict[str, Any]:
+    return {
+        "every": every * _MILLISECOND,
+        "start": _EPOCH + first * _MILLISECOND,
+        "end": _EPOCH + scenario.end * _MILLISECOND,
+        "missed": "all",
+        "overlap": "allow",
+    }

@@ -1,0 +1,98 @@
+"""The ways of reaching Redis."""
+
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from routines import StoreUnavailable
+from tests.faults.shop import TICK, assert_each_slot_ran_once, deploy, outcome, run_flow
+from tests.harness import Project, RedisServer, free_port
+
+
+@contextmanager
+def password(folder):
+    with RedisServer(folder, "--requirepass", "p@ss/word") as server:
+        yield f"redis://:p%40ss%2Fword@127.0.0.1:{server.port}/3"
+
+
+@contextmanager
+def acl_user(folder):
+    """A user without the dangerous commands, and with only the channels that Celery needs."""
+    with RedisServer(folder) as server:
+        rules = ["on", ">p@ss/word", "~*", "&/0.celery*", "+@all", "-@dangerous"]
+        server.client.execute_command("ACL SETUSER", "shop", *rules)
+        server.client.execute_command("ACL SETUSER", "default", "off")
+        yield f"redis://shop:p%40ss%2Fword@127.0.0.1:{server.port}/0"
+
+
+@contextmanager
+def unix_socket(folder):
+    with RedisServer(folder, "--requirepass", "p@ss/word", unix_socket=True) as server:
+        yield f"redis+socket://:p%40ss%2Fword@{server.socket_path}?virtual_host=2"
+
+
+@contextmanager
+def tls(folder):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    certificate, secret, port = folder / "server.crt", folder / "server.key", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", secret]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    listen = ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
+    with RedisServer(folder, *listen, "--tls-cert-file", certificate, "--tls-key-file", secret):
+        yield f"rediss://127.0.0.1:{port}/0?ssl_cert_reqs=required&ssl_ca_certs={certificate}"
+
+
+WAYS = [password, acl_user, unix_socket, tls]
+
+
+@pytest.mark.parametrize("server", WAYS)
+@pytest.mark.parametrize("setting", ["broker_url", "routines_url"])
+def test_the_store_is_reached_by_either_url(tmp_path, redis_server, server, setting):
+    with (
+        server(tmp_path) as url,
+        Project(tmp_path, url if setting == "broker_url" else redis_server.url) as project,
+    ):
+        rt = deploy(project, **({setting: url} if setting == "routines_url" else {}))
+
+        assert rt.jobs.get(run_flow(project, "flow", "last")).state == "queued"
+        assert not redis_server.client.keys("routines:*")
+
+
+@pytest.mark.parametrize(
+    "server", [way if way is acl_user else pytest.param(way, marks=pytest.mark.slow) for way in WAYS]
+)
+def test_beat_and_worker_run_with_a_key_prefix(tmp_path, server):
+    with server(tmp_path) as url, Project(tmp_path, url) as project:
+        options = {"global_keyprefix": "shop:"}
+        rt = deploy(project, TICK, broker_transport_options=options, worker_enable_remote_control=False)
+        job = run_flow(project, "flow", "last")
+        assert rt.core.sender.depth("celery") == 1
+        beat, worker = project.start(pool="solo")
+
+        assert outcome(project, job) == ("succeeded", 1)
+        assert_each_slot_ran_once(project)
+        keys = rt.core.store.link.send(("SCAN", 0, "COUNT", 1000))[0][1]
+        assert keys
+        assert [name for name in keys if not name.startswith("shop:")] == []
+        assert "ss/word" not in beat.logs() + worker.logs()
+        assert "ss%2Fword" not in beat.logs() + worker.logs()
+
+
+@pytest.mark.parametrize(
+    ("server", "spoil", "cause"),
+    [
+        (password, lambda url: url.replace("word@", "wrong@"), "invalid username-password"),
+        (tls, lambda url: url.partition("?")[0], "certificate verify failed"),
+    ],
+)
+def test_a_wrong_password_or_an_unknown_certificate_is_refused(tmp_path, redis_server, server, spoil, cause):
+    with server(tmp_path) as url, Project(tmp_path, redis_server.url) as project:
+        rt = deploy(project, routines_url=spoil(url))
+
+        with pytest.raises(StoreUnavailable, match=cause) as refusal:
+            rt.list()
+        assert "wrong" not in str(refusal.value)

@@ -1,0 +1,81 @@
+"""The promises that name a number of seconds, at default settings."""
+
+import time
+
+import pytest
+import redis
+
+from tests.faults.shop import deploy, held, key, release, repairs, run_flow
+from tests.harness import wait_until
+
+BACKLOG = """
+@rt.backlog("warm")
+def warm(job, item):
+    record(what="item", item=item)
+"""
+
+
+@pytest.fixture(scope="module")
+def shop(module_project):
+    deploy(module_project, BACKLOG, routines_lease=None)
+    beat, _ = module_project.start()
+    beat.wait_for_log("Routines is ready")
+    return module_project
+
+
+@pytest.fixture
+def client(shop):
+    with redis.Redis.from_url(shop.broker_url) as client:
+        yield client
+
+
+def assert_drained_within_ten_seconds(shop, items):
+    began = time.monotonic()
+    shop.wait_for_records(item=items[-1])
+    wait_until(lambda: shop.rt.backlogs.get("warm").current_pass is None)
+    assert time.monotonic() - began < 10
+    assert [row["item"] for row in shop.records(what="item")][-42:] == list(items)
+    assert shop.rt.backlogs.get("warm").waiting == 0
+
+
+def test_42_items_drain_after_their_wake_message_is_deleted(shop, client):
+    beat = shop.processes[0]
+    shop.app.control.cancel_consumer("celery", reply=True, timeout=30, limit=1)
+    wait_until(lambda: not any(row["cmd"] == "brpop" and "b" in row["flags"] for row in client.client_list()))
+    shop.rt.backlogs.push("warm", range(42))
+    wait_until(lambda: client.delete("celery"))
+    shop.app.control.add_consumer("celery")
+
+    assert_drained_within_ten_seconds(shop, range(42))
+    assert repairs(shop) == {"lost message": 1}
+    assert beat.logs().count("Repaired: lost message") == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "repair"),
+    [(["jobs:unsent"], "job without a timer"), (["jobs:unsent", "jobs", "lanes"], "backlog without a pass")],
+)
+def test_42_items_drain_after_their_timer_is_deleted(shop, client, keys, repair):
+    beat = shop.processes[0]
+    items = [f"{repair} {number}" for number in range(42)]
+    beat.freeze()
+    try:
+        shop.rt.backlogs.push("warm", items)
+        assert client.delete(*(key(shop, name) for name in keys)) == len(keys)
+    finally:
+        beat.thaw()
+
+    assert_drained_within_ten_seconds(shop, items)
+    assert repairs(shop)[repair] == 1
+    assert beat.logs().count(f"Repaired: {repair}") == 1
+
+
+def test_a_killed_workers_job_is_back_within_fifteen_seconds(shop):
+    job = run_flow(shop, "killed", "hold", retry_delay="1h")
+    held(shop, job)
+    release(shop, job, attempt=2)
+    began = time.monotonic()
+    shop.processes[1].restart()
+
+    held(shop, job, attempt=2)
+    assert time.monotonic() - began < 15

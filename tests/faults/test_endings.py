@@ -1,0 +1,223 @@
+"""However a run on a prefork worker ends, its job reaches an end state and blocks nothing."""
+
+import os
+import signal
+
+import pytest
+
+from tests.faults.shop import (
+    LEASE,
+    deploy,
+    held,
+    outcome,
+    release,
+    repairs,
+    run_flow,
+    run_task,
+    trail,
+    watch_for,
+)
+from tests.harness import wait_until
+
+SOURCE = """
+from routines.store.jobs import JobStore
+
+@rt.step("die")
+def die_step(job, items):
+    note("die", job)
+    die()
+
+@rt.step("hog")
+def hog(job, items, *, seconds: int):
+    note("hog", job)
+    ctypes.PyDLL(None).sleep(seconds)  # PyDLL keeps the GIL.
+
+@rt.step("deaf")
+def deaf(job, items):
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    hold(job)
+
+@rt.step("fail")
+def fail(job, items):
+    note("fail", job)
+    raise OSError("no luck")
+
+@app.task(name="limited", rate_limit="15/m")
+def limited():
+    note("last", current_job())
+
+rt.allow(limited)
+
+@rt.system("digest", every="daily", agents=lambda: range(600), pack=200)
+def digest(job):
+    record(what="digest", agent=job.agent)
+
+def fan_out(self, id, token, rows, *rest, create=JobStore.fan_out, **more):
+    record(what="page", first=rows[0][1])
+    created = create(self, id, token, rows, *rest, **more)
+    if len(rows) == 500:
+        die()
+    return created
+
+JobStore.fan_out = fan_out
+
+@rt.backlog("warm", attempts=2, retry_delay=0.1)
+def warm(job, item):
+    if item == "poison":
+        die()
+    if item == "hold" and not Path("killed").exists():
+        hold(job)
+    record(what="item", item=item)
+"""
+
+
+@pytest.fixture(scope="module")
+def shop(module_project):
+    deploy(module_project, SOURCE)
+    module_project.start(concurrency=3)
+    return module_project
+
+
+def test_a_killed_child_is_repaired_once_and_its_flow_resumes(shop):
+    beat, before = shop.processes[0], repairs(shop).get("expired lease", 0)
+    job = run_flow(shop, "killed", "first", "hold", "last", retry_delay="1h")
+    release(shop, job, attempt=2)
+    os.kill(held(shop, job)["pid"], signal.SIGKILL)
+
+    assert outcome(shop, job) == ("succeeded", 2)
+    assert trail(shop, job) == [("first", 1), ("hold", 1), ("hold", 2), ("last", 2)]
+    assert repairs(shop)["expired lease"] == before + 1
+    assert beat.logs().count(f"Repaired: expired lease (routine flow-killed, job {job})") == 1
+
+
+def test_a_plain_task_is_run_again_only_if_it_is_acks_late(shop):
+    jobs = [run_task(shop, task, task, args=[True]) for task in ("plain", "late")]
+    for job in jobs:
+        release(shop, job, attempt=2)
+        os.kill(held(shop, job)["pid"], signal.SIGKILL)
+
+    assert [outcome(shop, job) for job in jobs] == [("lost", 1), ("succeeded", 2)]
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_and_the_next_slot_runs(shop):
+    shop.rt.flows.save("poison", every=0.2, steps=["die"], attempts=2, max_runs=2)
+    job = shop.wait_for_records(routine="flow-poison")[0]["id"]
+
+    assert outcome(shop, job) == ("failed", 2)
+    assert shop.wait_for_records(2, routine="flow-poison", attempt=1)[1]["id"] != job
+    assert outcome(shop, shop.records(routine="flow-poison")[-1]["id"]) == ("failed", 2)
+
+
+@pytest.mark.parametrize("seconds", [2 * LEASE, pytest.param(60, marks=pytest.mark.slow)])
+def test_a_job_that_holds_the_gil_keeps_its_lease(shop, seconds):
+    job = run_flow(shop, "hog", {"use": "hog", "seconds": seconds})
+
+    assert shop.rt.jobs.wait(job, seconds + 30).state == "succeeded"
+    assert trail(shop, job) == [("hog", 1)]
+
+
+@pytest.mark.slow
+def test_a_job_that_ignores_the_soft_time_limit_is_killed(shop):
+    job = run_flow(shop, "deaf", "deaf", timeout=0.2, attempts=1)
+
+    assert outcome(shop, job) == ("failed", 1)
+    assert "time limit" in shop.rt.jobs.get(job).error
+
+
+@pytest.mark.parametrize("terminate", [False, True])
+def test_a_revoked_job_is_cancelled(shop, terminate):
+    job = run_flow(shop, "revoked", "hold", "last")
+    held(shop, job)
+    shop.app.control.revoke(job, terminate=terminate)
+
+    assert outcome(shop, job) == ("cancelled", 1)
+    release(shop, job)
+
+
+def test_a_message_that_expires_in_the_queue_ends_its_job(shop):
+    blockers = [run_flow(shop, "blocker", "hold") for _ in range(3)]
+    for blocker in blockers:
+        held(shop, blocker)
+    job = run_task(shop, "brief", "plain", options={"expires": 0.2})
+    watch_for(shop, 0.3)
+    for blocker in blockers:
+        release(shop, blocker)
+
+    assert outcome(shop, job) == ("expired", 0)
+
+
+def test_the_same_message_during_and_after_the_run_starts_nothing(shop):
+    def deliver_again(job, task, kind, routine):
+        refused = shop.rt.counters().get("duplicate", 0)
+        shop.app.send_task(task, task_id=job, headers={"routines": ["celery", kind, routine]})
+        wait_until(lambda: shop.rt.counters().get("duplicate", 0) > refused)
+
+    messages = [
+        (run_flow(shop, "twice", "hold"), "routines.run_flow", "flow", "flow-twice"),
+        (run_task(shop, "twice", "late", args=[True]), "late", "task", "twice"),
+    ]
+    for job, *message in messages:
+        held(shop, job)
+        deliver_again(job, *message)
+        release(shop, job)
+        assert outcome(shop, job) == ("succeeded", 1)
+        deliver_again(job, *message)
+        assert trail(shop, job) == [("hold", 1)]
+
+
+def test_a_task_that_waits_for_its_rate_limit_is_not_lost(shop):
+    before = repairs(shop)
+    jobs = [run_task(shop, "limited", "limited") for _ in range(2)]
+
+    assert [outcome(shop, job) for job in jobs] == [("succeeded", 1)] * 2
+    assert repairs(shop) == before
+
+
+def test_the_slot_after_ten_failures_fires(shop):
+    shop.rt.flows.save("failing", every=0.1, steps=["fail"], attempts=1, max_runs=11)
+    last = shop.wait_for_records(11, routine="flow-failing")[-1]
+
+    assert outcome(shop, last["id"]) == ("failed", 1)
+    assert shop.rt.get("flow-failing").streaks["failed"].count == 11
+
+
+def test_a_fan_out_killed_halfway_resumes_at_its_page(shop):
+    parent = shop.rt.run("system-digest")
+
+    assert outcome(shop, parent) == ("succeeded", 2)
+    assert sorted(int(row["agent"]) for row in shop.records(what="digest")) == list(range(600))
+    assert [row["first"] for row in shop.records(what="page")] == sorted(map(str, range(600)))[::500]
+
+
+def test_a_killed_pass_frees_its_lock_and_a_poison_item_dies_alone(shop):
+    shop.rt.backlogs.push("warm", [1, "hold", 2, "poison", 3])
+    stuck = shop.wait_for_records(what="hold", routine="backlog:warm")[0]
+    lock = shop.rt.backlogs.get("warm").current_pass
+    assert (lock.id, lock.worker) == (stuck["id"], shop.processes[1].node_name)
+
+    (shop.folder / "killed").touch()
+    os.kill(stuck["pid"], signal.SIGKILL)
+
+    wait_until(lambda: shop.rt.backlogs.get("warm").current_pass is None, 40)
+    assert {row["item"] for row in shop.records(what="item")} == {1, 2, 3, "hold"}
+    assert [dead.item for dead in shop.rt.backlogs.dead("warm")] == ["poison"]
+
+
+def test_a_superseded_attempt_cannot_write_its_result(shop):
+    frozen = shop.processes[1]
+    job = run_flow(shop, "superseded", "hold", "last")
+    held(shop, job)
+    frozen.freeze()
+    try:
+        other = shop.worker(pool="solo")
+        held(shop, job, attempt=2)
+    finally:
+        frozen.thaw()
+    release(shop, job, attempt=1)
+    frozen.wait_for_log(f"Job {job} was cancelled or superseded")
+    assert shop.rt.jobs.get(job).state == "running"
+
+    release(shop, job, attempt=2)
+    assert outcome(shop, job) == ("succeeded", 2)
+    assert trail(shop, job) == [("hold", 1), ("hold", 2), ("last", 2)]
+    other.kill()
