@@ -44,7 +44,7 @@ def describe(core: Core, ids: Sequence[str], *, recent: int) -> list[Routine]:
 
 
 def no_such_routine(core: Core, id: str) -> NotFound:
-    nearby, _ = core.store.listing.find(search="", prefix=None, own=False, offset=0, limit=2000)
+    nearby, _ = core.store.listing.soonest(0, 2000)
     prefixed = [prefix + id for prefix in (names.FLOW, names.SYSTEM, names.BEAT)]
     exact = [
         name for name, stored in zip(prefixed, core.store.timers.read(prefixed), strict=True) if stored.entry

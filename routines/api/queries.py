@@ -45,22 +45,21 @@ class Queries:
         offset: int = 0,
         recent: int = 1,
     ) -> Page[Routine]:
-        """Return routines, soonest first; with `agent` or `status`, by id. `search` is part of an id."""
+        """Return routines, soonest first; with `agent` or `status`, by id. `search` is part of an id.
+
+        While everything is paused, the paused routines are soonest first too.
+        """
         check_page(limit, offset)
         search = check_text("search", search)
         kind = kind and choice("kind", kind, KINDS)
-        listing = self.core.store.listing
-        if agent is None and status is None:
-            prefix = f"{kind}-" if kind and kind != "task" else None
-            ids, total = listing.find(
-                search=search, prefix=prefix, own=kind == "task", offset=offset, limit=limit
-            )
+        agent = None if agent is None else check_id("agent", agent)
+        status = None if status is None else choice("status", status, STATUS_FILTERS)
+        if search or kind or agent or status:
+            ids = _matching(self._candidates(agent, status), search.lower(), kind)
+            # A timer that moves while the ids are being read may be seen twice.
+            ids, total = [*dict.fromkeys(ids[offset : offset + limit])], len(ids)
         else:
-            groups = [] if agent is None else [set(listing.owned_by(check_id("agent", agent)))]
-            groups += [] if status is None else [self._with_status(choice("status", status, STATUS_FILTERS))]
-            matches = (id for id in set.intersection(*groups) if search.lower() in id.lower())
-            ids = sorted(id for id in matches if not kind or names.kind_of(id) == kind)
-            ids, total = ids[offset : offset + limit], len(ids)
+            ids, total = self.core.store.listing.soonest(offset, limit)
         return Page(
             describe(self.core, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
         )
@@ -104,6 +103,14 @@ class Queries:
         """Return who made the latest thousand changes, newest first."""
         return [AuditRecord(to_datetime(c.pop("at")), **c) for c in self.core.store.history.changes()]
 
+    def _candidates(self, agent: str | None, status: str | None) -> builtins.list[str]:
+        listing = self.core.store.listing
+        if status and not (status == "paused" and self.global_pause()):
+            found = self._with_status(status)
+            return sorted(found.intersection(listing.owned_by(agent)) if agent else found)
+        ids = listing.owned_by(agent) if agent else listing.all_soonest()
+        return [id for id in ids if id != names.RETENTION] if status else ids
+
     def _with_status(self, status: str) -> set[str]:
         listing = self.core.store.listing
         if status == "invalid":
@@ -115,9 +122,14 @@ class Queries:
                 for id in listing.in_streak(kind, at_least=DEGRADED_AT)[0]
             }
         scopes = listing.pauses()
-        if pause_scope() in scopes:
-            return set(listing.find(search="", prefix=None, own=False, offset=0, limit=10**9)[0]) - {
-                names.RETENTION
-            }
         owned = (id for scope in scopes if scope.startswith("a:") for id in listing.owned_by(scope[2:]))
         return {*owned, *(scope[2:] for scope in scopes if scope.startswith("r:"))}
+
+
+def _matching(ids: list[str], search: str, kind: str | None) -> list[str]:
+    if search:
+        ids = [id for id in ids if search in id.lower()]
+    if kind == "task":
+        return [id for id in ids if not id.startswith(names.RESERVED_PREFIXES)]
+    prefix = f"{kind}-"
+    return [id for id in ids if id.startswith(prefix)] if kind else ids

@@ -30,24 +30,17 @@ class Listing:
     def count(self) -> int:
         return int(self._link.call("HLEN", "routines"))
 
-    def find(
-        self, *, search: str, prefix: str | None, own: bool, offset: int, limit: int
-    ) -> tuple[list[str], int]:
-        """Return a page of ids in order of next slot, and the number of matches."""
+    def soonest(self, offset: int, limit: int) -> tuple[list[str], int]:
+        """Return a page of ids in order of next slot, and the number of timers."""
         link = self._link
-        if not (search or prefix or own):
-            return link.call("ZRANGE", "timers", offset, offset + limit - 1), link.call("ZCARD", "timers")
-        # Lua folds the case of ASCII letters only.
-        filters = {"search": search.encode().lower().decode(), "prefix": prefix, "own": own, "slice": _SLICE}
+        return link.call("ZRANGE", "timers", offset, offset + limit - 1), link.call("ZCARD", "timers")
+
+    def all_soonest(self) -> list[str]:
+        """Return every id in that order. Matching them in a script would cost Redis three times as much."""
         ids: list[str] = []
-        total = position = 0
-        while True:
-            found = link.run("find", **filters, offset=offset - total, limit=limit, **{"from": position})
-            ids += found["ids"]
-            total += found["total"]
-            position += _SLICE
-            if found["is_last"]:
-                return ids, total
+        while page := self._link.call("ZRANGE", "timers", len(ids), len(ids) + _SLICE - 1):
+            ids += page
+        return ids
 
     def owned_by(self, agent: str) -> list[str]:
         members = self._link.call("ZRANGEBYLEX", "index", *under(f"o:{agent}\t"))
