@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 from routines.core import Core
 from routines.names import RETENTION
@@ -13,9 +14,7 @@ from routines.store.entry import entry_or_none
 
 _HOUR = 3_600_000
 _HOURS = 25
-# The routines that run most often are nearly always among the soonest, so those are counted one by one.
-_SOONEST = 100
-_SAMPLED = 300
+_SAMPLED = 400
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def forecast(core: Core) -> Forecast:
     standings = store.listing.standings([(id, entry.definition.agent) for id, entry, _ in found])
 
     # Routines on one cron expression share their slots, which are then worked out once.
-    grids: defaultdict[tuple[Recurrence, int, int, int, int | None], float] = defaultdict(float)
+    grids: defaultdict[tuple[Recurrence, int, int, int, int | None], int] = defaultdict(int)
     for (id, entry, slot), standing in zip(found, standings, strict=True):
         if standing.is_agent_active and all("until_" in pause for pause in standing.pauses.values()):
             recurrence, policy = entry.definition[:2]
@@ -58,21 +57,22 @@ def forecast(core: Core) -> Forecast:
             left = None if policy.max_runs is None else policy.max_runs - standing.runs
             grids[recurrence, entry.anchor, max(slot, now), last, left] += weights[id]
 
-    totals = [0.0] * _HOURS
+    totals = [0] * _HOURS
     for grid, weight in grids.items():
         for slot, count in _by_hour(*grid):
             totals[(slot - start) // _HOUR] += count * weight
-    hours = [Hour(to_datetime(start + n * _HOUR), round(total)) for n, total in enumerate(totals)]
+    hours = [Hour(to_datetime(start + n * _HOUR), total) for n, total in enumerate(totals)]
     return Forecast(hours, due, len(ranks))
 
 
-def _weighted_ranks(count: int) -> dict[int, float]:
-    """Choose places in the order of next slots, each with the number of routines that it stands for."""
-    if count <= _SOONEST + _SAMPLED:
-        return dict.fromkeys(range(count), 1.0)
-    stride = (count - _SOONEST) / _SAMPLED
-    spread = (_SOONEST + int((n + 0.5) * stride) for n in range(_SAMPLED))
-    return dict.fromkeys(range(_SOONEST), 1.0) | dict.fromkeys(spread, stride)
+def _weighted_ranks(count: int) -> dict[int, int]:
+    """Choose places in the order of next slots, each with the number of routines that it stands for.
+
+    The routines that run most often are among the soonest, so the sample is densest there.
+    """
+    size = min(count, _SAMPLED)
+    edges = [n + (count - size) * n**3 // max(size, 1) ** 3 for n in range(size + 1)]
+    return {(low + high) // 2: high - low for low, high in pairwise(edges)}
 
 
 def _by_hour(

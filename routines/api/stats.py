@@ -28,6 +28,7 @@ class Period:
     end: datetime
     jobs: dict[str, int]  # Jobs that ended, by outcome.
     skips: dict[str, int]  # Slots that made no job, by reason.
+    repairs: dict[str, int]
     lateness: Lateness
 
 
@@ -109,5 +110,5 @@ def _period(start: int, end: int, counters: Mapping[str, int]) -> Period:
     if starts:
         p95 = next((bound for bound, within in bounded if within >= 0.95 * starts), None)
         lateness = Lateness(starts, counters.get("late_total", 0) / starts / 1000, p95)
-    jobs, skips = family(counters, "job"), family(counters, "skip")
-    return Period(to_datetime(start), to_datetime(end), jobs, skips, lateness)
+    jobs, skips, repairs = (family(counters, name) for name in ("job", "skip", "repair"))
+    return Period(to_datetime(start), to_datetime(end), jobs, skips, repairs, lateness)

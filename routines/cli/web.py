@@ -1,5 +1,6 @@
 """`routines web`."""
 
+import gc
 import ipaddress
 import socket
 
@@ -34,6 +35,8 @@ def web(context: Context, host: str, port: int | None) -> None:
 
     made_token = None if context.rt.core.settings.web_token else new_token()
     app = create_app(context.rt, token=made_token)
+    app.openapi()  # Builds every route now, rather than during the first request.
+    gc.freeze()  # A full collection of all that was imported would stall a request.
     with _listen(host.strip(), port) as listener:
         address, port = listener.getsockname()[:2]
         ip = ipaddress.ip_address(address)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from routines.store.link import Link, pairs, read_object, under
 
 STREAKS = ("rejected", "failed", "empty")
-_SLICE = 20_000
+_SLICE = 10_000
 
 
 class Standing(NamedTuple):

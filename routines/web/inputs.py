@@ -9,7 +9,7 @@ from routines import InvalidInput, Routines
 from routines.api.jobs import MOST_FILTERED
 from routines.records import JobRecord, Page
 
-LARGEST_PAGE = 200
+LARGEST_PAGE = 100
 
 
 async def _routines_of(request: Request) -> Routines:

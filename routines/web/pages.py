@@ -21,7 +21,11 @@ router = APIRouter(include_in_schema=False)
 
 
 def _page(request: Request, rt: Routines, template: str, **values: Any) -> Response:
-    frame = {"now": rt.stats.now(), "namespace": rt.core.namespace, "global_pause": rt.global_pause()}
+    frame: dict[str, Any] = {
+        "now": rt.stats.now(),
+        "namespace": rt.core.namespace,
+        "global_pause": rt.global_pause(),
+    }
     return render(request, template, **frame, **values)
 
 

@@ -1,12 +1,14 @@
 """Templates, and the words and colours that they give to values."""
 
 import json
+import re
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
+from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -22,6 +24,8 @@ _TONES = {
     "wait": ("unsent", "queued", "waiting", "deferred", "blocked"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC")
+_COMMAND = re.compile(r"`([^`]+)`")
 
 
 def tone(word: str) -> str:
@@ -45,6 +49,12 @@ def seconds(value: float) -> str:
 
 def between(start: datetime | None, end: datetime | None) -> str:
     return seconds(max((end - start).total_seconds(), 0)) if start and end else ""
+
+
+def _prose(text: str) -> Markup:
+    """Escape the library's sentences, then mark up their times and commands."""
+    marked = _MOMENT.sub(r'<time datetime="\1T\2Z" data-style="full">\g<0></time>', str(escape(text)))
+    return Markup(_COMMAND.sub(r"<code>\1</code>", marked))
 
 
 def _as_json(value: object, indent: int | None = 2) -> str:
@@ -71,6 +81,7 @@ _templates.filters.update(
     number=number,
     compact=compact,
     seconds=seconds,
+    prose=_prose,
     json=_as_json,
     in_words=lambda length: in_words(round(length * 1000)),
     owner_url=_owner_url,

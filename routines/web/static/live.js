@@ -37,7 +37,14 @@ export async function refresh({ isRoutine = false } = {}) {
   }
 }
 
-const isBeingUsed = () => !getSelection().isCollapsed || main.matches(":active");
+// Rows change places as their routines run, and must not do so under a pointer that is about to click.
+const AIMED_AT = ":is(.rows, .lines) :is(a, button):hover";
+const hasPointer = matchMedia("(hover: hover)");
+
+function isBeingUsed() {
+  const isAiming = hasPointer.matches && main.querySelector(AIMED_AT);
+  return isAiming || main.matches(":active") || !getSelection().isCollapsed;
+}
 
 function showOffline(problem) {
   const text = problem ? `${problem.replace(/\.$/, "")}. This page is out of date.` : "";

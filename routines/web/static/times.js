@@ -27,6 +27,7 @@ export function showTimes(main, { isFresh }) {
   if (isFresh && main.dataset.now) skew = new Date(main.dataset.now) - Date.now();
   for (const element of main.querySelectorAll(isFresh ? "time" : "time[data-style=relative]")) {
     const date = new Date(element.dateTime);
+    if (Number.isNaN(date.valueOf())) continue;
     const text = { relative, clock, full }[element.dataset.style](date);
     if (element.textContent !== text) element.textContent = text;
     if (isFresh) element.title = exact(date);
