@@ -31,7 +31,7 @@ install_package() {
 have_redis() { have redis-server || have valkey-server; }
 
 need_redis() {
-    PATH=$PATH:/usr/sbin # where openSUSE puts the server
+    if have zypper; then PATH=$PATH:/usr/sbin; fi # where openSUSE puts the server
     have_redis && return
     say "No Redis or Valkey server is installed. Installing the system's package."
     if have apt-get; then install_package redis-server valkey-server; else install_package redis valkey; fi || true

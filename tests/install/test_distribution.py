@@ -44,7 +44,7 @@ def test_the_wheel_holds_every_file_and_runs_the_demo(source, tmp_path):
         for path in (source / folder).rglob("*")
         if path.is_file()
     }
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source)  # by way of the sdist
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
     [wheel] = tmp_path.glob("celery_routines-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected

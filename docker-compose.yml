@@ -1,0 +1,88 @@
+# The ready-made app with two beats, a worker, the dashboard and Flower. See docs/docker.md.
+
+x-environment: &environment
+  ROUTINES_URL: redis://redis:6379/0
+  ROUTINES_DATA_DIR: /data
+  ROUTINES_ALLOW_HOSTS: ${ROUTINES_ALLOW_HOSTS:-}
+
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-app: &app
+  <<: *confined
+  build: .
+  init: true
+  environment: *environment
+  depends_on:
+    redis: {condition: service_healthy}
+
+x-probe: &probe
+  interval: 30s
+  timeout: 20s
+  start_period: 30s
+
+x-beat: &beat
+  <<: *app
+  command: [celery, -A, routines_workers.app, beat, --loglevel, INFO]
+  environment:
+    <<: *environment
+    ROUTINES_FLOWS: /etc/routines/flows.toml
+  volumes:
+    - type: bind
+      source: ${ROUTINES_FLOWS:-./examples/flows.toml}
+      target: /etc/routines/flows.toml
+      read_only: true
+  healthcheck:
+    <<: *probe
+    test: [CMD, routines, health, --beat]
+
+services:
+  redis:
+    <<: *confined
+    image: redis:7.4-alpine
+    user: redis
+    command: [redis-server, --port, "6379", --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD, redis-cli, -e, -p, "6379", ping]
+      interval: 5s
+
+  beat-1: *beat
+  beat-2: *beat
+
+  worker:
+    <<: *app
+    command: [celery, -A, routines_workers.app, worker, --loglevel, INFO, --concurrency, "4"]
+    volumes: ["data:/data"]
+    stop_grace_period: 2m
+    healthcheck:
+      <<: *probe
+      test: [CMD-SHELL, 'celery -A routines_workers.app inspect ping --timeout 10 --destination "celery@$$(uname -n)"']
+
+  web:
+    <<: *app
+    command: [routines, web, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: *environment
+      ROUTINES_WEB_TOKEN: ${ROUTINES_WEB_TOKEN:?set it to a long random string, as docs/docker.md shows}
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/'); exit(c.getresponse().status >= 500)"]
+
+  flower:
+    <<: *app
+    command: [celery, -A, routines_workers.app, flower, --address=0.0.0.0, --port=5555]
+    environment:
+      <<: *environment
+      FLOWER_BASIC_AUTH: admin:${ROUTINES_WEB_TOKEN}
+    ports: ["127.0.0.1:5555:5555"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:5555/healthcheck')"]
+
+volumes:
+  redis:
+  data:
