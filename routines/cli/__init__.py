@@ -21,9 +21,11 @@ COMMANDS = {
     "agents": "routines.cli.agents:agents",
     "jobs": "routines.cli.jobs:jobs",
     "backlogs": "routines.cli.backlogs:backlogs",
+    "export": "routines.cli.backup:export",
+    "import": "routines.cli.backup:import_",
     "audit": "routines.cli.listing:audit",
 }
-FLOWS_COMMANDS: dict[str, str] = {}
+FLOWS_COMMANDS = {"migrate-routines": "routines.cli.migrate:migrate_routines"}
 
 _EPILOG = """\b
 Examples:

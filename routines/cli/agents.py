@@ -8,7 +8,9 @@ from routines.cli.group import LazyGroup
 from routines.cli.inputs import parse_json
 from routines.cli.options import complete_agent, note_option, paging
 from routines.cli.output import examples, json_option, print_fields, print_json, report
+from routines.errors import Conflict
 from routines.masking import mask
+from routines.operating.words import counted
 from routines.records import Agent
 
 _agent_argument = click.argument("id", shell_complete=complete_agent)
@@ -105,6 +107,9 @@ def resume(invocation: click.Context, id: str, as_json: bool) -> None:
 def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> None:
     """Delete an agent."""
     agent = context.rt.agents.require(id)
+    if agent.routines and not with_routines:
+        owned = counted(agent.routines, "routine")
+        raise Conflict(f"id: the agent {agent.id!r} owns {owned}; to delete those too, add --with-routines")
     changed = context.rt.agents.delete(agent.id, with_routines=with_routines)
     report(as_json, {"changed": changed}, f"Deleted the agent {agent.id}.")
 

@@ -31,6 +31,10 @@ class Context:
         return rt
 
     def _load(self) -> Celery:
+        if self.app_name.endswith(".py") or "/" in self.app_name:
+            raise InvalidInput(
+                f"app: give a module's name, such as shop or shop.celery:app, not {self.app_name!r}"
+            )
         # It stays on the path, as the app may import more of its own modules later.
         if (folder := str(Path.cwd())) not in sys.path:
             sys.path.insert(0, folder)
@@ -54,4 +58,6 @@ def _cause(error: Exception) -> str:
     """Name the error, and the last line of the user's own code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [f for f in frames if Path(f.filename).is_relative_to(Path.cwd()) and "-packages" not in f.filename]
+    if isinstance(error, AttributeError) and not own:
+        return "it holds no Celery app under that name"
     return error_text(error) + (f" ({own[-1].filename}, line {own[-1].lineno})" if own else "")

@@ -59,8 +59,8 @@ def tally(counts: Mapping[str, int]) -> str:
 def pause_text(pause: Pause | None) -> str | None:
     if pause is None:
         return None
-    scope = {"all": " with everything", "agent": " as an agent"}.get(pause.scope, "")
-    return f"since {full(pause.since)}{scope}, by {pause.by}" + (f": {pause.note}" if pause.note else "")
+    scope = {"all": " with --all", "agent": " with --agent"}.get(pause.scope, "")
+    return f"since {full(pause.since)}, by {pause.by}{scope}" + (f": {pause.note}" if pause.note else "")
 
 
 def print_listing(

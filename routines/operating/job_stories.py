@@ -1,6 +1,7 @@
 """What became of one job, in plain words."""
 
 from collections.abc import Callable, Mapping
+from shlex import quote
 from typing import Any, NamedTuple
 
 from routines.operating.survey import START_BEAT, Survey
@@ -98,7 +99,7 @@ def _blocked(survey: Survey, job: Record) -> Story:
     if job.get("line", "").startswith("\t"):
         summary = f"It waits its turn, as the agent {job['agent']!r} has as many running jobs as it may."
         return Story("blocked", summary, "Wait, or raise `routines_agent_limit`.")
-    advice = f"Wait, or see what is ahead of it: `routines jobs list --routine {job['routine']}`."
+    advice = f"Wait, or see what is ahead of it: `routines jobs list --routine {quote(job['routine'])}`."
     return Story("blocked", "It waits for an earlier run of the same routine to end.", advice)
 
 
@@ -121,7 +122,7 @@ def _advice_for(reason: str) -> str | None:
         "denied": allow_advice(subject),
         "unknown task": "Deploy that code to the workers, and restart them.",
         "no active agent": "Add or activate an agent: `routines agents save ID --active`.",
-        "the agent source failed": "Fix the function that `agents=` names; the worker's log has its traceback.",
+        "the agent source failed": "Fix the `agents=` function; the worker's log has its traceback.",
     }.get(kind)
 
 
@@ -148,7 +149,7 @@ def _facts(job: Record) -> list[str]:
         and record.state != "deferred"
         and "It was deferred first, as workers were behind.",
     ]
-    return [fact for fact in facts if isinstance(fact, str)]
+    return [fact for fact in facts if fact and isinstance(fact, str)]
 
 
 _TELLERS: dict[str, Callable[[Survey, Record], Story]] = {

@@ -1,5 +1,7 @@
 """Why a slot has no job, in plain words."""
 
+from shlex import quote
+
 from routines import names
 from routines.operating.job_stories import NOTHING, Record, Story, allow_advice, story_of_job
 from routines.operating.store_checks import RECONCILE
@@ -11,9 +13,9 @@ from routines.schedule.values import moment, to_datetime
 
 def story_of_skip(survey: Survey, routine: Routine, skip: Record, slot: int) -> Story:
     reason, detail = skip["reason"], skip.get("detail")
-    stretch = (f"So were {_stretch(skip)} in all.",) if skip["slots"] > 1 else ()
+    stretch = (f"The same holds for {_stretch(skip)}.",) if skip["slots"] > 1 else ()
     time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
-    backfill = f"To run it now: `routines backfill {routine.id} --from {time} --to {time}`."
+    backfill = f"To run it now: `routines backfill {quote(routine.id)} --from {time} --to {time}`."
     if reason in ("overlap", "deferred"):
         return _in_the_way(survey, reason, str(detail), stretch)
     if reason == "paused":
@@ -60,22 +62,22 @@ def standing_story(routine: Routine, prefix: str = "") -> Story:
     if status == "paused" and pause:
         subject, target = {
             "all": ("Everything", "--all"),
-            "agent": (f"Its agent {routine.agent!r}", f"--agent {routine.agent}"),
-            "routine": ("The routine", routine.id),
+            "agent": (f"Its agent {routine.agent!r}", f"--agent {quote(str(routine.agent))}"),
+            "routine": ("The routine", quote(routine.id)),
         }[pause.scope]
         by, note = f" by {pause.by}" if pause.by else "", f": {pause.note}" if pause.note else "."
         summary = f"{subject} has been paused since {clock(moment('since', pause.since))}{by}{note}"
         advice = f"When it should run again: `routines resume {target}`."
     elif status == "inactive":
         summary = f"Its agent {routine.agent!r} is not active."
-        advice = f"To activate it: `routines agents save {routine.agent} --active`."
+        advice = f"To activate it: `routines agents save {quote(str(routine.agent))} --active`."
     elif status == "invalid":
         summary, advice = f"The routine is invalid: {routine.problem}.", f"Check all timers: {RECONCILE}"
     elif status == "disabled":
         summary, advice = "The routine is disabled.", "Set `enabled` to true where it is declared."
     elif status in ("manual", "finished"):
         summary = "It has no schedule." if status == "manual" else "Its schedule has no more slots."
-        advice = f"To run it now: `routines run {routine.id}`."
+        advice = f"To run it now: `routines run {quote(routine.id)}`."
     else:
         status = "upcoming"
         summary = f"Its next run is at {clock(moment('next', routine.next_run))}." if routine.next_run else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from shlex import quote
 from typing import Any, NamedTuple
 
 from routines import names
@@ -77,7 +78,9 @@ class Survey:
         waiting, readers = f"{counted(load.size, 'job')} waiting", self.readers(queue)
         if not readers:
             message = f"No worker reads the queue {queue!r} ({waiting}, for {span(self.now - since)})."
-            return Finding("failure", message, f"Start a worker for it: `celery -A APP worker -Q {queue}`.")
+            return Finding(
+                "failure", message, f"Start a worker for it: `celery -A APP worker -Q {quote(queue)}`."
+            )
         still = self.now - max(since, load.moved, self._last_work.get(queue, 0))
         if still < self.grace:
             return None

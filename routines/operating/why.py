@@ -98,10 +98,11 @@ class _Search:
         if gist:
             return grid, self._unrecorded(at)
         declared = f"Its present schedule dates from {clock(self._entry.generation)}."
-        story = standing_story(
-            self._routine, prefix="No slot had come by then. " if at < survey.now else "It has not run yet. "
+        if at < min(survey.now, self._entry.generation):
+            return None, Story("unknown", "It had no slot by then.", details=(declared,))
+        return None, standing_story(self._routine, prefix="It has not run yet. ")._replace(
+            details=(declared,)
         )
-        return None, story._replace(details=(declared,))
 
     def _future(self) -> Story:
         story = standing_story(self._routine)
@@ -142,7 +143,8 @@ def _with_present(survey: Survey, routine: Routine, story: Story) -> Story:
             details.append(
                 f"The last {streak.count:,} runs {outcome}, since {clock(moment('first', streak.first))}."
             )
-    if present.summary not in story.summary:
+    is_overdue = routine.next_run and moment("next", routine.next_run) <= survey.now
+    if present.summary not in story.summary and not is_overdue:
         details.append(present.summary)
     advice = present.advice if routine.status in ("paused", "inactive", "invalid", "disabled") else NOTHING
     if routine.next_run and not survey.beats and story.advice != START_BEAT:

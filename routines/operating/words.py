@@ -10,7 +10,9 @@ _MOST_NAMED = 3
 def span(milliseconds: float) -> str:
     """Return a length to the precision that a person wants, such as "2 hours 5 minutes"."""
     length = max(milliseconds, 0)
-    steps = ((86_400_000, 3_600_000), (600_000, 60_000), (10_000, 1000), (1000, 100), (0, 1))
+    if length < 1000:
+        return f"{length:.0f} ms"
+    steps = ((86_400_000, 3_600_000), (600_000, 60_000), (10_000, 1000), (0, 100))
     unit = next(unit for least, unit in steps if length >= least)
     return in_words(round(length / unit) * unit)
 

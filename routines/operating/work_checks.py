@@ -1,6 +1,7 @@
 """Checks on work that should be moving: timers, queues, backlogs, and routines that keep going wrong."""
 
 from collections.abc import Sequence
+from shlex import quote
 
 from routines.api.describe import DEGRADED_AT, describe
 from routines.operating.survey import START_BEAT, Finding, Survey
@@ -13,7 +14,7 @@ def timers(survey: Survey) -> Finding:
     count, oldest = survey.store.vitals.overdue(survey.now - survey.grace)
     for id, slot in oldest.items():
         message = f"{counted(count, 'timer')} overdue; the oldest is {id}, by {span(survey.now - slot)}."
-        return Finding("failure", message, f"See `routines why {id}`." if survey.beats else START_BEAT)
+        return Finding("failure", message, f"See `routines why {quote(id)}`." if survey.beats else START_BEAT)
     return Finding("ok", "No timer is overdue.")
 
 
@@ -64,7 +65,7 @@ def _backlog(survey: Survey, name: str) -> Finding | None:
                 "failure" if is_stuck else "advice", message, f"See `routines jobs show {job['id']}`."
             )
     if sizes.dead:
-        advice = f"`routines backlogs dead {name}` lists them; then `retry` or `discard` them."
+        advice = f"`routines backlogs dead {quote(name)}` lists them; then `retry` or `discard` them."
         return Finding("advice", f"The backlog {name!r} has {counted(sizes.dead, 'dead item')}.", advice)
     return None
 
@@ -83,7 +84,9 @@ def _streaks(survey: Survey, kind: str) -> Finding | None:
         for routine in routines
     )
     return Finding(
-        "failure" if is_live else "advice", some(lines, total, "; "), f"See `routines why {routines[0].id}`."
+        "failure" if is_live else "advice",
+        some(lines, total, "; "),
+        f"See `routines why {quote(routines[0].id)}`.",
     )
 
 

@@ -1,0 +1,55 @@
+import json
+from datetime import datetime
+
+import pytest
+from click.testing import CliRunner
+
+from routines.cli import main
+
+
+def run(*args):
+    return CliRunner().invoke(main, ["-A", "no_such_app", "next", *args], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("expression", "zone", "after", "slots"),
+    [
+        ("30 2 * * *", "America/New_York", "2026-03-08", ["03-08T03:00:00-04:00", "03-09T02:30:00-04:00"]),
+        (
+            "0 9 * * mon-fri",
+            "asia/tokyo",
+            "2026-01-02T00:00Z",
+            ["01-05T09:00:00+09:00", "01-06T09:00:00+09:00"],
+        ),
+        ("@daily", "UTC", "2026-01-01", ["01-02T00:00:00+00:00", "01-03T00:00:00+00:00"]),
+        ("1h 30m", "UTC", "2026-01-01", ["01-01T01:30:00+00:00", "01-01T03:00:00+00:00"]),
+        ("weekly", "UTC", "2026-01-01", ["01-08T00:00:00+00:00", "01-15T00:00:00+00:00"]),
+    ],
+)
+def test_slots_come_with_offsets_and_need_no_app(expression, zone, after, slots):
+    result = run(expression, "--tz", zone, "--after", after, "--count", "2", "--json")
+    assert json.loads(result.stdout) == [f"2026-{slot}" for slot in slots]
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["0 0 31 2 *"], "never runs"),
+        (["0", "9", "*", "*", "*"], "in quotes"),
+        (["hourli"], "did you mean 'hourly'"),
+        (["@daily", "--tz", "Tokyo"], "did you mean 'Asia/Tokyo'"),
+        (["@daily", "--after", "soon"], "after:"),
+        (["@daily", "--after", "99 years ago"], "after:"),
+    ],
+)
+def test_bad_input_is_one_line(args, cause):
+    result = run(*args)
+    assert (result.exit_code, result.output.count("\n")) == (2, 1)
+    assert cause in result.stderr
+
+
+def test_a_hashed_expression_gives_the_times_of_the_routine(cli):
+    cli.rt.register("report-42", "shop.report", cron="H H 1 1 *", tz="Asia/Tokyo")
+    shown = cli.json("next", "H H 1 1 *", "--tz", "Asia/Tokyo", "--id", "report-42", "--count", 1)
+    assert datetime.fromisoformat(shown[0]) == cli.rt.get("report-42").next_run
+    assert "add --id" in cli("next", "H H 1 1 *")

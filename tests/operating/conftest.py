@@ -1,0 +1,35 @@
+import pytest
+
+SHOP = """
+@app.task(name="shop.report")
+def report(seconds=0):
+    time.sleep(seconds)
+
+rt.allow("shop.report", "shop.ghost")
+
+@rt.step("make")
+def make(job, items):
+    return [1]
+
+@rt.step("boom")
+def boom(job, items):
+    raise PermanentError("no luck")
+"""
+
+
+@pytest.fixture
+def deploy(project):
+    """Write the app, with a lease so short that health loses patience after three seconds."""
+    return lambda source="", **conf: project.write(SHOP + source, routines_lease=1, **conf).rt
+
+
+@pytest.fixture
+def travel():
+    """Move the clock of this process's `rt` on, for what takes minutes to go wrong."""
+
+    def move(rt, seconds):
+        link = rt.core.store.link
+        moment = link.now() + seconds * 1000
+        link.clock = lambda: moment
+
+    return move

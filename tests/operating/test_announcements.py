@@ -1,0 +1,74 @@
+"""Each change of health is announced once, however many beats see it."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
+
+import pytest
+
+from routines import InvalidInput
+from tests.harness import wait_until
+from tests.operating.checks import wait_for_check
+
+LISTENER = """
+@signals.health_changed.connect
+def note(sender, health, failing, recovered, **_):
+    record(ok=health.ok, failing=failing, recovered=recovered)
+"""
+
+
+@pytest.fixture
+def hook():
+    """A webhook's receiver that refuses its first request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.requests.append((self.headers["Idempotency-Key"], body))
+            self.send_response(200 if len(server.requests) > 1 else 503)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_two_beats_announce_each_change_once(project, own_redis, deploy, hook):
+    rt = deploy(LISTENER, routines_health_webhook=f"http://127.0.0.1:{hook.server_port}/hunter2")
+    worker = project.worker(pool="solo")
+    beats = [project.beat(wait=False), project.beat(wait=False)]
+    wait_for_check(rt, "beats", "ok", "2 beats")
+
+    def wait_for(name, side):
+        return wait_until(lambda: [row for row in project.records() if name in row[side]], what=name)
+
+    rt.register("haunt", "shop.ghost", every="daily", start=0)
+    wait_for("tasks", "failing")
+    rt.unregister("haunt")
+    wait_for("tasks", "recovered")
+    wait_until(lambda: len(hook.requests) > len(project.records()))
+
+    own_redis.kill()
+    wait_for("store", "failing")
+    own_redis.start()
+    wait_until(lambda: project.records()[-1]["ok"])
+    worker.kill()
+    wait_until(lambda: project.records()[-1]["failing"] == ["workers"])
+    wait_until(lambda: len(hook.requests) > len(project.records()))
+
+    changes = [row["failing"] for row in project.records()]
+    assert changes.count(["tasks"]) == changes.count(["store"]) == 1
+    assert all(before != after for before, after in pairwise(changes))
+    delivered = dict(hook.requests)
+    assert len(delivered) == len(hook.requests) - 1
+    assert sorted(body["failing"] for body in delivered.values()) == sorted(changes)
+    assert any("No worker knows shop.ghost" in body["text"] for body in delivered.values())
+    assert not any("hunter2" in beat.logs() for beat in beats)
+
+
+def test_a_webhook_must_be_http(deploy):
+    with pytest.raises(InvalidInput, match="routines_health_webhook: must start with http"):
+        deploy(routines_health_webhook="example.com/hook").health()
