@@ -6,30 +6,46 @@ import time
 
 from routines import Routines
 from routines.jobs.dispatcher import Dispatcher
+from routines.operating.monitor import HealthMonitor
 from routines.signals import logger
+from routines.store.link import StoreFull
+from routines.tasks.retention import retention
 
 from .chores import Chores
 from .deployment import Deployment
-from .retention import retention
+from .first_boot import FirstBoot
 from .watchdog import Watchdog
 
 
 class Beat:
-    def __init__(self, routines: Routines) -> None:
+    def __init__(self, routines: Routines, schedule_file: str | None = None) -> None:
         self._core = core = routines.core
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         self._chores = Chores()
         self._deployment = Deployment(core, self._id)
+        self._first_boot = FirstBoot(core, self._id, schedule_file)
         self._watchdog = Watchdog(core, self._deployment, self._chores)
         self._dispatcher = Dispatcher(core, self._watchdog.mend, self._start_retention)
         self._roster = core.store.roster
         self._epoch: str | None = None
         self._next_pulse = 0.0
+        self._turned = time.monotonic()
+        self._monitor = HealthMonitor(core, self._id)
 
     def tick(self) -> None:
+        try:
+            self._tick()
+        except StoreFull:
+            # Retention is a job, and a full Redis cannot record one.
+            for _ in self._core.store.upkeep.trim():
+                pass
+            raise
+
+    def _tick(self) -> None:
         if time.monotonic() >= self._next_pulse:
             self._pulse()
         idle = self._dispatcher.turn()
+        self._turned = time.monotonic()
         has_chores = self._chores.work(is_idle=idle > 0)
         if idle > 0 and not has_chores:
             self._roster.wait_for_wake(max(min(idle, self._next_pulse - time.monotonic()), 0))
@@ -39,6 +55,7 @@ class Beat:
         self._next_pulse = 0
 
     def leave(self) -> None:
+        self._monitor.stop()
         self._roster.beat_leaves(self._id)
 
     def _pulse(self) -> None:
@@ -46,11 +63,14 @@ class Beat:
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "broker_error": self._dispatcher.broker_error,
+            "since_turn": round((time.monotonic() - self._turned) * 1000),
         }
         pulse = self._roster.beat_pulse(self._id, info, self._deployment.news())
         is_first, is_new_store = self._epoch is None, self._epoch != pulse["epoch"]
         if is_new_store and not is_first:
             self._after_data_loss()
+        if is_new_store:
+            self._first_boot.on_new_store()
         self._deployment.keep_declared(pulse, afresh=is_new_store)
         self._dispatcher.own_code = self._deployment.code
         self._dispatcher.foreign_code = self._deployment.foreign
@@ -59,6 +79,7 @@ class Beat:
             self._watchdog.sweep_routines()
             self._epoch = pulse["epoch"]
         if is_first:
+            self._monitor.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
         self._next_pulse = time.monotonic() + self._core.settings.pulse
         self._watchdog.make_round(pulse)

@@ -53,7 +53,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         if type(backend).on_task_call.__module__ == "celery.backends.redis":
             # It would subscribe to each task's result, and the replies would pile up unread.
             backend.on_task_call = lambda producer, task_id: None
-        self._beat = Beat(self.routines)
+        self._beat = Beat(self.routines, self._schedule_file)
 
     def add(self, **entry: Any) -> Any:
         """Add an entry at run time, as handlers of `beat_init` do with the stock scheduler."""
@@ -68,7 +68,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         if self._beat is None:
-            self._beat = Beat(self.routines)
+            self._beat = Beat(self.routines, self._schedule_file)
         try:
             self._beat.tick()
         except Exception as error:

@@ -13,15 +13,15 @@ from routines.errors import InvalidInput
 LARGEST_FILE = 256 * 1024 * 1024
 
 
-def read_document(path: str | PathLike[str]) -> Any:
+def read_document(path: str | PathLike[str], largest: int = LARGEST_FILE) -> Any:
     """Parse a file as TOML or JSON, as its name says."""
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in (".toml", ".json"):
         raise InvalidInput(f"file: the name of {file} must end in .toml or .json")
     try:
-        if file.stat().st_size > LARGEST_FILE:
-            raise InvalidInput(f"larger than {LARGEST_FILE >> 20} MB")
+        if file.stat().st_size > largest:
+            raise InvalidInput(f"larger than {largest >> 20} MB")
         text = file.read_text(encoding="utf-8-sig")
         return (
             tomllib.loads(text) if suffix == ".toml" else json.loads(text, object_pairs_hook=_without_repeats)

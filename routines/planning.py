@@ -18,7 +18,7 @@ _MOST_REMEMBERED = 100_000
 
 
 class Timer(NamedTuple):
-    """A timer carried over from elsewhere. It applies only where a new one would be made, unless it `replaces`."""
+    """A timer carried over from elsewhere. Unless it `replaces`, it applies only in place of a new one."""
 
     slot: int | None
     anchor: int | None = None  # An interval's phase. The default is the slot.

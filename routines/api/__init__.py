@@ -12,6 +12,7 @@ from routines.api.decorators import Decorators
 from routines.api.diagnosis import Diagnosis
 from routines.api.flows import Flows
 from routines.api.jobs import Jobs
+from routines.api.moving import Moving
 from routines.api.queries import Queries
 from routines.api.stats import Stats
 from routines.core import Core
@@ -23,7 +24,7 @@ from routines.tasks import add_tasks
 SCHEDULER = "routines_beat:RoutinesScheduler"
 
 
-class Routines(Decorators, Commands, Queries, Diagnosis):
+class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
     """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O."""
 
     def __init__(self, app: Celery) -> None:

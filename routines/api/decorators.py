@@ -128,6 +128,14 @@ class Decorators:
         self.core.registry.boot_hooks.append(function)
         return function
 
+    def legacy(self, *tasks: Any, queue: str | None = None) -> None:
+        """Name tasks that used to reschedule themselves. The next boot cancels their pending messages, once.
+
+        `queue` is needed only for a queue that the app's settings do not name.
+        """
+        queue = None if queue is None else check_id("queue", queue)
+        self.core.registry.legacy.update({check_id("task", getattr(t, "name", t)): queue for t in tasks})
+
     def allow(self, *tasks: Any) -> None:
         """Let routines target these Celery tasks, given as tasks or by name."""
         self.core.registry.allowed.update([check_id("task", getattr(task, "name", task)) for task in tasks])

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from celery import Task, signals, states
+from celery import Celery, Task, current_app, signals, states
 from celery.exceptions import Ignore
 
 from routines import names
@@ -43,7 +43,7 @@ def claim_for(core: "Core", task: Task, id: str, kind: str, routine: str) -> Att
     )
 
 
-def guard_tasks(core: "Core") -> list[Task]:
+def guard_tasks(core: "Core", app: Celery | None = None) -> list[Task]:
     """Celery calls `before_start` only if a task's class has its own, so each class is given one.
 
     Return the tasks that had no guard until now.
@@ -51,7 +51,7 @@ def guard_tasks(core: "Core") -> list[Task]:
     signals.task_postrun.connect(record_outcome)
     unguarded = [
         task
-        for task in core.app.tasks.values()
+        for task in (app or core.app).tasks.values()
         if not hasattr(vars(type(task)).get("before_start"), "is_routines_guard")
     ]
     for task_class in set(map(type, unguarded)):
@@ -60,10 +60,10 @@ def guard_tasks(core: "Core") -> list[Task]:
 
 
 def guard_spawned_process(core: "Core", hostname: str) -> None:
-    """A pool process that was not forked has imported the tasks afresh, and built their tracers."""
+    """A pool process that was not forked has a copy of the app, whose tracers are already built."""
     from celery.app.trace import build_tracer
 
-    for task in guard_tasks(core):
+    for task in guard_tasks(core, current_app):
         task.__trace__ = build_tracer(task.name, task, task.app.loader, hostname, app=task.app)
 
 

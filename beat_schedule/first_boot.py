@@ -1,0 +1,80 @@
+"""What one beat does once for all: adopt the previous scheduler's timers, and end legacy chains."""
+
+import threading
+import time
+from functools import partial
+
+from routines import RoutinesError, acting_as
+from routines.core import Core
+from routines.signals import logger
+
+_TIMERS = "timers"
+_LEGACY = "legacy:"
+_LONGEST_PAUSE = 300
+
+
+class FirstBoot:
+    """It works beside the ticks, since a source that hangs or fails must not hold up a slot."""
+
+    def __init__(self, core: Core, beat_id: str, schedule_file: str | None) -> None:
+        self._core = core
+        self._schedule_file = schedule_file
+        self._store = core.store.moving
+        self._take_turn = partial(self._store.take_turn, beat_id, core.settings.lease)
+        self._chores = [_TIMERS, *(_LEGACY + task for task in core.registry.legacy)]
+        self._pending: list[str] | None = None
+        self._has_tried = threading.Event()
+
+    def on_new_store(self) -> None:
+        """Call it before declaring, so that timers are usually made with their old phase at once."""
+        if self._pending is None:
+            self._pending = self._store.unmarked(self._chores)
+            if self._pending:
+                threading.Thread(target=self._run, name="first-boot", daemon=True).start()
+                self._has_tried.wait(self._core.settings.lease / 4000)
+        elif done := [chore for chore in self._chores if chore not in self._pending]:
+            self._store.mark(done)  # Redis lost the markers, and the sources have gone stale since.
+
+    def _run(self) -> None:
+        pause = pulse = self._core.settings.pulse
+        while self._pending:
+            try:
+                with acting_as("first boot"):
+                    has_turn = self._take_turn()
+                    self._pending = self._store.unmarked(self._pending)
+                    if has_turn:
+                        self._work(self._pending)
+                        self._pending = []
+            except Exception as error:
+                pause = min(pause * 2, _LONGEST_PAUSE)
+                logger.error(
+                    "Moving in from the previous scheduler failed, and will be tried again in %g s: %s",
+                    pause,
+                    error,
+                    exc_info=not isinstance(error, RoutinesError),
+                )
+                self._has_tried.set()
+                time.sleep(pause)
+            else:
+                time.sleep(pulse / 10 if self._pending else 0)
+        self._has_tried.set()
+
+    def _work(self, chores: list[str]) -> None:
+        from routines.migration.migrate import adopt_timers
+
+        try:
+            if _TIMERS in chores:
+                adopt_timers(self._core, self._schedule_file)
+                self._store.mark([_TIMERS])
+        finally:  # A source that cannot be read is no reason to leave chains running.
+            self._has_tried.set()
+            self._end_chains([chore for chore in chores if chore != _TIMERS])
+
+    def _end_chains(self, chores: list[str]) -> None:
+        from routines.migration.legacy import cancel_chains
+
+        tasks = [chore.removeprefix(_LEGACY) for chore in chores]
+        for move in cancel_chains(self._core, tasks, dry_run=False, keep_alive=self._take_turn):
+            logger.warning("Legacy chain of %s %s: %s", move.name, move.outcome, move.reason)
+        if chores:
+            self._store.mark(chores)

@@ -1,0 +1,53 @@
+"""`routines export` and `routines import`."""
+
+from collections import Counter
+
+import click
+
+from routines.cli.context import Context
+from routines.cli.output import examples, json_option, print_json, print_table, say
+from routines.migration.backup import SECTIONS
+
+
+@click.command("export", epilog=examples("-A shop export backup.json"))
+@click.argument("file")
+@json_option
+@click.pass_obj
+def export(context: Context, file: str, as_json: bool) -> None:
+    """Back up flows, agents, run-time routines, pauses and timers.
+
+    FILE holds any secrets that they do, so only its owner can read it.
+    """
+    document = context.rt.export(file)
+    counts = {name: len(document[name]) for name in SECTIONS}
+    if as_json:
+        print_json({"file": file, **counts, "damaged": document["damaged"]})
+    else:
+        say(f"Wrote {file}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
+        for id in document["damaged"]:
+            say(f"Left out {id}, which is damaged in the store.")
+    if document["damaged"]:
+        raise SystemExit(1)
+
+
+@click.command(
+    "import", epilog=examples("-A shop import backup.json --dry-run", "-A shop import backup.json")
+)
+@click.argument("file")
+@click.option("--dry-run", is_flag=True, help="Print the changes, and write nothing.")
+@click.option("--skip-missed", is_flag=True, help="Run no slot that has passed since the export.")
+@json_option
+@click.pass_obj
+def import_(context: Context, file: str, dry_run: bool, skip_missed: bool, as_json: bool) -> None:
+    """Restore a backup. It deletes nothing, and stores nothing if any of FILE is bad."""
+    changes = context.rt.import_(file, dry_run=dry_run, skip_missed=skip_missed)
+    if as_json:
+        print_json(changes)
+        return
+    rows = [(change.kind, change.id, change.outcome) for change in changes if change.outcome != "unchanged"]
+    print_table(("Kind", "Id", "Outcome"), rows, empty="Nothing changes.")
+    counts = Counter(change.outcome for change in changes)
+    if counts:
+        say(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()) + ".")
+    if dry_run:
+        say("This was a dry run, so nothing was stored.")

@@ -1,0 +1,110 @@
+"""Writing a backup: flows, agents, run-time routines, pauses and timers."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from kombu.utils.json import JSONEncoder
+
+from routines import names
+from routines.api.flows import Flows
+from routines.checks import from_json
+from routines.core import Core
+from routines.errors import InvalidInput
+from routines.schedule.timing import written_timing
+from routines.schedule.values import to_datetime
+from routines.store.entry import Definition, Entry, entry_or_none
+from routines.store.timers import Stored
+
+FORMAT = "celery-routines backup"
+VERSION = 1
+SECTIONS = ("agents", "flows", "routines", "pauses", "timers")
+
+
+def make_backup(core: Core, flows: Flows) -> dict[str, Any]:
+    """`damaged` names what was left out, so that the rest can still be imported."""
+    exported_at, runs = _time(core.store.link.now()), core.store.moving.runs()
+    routines, timers, damaged = {}, {}, set()
+    for id, stored in _stored_routines(core):
+        if entry := entry_or_none(stored.entry):
+            timers[id] = _timer(core, id, entry, stored.slot) | ({"runs": runs[id]} if id in runs else {})
+        if names.kind_of(id) == "task" and stored.entry:
+            try:
+                routines[id] = _routine(id, entry)
+            except ValueError:
+                damaged.add(id)
+    document = flows.export()  # After the routines, so that it holds every agent that they name.
+    damaged.update(names.FLOW + flow["id"] for flow in document["flows"] if not flow["steps"])
+    pauses = core.store.listing.pauses()
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "exported_at": exported_at,
+        "damaged": sorted(damaged),
+        "agents": document["agents"],
+        "flows": [flow for flow in document["flows"] if flow["steps"]],
+        "routines": [routines[id] for id in sorted(routines)],
+        "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
+        "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
+    }
+
+
+def write_backup(document: Mapping[str, Any], path: str | PathLike[str]) -> None:
+    """Write a record to a line. The file appears whole or not at all, and only its owner can read it."""
+    target = Path(path)
+    if target.suffix.lower() != ".json":
+        raise InvalidInput(f"file: the name of {target} must end in .json")
+    encode = JSONEncoder(separators=(",", ":")).encode
+    head = json.dumps({name: value for name, value in document.items() if name not in SECTIONS})
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".routines-") as folder:
+            draft = Path(folder) / target.name
+            draft.touch(0o600)
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(head.removesuffix("}"))
+                for name in SECTIONS:
+                    file.write(f',\n"{name}": [\n' + ",\n".join(map(encode, document[name])) + "\n]")
+                file.write("}\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise InvalidInput(f"file: cannot write {target}: {error.strerror}") from None
+
+
+def _stored_routines(core: Core) -> Iterator[tuple[str, Stored]]:
+    for ids in core.store.timers.pages_of_ids():
+        yield from zip(ids, core.store.timers.read(ids), strict=True)
+
+
+def _routine(id: str, entry: Entry | None) -> dict[str, Any]:
+    if entry is None:
+        raise ValueError(id)
+    definition: Definition = entry.definition
+    spec = {"id": id, "task": definition.task, **written_timing(definition.recurrence, definition.policy)}
+    spec.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
+    return spec | {
+        n: from_json(text) for n in ("args", "kwargs", "options") if (text := getattr(definition, n))
+    }
+
+
+def _timer(core: Core, id: str, entry: Entry, slot: int | None) -> dict[str, Any]:
+    recurrence = entry.definition.recurrence
+    timer = {"routine": id, "recurrence": json.loads(recurrence.text), "next": slot and _time(slot)}
+    if recurrence.custom:
+        return timer | {"anchor": _time(core.store.timers.last_polled_run(id) or entry.anchor)}
+    return timer | ({"anchor": _time(entry.anchor)} if recurrence.every else {})
+
+
+def _pause(scope: str, pause: Mapping[str, Any]) -> dict[str, Any]:
+    kind, _, id = scope.partition(":")
+    target: dict[str, Any] = {"r": {"routine": id}, "a": {"agent": id}}.get(kind) or {"everything": True}
+    return target | {"since": _time(pause["since"]), "by": pause.get("by"), "note": pause.get("note")}
+
+
+def _time(milliseconds: int) -> str:
+    return to_datetime(milliseconds).isoformat()

@@ -1,0 +1,92 @@
+"""Data Machine's flow schedules, as JSON. Its steps are PHP, so each flow's steps come from this side."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from routines.checks import check_id, from_json
+from routines.core import Core
+from routines.declarations import flow_declaration
+from routines.errors import InvalidInput
+from routines.flow_files import read_document
+from routines.migration.found import Move
+from routines.migration.plan import Plan, Wanted
+from routines.planning import Declaration, Timer
+from routines.schedule.values import flag, moment
+
+NAME = "Data Machine"
+_SCHEDULE_FIELDS = ("every", "cron", "tz", "both_days", "at", "start", "enabled")
+
+
+def plan_flows(core: Core, plan: Plan, path: str | PathLike[str], steps: Sequence[str]) -> None:
+    document = read_document(path)
+    records = _fields(document).get("flows") if isinstance(document, Mapping) else document
+    if not isinstance(records, list):
+        raise InvalidInput(f'file: {path} must hold a list of flows, or {{"flows": [...]}}')
+    now, seen = core.store.link.now(), set()
+    for position, record in enumerate(records, 1):
+        name = f"flow number {position}"
+        try:
+            fields = _fields(record)
+            name = check_id("flow_id", fields.get("flow_id", fields.get("id")))
+            if name in seen:
+                raise InvalidInput("flow_id: given twice, and the first is used")
+            seen.add(name)
+            plan.want(_wanted(core, name, fields, steps, now))
+        except InvalidInput as error:
+            plan.settled.append(Move(NAME, name, "left", reason=str(error)))
+
+
+def _wanted(core: Core, id: str, fields: Mapping[str, Any], steps: Sequence[str], now: int) -> Wanted:
+    config = fields.get("scheduling_config")
+    try:  # The database holds it as text, and PHP writes an empty one as a list.
+        config = json.loads(config) if isinstance(config, str) else config
+    except (ValueError, RecursionError):
+        raise InvalidInput("scheduling_config: its text is not JSON") from None
+    config = _fields({} if config == [] else config, "scheduling_config")
+
+    (stored,) = core.store.timers.flows([id])
+    here = {name: value for name, value in from_json(stored or "{}").items() if name not in _SCHEDULE_FIELDS}
+    given = {"label": fields.get("flow_name"), "agent": fields.get("agent_id"), "steps": list(steps)}
+    spec = {name: value for name, value in given.items() if value} | here | _timing(core, config)
+    spec.update(id=id, enabled=flag("enabled", config.get("enabled", True)))
+    spec["steps"] = fields.get("steps") or spec.get("steps")
+    if not spec["steps"]:
+        raise InvalidInput("steps: save a flow with this id first, or name its steps with --step")
+    declaration = flow_declaration(core, spec)
+    is_past = (declaration.definition.recurrence.at or now) < now
+    timer = Timer(None) if is_past else _timer(declaration, {**config, **fields}, now)
+    note = "its one time has passed, so it will not run" if is_past else None
+    return Wanted(NAME, id, declaration._replace(timer=timer), note=note)
+
+
+def _timing(core: Core, config: Mapping[str, Any]) -> dict[str, Any]:
+    interval = str(config.get("interval") or "manual").strip().lower()
+    if interval == "one_time":
+        return {"at": moment("timestamp", config.get("timestamp"), "UTC") / 1000}
+    if interval == "cron":
+        if not config.get("cron_expression"):
+            raise InvalidInput("cron_expression: missing, though the interval is cron")
+        return {"cron": config["cron_expression"], "tz": "UTC"}
+    if interval.startswith("@") or len(interval.split()) >= 5:
+        return {"cron": interval, "tz": "UTC"}
+    # A site can add aliases of its own, and then records their length.
+    return {"every": interval if interval == "manual" else config.get("interval_seconds") or interval}
+
+
+def _timer(declaration: Declaration, fields: Mapping[str, Any], now: int) -> Timer | None:
+    recurrence = declaration.definition.recurrence
+    if not recurrence.every:
+        return Timer(recurrence.after(now, now))
+    for name in ("next_run", "last_run_at", "first_run"):
+        if fields.get(name):
+            anchor = moment(name, fields[name], "UTC")
+            return Timer(recurrence.after(now, anchor), anchor)
+    return None
+
+
+def _fields(record: object, what: str = "flow") -> dict[str, Any]:
+    if not isinstance(record, Mapping):
+        raise InvalidInput(f"{what}: must be an object")
+    return {name.strip().lower(): value for name, value in record.items() if value is not None}

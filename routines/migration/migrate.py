@@ -1,0 +1,64 @@
+"""A whole migration, as an operator runs it, and the part of it that a first boot does."""
+
+from collections.abc import Sequence
+from os import PathLike
+
+from routines.core import Core
+from routines.errors import Conflict, RoutinesError
+from routines.migration import data_machine
+from routines.migration.found import Migration, Move, Source
+from routines.migration.legacy import cancel_chains
+from routines.migration.plan import carry_out, plan_entries
+from routines.migration.sources import find_sources
+from routines.signals import logger
+
+
+def migrate(
+    core: Core,
+    sources: Sequence[Source],
+    unreadable: Sequence[Move],
+    flows_file: str | PathLike[str] | None,
+    steps: Sequence[str],
+    *,
+    apply: bool,
+    force: bool,
+) -> Migration:
+    plan = plan_entries(core, (found for source in sources for found in source.entries))
+    names = [source.name for source in sources]
+    if flows_file:
+        data_machine.plan_flows(core, plan, flows_file, steps)
+        names.append(f"{data_machine.NAME} (file {flows_file})")
+    running = [source.name for source in sources if source.is_running]
+    if apply and running and not force:
+        raise Conflict(
+            f"{running[0]} still holds its lock, so its entries would run twice; stop it first, "
+            "or force the migration if it was killed"
+        )
+    if apply:
+        agents = {wanted.declaration.definition.agent for wanted in plan.wanted.values()} - {""}
+        core.store.agents.save([(agent, None, None) for agent in sorted(agents)], dry_run=False)
+    moves = carry_out(core, plan, dry_run=not apply)
+    moves += cancel_chains(core, core.registry.legacy, dry_run=not apply)
+    return Migration(apply, names, running, [*unreadable, *moves])
+
+
+def adopt_timers(core: Core, schedule_file: str | None) -> None:
+    """Hand the timers of same-named entries to `beat_schedule`. Raise if a source could not be read."""
+    sources, unreadable = find_sources(core, file=schedule_file, is_boot=True)
+    plan = plan_entries(core, (found for source in sources for found in source.entries))
+    handovers = {id: wanted for id, wanted in plan.wanted.items() if wanted.declaration.is_code}
+    others = len(plan.wanted) - len(handovers) + sum(move.outcome == "left" for move in plan.settled)
+    plan.wanted = handovers
+    if adopted := sum(move.outcome == "adopted" for move in carry_out(core, plan, dry_run=False)):
+        logger.info("Adopted %d timers from %s", adopted, ", ".join(source.name for source in sources))
+    if others:
+        logger.warning(
+            "%d entries of the previous scheduler are not in beat_schedule, and run only once "
+            "`routines flows migrate-routines --apply` has carried them over",
+            others,
+        )
+    for source in sources:
+        if source.is_running:
+            logger.warning("%s still holds its lock. While it runs, its entries run twice.", source.name)
+    if unreadable:
+        raise RoutinesError("; ".join(f"{move.source}: {move.reason}" for move in unreadable))
