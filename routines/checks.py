@@ -59,6 +59,11 @@ def to_json(field: str, value: object, largest: int = LARGEST_VALUE, *, sort: bo
         raise InvalidInput(f"{field}: {len(text):,} bytes as JSON, over the limit of {largest:,}")
     if text.count("[") + text.count("{") > DEEPEST_VALUE and _is_too_deep(value):
         raise InvalidInput(f"{field}: nested more than {DEEPEST_VALUE} levels deep")
+    if '"__type__"' in text:  # Celery's tag. One that it cannot decode would break every later read.
+        try:
+            from_json(text)
+        except Exception:
+            raise InvalidInput(f"{field}: holds a '__type__' that Celery's JSON cannot decode") from None
     return text
 
 
