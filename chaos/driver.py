@@ -73,7 +73,11 @@ class Driver:
     def _hurt_process(self, fault: Fault) -> None:
         self._hurt[fault.target] = time.time()
         process = self._processes[fault.target]
-        process.kill() if fault.action == "kill" else process.freeze()
+        process.freeze()
+        if fault.action == "kill":
+            # As when a host fails, peers go on sending for a moment, and what they send is lost.
+            time.sleep(0.2)
+            process.kill()
 
     def _heal_process(self, fault: Fault) -> None:
         process = self._processes[fault.target]

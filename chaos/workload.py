@@ -4,11 +4,13 @@ import json
 import os
 import time
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from celery import Celery, current_task, signals
+from kombu.exceptions import OperationalError
 
 from routines import Job, Routines, current_job
 
@@ -39,7 +41,15 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         task.request.run = {"run": uuid.uuid4().hex, "worker": os.environ["CHAOS_NAME"], "began": time.time()}
 
     def on_returned(task: Any, **_: Any) -> None:
-        write(run=task.request.run["run"], returned=time.time())
+        request = task.request
+        write(run=request.run["run"], returned=time.time())
+        # Faults seldom make duplicates, so one message in 32 is delivered again, as brokers may do.
+        if request.id < "08" and "again" not in request.headers:
+            headers = {"routines": request.headers["routines"], "again": True}
+            with suppress(OperationalError):
+                task.apply_async(
+                    request.args, request.kwargs, task_id=request.id, headers=headers, retry=False
+                )
 
     @signals.worker_init.connect(weak=False)
     def on_worker_init(**_: Any) -> None:

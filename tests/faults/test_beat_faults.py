@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.shop import TICK, assert_each_slot_ran_once, deploy, outcome, repairs, watch_for
+from tests.faults.shop import LEASE, TICK, assert_each_slot_ran_once, deploy, outcome, repairs, watch_for
 from tests.harness import wait_until
 
 KILLS = """
@@ -46,8 +46,8 @@ def test_beats_killed_before_publish_and_before_mark_leave_every_job_run_once(pr
     assert repairs(project)["unsent job"] >= 2
 
 
-@pytest.mark.parametrize("leases", [2, pytest.param(30, marks=pytest.mark.slow)])
-def test_one_of_two_beats_is_frozen_and_thawed(project, leases):
+@pytest.mark.slow
+def test_one_of_two_beats_is_frozen_for_a_minute(project):
     deploy(project, TICK)
     frozen = project.beat(wait=False)
     project.start(pool="solo")
@@ -55,7 +55,7 @@ def test_one_of_two_beats_is_frozen_and_thawed(project, leases):
     project.wait_for_records()
 
     frozen.freeze()
-    watch_for(project, leases)
+    watch_for(project, 60 / LEASE)
     assert_each_slot_ran_once(project)
     frozen.thaw()
 

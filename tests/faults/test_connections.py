@@ -62,9 +62,8 @@ def test_the_store_is_reached_by_either_url(tmp_path, redis_server, server, sett
         assert not redis_server.client.keys("routines:*")
 
 
-@pytest.mark.parametrize(
-    "server", [way if way is acl_user else pytest.param(way, marks=pytest.mark.slow) for way in WAYS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("server", WAYS)
 def test_beat_and_worker_run_with_a_key_prefix(tmp_path, server):
     with server(tmp_path) as url, Project(tmp_path, url) as project:
         options = {"global_keyprefix": "shop:"}

@@ -1,5 +1,7 @@
 """Keys that are deleted by hand or evicted."""
 
+import pytest
+
 from tests.faults.shop import TICK, deploy, key, repairs, watch_for
 from tests.harness import wait_until
 
@@ -45,6 +47,7 @@ def test_the_timers_of_670_flows_are_listed_by_reconcile_and_restored(project, r
     assert rt.get("flow-1").timer == timer
 
 
+@pytest.mark.slow
 def test_each_key_is_deleted_in_turn(project, redis_server):
     rt, client = deploy(project, TICK + SOURCE), redis_server.client
 

@@ -1,5 +1,7 @@
 """The promises that name a number of seconds, at default settings."""
 
+import os
+import signal
 import time
 
 import pytest
@@ -70,12 +72,16 @@ def test_42_items_drain_after_their_timer_is_deleted(shop, client, keys, repair)
     assert beat.logs().count(f"Repaired: {repair}") == 1
 
 
-def test_a_killed_workers_job_is_back_within_fifteen_seconds(shop):
+@pytest.mark.parametrize("victim", ["child", pytest.param("worker", marks=pytest.mark.slow)])
+def test_a_killed_job_is_back_within_fifteen_seconds(shop, victim):
     job = run_flow(shop, "killed", "hold", retry_delay="1h")
-    held(shop, job)
+    child = held(shop, job)["pid"]
     release(shop, job, attempt=2)
     began = time.monotonic()
-    shop.processes[1].restart()
+    if victim == "child":
+        os.kill(child, signal.SIGKILL)
+    else:
+        shop.processes[1].restart()
 
     held(shop, job, attempt=2)
     assert time.monotonic() - began < 15

@@ -39,8 +39,20 @@ def deaf(job, items):
 
 @rt.step("fail")
 def fail(job, items):
-    note("fail", job)
+    note("fail", job, at=time.time())
     raise OSError("no luck")
+
+@rt.step("refuse")
+def refuse(job, items, *, permanent: bool):
+    note("refuse", job, at=time.time())
+    raise PermanentError("never") if permanent else RetryAfter(0.3)
+
+@rt.system("pair", every="daily", agents=lambda: ["ada", "bob"])
+def pair(job):
+    if job.agent == "bob":
+        hold(job)
+
+rt.allow("ghost")
 
 @app.task(name="limited", rate_limit="15/m")
 def limited():
@@ -53,7 +65,7 @@ def digest(job):
     record(what="digest", agent=job.agent)
 
 def fan_out(self, id, token, rows, *rest, create=JobStore.fan_out, **more):
-    record(what="page", first=rows[0][1])
+    record(what="page", parent=id, first=rows[0][1])
     created = create(self, id, token, rows, *rest, **more)
     if len(rows) == 500:
         die()
@@ -73,7 +85,7 @@ def warm(job, item):
 
 @pytest.fixture(scope="module")
 def shop(module_project):
-    deploy(module_project, SOURCE)
+    deploy(module_project, SOURCE, routines_target_wait=1)
     module_project.start(concurrency=3)
     return module_project
 
@@ -181,12 +193,56 @@ def test_the_slot_after_ten_failures_fires(shop):
     assert shop.rt.get("flow-failing").streaks["failed"].count == 11
 
 
+def test_retries_back_off_unless_the_error_is_permanent_or_names_a_delay(shop):
+    backing_off = run_flow(shop, "backing-off", "first", "fail", retry_delay=0.3)
+    delayed = run_flow(shop, "delayed", {"use": "refuse", "permanent": False}, retry_delay="1h")
+    permanent = run_flow(shop, "permanent", {"use": "refuse", "permanent": True})
+
+    assert outcome(shop, backing_off) == outcome(shop, delayed) == ("failed", 3)
+    assert outcome(shop, permanent) == ("failed", 1)
+    assert trail(shop, backing_off) == [("first", 1), ("fail", 1), ("fail", 2), ("fail", 3)]
+    first, second, third = (row["at"] for row in shop.records(id=backing_off, what="fail"))
+    assert second - first >= 0.3
+    assert third - second >= 0.6
+
+
+def test_a_cancelled_flow_stops_after_its_step_and_can_be_retried(shop):
+    job = run_flow(shop, "cancelled", "hold", "last")
+    held(shop, job)
+    shop.rt.jobs.cancel(job)
+    release(shop, job)
+    shop.processes[1].wait_for_log(f"Job {job} was cancelled or superseded")
+    again = shop.rt.jobs.retry(job)
+    release(shop, again)
+
+    assert [outcome(shop, id) for id in (job, again)] == [("cancelled", 1), ("succeeded", 1)]
+    assert trail(shop, job) == [("hold", 1)]
+
+
+def test_a_task_that_no_worker_knows_is_rejected(shop):
+    job = run_task(shop, "ghost", "ghost")
+
+    assert outcome(shop, job) == ("rejected", 0)
+    assert shop.rt.get("ghost").streaks["rejected"].reason == "unknown task: ghost"
+
+
+def test_a_parent_is_settled_though_its_last_child_vanished(shop):
+    parent = shop.rt.run("system-pair")
+    child = shop.wait_for_records(what="hold", routine="system-pair")[0]["id"]
+    shop.rt.core.store.link.call("HDEL", "jobs", child)
+    release(shop, child)
+
+    assert outcome(shop, parent) == ("partial", 1)
+    assert shop.rt.jobs.get(parent).children == {"succeeded": 1, "lost": 1}
+    assert repairs(shop)["unsettled parent"] == 1
+
+
 def test_a_fan_out_killed_halfway_resumes_at_its_page(shop):
     parent = shop.rt.run("system-digest")
 
     assert outcome(shop, parent) == ("succeeded", 2)
     assert sorted(int(row["agent"]) for row in shop.records(what="digest")) == list(range(600))
-    assert [row["first"] for row in shop.records(what="page")] == sorted(map(str, range(600)))[::500]
+    assert [row["first"] for row in shop.records(parent=parent)] == sorted(map(str, range(600)))[::500]
 
 
 def test_a_killed_pass_frees_its_lock_and_a_poison_item_dies_alone(shop):

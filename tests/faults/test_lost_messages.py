@@ -85,6 +85,7 @@ def test_a_solo_worker_that_is_never_idle_hides_no_loss(project, redis_server):
     assert repairs(project) == {"lost message": 1}
 
 
+@pytest.mark.slow
 def test_workers_off_for_600_slots_leave_one_job_waiting(project, redis_server):
     rt = deploy(project)
     project.beat().wait_for_log("Routines is ready")

@@ -20,7 +20,7 @@ def spin(job, items):
         sum(range(10_000))
     return [1]
 """
-POOLS = ["prefork", "threads", "solo", "gevent"]
+POOLS = ["prefork", "gevent", *(pytest.param(pool, marks=pytest.mark.slow) for pool in ("threads", "solo"))]
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,15 @@ def test_the_time_limit_ends_a_flow_before_its_next_step(shop, worker):
     assert outcome(shop, job) == ("failed", 1)
     assert "SoftTimeLimitExceeded" in shop.rt.jobs.get(job).error
     assert trail(shop, job) == []
+
+
+@pytest.mark.slow
+def test_a_step_that_never_ends_is_stopped_where_the_pool_can(shop, worker):
+    if not {"prefork", "gevent"} & set(worker.command):
+        pytest.skip("this pool enforces no time limit")
+    job = run_flow(shop, "endless", "hold", timeout=0.2, attempts=1)
+
+    assert outcome(shop, job) == ("failed", 1)
 
 
 def test_a_killed_workers_flow_resumes_at_its_step_and_a_warm_shutdown_loses_nothing(shop, worker):

@@ -141,6 +141,21 @@ def test_redis_restarts_empty(shop, server):
     assert any("lost its data" in damage for damage in rt.core.store.upkeep.damage())
 
 
+@pytest.mark.slow
+def test_a_daily_job_waits_a_full_day_if_no_beat_survives_the_loss(project, own_redis):
+    rt = deploy(project, CODE)
+    beat = project.beat()
+    beat.wait_for_log("Routines is ready")
+    beat.kill()
+    own_redis.restart(keep_data=False)
+    lost_at = time.time()
+
+    beat.start().wait_for_log("Routines is ready")
+
+    assert rt.get("system-daily").next_run.timestamp() >= lost_at + 86_400
+
+
+@pytest.mark.slow
 def test_a_redis_that_is_full_of_old_records_is_trimmed(project, own_redis):
     rt = deploy(project, TICK, routines_keep_jobs=10)
     rt.flows.save("many", every=1, steps=["last"], overlap="allow")
