@@ -27,6 +27,7 @@ def new_token() -> str:
 
 class Tokens:
     def __init__(self, token: str, read_token: str | None) -> None:
+        read_token = read_token and read_token.strip()
         if token == read_token:
             raise InvalidInput("ROUTINES_WEB_READ_TOKEN: must differ from ROUTINES_WEB_TOKEN")
         given = {True: token, False: read_token}

@@ -1,5 +1,6 @@
 """Puts stored secrets back into a document that was read masked, edited and sent again."""
 
+import re
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -10,6 +11,7 @@ from routines.masking import MASK, mask
 
 # Text that `mask` hides wherever a secret can stand: as a value, or in a URL's path or query.
 _PROBE = "Aa0" * 8 + "=x"
+_ORIGIN = re.compile(r"://[^/?#\s]*")
 
 
 def unmask(field: str, given: Any, stored: Any) -> Any:
@@ -26,6 +28,8 @@ def _restore(given: Any, stored: Any, shown: Any) -> Any:
     if _is_same(given, shown):
         return stored
     if isinstance(given, dict) and isinstance(shown, dict) and isinstance(stored, dict):
+        if _destination(given) != _destination(shown):
+            return given
         return {
             name: _restore(value, stored[name], shown[name]) if name in stored else value
             for name, value in given.items()
@@ -38,7 +42,8 @@ def _restore(given: Any, stored: Any, shown: Any) -> Any:
 def _restore_list(given: list[Any], stored: list[Any], shown: list[Any]) -> list[Any]:
     """Items may have moved, and one step must never be handed another's secret."""
     given_keys, shown_keys = [_key(item) for item in given], [_key(item) for item in shown]
-    if len(given) == len(shown) and sum(map(str.__ne__, given_keys, shown_keys)) == 1:
+    is_one_edit = len(given) == len(shown) and sum(map(str.__ne__, given_keys, shown_keys)) == 1
+    if is_one_edit and not set(given_keys) <= set(shown_keys):
         return list(map(_restore, given, stored, shown))
     places: dict[str, list[int]] = {}
     for place, key in enumerate(shown_keys):
@@ -48,6 +53,12 @@ def _restore_list(given: list[Any], stored: list[Any], shown: list[Any]) -> list
         stored[places[key][0]] if item != MASK and len(places.get(key, ())) == 1 else item
         for item, key in zip(given, given_keys, strict=True)
     ]
+
+
+def _destination(table: dict[str, Any]) -> tuple[object, set[str]]:
+    """A secret is not carried over to another kind of step, or to another host."""
+    texts = (value for value in table.values() if isinstance(value, str))
+    return table.get("use"), {origin for text in texts for origin in _ORIGIN.findall(text)}
 
 
 def _key(value: Any) -> str:

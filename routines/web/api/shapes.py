@@ -34,6 +34,7 @@ class Named(Body):
 class Scheduled(Named):
     every: Duration = Field(None, examples=["hourly"])
     cron: str | None = None
+    both_days: bool | None = None
     tz: str | None = None
     at: Moment = None
     start: Moment = None

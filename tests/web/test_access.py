@@ -1,0 +1,166 @@
+"""Tokens, sessions, cross-site requests and limits."""
+
+import re
+import time
+
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.testclient import TestClient
+
+from routines import InvalidInput
+from routines.web import create_app, tokens
+from tests.web.shop import READ_TOKEN, TOKEN, bearer
+
+SAME_SITE = {"Sec-Fetch-Site": "same-origin"}
+
+
+def operations(web_app):
+    paths = web_app.openapi()["paths"].items()
+    return [(method, re.sub(r"\{\w+\}", "x", path)) for path, methods in paths for method in methods]
+
+
+def test_everything_needs_a_token(web_app, stranger):
+    others = ["/", "/routines", "/jobs/x", "/changes", "/metrics", "/api/openapi.json", "/api", "/unknown"]
+    for method, path in [*operations(web_app), *(("get", path) for path in others)]:
+        for headers in ({}, bearer("wrong"), bearer("")):
+            assert stranger.request(method, path, headers=headers).status_code == 401, (method, path)
+
+
+def test_the_read_only_token_changes_nothing(web_app, stranger, rt):
+    for method, path in operations(web_app):
+        status = stranger.request(method, path, headers=bearer(READ_TOKEN)).status_code
+        assert status in ((200, 404) if method == "get" else (403,)), (method, path)
+    assert rt.audit() == []
+    assert "data-post" not in stranger.get("/routines/system-digest", headers=bearer(READ_TOKEN)).text
+
+
+def test_a_link_signs_in_and_leaves_the_token_behind(stranger):
+    response = stranger.get(f"/jobs?state=failed&token={TOKEN}")
+    assert (response.status_code, response.headers["location"]) == (303, "/jobs?state=failed")
+    cookie = response.headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    assert TOKEN not in cookie
+    assert stranger.get("/jobs").status_code == 200
+
+    stranger.post("/sign-out", headers=SAME_SITE)
+    assert stranger.get("/jobs").status_code == 401
+
+
+def test_the_api_takes_no_token_in_its_url(stranger):
+    assert stranger.get(f"/api/routines?token={TOKEN}").status_code == 401
+
+
+def test_a_read_only_session_stays_read_only(stranger):
+    stranger.get(f"/?token={READ_TOKEN}")
+    assert stranger.get("/api/routines").status_code == 200
+    assert stranger.post("/api/pause", headers=SAME_SITE).status_code == 403
+
+
+def test_a_session_ends_with_time_an_edit_or_a_new_token(monkeypatch):
+    keys = tokens.Tokens(TOKEN, None)
+    session = keys.new_session(tokens.Viewer(True, "Zoë: ops"))
+    assert keys.check_session(session, "a") == tokens.Viewer(True, "Zoë: ops")
+    assert keys.check_session("9" + session, "a") is None
+    assert tokens.Tokens("other", None).check_session(session, "a") is None
+    later = time.time() + tokens.SESSION_SECONDS + 1
+    monkeypatch.setattr(tokens.time, "time", lambda: later)
+    assert keys.check_session(session, "a") is None
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        (SAME_SITE, 200),
+        ({"Origin": "http://testserver"}, 200),
+        ({}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://testserver:9000"}, 403),
+        ({"Sec-Fetch-Site": "same-site"}, 403),
+        ({"Sec-Fetch-Site": "cross-site", "Origin": "http://testserver"}, 403),
+    ],
+)
+def test_a_cookie_changes_things_only_from_the_dashboard(stranger, rt, headers, status):
+    stranger.get(f"/?token={TOKEN}")
+    assert stranger.post("/api/pause", headers=headers).status_code == status
+    assert (rt.global_pause() is not None) == (status == 200)
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [("/jobs", "/jobs"), ("//x.invalid", "/"), ("/\\x.invalid", "/"), ("http://x.invalid/", "/")],
+)
+def test_the_form_leads_only_to_the_dashboard(stranger, asked, given):
+    response = stranger.post("/sign-in", data={"token": f" {TOKEN}\n", "next": asked}, headers=SAME_SITE)
+    assert response.headers["location"] == given
+
+
+def test_changes_are_recorded_with_who_made_them(stranger, client, rt):
+    stranger.post("/sign-in", data={"token": TOKEN, "name": "Ada"}, headers=SAME_SITE)
+    stranger.post("/api/pause", headers=SAME_SITE)
+    client.post("/api/resume", headers={"X-Actor": "deploy"})
+    client.put("/api/agents/cy", json={})
+    assert [(change["by"], change["action"]) for change in client.get("/api/changes").json()["items"]] == [
+        ("api@testclient", "agent created"),
+        ("deploy (api@testclient)", "resume"),
+        ("Ada (dashboard@testclient)", "pause"),
+    ]
+
+
+def test_guessing_is_limited_but_one_stale_token_is_not(monkeypatch):
+    monkeypatch.setattr(tokens.time, "monotonic", lambda: 0)
+    keys = tokens.Tokens(TOKEN, None)
+    for guess in range(tokens.MOST_GUESSES):
+        assert keys.check_token("stale", "scraper") is None
+        assert keys.check_token(f"guess-{guess}", "guesser") is None
+    assert keys.check_token(TOKEN, "scraper")
+    with pytest.raises(tokens.HTTPException, match="429"):
+        keys.check_token(TOKEN, "guesser")
+    monkeypatch.setattr(tokens.time, "monotonic", lambda: 60)
+    assert keys.check_token(TOKEN, "guesser")
+
+
+def test_the_two_tokens_must_differ(shop):
+    with pytest.raises(InvalidInput, match="must differ"):
+        create_app(shop.rt, token=TOKEN, read_token=f"{TOKEN}\n")
+
+
+def test_without_a_token_one_is_made(rt, caplog):
+    browser = TestClient(create_app(rt))
+    assert browser.get("/").status_code == 401
+    assert browser.get("/" + re.search(r"\?token=\S+", caplog.text)[0]).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        pytest.param(b'{"metadata": {"a": "%s"}}' % (b"x" * 2**20), 413, id="large"),
+        pytest.param(iter([b" " * 2**19] * 3), 413, id="large, in chunks"),
+        pytest.param(b'{"metadata": {"a": %s}}' % (b"[" * 200 + b"]" * 200), 422, id="deep"),
+        pytest.param(b"[" * 100_000, 400, id="deeper"),
+        (b'{"metadata": {"a": NaN}}', 400),
+        (b'{"metadata": {"a": "\\ud800"}}', 400),
+        (b'{"metadata": {"a": {"__type__": "x", "__value__": 1}}}', 422),
+        (b"\xff", 400),
+        (b"[]", 422),
+        (b'\xef\xbb\xbf{\r\n"active": true\r\n}\r\n', 201),
+    ],
+)
+def test_bodies_are_checked(client, rt, body, status):
+    response = client.put("/api/agents/ada", content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status, response.text
+    assert (rt.agents.get("ada") is not None) == (status == 201)
+
+
+def test_it_mounts_under_a_prefix(web_app, rt):
+    rt.register("a/b", "shop.report", every="hourly")
+    browser = TestClient(Starlette(routes=[Mount("/ops/jobs", web_app)]))
+    assert browser.get("/ops/jobs/api/routines").status_code == 401
+    page = browser.get(f"/ops/jobs/routines/a%2Fb?token={TOKEN}")
+    assert page.url.raw_path == b"/ops/jobs/routines/a%2Fb"
+    assert [cookie.path for cookie in browser.cookies.jar] == ["/ops/jobs/"]
+    for link in set(re.findall(r'(?:href|src)="([^"#]+)"', page.text)):
+        assert link.startswith("/ops/jobs/")
+        assert browser.get(link).status_code == 200, link
+    assert browser.get("/ops/jobs").status_code == 200
+    assert browser.get("/ops/jobs/api/openapi.json").json()["servers"] == [{"url": "/ops/jobs"}]

@@ -1,0 +1,70 @@
+"""What the pages hold, read without a browser."""
+
+import html
+import re
+
+from tests.web.shop import MARKUP, SECRET
+
+
+def crawl(client):
+    """Return the text of every page that links lead to. Combined filters are not followed."""
+    pages, waiting = {}, {"/"}
+    while waiting:
+        path = waiting.pop()
+        response = client.get(path)
+        assert response.status_code == 200, path
+        pages[path] = response.text
+        links = map(html.unescape, re.findall(r'<a [^>]*href="([^"#]+)"', response.text))
+        waiting |= {link for link in links if "&" not in link} - pages.keys()
+    return pages
+
+
+def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock):
+    rt.agents.save(MARKUP, metadata={MARKUP: MARKUP, "token": SECRET})
+    rt.agents.save_many(["bob", ".."])
+    failing = {"use": "fail", "saying": f"`{MARKUP}` password={SECRET}"}
+    fetch = {"use": "fetch", "url": f"https://u:{SECRET}@a.invalid/", "headers": {"Cookie": SECRET}}
+    rt.flows.save(MARKUP, every="20m", agent=MARKUP, label=MARKUP, steps=[fetch, failing])
+    rt.register('a/"b', "shop.report", every="30m", args=[MARKUP], kwargs={"api_key": SECRET})
+    rt.backlogs.push("warm", [{"text": MARKUP, "secret": SECRET}])
+    clock.advance("1h")
+    rt.pause('a/"b', MARKUP)
+    clock.advance("30m")
+    rt.run("system-digest")
+
+    pages = crawl(client)
+    for path, text in pages.items():
+        assert MARKUP not in text, path
+        assert SECRET not in text, path
+    everything = "".join(pages.values())
+    for shown in (
+        html.escape(MARKUP),
+        "every 20 minutes",
+        "the mailbox is full",
+        "ValueError: cold",
+        "By agent",
+    ):
+        assert shown in everything
+    assert "/agents/..%20" in pages
+
+
+def test_an_empty_store_says_what_to_do(client, redis_server):
+    redis_server.client.flushall()
+    pages = crawl(client)
+    assert "No beat is ticking" in pages["/"]
+    for path in ("routines", "jobs", "agents"):
+        assert f"No {path} yet" in pages[f"/{path}"]
+
+
+def test_mistakes_get_a_page_that_names_them(client):
+    for path, status, words in [
+        ("/routines/digest", 404, "did you mean &#39;system-digest&#39;"),
+        ("/routines/system-digest?at=soon", 422, "at: "),
+        ("/find-job?id=x", 404, "no job has the id"),
+        ("/jobs?state=faild", 422, "did you mean &#39;failed&#39;"),
+        ("/routines?offset=-1", 422, "offset: "),
+        ("/routines?offset=500&request=x", 200, "Past the end"),
+    ]:
+        response = client.get(path)
+        assert (response.status_code, words in response.text) == (status, True), path
+        assert "default-src 'none'" in response.headers["content-security-policy"]
