@@ -2,5 +2,5 @@
 local id = input.id
 if call('ZLEXCOUNT', P .. 'index', '[o:' .. id .. '\t', '(o:' .. id .. '\n') > 0 then return 'owner' end
 call('ZREM', P .. 'index', 'a:' .. id)
-call('HDEL', P .. 'pauses', 'a:' .. id)
+drop_field('pauses', 'a:' .. id)
 return call('HDEL', P .. 'agents', id) == 1 and 'deleted' or 'missing'

@@ -3,6 +3,6 @@
 local page = call('HSCAN', P .. input.hash, input.cursor, 'COUNT', 500)
 for position = 1, #page[2], 2 do
   local moment = (decode(page[2][position + 1]) or {})[input.field]
-  if moment and moment < now - 86400000 then call('HDEL', P .. input.hash, page[2][position]) end
+  if moment and moment < now - 86400000 then drop_field(input.hash, page[2][position]) end
 end
 return page[1]

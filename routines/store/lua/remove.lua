@@ -13,7 +13,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
     if input.roster then
       retire_timer(id, entry)  -- Its pause and its count of runs stay too: no deploy undoes them.
     else
-      call('HDEL', P .. 'pauses', 'r:' .. id)
+      drop_field('pauses', 'r:' .. id)
       call('HDEL', P .. 'runs', id)
     end
     reindex_entry(id, entry, nil)

@@ -67,6 +67,11 @@ local function first_score(key, offset)
   return tonumber(call('ZRANGE', P .. key, offset or 0, offset or 0, 'WITHSCORES')[2])
 end
 
+-- The watchdog marks a hash as in use, and takes a mark without its hash for a loss of data.
+local function drop_field(hash, field)
+  if call('HDEL', P .. hash, field) == 1 then call('HDEL', P .. 'meta', 'has_' .. hash) end
+end
+
 local function close(result)
   for _, closer in ipairs(closers) do closer() end
   for name, amount in pairs(counts) do call('HINCRBY', P .. 'counters', name, amount) end
