@@ -101,7 +101,9 @@ class Planner:
         else:
             outcome = "rescheduled" if stored.entry else "created"
             # A timer that outlived its entry still knows the phase.
-            survivor = Timer(stored.slot) if not entry and stored.slot is not None else None
+            # So does a parked one know that a one-time flow has run.
+            has_survived = stored.slot is not None or (stored.score and declaration.flow)
+            survivor = Timer(stored.slot) if not entry and has_survived else None
             anchor, slot = self._new_timer(
                 declaration, replacement or survivor or kept or declaration.timer, now
             )

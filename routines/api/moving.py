@@ -68,8 +68,7 @@ class Moving:
 
         Slots that have passed since the export are treated as missed, or dropped with `skip_missed`.
         """
-        from routines.migration.restore import LARGEST_BACKUP, restore, revived
+        from routines.migration.restore import LARGEST_BACKUP, restore
 
-        is_file = isinstance(backup, str | PathLike)
-        document = revived(read_document(backup, LARGEST_BACKUP)) if is_file else backup  # type: ignore[arg-type]
+        document = read_document(backup, LARGEST_BACKUP) if isinstance(backup, str | PathLike) else backup
         return restore(self.core, self.agents, document, dry_run=dry_run, skip_missed=skip_missed)

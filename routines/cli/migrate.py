@@ -29,7 +29,7 @@ from routines.migration.found import Migration
 @click.option("--restore-legacy", is_flag=True, help="Only put cancelled legacy messages back, to go back.")
 @json_option
 @click.pass_obj
-def migrate_routines(context: Context, as_json: bool, restore_legacy: bool, **options: Any) -> None:
+def migrate_routines(context: Context, /, as_json: bool, restore_legacy: bool, **options: Any) -> None:
     """Move in from RedBeat, django-celery-beat, stock beat or Data Machine.
 
     It prints the plan, and leaves their data as it is. It also cancels the pending messages of the tasks

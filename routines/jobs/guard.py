@@ -24,9 +24,10 @@ def job_header(core: "Core", headers: Any) -> tuple[str, str] | None:
     return None
 
 
-def job_id_of(request: Any) -> str:
+def job_id_of(request: Any, headers: Any) -> str:
     """The header names the job where a task's own `apply_async` was free to choose another task id."""
-    return str([*request.headers[names.HEADER], request.id][3])
+    named = [] if _has_borrowed_header(request, headers) else headers[names.HEADER][3:]
+    return str(named[0] if named else request.id)
 
 
 def claim_for(core: "Core", task: Task, id: str, kind: str, routine: str) -> Attempt | None:
@@ -54,7 +55,8 @@ def guard_tasks(core: "Core", app: Celery | None = None) -> list[Task]:
         for task in (app or core.app).tasks.values()
         if not hasattr(vars(type(task)).get("before_start"), "is_routines_guard")
     ]
-    for task_class in set(map(type, unguarded)):
+    classes: set[Any] = set(map(type, unguarded))
+    for task_class in classes:
         task_class.before_start = _guarded(core, inspect.getattr_static(task_class, "before_start"))
     return unguarded
 
@@ -106,14 +108,14 @@ def _claim(core: "Core", task: Task) -> None:
         is_legacy = task.name in core.registry.legacy and not request.is_eager
         if is_legacy and Attempt.patiently(core.store.moving.is_cancelled, request.id):
             raise Ignore
-    elif header[0] in names.PLAIN_KINDS and not _has_borrowed_header(request):
-        attempt = claim_for(core, task, job_id_of(request), *header)
+    elif header[0] in names.PLAIN_KINDS and not _has_borrowed_header(request, request.headers):
+        attempt = claim_for(core, task, job_id_of(request, request.headers), *header)
         if attempt is None:
             raise Ignore
         request.routines_attempt = attempt
         running.set(attempt.job)
 
 
-def _has_borrowed_header(request: Any) -> bool:
+def _has_borrowed_header(request: Any, headers: Any) -> bool:
     """Tasks often pass their own headers on to the tasks they start. Those are no jobs."""
-    return request.parent_id not in (None, request.id) and request.headers[names.HEADER][3:] != [request.id]
+    return request.parent_id not in (None, request.id) and headers[names.HEADER][3:] != [request.id]

@@ -13,7 +13,7 @@ from celery.worker import state
 
 from routines import names
 from routines.errors import RoutinesError, StoreUnavailable
-from routines.jobs.guard import job_header
+from routines.jobs.guard import job_header, job_id_of
 from routines.jobs.ticker import Ticker
 from routines.signals import logger
 
@@ -118,7 +118,8 @@ class Keeper:
         ids: list[str] = []
         for request in requests:
             if header := job_header(self._core, request.request_dict):
-                ids += (header[0] == "agent" and request.kwargs.get("jobs")) or [request.id]
+                pack = header[0] == "agent" and request.kwargs.get("jobs")
+                ids += pack or [job_id_of(request, request.request_dict)]
         return ids
 
     def _on_received(self, request: Any, **_: Any) -> None:
@@ -132,7 +133,8 @@ class Keeper:
     def _on_revoked(self, request: Any, expired: bool = False, **_: Any) -> None:
         # Celery gives this signal the task's context, where other signals give the worker's request.
         if header := job_header(self._core, request.headers):
-            ids = (header[0] == "agent" and request.kwargs.get("jobs")) or [request.id]
+            pack = header[0] == "agent" and request.kwargs.get("jobs")
+            ids = pack or [job_id_of(request, request.headers)]
             outcome, reason = ("expired", "its message expired") if expired else ("cancelled", "revoked")
             self._errands.append(partial(self._store.jobs.cancel, ids, reason, state=outcome))
 

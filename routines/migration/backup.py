@@ -67,7 +67,9 @@ def write_backup(document: Mapping[str, Any], path: str | PathLike[str]) -> None
             with draft.open("w", encoding="utf-8") as file:
                 file.write(head.removesuffix("}"))
                 for name in SECTIONS:
-                    file.write(f',\n"{name}": [\n' + ",\n".join(map(encode, document[name])) + "\n]")
+                    file.write(
+                        f',\n"{name}": [' + ",".join(f"\n  {encode(row)}" for row in document[name]) + "]"
+                    )
                 file.write("}\n")
                 file.flush()
                 os.fsync(file.fileno())

@@ -8,13 +8,15 @@ from routines.api.saving import store_all
 from routines.beat_entries import beat_routine_id
 from routines.core import Core
 from routines.declarations import routine_declaration
-from routines.errors import InvalidInput
+from routines.errors import InvalidInput, NotAllowed
 from routines.migration.carrying import with_claims
 from routines.migration.found import Found, Move
 from routines.planning import Declaration, Timer
 from routines.schedule.recurrence import Recurrence
+from routines.schedule.slots import first_timer
 from routines.schedule.values import to_datetime
 from routines.store.entry import entry_or_none
+from routines.store.timers import Stored
 
 _STALE = 86_400_000
 _PAGE = 1000
@@ -59,6 +61,9 @@ def plan_entries(core: Core, entries: Iterable[Found]) -> Plan:
                 continue
             else:
                 declaration = _own_routine(core, found, now)
+        except NotAllowed:
+            reason = f"its task is not allowed; call rt.allow({found.spec['task']!r})"
+            plan.settled.append(Move(found.source, found.name, "left", reason=reason))
         except InvalidInput as error:
             plan.settled.append(Move(found.source, found.name, "left", reason=str(error)))
         else:
@@ -75,26 +80,21 @@ def carry_out(core: Core, plan: Plan, *, dry_run: bool) -> list[Move]:
 
 
 def _carry_page(core: Core, page: Sequence[Wanted], dry_run: bool) -> list[Move]:
-    ids = [wanted.declaration.id for wanted in page]
-    stored_rows, veterans = core.store.timers.read(ids), core.store.moving.have_had_slots(ids)
+    ids, now = [wanted.declaration.id for wanted in page], core.store.link.now()
+    stored_rows = core.store.timers.read(ids)
     declarations = with_claims(core, [wanted.declaration for wanted in page])
+    to_pause = _still_to_pause(core, [wanted.declaration.id for wanted in page if wanted.is_paused])
     moves, writes = [], []
     for wanted, declaration, stored in zip(page, declarations, stored_rows, strict=True):
-        entry, id, timer = entry_or_none(stored.entry), declaration.id, declaration.timer
-        move = Move(wanted.source, wanted.name, "unchanged", id, reason=wanted.note)
-        is_new_timer = not entry or bool(timer and timer.replaces)
-        is_changed = entry and entry.definition.text != declaration.definition.text
-        if entry and is_changed and not declaration.flow and not (declaration.is_code and is_new_timer):
-            moves.append(replace(move, outcome="skipped", reason="a routine with this id is here, and stays"))
+        move = Move(wanted.source, wanted.name, "skipped", declaration.id, reason=wanted.note)
+        if _is_taken(declaration, stored):
+            moves.append(replace(move, reason="another routine has this id, and stays"))
             continue
-        pause = core.store.listing.standings([(id, "")])[0].pauses if wanted.is_paused else {}
-        if wanted.is_paused and (is_new_timer or id not in veterans) and "routine" not in pause:
+        if declaration.id in to_pause:
             move = replace(move, reason="paused, as it was disabled")
             if not dry_run:  # First, so that it cannot run in between.
-                set_pause(core, routine=id, paused=True, note=f"disabled in {wanted.source}")
-        slot = timer.slot if timer and (is_new_timer or is_changed) else stored.slot
-        is_shown = not wanted.is_paused and not declaration.definition.recurrence.custom
-        if is_shown and (slot := declaration.definition.policy.bound(slot)) is not None:
+                set_pause(core, routine=declaration.id, paused=True, note=f"disabled in {wanted.source}")
+        if not wanted.is_paused and (slot := _next_slot(declaration, stored, now)) is not None:
             move = replace(move, next_run=to_datetime(slot))
         writes.append((move, declaration))
     outcomes = store_all(core, [declaration for _, declaration in writes], dry_run=dry_run)
@@ -104,13 +104,36 @@ def _carry_page(core: Core, page: Sequence[Wanted], dry_run: bool) -> list[Move]
     return moves
 
 
+def _still_to_pause(core: Core, ids: Sequence[str]) -> set[str]:
+    """Leave out those that an operator has paused or resumed, or that have had slots here."""
+    standings = zip(ids, core.store.listing.standings([(id, "") for id in ids]), strict=True)
+    untouched = {id for id, standing in standings if "routine" not in standing.pauses}
+    return untouched - core.store.moving.have_had_slots(ids)
+
+
+def _is_taken(declaration: Declaration, stored: Stored) -> bool:
+    entry, timer = entry_or_none(stored.entry), declaration.timer
+    if not entry or declaration.flow or (declaration.is_code and timer and timer.replaces):
+        return False
+    return entry.definition.text != declaration.definition.text
+
+
+def _next_slot(declaration: Declaration, stored: Stored, now: int) -> int | None:
+    entry, timer = entry_or_none(stored.entry), declaration.timer
+    recurrence, policy = declaration.definition[:2]
+    if recurrence.custom:
+        return None
+    if entry and entry.definition.recurrence.text == recurrence.text and not (timer and timer.replaces):
+        return policy.bound(stored.slot)
+    return policy.bound(
+        timer.slot if timer else first_timer(declaration.id, recurrence, now, stagger=True)[1]
+    )
+
+
 def _own_routine(core: Core, found: Found, now: int) -> Declaration:
     if found.problem:
         raise InvalidInput(found.problem)
-    options = found.spec["options"]
-    if isinstance(headers := options.get("headers", {}), dict) and found.source == "RedBeat":
-        options = options | {"headers": headers | {"celery_beat_task": True}}
-    spec = found.spec | {"id": found.name, "overlap": "allow", "options": options}
+    spec = found.spec | {"id": found.name, "overlap": "allow"}
     declaration = routine_declaration(core, spec)
     recurrence = declaration.definition.recurrence
     if recurrence.at is not None:

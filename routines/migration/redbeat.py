@@ -69,7 +69,8 @@ def _entries(core: Core, client: Any, prefix: str) -> list[Found]:
             if found.name in statics:
                 found.needless = "it is no longer in beat_schedule"
             try:
-                _fill(found, *stored, zone_of(core.app))
+                definition, meta = stored
+                _fill(found, definition, meta, zone_of(core.app))
             except InvalidInput as error:
                 found.problem = str(error)
             except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -85,6 +86,7 @@ def _fill(found: Found, definition: str, meta: str | None, zone: str | None) -> 
     fields = json.loads(definition, object_hook=_revive)
     found.enabled = bool(fields.get("enabled", True))
     options = {name: value for name, value in (fields.get("options") or {}).items() if value is not None}
+    options["headers"] = {**options.get("headers", {}), "celery_beat_task": True}
     found.spec = {name: fields.get(name) for name in ("task", "args", "kwargs")}
     found.spec.update(_timing(fields["schedule"], zone), options=options)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from routines import names
 from routines.api.agents import Agents, read_agents
 from routines.api.saving import check_agents, store_all
-from routines.checks import check_fields, check_id, check_text, from_json, located
+from routines.checks import check_fields, check_id, check_text, located
 from routines.core import Core
 from routines.declarations import declare_each, flow_declaration, routine_declaration
 from routines.errors import InvalidInput
@@ -68,14 +68,6 @@ def restore(
         core.note_change("import", "backup", f"{sum(c.outcome != 'unchanged' for c in changes)} changes")
     timed = {declaration.id for declaration in declarations if declaration.timer}
     return changes + [Change("timer", id, "skipped") for id in saved if id not in timed]
-
-
-def revived(document: object) -> object:
-    """Turn the dates, UUIDs and decimals that Celery's JSON has marked back into what they were."""
-    try:
-        return from_json(json.dumps(document))
-    except (ValueError, TypeError, ArithmeticError, AttributeError) as error:
-        raise InvalidInput(f"file: a value that is marked with __type__ cannot be read: {error}") from None
 
 
 def _sections(document: object) -> dict[str, list[Any]]:

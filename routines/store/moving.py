@@ -37,7 +37,7 @@ class Moving:
     def have_had_slots(self, ids: Sequence[str]) -> set[str]:
         """Return the routines that have had a job here, or have passed a slot."""
         command = self._link.command
-        found = set()
+        found: set[str] = set()
         for id_page in _pages(ids):
             reads = [
                 read

@@ -71,7 +71,7 @@ def run_attempt(attempt: Attempt) -> None:
 
 def _run_message(core: "Core", task: Task, kind: str, routine: str, pack: list[str] | None) -> None:
     if pack is None:
-        attempt = claim_for(core, task, job_id_of(task.request), kind, routine)
+        attempt = claim_for(core, task, job_id_of(task.request, task.request.headers), kind, routine)
         if attempt is None:
             raise Ignore
         run_attempt(attempt)

@@ -1,0 +1,136 @@
+"""Moving in from keys that RedBeat itself wrote."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from celery import Celery
+from celery.schedules import crontab, schedule
+from redbeat import RedBeatSchedulerEntry
+from redbeat.schedules import rrule
+
+from routines import Conflict, InvalidInput
+from tests.harness import wait_until
+from tests.harness.snapshot import snapshot
+
+SHOP = """
+@app.task(name="shop.report")
+def report(*args, **kwargs):
+    record(args=args)
+
+rt.allow(report)
+app.conf.beat_schedule = {"weekly": {"task": "shop.report", "schedule": 7 * 86400, "args": ["weekly"]}}
+"""
+PARIS = ZoneInfo("Europe/Paris")
+NOW = datetime.now(PARIS).replace(microsecond=0)
+HOUR = timedelta(hours=1)
+
+
+def ago(hours):
+    return (NOW.astimezone(UTC) - hours * HOUR).astimezone(PARIS)
+
+
+def save(project, name, every=86400, task="shop.report", prefix="redbeat:", **fields):
+    app = Celery(broker=project.broker_url, set_as_current=False)
+    app.conf.update(redbeat_redis_url=project.broker_url, redbeat_key_prefix=prefix, timezone="Europe/Paris")
+    RedBeatSchedulerEntry(name, task, every, app=app, **fields).save()
+
+
+def outcomes(migration):
+    return {move.name: move.outcome for move in migration.moves}
+
+
+@pytest.fixture
+def rt(project):
+    return project.write(SHOP, timezone="Europe/Paris", result_expires=None).rt
+
+
+def test_a_dry_run_writes_nothing_and_apply_does_as_it_said(project, rt, redis_server):
+    first_saturday = crontab(0, 22, day_of_month="1-7", day_of_week="sat")
+    save(project, "daily", last_run_at=ago(5), args=[NOW], options={"queue": "mail", "priority": None})
+    save(project, "saturday", first_saturday)
+    save(project, "on the hour", schedule(3600, relative=True))
+    save(project, "later", last_run_at=ago(-48))
+    save(project, "off", enabled=False)
+    save(project, "weekly", 7 * 86400, last_run_at=ago(24))
+    before = snapshot(redis_server)
+
+    plan = rt.migrate()
+    assert snapshot(redis_server) == before
+    done = rt.migrate(apply=True)
+
+    assert done.moves == plan.moves
+    assert outcomes(done) == dict.fromkeys(outcomes(done), "created") | {"weekly": "adopted"}
+    assert all(rt.get(move.routine).next_run == move.next_run for move in done.moves if move.name != "off")
+    assert snapshot(redis_server, "redbeat*") == before
+    daily = rt.get("daily")
+    assert (daily.next_run, daily.args, daily.options["queue"]) == (ago(-19), [NOW], "mail")
+    assert (rt.get("beat-weekly").next_run, rt.get("weekly")) == (ago(-6 * 24), None)
+    assert rt.get("later").next_run == ago(-72)
+    assert rt.get("on the hour").next_run.minute == 0
+    saturday = rt.get("saturday").next_run.astimezone(PARIS)
+    assert (saturday.hour, saturday.weekday(), saturday.day <= 7) == (22, 5, True)
+    assert rt.get("off").status == "paused"
+    assert [finding.routine for finding in rt.reconcile().findings] == ["system-routines.retention"]
+
+    rt.resume("off")
+    assert set(outcomes(rt.migrate(apply=True)).values()) == {"unchanged"}
+    assert rt.get("off").status == "active"
+
+
+def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, redis_server):
+    save(project, "fine")
+    save(project, "denied", task="os.system")
+    save(project, "rule", rrule("DAILY"))
+    save(project, "flow-1")
+    save(project, "delayed", options={"countdown": 5})
+    save(project, "broken")
+    redis_server.client.hset("redbeat:broken", "definition", "{")
+    save(project, "taken")
+    rt.register("taken", "shop.report", every="hourly")
+
+    result = project.cli("flows", "migrate-routines", "--apply", "--json")
+
+    moves = {move["name"]: move for move in json.loads(result.stdout)["moves"]}
+    reasons = {"denied": "rt.allow", "rule": "rrule", "flow-1": "must not start", "delayed": "countdown"}
+    for name, reason in (reasons | {"broken": "cannot be read"}).items():
+        assert (moves[name]["outcome"], reason in moves[name]["reason"]) == ("left", True)
+    assert (result.returncode, moves["fine"]["outcome"], moves["taken"]["outcome"]) == (
+        1,
+        "created",
+        "skipped",
+    )
+    assert sorted(routine.id for routine in rt.list().items) == ["fine", "taken"]
+    assert rt.register("taken", "shop.report", every="hourly") == "unchanged"
+
+
+def test_keys_are_found_under_any_prefix_unless_there_are_several(project, rt):
+    save(project, "ours", prefix="shop-beat:")
+    assert outcomes(rt.migrate()) == {"ours": "created"}
+
+    save(project, "theirs", prefix="blog:")
+    assert "name this app's" in rt.migrate().left[0].reason
+    assert outcomes(rt.migrate(redbeat_prefix="blog:")) == {"theirs": "created"}
+    with pytest.raises(InvalidInput, match="none of its keys"):
+        rt.migrate(redbeat_prefix="typo:")
+
+
+def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
+    save(project, "due", last_run_at=ago(1), every=2 * 3600, args=["due"])
+    old = project.beat("-S", "redbeat.RedBeatScheduler")
+    old.wait_for_log("Acquired lock")
+    with pytest.raises(Conflict, match="still holds its lock"):
+        rt.migrate(apply=True)
+    assert (rt.migrate().running, rt.list().total) == (["RedBeat (keys redbeat:*)"], 0)
+    old.terminate()
+    save(project, "overdue", last_run_at=ago(25), args=["overdue"])
+
+    assert outcomes(rt.migrate(apply=True)) == {"due": "created", "overdue": "created", "weekly": "adopted"}
+    new = project.beat()
+    wait_until(lambda: rt.jobs.list(routine="overdue", state="queued").items)
+    new.terminate()
+    assert (rt.get("overdue").next_run, redis_server.client.llen("celery")) == (ago(-23), 1)
+    assert outcomes(rt.migrate(apply=True))["overdue"] == "unchanged"
+
+    project.beat("-S", "redbeat.RedBeatScheduler").wait_for_log("Sending due task overdue")
