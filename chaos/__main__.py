@@ -40,6 +40,10 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     _show("Repairs", repairs)
     click.echo(f"Duplicate messages refused: {driver.counters.get('duplicate', 0)}")
     click.echo(f"Done again after a kill or freeze cut the run short: {verdict.redone_after_fault}")
+    if delays := verdict.delays:
+        click.echo(
+            f"Delay after the slot: median {delays[len(delays) // 2]:.2f} s, longest {delays[-1]:.0f} s"
+        )
     problems = {
         "Missing": verdict.missing,
         "Finished and run again": verdict.run_again,

@@ -26,6 +26,7 @@ class Verdict:
     run_again: list[str]
     unexpected: list[str]
     redone_after_fault: int
+    delays: list[float]  # Seconds from each slot to the start of its first run, in order.
 
 
 def check(folder: Path) -> Verdict:
@@ -62,6 +63,10 @@ def check(folder: Path) -> Verdict:
         run_again=run_again,
         unexpected=sorted(runs.keys() - expected - unconfirmed),
         redone_after_fault=len(repeated) - len(run_again),
+        delays=sorted(
+            runs[work][0]["began"] - int(work.split()[-1]) / 1000
+            for work in (slots | agent_slots) & runs.keys()
+        ),
     )
 
 

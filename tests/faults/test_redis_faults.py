@@ -95,8 +95,17 @@ def test_redis_becomes_a_replica_and_a_primary_again(shop, server):
 
 
 def test_redis_is_full(shop, server):
-    configure = server.client.config_set
-    outlast(shop, lambda: configure("maxmemory", 1), lambda: configure("maxmemory", 0), leases=1)
+    worker, queued = shop.processes[1], []
+
+    def fill_up():
+        """The worker takes a message that it cannot note as unacknowledged."""
+        worker.freeze()
+        queued.append(run_flow(shop, "queued", "last"))
+        server.client.config_set("maxmemory", 1)
+        worker.thaw()
+
+    outlast(shop, fill_up, lambda: server.client.config_set("maxmemory", 0), leases=1)
+    assert outcome(shop, queued[0]) == ("succeeded", 1)
 
 
 def test_a_job_that_a_child_takes_as_the_broker_connection_breaks_keeps_its_lease(shop, server):
