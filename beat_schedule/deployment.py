@@ -9,11 +9,12 @@ from typing import Any
 from routines import StoreUnavailable, acting_as
 from routines.core import Core
 from routines.declarations import system_declaration
-from routines.names import SYSTEM
-from routines.planning import Declaration
+from routines.names import SYSTEM, derived_id
 from routines.signals import logger
+from routines.store.entry import Definition, entry_or_none
 
 _HOOK_RETRY = 30
+_HALF = 10
 
 
 class Deployment:
@@ -28,20 +29,20 @@ class Deployment:
 
     def reload(self) -> None:
         self.code = self._core.code_declarations()
+        self._fresh = set(self.code)
         self._is_announced = False
-        self._roster = None
         for problem in self._core.beat_schedule[1].values():
             logger.error("An entry is left out: %s", problem)
 
-    def news(self) -> list[str] | None:
-        """Return the ids that this beat declares, if the store does not have them."""
-        return None if self._is_announced else list(self.code)
+    def news(self) -> dict[str, str] | None:
+        """Return a digest of each routine that this beat declares, if the store does not have them."""
+        return None if self._is_announced else {id: _digest(d.definition) for id, d in self.code.items()}
 
     def keep_declared(self, pulse: Mapping[str, Any], *, afresh: bool) -> None:
         """Declare again whenever a beat has come or gone, and retire what no live beat declares."""
         self._is_announced = pulse["has_code"]
         self._follow_switches()
-        if afresh or pulse["roster"] != self._roster:
+        if afresh or self._fresh or pulse["roster"] != self._roster:
             self._declare()
             self._roster = pulse["roster"] if self._retire() else None
 
@@ -77,28 +78,41 @@ class Deployment:
                 callable(system.enabled)
                 and (enabled := core.is_enabled(system)) != self.code[id].definition.policy.enabled
             ):
-                declaration = system_declaration(core, system, enabled=enabled)
-                core.planner.declare([declaration])
-                self.code[id] = declaration
+                self.code[id] = system_declaration(core, system, enabled=enabled)
+                self._fresh.add(id)
+                self._is_announced = False
 
     def _declare(self) -> None:
-        store = self._core.store
-        _, by_beat = store.roster.code_of_beats()
-        others = set[str]().union(*(ids for beat, ids in by_beat.items() if beat != self._beat_id))
-        shared = [declaration for id, declaration in self.code.items() if id in others]
-        # A recurrence that was replaced within a day is older code's. It waits until the newer has left.
-        replaced = store.timers.retired([(d.id, d.definition.recurrence.text) for d in shared])
-        held_back = {d.id for d, timer in zip(shared, replaced, strict=True) if timer}
-        stored = dict(zip(held_back, store.timers.read(list(held_back)), strict=True))
-        wanted: list[Declaration] = [
-            d for id, d in self.code.items() if id not in stored or not stored[id].entry
-        ]
+        held_back = self._held_back()
+        wanted = (declaration for id, declaration in self.code.items() if id not in held_back)
         outcomes = Counter(self._core.planner.declare(wanted))
+        self._fresh.clear()
         outcomes.pop("unchanged", None)
         if outcomes:
             logger.info(
                 "Declared in code: %s", ", ".join(f"{count} {name}" for name, count in outcomes.items())
             )
+
+    def _held_back(self) -> set[str]:
+        """Return the routines whose stored form is another live beat's, and is to stay so for now.
+
+        A beat takes a routine over only as it boots or its switch turns. Not even then if its recurrence was
+        replaced within a day: that is older code, which waits until the newer has left.
+        """
+        store = self._core.store
+        _, by_beat = store.roster.code_of_beats()
+        by_beat.pop(self._beat_id, None)
+        shared = [id for id in self.code if any(id in code for code in by_beat.values())]
+        replaced = store.timers.retired([(id, self.code[id].definition.recurrence.text) for id in shared])
+        held_back = set()
+        for id, stored, is_older in zip(shared, store.timers.read(shared), replaced, strict=True):
+            entry = entry_or_none(stored.entry)
+            is_different = entry and entry.definition.text != self.code[id].definition.text
+            if entry and is_different and (is_older or id not in self._fresh):
+                digest = _digest(entry.definition)[: _HALF if is_older else None]
+                if any(code.get(id, "").startswith(digest) for code in by_beat.values()):
+                    held_back.add(id)
+        return held_back
 
     def _retire(self) -> bool:
         """Return whether it is done."""
@@ -111,3 +125,8 @@ class Deployment:
             logger.info("Retired %s, which no live beat declares", id)
         self.foreign = sorted(foreign.difference(retired))
         return len(retired) == len(unclaimed)
+
+
+def _digest(definition: Definition) -> str:
+    """The first half stands for the recurrence alone."""
+    return derived_id(definition.recurrence.text)[-_HALF:] + derived_id(definition.text)[-_HALF:]

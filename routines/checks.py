@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,13 +21,16 @@ from_json = json.JSONDecoder(object_hook=object_hook).decode
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)(?=[^\s'\"=]*=)[^\s'\"]+")
 
 
-def check_id(field: str, value: object) -> str:
-    """Return the id without the spaces around it. A whole number, such as a database key, becomes text."""
+def check_id(field: str, value: object, prefix: str = "") -> str:
+    """Return the id without the spaces around it. A whole number, such as a database key, becomes text.
+
+    It must leave room for the `prefix` that makes it a routine's id.
+    """
     if type(value) is int:
         return str(value)
     if not isinstance(value, str) or not (text := value.strip()):
         raise InvalidInput(f"{field}: must be text that is not empty")
-    return check_text(field, text, LONGEST_ID)
+    return check_text(field, text, LONGEST_ID - len(prefix))
 
 
 def check_text(field: str, value: object, longest: int = LONGEST_TEXT) -> str:
@@ -38,6 +41,12 @@ def check_text(field: str, value: object, longest: int = LONGEST_TEXT) -> str:
     if not (text := value.strip()).isprintable():
         raise InvalidInput(f"{field}: must be one line of printable characters, unlike {text[:50]!r}")
     return text
+
+
+def check_list(field: str, value: object) -> Iterable[Any]:
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise InvalidInput(f"{field}: must be a list; put a single one in a list of its own")
+    return value
 
 
 def check_fields(given: object, known: Collection[str], what: str) -> Mapping[str, Any]:

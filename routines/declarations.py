@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from routines import names
-from routines.checks import check_fields, check_id, check_text, from_json, located, to_json
+from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, to_json
 from routines.errors import InvalidInput, NotAllowed, suggestion
 from routines.planning import Declaration
 from routines.registry import System
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import RetriedTiming, Timing, written_timing
-from routines.schedule.values import whole_number
+from routines.schedule.values import duration, whole_number
 from routines.store.entry import Definition
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _OPTION_TYPES: dict[str, Any] = {
 def declare_each(what: str, specs: Iterable[Any], read: Callable[[Any], Declaration]) -> list[Declaration]:
     """Read every spec, so that one bad one stops the whole batch before anything is stored."""
     found: dict[str, Declaration] = {}
-    for position, spec in enumerate(specs, 1):
+    for position, spec in enumerate(check_list(f"{what}s", specs), 1):
         try:
             declaration = read(spec)
             if found.setdefault(declaration.id, declaration) is not declaration:
@@ -52,7 +52,7 @@ def declare_each(what: str, specs: Iterable[Any], read: Callable[[Any], Declarat
 
 def flow_declaration(core: "Core", spec: object) -> Declaration:
     fields = check_fields(spec, FLOW_FIELDS, "flow")
-    id = names.FLOW + check_id("id", fields.get("id"))
+    id = names.FLOW + check_id("id", fields.get("id"), names.FLOW)
     definition = _flow_definition(core, id, fields)
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
@@ -114,6 +114,8 @@ def options_text(options: object, queue: object = None, priority: object = None)
     for name, value in given.items():
         if not isinstance(value, _OPTION_TYPES[name]):
             raise InvalidInput(f"{name}: {type(value).__name__} is the wrong type for this option")
+        if _OPTION_TYPES[name] == int | float:
+            duration(name, value, least=1)
     if "queue" in given:
         given["queue"] = check_id("queue", given["queue"])
     if "priority" in given:

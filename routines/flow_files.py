@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from kombu.utils.json import JSONEncoder, object_hook
+
 from routines.checks import check_fields
 from routines.errors import InvalidInput
 
@@ -47,7 +49,7 @@ def sections(document: object) -> tuple[list[Any], list[Any]]:
 
 def write_document(document: Mapping[str, Any], format: str) -> str:
     if format == "json":
-        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+        return json.dumps(document, cls=JSONEncoder, indent=2, ensure_ascii=False) + "\n"
     import tomli_w
 
     try:
@@ -56,9 +58,9 @@ def write_document(document: Mapping[str, Any], format: str) -> str:
         raise InvalidInput("format: TOML cannot hold the null that a flow or agent has; use JSON") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Any:
     table = dict(pairs)
     if len(table) < len(pairs):
         names = [name for name, _ in pairs]
         raise ValueError(f"{next(name for name in table if names.count(name) > 1)!r} is given twice")
-    return table
+    return object_hook(table)  # An export writes dates as Celery's JSON does.

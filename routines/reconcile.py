@@ -111,12 +111,10 @@ class Reconciler:
             repairs.declare.append(source)
             if entry:
                 return "drifted", "its entry differs from its declaration"
-            return (
-                ("invalid", "its stored entry cannot be read")
-                if stored.entry
-                else ("missing", "it has no entry")
-            )
-        if not stored.entry:
+            if stored.entry is None:
+                return "missing", "it has no entry"
+            return "invalid", "its stored entry cannot be read"
+        if stored.entry is None:
             repairs.remove.append(id)
             return "orphaned", "a timer with no routine"
         if not source and id.startswith(names.FLOW):
@@ -162,7 +160,9 @@ class Reconciler:
         jobs = [job["slot"] for job in history.between(id, 0, now, limit=20) if "trigger" not in job]
         skips = [skip["last"] for skip in self._store.listing.skips(id)[:1]]
         forgotten = [gist[0] for gist in history.forgotten([id]) if gist]
-        return min(max([entry.generation, *jobs, *skips, *forgotten]), now)
+        # A one-time routine runs even if its moment had passed when it was declared.
+        declared = entry.generation if entry.definition.recurrence.at is None else 0
+        return min(max([declared, *jobs, *skips, *forgotten]), now)
 
     def _repair(self, repairs: _Repairs) -> set[str]:
         timers = self._store.timers

@@ -60,6 +60,8 @@ def check_function(what: str, function: Callable[..., object], *arguments: str) 
     """Refuse a function that could not be called with these positional arguments."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise InvalidInput(f"{what}: must not be async; call asyncio.run() inside a plain function")
+    if inspect.isgeneratorfunction(function) and "items" not in arguments:
+        raise InvalidInput(f"{what}: must not yield, as nothing would run its body")
     try:
         signature = inspect.signature(function)
         (signature.bind_partial if "items" in arguments else signature.bind)(*arguments)

@@ -9,7 +9,7 @@ from typing import Any
 from routines.api.paging import check_page
 from routines.api.pausing import set_pause
 from routines.api.saving import note_outcomes
-from routines.checks import check_fields, check_id, check_text, from_json, located, to_json
+from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, to_json
 from routines.core import Core
 from routines.errors import Conflict, InvalidInput, NotFound, suggestion
 from routines.records import Agent, Page, Pause
@@ -106,10 +106,8 @@ class Agents:
 
 
 def read_agents(agents: Iterable[object]) -> list[AgentRow]:
-    if isinstance(agents, str):
-        raise InvalidInput("agents: must be a list, not one string")
     rows: dict[str, AgentRow] = {}
-    for position, agent in enumerate(agents, 1):
+    for position, agent in enumerate(check_list("agents", agents), 1):
         try:
             row = _row(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None)
             if rows.setdefault(row[0], row) is not row:

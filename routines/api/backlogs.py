@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any
 
 from routines.api.paging import check_page
-from routines.checks import check_id, from_json, to_json
+from routines.checks import check_id, check_list, from_json, to_json
 from routines.core import Core
-from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.errors import Conflict, NotFound, suggestion
 from routines.records import BacklogStatus, DeadItem, JobRecord, Page, when
 from routines.registry import Backlog
 from routines.schedule.values import to_datetime
@@ -28,8 +28,7 @@ class Backlogs:
         name, declared = check_id("name", name), self._core.registry.backlogs
         if name not in declared:
             raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, declared)}")
-        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-            raise InvalidInput("items: must be a list; put a single item in one")
+        items = check_list("items", items)
         backlog, store = declared[name], self._core.store.backlogs
         is_deduped = bool(backlog.dedupe) if dedupe is None else dedupe
         rows = [(_key(backlog, item) if is_deduped else "", to_json("items", item)) for item in items]

@@ -13,7 +13,7 @@ from routines.api.saving import check_agents, store_all
 from routines.checks import check_id
 from routines.core import Core
 from routines.declarations import declare_each, routine_declaration
-from routines.errors import InvalidInput
+from routines.errors import InvalidInput, NotFound, suggestion
 from routines.planning import Outcome
 from routines.reconcile import Coverage, Reconciler
 from routines.records import Backfill
@@ -88,7 +88,7 @@ class Commands:
         entry = runnable_entry(self.core, id)
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
-        job = new_job(id, entry, "manual", agent=None if agent is None else check_id("agent", agent))
+        job = new_job(id, entry, "manual", agent=None if agent is None else self._agent_of(id, agent))
         launch(self.core, entry, [job])
         self.core.note_change("run", id, job["id"])
         return str(job["id"])
@@ -154,6 +154,13 @@ class Commands:
             if repaired := sum(finding.repaired for finding in total.findings):
                 self.core.note_change("reconcile", f"{repaired} routines")
         return total
+
+    def _agent_of(self, id: str, agent: str) -> str:
+        agent, agents = check_id("agent", agent), self.core.store.agents
+        system = self.core.registry.systems.get(id.removeprefix(names.SYSTEM))
+        if system and not system.agents and not agents.read([agent])[0]:
+            raise NotFound(f"agent: no agent is named {agent!r}{suggestion(agent, agents.ids(limit=2000))}")
+        return agent
 
     def _existing(self, id: str) -> str:
         id = check_id("id", id)

@@ -46,7 +46,7 @@ class Decorators:
         **timing: Unpack[RetriedTiming],
     ) -> Callable[[Function], Function]:
         """Declare the routine `system-<name>`: `function(job)` runs once a slot, or once for each agent."""
-        name = check_id("name", name)
+        name = check_id("name", name, names.SYSTEM)
         per_agent = flag("per_agent", per_agent) or agents is not None
         with located(f"system schedule {name!r}"):
             check_fields(timing, SYSTEM_FIELDS, "system schedule")
@@ -96,7 +96,7 @@ class Decorators:
         priority: int | None = None,
     ) -> Callable[[Function], Function]:
         """Declare a backlog: `function(job, item)` handles its items, a bounded pass at a time."""
-        name = check_id("name", name)
+        name = check_id("name", name, names.BACKLOG)
         with located(f"backlog {name!r}"):
             if busy is not None and not callable(busy):
                 raise InvalidInput("busy: must be a function that returns true under load")

@@ -23,7 +23,8 @@ _UNREADABLE = Entry(0, 0, Definition(Recurrence(custom="unknown"), Policy(), "")
 def describe(core: Core, ids: Sequence[str], *, recent: int) -> list[Routine]:
     """Return the routines that exist, each with its latest `recent` runs."""
     store = core.store
-    found = [(id, stored) for id, stored in zip(ids, store.timers.read(ids), strict=True) if stored.entry]
+    read = zip(ids, store.timers.read(ids), strict=True)
+    found = [(id, stored) for id, stored in read if stored.entry is not None]
     ids = [id for id, _ in found]
     entries = [entry_or_none(stored.entry) or _UNREADABLE for _, stored in found]
     standings = store.listing.standings(
@@ -118,8 +119,8 @@ def _next_run(entry: Entry, slot: int | None, standing: Standing) -> int | None:
     """A timer that no beat has moved since a pause was lifted still points at a slot that will be skipped."""
     recurrence, policy = entry.definition[:2]
     for pause in sorted(standing.pauses.values(), key=lambda pause: pause["since"]):
-        if slot is not None and not recurrence.custom and pause["since"] <= slot <= pause.get("until_", 0):
-            slot = policy.bound(recurrence.after(pause["until_"], entry.anchor))
+        if slot is not None and not recurrence.custom and pause["since"] <= slot < pause.get("until_", 0):
+            slot = policy.bound(recurrence.after(pause["until_"] - 1, entry.anchor))
     return slot
 
 

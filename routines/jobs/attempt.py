@@ -99,7 +99,7 @@ class Attempt:
     def wait_for_other_worker(self, reason: str) -> None:
         """This worker's code lacks what the job needs. During a deploy another worker's may have it."""
         settings = self.core.settings
-        if self.started - self.record["created"] >= settings.target_wait:
+        if self.started - self.record["started"] >= settings.target_wait:
             self.finish("rejected", reason=reason, delay=settings.lease // 2)
         else:
             self.finish("waiting", reason=reason, delay=settings.lease // 2, free_attempt=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from routines import names
 from routines.jobs.sender import BrokerUnavailable, Outgoing
 from routines.schedule.offset import stable_offset
+from routines.schedule.policy import Policy
 from routines.schedule.slots import catch_up
 from routines.signals import logger
 from routines.store.entry import DamagedEntry, Entry, entry_or_none, read_entry
@@ -112,6 +113,8 @@ class Dispatcher:
             if now - slot < self._core.settings.target_wait:  # A beat with newer code may allow it.
                 return None
             row["denied"] = task
+            # The wait must not turn denied slots into missed ones.
+            policy = Policy(end=policy.end, missed="all")
 
         if recurrence.custom:
             last_run = self._core.store.timers.last_polled_run(id) or anchor

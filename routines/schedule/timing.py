@@ -74,8 +74,10 @@ class TimingReader:
     def read(self, routine: str, fields: Mapping[str, Any]) -> tuple[Recurrence, Policy]:
         timing = {name: value for name, value in fields.items() if value is not None and name in FIELDS}
         for name, value in timing.items():
-            if value.__hash__ is None:
+            if isinstance(value, tuple) or value.__hash__ is None:
                 raise InvalidInput(f"{name}: must be a single value, not a {type(value).__name__}")
+            if getattr(value, "fold", 0):  # Both readings of a repeated hour are equal as keys of the cache.
+                timing[name] = value.isoformat()
         is_hashed = "h" in str(timing.get("cron", "")).lower()
         return self._cached(routine if is_hashed else "", **timing)
 

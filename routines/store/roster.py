@@ -1,7 +1,7 @@
 """The beats and workers that are alive, and what each has said of itself."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ class Roster:
         self._subscription: Any = None
         self._deaf_until = 0.0
 
-    def beat_pulse(self, id: str, info: dict[str, Any], declares: Sequence[str] | None) -> dict[str, Any]:
+    def beat_pulse(self, id: str, info: dict[str, Any], declares: Mapping[str, str] | None) -> dict[str, Any]:
         clock = self._link.clock() if self._link.clock else time.time_ns() // 1_000_000
         reply: dict[str, Any] = self._link.run(
             "beat_pulse", id=id, info=info, declares=declares, clock=clock, format=FORMAT
@@ -52,13 +52,13 @@ class Roster:
     def workers(self) -> dict[str, dict[str, Any]]:
         return self._reports("workers")
 
-    def code_of_beats(self) -> tuple[str, dict[str, set[str]]]:
-        """Return the roster's version, and the ids that each beat declares."""
+    def code_of_beats(self) -> tuple[str, dict[str, dict[str, str]]]:
+        """Return the roster's version, and for each beat the digest of what it declares, by id."""
         command = self._link.command
         version, flat = self._link.together(
             command("HGET", "meta", "roster"), command("HGETALL", "beat_code")
         )
-        return version or "0", _sets(flat)
+        return version or "0", {beat: read_object(text) or {} for beat, text in pairs(flat).items()}
 
     def tasks_of_workers(self) -> dict[str, set[str]]:
         return _sets(self._link.call("HGETALL", "worker_tasks"))

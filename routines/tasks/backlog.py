@@ -29,7 +29,8 @@ def drain_backlog(attempt: Attempt) -> None:
         raise
     except BaseException as error:
         drain.exchange(want=0)
-        attempt.finish("failed", error=error_text(error), delay=backlog.retry_delay)
+        # The cause may be `busy` itself, and then no item's attempts would ever end the repeats.
+        attempt.finish("failed", error=error_text(error), delay=max(backlog.retry_delay, backlog.busy_delay))
         raise
 
 

@@ -1,6 +1,6 @@
 """Runs a system schedule's job: its function, or a fan-out to the agents in resumable pages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from routines import names
@@ -25,9 +25,20 @@ def run_system_job(attempt: Attempt) -> None:
         attempt.finish("skipped", reason="disabled")
     elif is_tick and system.per_agent:
         _fan_out(attempt, system)
+    elif _has_agent_left(attempt, system):
+        attempt.finish("skipped", reason="inactive")
     else:
         system.function(attempt.job)
         attempt.finish("succeeded")
+
+
+def _has_agent_left(attempt: Attempt, system: System) -> bool:
+    """Say whether the agent was switched off or deleted while its job waited for the spread or a retry."""
+    job, record = attempt.job, attempt.record
+    if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
+        return False
+    (agent,) = attempt.patiently(attempt.core.store.agents.read, [job.agent])
+    return not (agent and agent[0])
 
 
 def _fan_out(attempt: Attempt, system: System) -> None:
@@ -67,10 +78,10 @@ def _valid_ids(agents: Iterable[object]) -> Iterator[str]:
     if isinstance(agents, str):
         raise TypeError("it must return the agents' ids, not one string")
     for agent in agents:
+        id = agent.get("id") if isinstance(agent, Mapping) else getattr(agent, "id", agent)
         try:
-            yield check_id(
-                "agent", agent if isinstance(agent, str | int) else str(getattr(agent, "id", agent) or "")
-            )
+            # Keys such as UUIDs have a text of their own. A row or a plain object has only a repr.
+            yield check_id("agent", id if type(id).__str__ is object.__str__ else str(id))
         except InvalidInput as error:
             logger.error("An agent is left out: %s", error)
 

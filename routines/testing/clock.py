@@ -21,7 +21,7 @@ from routines.testing.patching import overridden
 from routines.testing.worker import Worker
 
 _NEVER = 50 * 365 * 86_400_000  # Retention's interval here, so that every record stays for the test to read.
-_MOST_AT_ONCE = 200_000
+_MOST_AT_ONCE = 20_000
 _CACHED = [name for name, value in vars(Core).items() if isinstance(value, cached_property)]
 
 

@@ -30,7 +30,7 @@ def scratch_redis() -> Iterator[ScratchRedis]:
         server = Child("redis", [redis_program(), *options], output.append)
         server.start()
         try:
-            with redis.Redis(unix_socket_path=path, decode_responses=True, retry=None) as client:
+            with redis.Redis.from_url(f"unix://{path}", decode_responses=True) as client:
                 if not _comes_up(server, client):
                     raise StoreUnavailable(f"the tests' Redis did not start: {' '.join(output[-2:])}")
                 yield ScratchRedis(f"redis+socket://{path}", client)

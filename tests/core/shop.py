@@ -21,20 +21,13 @@ def hours(*numbers):
 
 
 def contents(client):
-    return {key: client.dump(key) for key in client.scan_iter()}
-
-
-def mentions(client, text):
-    """Return the keys whose name or contents hold the text."""
     readers = {
         "hash": client.hgetall,
         "set": client.smembers,
-        "zset": lambda key: client.zrange(key, 0, -1),
+        "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
         "list": lambda key: client.lrange(key, 0, -1),
-        "string": client.get,
     }
-    found = (key for key in client.scan_iter() if text in f"{key} {readers[client.type(key)](key)}")
-    return {key.removeprefix(PREFIX) for key in found}
+    return {key.removeprefix(PREFIX): readers[client.type(key)](key) for key in client.keys("*")}
 
 
 class Ran(NamedTuple):

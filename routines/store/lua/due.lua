@@ -3,6 +3,30 @@
 local limit, to_send, foreign = 300, {}, {}
 for _, id in ipairs(input.foreign) do foreign[id] = true end
 
+-- A scheduled job that had to wait may no longer be wanted. Ends it, and returns true, if so.
+local function withdraw(job)
+  if job.attempt or (job.trigger and job.kind ~= 'pass') then return false end
+  local entry = call('HGET', P .. 'routines', job.routine) or ''
+  local generation = tonumber(string.sub(entry, 1, 13))
+  if generation and job.gen and generation ~= job.gen then
+    end_job(job, 'refused', 'the routine was rescheduled')
+    return true
+  end
+  local reason = pause_over(job.routine, job.agent, now) and 'paused'
+    or generation and policy_of(job.routine).enabled == false and 'disabled'
+    or generation and job.agent and not job.parent and not is_active(job.agent) and 'inactive'
+  if reason then end_job(job, 'skipped', reason) end
+  return reason
+end
+
+local function release(job)
+  local overlap = job.overlap or 'allow'
+  job.overlap = nil
+  local verdict, holder = admit(job, overlap, 0)
+  if verdict == 'send' then to_send[#to_send + 1] = job end
+  if holder then end_job(job, 'skipped', 'overlap with job ' .. holder.id) end
+end
+
 local function take(state, ids)
   load_jobs(ids)
   for _, id in ipairs(ids) do
@@ -14,6 +38,8 @@ local function take(state, ids)
     elseif job.kind == 'beat' and foreign[job.routine] then
       -- Only a beat that declares it has its arguments. It is due again at once, behind the others.
       call('ZADD', P .. 'jobs:' .. state, now + 20, id)
+    elseif withdraw(job) then
+      wake_by(now)
     elseif state == 'unsent' then
       if job.since < now - input.send_within + 50 and not job.resent then
         job.resent = 0
@@ -22,10 +48,8 @@ local function take(state, ids)
       local since = job.since
       move(job, 'unsent', now + input.send_within)
       job.since, to_send[#to_send + 1] = since, job
-    elseif not job.trigger and not job.attempt and pause_over(job.routine, job.agent, now) then
-      end_job(job, 'skipped', 'paused')
-    elseif make_ready(job) then
-      to_send[#to_send + 1] = job
+    else
+      release(job)
     end
   end
 end

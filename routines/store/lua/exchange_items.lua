@@ -14,7 +14,7 @@ for _, failure in ipairs(input.failed) do
   if call('SREM', P .. key('leased'), id) == 1 then fail_item(name, id, reason, input.attempts, delay) end
 end
 -- What is left was never begun, so it goes back to the front.
-for _, id in ipairs(call('SMEMBERS', P .. key('leased'))) do call('ZADD', P .. key('ready'), 0, id) end
+for _, id in ipairs(call('SMEMBERS', P .. key('leased'))) do wait_again(name, id, 0) end
 call('DEL', P .. key('leased'))
 if #input.done > 0 then count('item:done', #input.done) end
 if #input.done + #input.failed > 0 then call('HSET', P .. key('state'), 'moved', digits(now)) end

@@ -1,4 +1,5 @@
 -- Sets or lifts a pause. Returns whether anything changed.
+--@include passes
 local pause = decode(call('HGET', P .. 'pauses', input.scope))
 local is_paused = pause and not pause.until_
 if input.lift then
@@ -9,4 +10,7 @@ else
   pause = {since = is_paused and pause.since or input.since or now, note = input.note, by = input.by}
 end
 call('HSET', P .. 'pauses', input.scope, cjson.encode(pause))
+if input.lift and input.scope == '*' then
+  for _, name in ipairs(call('HKEYS', P .. 'backlogs')) do next_pass(name) end
+end
 return true

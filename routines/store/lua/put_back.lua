@@ -7,11 +7,11 @@ for _, id in ipairs(input.ids) do
   if job and (job.state == 'queued' or job.state == 'unsent') then
     if not input.unknown then
       move(job, 'unsent')
-    elseif now - job.created >= input.target_wait then
+    elseif now - (job.unknown_since or now) >= input.target_wait then
       end_job(job, 'rejected', input.unknown)
     else
       move(job, 'waiting', now + input.delay)
-      job.reason = input.unknown
+      job.reason, job.unknown_since = input.unknown, job.unknown_since or now
     end
   end
 end

@@ -26,11 +26,23 @@ local function make_ready(job)
   return true
 end
 
+-- A tick of an earlier generation will be refused, so it must not stand in the way of a later one.
+local function live_holder(lane, job)
+  local holder = holder_of(lane)
+  while holder and not (holder.trigger or holder.attempt) and (holder.gen or math.huge) < (job.gen or 0) do
+    end_job(holder, 'refused', 'the routine was rescheduled')
+    holder = holder_of(lane)
+  end
+  return holder
+end
+
 -- Returns 'send', 'held' or 'overlap' with the job that is in the way. `patient` jobs wait their turn.
 local function admit(job, overlap, delay, patient)
-  if overlap ~= 'allow' then
+  if overlap ~= 'allow' and delay > 0 and not patient then
+    job.overlap = overlap  -- What is in its way now may have ended by its time, so it is admitted then.
+  elseif overlap ~= 'allow' then
     local lane = lane_of(job)
-    local holder = holder_of(lane)
+    local holder = live_holder(lane, job)
     if holder and (patient or (overlap == 'buffer' and not first_in(lane))) then
       block(job, lane)
       return 'held'

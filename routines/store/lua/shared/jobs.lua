@@ -1,10 +1,10 @@
 -- Job records. Changes are made in memory, and written with their indexes in bulk as the script closes.
 local TRANSITIONS = {
   new = 'unsent waiting deferred blocked skipped refused',
-  unsent = 'unsent queued running waiting blocked failed cancelled expired refused rejected',
+  unsent = 'unsent queued running waiting blocked skipped failed cancelled expired refused rejected',
   queued = 'unsent running waiting blocked lost cancelled expired refused rejected',
-  waiting = 'unsent waiting deferred skipped cancelled',
-  deferred = 'unsent deferred skipped cancelled',
+  waiting = 'unsent waiting deferred blocked skipped cancelled refused',
+  deferred = 'unsent deferred skipped cancelled refused',
   blocked = 'unsent skipped cancelled',
   running = 'running unsent queued waiting fanned succeeded failed lost cancelled refused rejected skipped',
   fanned = 'succeeded partial failed skipped cancelled',

@@ -4,12 +4,19 @@ local function backlog_key(name, part)
   return 'backlog:' .. part .. ':' .. name
 end
 
+-- An item that waits again takes back its de-duplication key, which it gave up when it was leased.
+local function wait_again(name, id, moment)
+  call('ZADD', P .. backlog_key(name, 'ready'), moment, id)
+  local key = string.match(call('HGET', P .. backlog_key(name, 'items'), id) or '', '^[^\t]+')
+  if key then call('HSETNX', P .. backlog_key(name, 'keys'), key, id) end
+end
+
 local function fail_item(name, id, reason, attempts, delay)
   local tries = decode(call('HGET', P .. backlog_key(name, 'tries'), id)) or {}
   tries.count, tries.error = (tries.count or 0) + 1, reason
   call('HSET', P .. backlog_key(name, 'tries'), id, cjson.encode(tries))
   local is_dead = not delay or tries.count >= attempts
-  call('ZADD', P .. backlog_key(name, is_dead and 'dead' or 'ready'), is_dead and now or now + delay, id)
+  if is_dead then call('ZADD', P .. backlog_key(name, 'dead'), now, id) else wait_again(name, id, now + delay) end
   count(is_dead and 'item:dead' or 'item:retried')
 end
 
@@ -23,7 +30,7 @@ local function recover_items(name)
       fail_item(name, id, 'the pass ended while handling it', attempts, 0)
     else
       call('HSETNX', P .. backlog_key(name, 'tries'), id, '{}')
-      call('ZADD', P .. backlog_key(name, 'ready'), 0, id)
+      wait_again(name, id, 0)
     end
   end
   call('DEL', P .. backlog_key(name, 'leased'))

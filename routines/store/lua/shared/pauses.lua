@@ -7,7 +7,7 @@ local function pause_over(routine, agent, slot)
   if not any_pause or routine == 'system-routines.retention' then return nil end
   for _, text in ipairs(call('HMGET', P .. 'pauses', '*', 'r:' .. routine, 'a:' .. (agent or ''))) do
     local pause = decode(text)
-    if pause and (not pause.until_ or (pause.since <= slot and slot <= pause.until_)) then return pause end
+    if pause and (not pause.until_ or (pause.since <= slot and slot < pause.until_)) then return pause end
   end
 end
 

@@ -1,0 +1,136 @@
+"""Beats with different code side by side. These are the real beats, ticked by hand on the test's clock."""
+
+from datetime import timedelta
+
+import pytest
+
+from routines_beat.beat import Beat
+from tests.core.shop import START
+
+
+class Fleet:
+    def __init__(self, make_shop):
+        self._make_shop = make_shop
+        self.shops, self.beats = {}, {}
+        self.now = START
+
+    def boot(self, name, **systems):
+        shop = self._make_shop(start=self.now)
+        for id, timing in systems.items():
+            shop.rt.system(id, **timing)(shop.note)
+        self.shops[name], self.beats[name] = shop, Beat(shop.rt)
+        self.rt = shop.rt
+        self.pulse()
+
+    def leave(self, name):
+        self.beats.pop(name).leave()
+        self.pulse()
+
+    def kill(self, name):
+        del self.beats[name]
+        for _ in range(30):
+            self.pulse(seconds=1)
+
+    def pulse(self, seconds=0):
+        self.now += timedelta(seconds=seconds)
+        for shop in self.shops.values():
+            shop.clock.jump(seconds)
+        for beat in [*self.beats.values()] * 2:
+            beat._pulse()
+
+    def timers(self):
+        return {routine.id: routine.timer for routine in self.rt.list() if "retention" not in routine.id}
+
+    def timing(self, id="a"):
+        return self.rt.get(f"system-{id}").timing
+
+
+@pytest.fixture
+def fleet(make_shop, monkeypatch):
+    monkeypatch.setattr("routines.operating.monitor.HealthMonitor.start", lambda self: None)
+    return Fleet(make_shop)
+
+
+DAILY, WEEKLY = {"every": 86_400}, {"every": 604_800}
+
+
+@pytest.mark.parametrize("end", [Fleet.leave, Fleet.kill])
+def test_new_code_retires_only_what_it_dropped(fleet, end):
+    fleet.boot("old", a=DAILY, b=DAILY)
+    fleet.rt.register("c", "shop.report", every="daily")
+    before = fleet.timers()
+    fleet.pulse(seconds=2)
+    fleet.boot("new", a=DAILY, b2=DAILY)
+    assert fleet.timers().keys() == {"system-a", "system-b", "system-b2", "c"}
+    end(fleet, "old")
+    after = fleet.timers()
+    assert after.keys() == {"system-a", "system-b2", "c"}
+    assert (after["system-a"], after["c"]) == (before["system-a"], before["c"])
+
+
+def test_an_old_replica_that_boots_late_resets_nothing(fleet):
+    fleet.boot("old", a=DAILY, b=DAILY)
+    fleet.boot("new", a=WEEKLY, b2=DAILY)
+    fleet.leave("old")
+    timers, generation = fleet.timers(), fleet.rt.get("system-a").generation
+    fleet.pulse(seconds=2)
+    fleet.boot("late", a=DAILY, b=DAILY)
+    assert fleet.timing() == WEEKLY
+    fleet.leave("late")
+    assert (fleet.timers(), fleet.rt.get("system-a").generation) == (timers, generation)
+
+
+def test_an_old_replica_alone_for_a_moment_resets_nothing(fleet):
+    fleet.boot("new", a=WEEKLY, b2=DAILY)
+    timers = fleet.timers()
+    fleet.leave("new")
+    fleet.boot("late", a=DAILY, b=DAILY)
+    fleet.leave("late")
+    fleet.pulse(seconds=2)
+    fleet.boot("new again", a=WEEKLY, b2=DAILY)
+    assert fleet.timers() == timers
+
+
+def test_a_rollback_with_two_replicas_applies_on_the_first_timer(fleet):
+    fleet.boot("old", a=DAILY)
+    timers = fleet.timers()
+    fleet.boot("new", a=WEEKLY)
+    fleet.leave("old")
+    fleet.pulse(seconds=2)
+    fleet.boot("back 1", a=DAILY)
+    fleet.boot("back 2", a=DAILY)
+    fleet.leave("new")
+    assert (fleet.timing(), fleet.timers()) == (DAILY, timers)
+
+
+def test_a_new_policy_stands_while_old_replicas_come_and_go(fleet):
+    fleet.boot("old 1", a=DAILY)
+    fleet.boot("old 2", a=DAILY)
+    fleet.boot("new", a=DAILY | {"attempts": 9})
+    fleet.beats = dict(reversed(fleet.beats.items()))  # The old replica has the last word.
+    fleet.leave("old 1")
+    assert fleet.timing()["attempts"] == 9
+    fleet.leave("new")
+    assert fleet.timing() == DAILY
+
+
+def test_an_old_replicas_switch_does_not_bring_back_its_recurrence(fleet):
+    switch = [True]
+    fleet.boot("old", a=DAILY | {"enabled": lambda: switch[0]})
+    fleet.boot("new", a=WEEKLY | {"enabled": lambda: switch[0]})
+    fleet.beats = dict(reversed(fleet.beats.items()))
+    generation = fleet.rt.get("system-a").generation
+    for switch[0], status in [(False, "disabled"), (True, "active")]:
+        fleet.pulse(seconds=1)
+        routine = fleet.rt.get("system-a")
+        assert (routine.status, routine.generation) == (status, generation)
+
+
+def test_a_pause_outlives_the_routines_absence_from_one_release(fleet):
+    fleet.boot("first", a=DAILY)
+    fleet.rt.pause("system-a")
+    fleet.boot("second")
+    fleet.leave("first")
+    assert fleet.timers() == {}
+    fleet.boot("third", a=WEEKLY)
+    assert fleet.rt.get("system-a").status == "paused"
