@@ -22,7 +22,7 @@ def every_command(command=main, path=()):
 
 def test_every_command_has_help_whose_examples_parse():
     commands = dict(every_command())
-    for path, command in commands.items():
+    for path in commands:
         text = CliRunner().invoke(main, [*path, "--help"]).output
         examples = [line.strip() for line in text.splitlines() if line.strip().startswith("routines ")]
         assert examples, path

@@ -79,7 +79,7 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
     for job in jobs:
         with suppress(Conflict):
             rt.jobs.cancel(job)
-    rt.jobs.wait(rt.flows.run("news"))
+    rt.jobs.wait(rt.run("slow"))  # It comes out after the messages of the cancelled jobs.
 
     wait_for_pulses(rt.core.store.roster.workers)
     wait_until(lambda: not any(report["active"] for report in rt.core.store.roster.workers().values()))
