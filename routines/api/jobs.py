@@ -11,6 +11,7 @@ from routines.api.paging import check_page
 from routines.checks import check_id
 from routines.core import Core
 from routines.errors import Conflict, InvalidInput, NotFound
+from routines.jobs.cancelling import cancel_with_children
 from routines.records import JobRecord, Page
 from routines.schedule.values import choice
 
@@ -105,11 +106,8 @@ class Jobs:
 
     def cancel(self, id: str) -> builtins.list[str]:
         """Cancel a job and its unfinished children, and return their ids. A running step runs on."""
-        job, store = self.require(id), self._core.store
-        reason = f"cancelled by {self._core.actor}"
-        cancelled = store.jobs.cancel([job.id], reason)
-        for children in store.history.children(job.id):
-            cancelled += store.jobs.cancel([child["id"] for child in children], reason)
+        job = self.require(id)
+        cancelled = cancel_with_children(self._core.store, job.id, f"cancelled by {self._core.actor}")
         if not cancelled:
             raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
         self._core.note_change("cancel", job.routine, job.id)

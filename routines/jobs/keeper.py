@@ -13,6 +13,7 @@ from celery.worker import state
 
 from routines import names
 from routines.errors import RoutinesError, StoreUnavailable
+from routines.jobs.cancelling import cancel_on_revoke
 from routines.jobs.guard import job_header, job_id_of
 from routines.jobs.ticker import Ticker
 from routines.signals import logger
@@ -48,6 +49,7 @@ class Keeper:
         signals.task_unknown.connect(self._on_unknown)
         signals.worker_shutdown.connect(self._on_shutdown)
         signals.worker_shutting_down.connect(self._on_shutting_down)
+        cancel_on_revoke()
         self._ticker.start()
 
     def _try_pulse(self) -> None:
