@@ -13,7 +13,7 @@ from routines.schedule.values import to_datetime
 from routines.store.entry import entry_or_none
 
 _HOUR = 3_600_000
-_HOURS = 25
+_HOURS = 24
 _SAMPLED = 400
 
 
@@ -27,7 +27,7 @@ class Hour:
 class Forecast:
     """A per-agent schedule's slot counts once. Paused routines and the library's retention are left out."""
 
-    hours: list[Hour]  # The first holds what is left of this hour.
+    hours: list[Hour]  # By the clock, so the first and the last are partial.
     routines: int  # Those with a slot in that time.
     examined: int  # If this is fewer, the hours are estimates.
 
@@ -36,7 +36,7 @@ def forecast(core: Core) -> Forecast:
     store = core.store
     now = store.link.now()
     start = now - now % _HOUR
-    end = start + _HOURS * _HOUR
+    end = now + _HOURS * _HOUR
     due = store.stats.timers_before(end)
     ranks = _weighted_ranks(due)
     weights = {id: ranks[rank] for rank, id in zip(ranks, store.stats.timers_at([*ranks]), strict=True) if id}
@@ -57,7 +57,7 @@ def forecast(core: Core) -> Forecast:
             left = None if policy.max_runs is None else policy.max_runs - standing.runs
             grids[recurrence, entry.anchor, max(slot, now), last, left] += weights[id]
 
-    totals = [0] * _HOURS
+    totals = [0] * (_HOURS + 1)
     for grid, weight in grids.items():
         for slot, count in _by_hour(*grid):
             totals[(slot - start) // _HOUR] += count * weight

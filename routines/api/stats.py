@@ -10,7 +10,8 @@ from routines.core import Core
 from routines.schedule.values import choice, to_datetime
 
 LATENESS_BOUNDS = ("50", "250", "1000", "5000", "30000", "300000", "inf")  # Milliseconds, as in start.lua.
-WINDOWS = {"1h": (60, 60_000), "6h": (72, 300_000), "24h": (48, 1_800_000)}  # Periods, and each one's length.
+# Each window's number of periods, and their length.
+WINDOWS = {"15m": (15, 60_000), "1h": (60, 60_000), "6h": (72, 300_000), "24h": (48, 1_800_000)}
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Stats:
         )
 
     def activity(self, window: str = "1h") -> Activity:
-        """Return the last "1h", "6h" or "24h". What ran while no beat did counts towards the time before."""
+        """Return the last 15m, 1h, 6h or 24h. What ran while no beat did counts towards the time before."""
         count, length = WINDOWS[choice("window", window, tuple(WINDOWS))]
         store = self._core.store
         now = store.link.now()
@@ -88,7 +89,7 @@ class Stats:
         return Activity(_period(starts[0], starts[-1] + length, total), periods)
 
     def forecast(self) -> Forecast:
-        """Return the slots due in this hour and the next 24, estimated from a sample if there are many."""
+        """Return the slots due in the coming 24 hours, estimated from a sample if there are many."""
         return forecast(self._core)
 
 

@@ -94,7 +94,7 @@ def test_the_forecast_is_what_then_runs(rt, clock):
     ]
     rt.register_many([{"id": f"r{n}", "task": "shop.report", **timing} for n, timing in enumerate(timings)])
     hours = [hour for hour in rt.stats.forecast().hours if hour.slots]
-    clock.advance("24h49m")
+    clock.advance(86_399.999)
     ran = Counter(job.slot.replace(minute=0, second=0, microsecond=0) for job in clock.jobs())
     assert {hour.start: hour.slots for hour in hours} == ran
 
@@ -105,5 +105,5 @@ def test_a_large_forecast_is_a_close_estimate_and_says_so(client, rt):
     forecast = rt.stats.forecast()
     assert forecast.examined == 400
     expected = sum(86_400 / every for every in intervals)
-    assert sum(hour.slots for hour in forecast.hours[1:]) == pytest.approx(expected, rel=0.1)
+    assert sum(hour.slots for hour in forecast.hours) == pytest.approx(expected, rel=0.1)
     assert "Estimated from 400 of the 4,10" in client.get("/").text

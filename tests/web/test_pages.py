@@ -51,7 +51,7 @@ def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock
 def test_an_empty_store_says_what_to_do(client, redis_server):
     redis_server.client.flushall()
     pages = crawl(client)
-    assert "No beat is ticking" in pages["/"]
+    assert "0 beats" in pages["/"]
     for path in ("routines", "jobs", "agents"):
         assert f"No {path} yet" in pages[f"/{path}"]
 

@@ -27,7 +27,7 @@ def get_summary(rt: Rt) -> Summary:
 
 
 @router.get("/stats/activity")
-def get_activity(rt: Rt, window: Literal["1h", "6h", "24h"] = "1h") -> Activity:
+def get_activity(rt: Rt, window: Literal["15m", "1h", "6h", "24h"] = "1h") -> Activity:
     """Get outcomes, skips and lateness over time."""
     return rt.stats.activity(window)
 
