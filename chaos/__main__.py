@@ -18,7 +18,7 @@ from .sabotage import SABOTAGE
 @click.option("--seed", default=1, help="Decides the faults.")
 @click.option("--minutes", default=10.0, type=click.FloatRange(0.1, 120), help="How long slots fall due.")
 @click.option(
-    "--every", default=20.0, type=click.FloatRange(1, 600), help="Each routine's interval, seconds."
+    "--every", default=60.0, type=click.FloatRange(1, 600), help="Each routine's interval, seconds."
 )
 @click.option("--lease", default=10.0, type=click.FloatRange(2, 60), help="Seconds. Faults scale with it.")
 @click.option("--without", type=click.Choice(list(SABOTAGE)), help="Remove a safeguard. The run should fail.")
