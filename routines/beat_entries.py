@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from celery import Celery, schedules
 
-from routines.checks import LONGEST_ID, LONGEST_TEXT, check_fields, check_id, check_text, located
+from routines.checks import LONGEST_ID, as_label, check_fields, check_id, located
 from routines.errors import InvalidInput
 from routines.names import BEAT, derived_id
 from routines.planning import Timer
@@ -112,7 +112,7 @@ def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> 
     if recurrence.cron and (deadline := app.conf.beat_cron_starting_deadline) is not None:
         fields.setdefault("missed_window", max(deadline, 1))
     _, policy = timing.read("", fields)
-    label = check_text("description", " ".join(str(given.get("description") or "").split())[:LONGEST_TEXT])
+    label = as_label(given.get("description"))
     definition = Definition(recurrence, policy, check_id("task", given.get("task")), label=label)
     if last_run := given.get("last_run_at"):
         timer = Timer.after_run(recurrence, moment("last_run_at", last_run, "UTC"))

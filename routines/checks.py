@@ -49,6 +49,12 @@ def check_list(field: str, value: object) -> Iterable[Any]:
     return value
 
 
+def as_label(value: object) -> str:
+    """Make one printable line of text from elsewhere, which is no reason to refuse what it describes."""
+    text = "".join(character if character.isprintable() else " " for character in str(value or ""))
+    return " ".join(text.split())[:LONGEST_TEXT].rstrip()
+
+
 def check_fields(given: object, known: Collection[str], what: str) -> Mapping[str, Any]:
     if not isinstance(given, Mapping):
         raise InvalidInput(f"{what}: must be a table of fields, not {type(given).__name__}")

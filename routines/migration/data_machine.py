@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from routines.checks import check_id, from_json
+from routines.checks import as_label, check_id, from_json
 from routines.core import Core
 from routines.declarations import flow_declaration
 from routines.errors import InvalidInput
@@ -48,7 +48,11 @@ def _wanted(core: Core, id: str, fields: Mapping[str, Any], steps: Sequence[str]
 
     (stored,) = core.store.timers.flows([id])
     here = {name: value for name, value in from_json(stored or "{}").items() if name not in _SCHEDULE_FIELDS}
-    given = {"label": fields.get("flow_name"), "agent": fields.get("agent_id"), "steps": list(steps)}
+    given = {
+        "label": as_label(fields.get("flow_name")),
+        "agent": fields.get("agent_id"),
+        "steps": list(steps),
+    }
     spec = {name: value for name, value in given.items() if value} | here | _timing(core, config)
     spec.update(id=id, enabled=flag("enabled", config.get("enabled", True)))
     spec["steps"] = fields.get("steps") or spec.get("steps")

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from routines.beat_entries import zone_of
-from routines.checks import LONGEST_TEXT, error_text, from_json
+from routines.checks import as_label, error_text, from_json
 from routines.core import Core
 from routines.errors import InvalidInput, RoutinesError
 from routines.migration.found import Found, Source, crontab_timing
@@ -92,7 +92,7 @@ def _message(row: Any) -> dict[str, Any]:
         "args": from_json(row.args or "[]"),
         "kwargs": from_json(row.kwargs or "{}"),
         "options": {name: value for name, value in options.items() if value not in (None, "")},
-        "label": " ".join(row.description.split())[:LONGEST_TEXT],
+        "label": as_label(row.description),
     }
 
 

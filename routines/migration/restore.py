@@ -76,7 +76,7 @@ def _sections(document: object) -> dict[str, list[Any]]:
             "file: not made by `routines export`; for a file of flows use `routines flows apply`"
         )
     if (version := document.get("version")) != VERSION:
-        raise InvalidInput(f"version: the backup has {version!r:.20}, but this release reads {VERSION}")
+        raise InvalidInput(f"version: this release reads only the number {VERSION}, not {version!r:.20}")
     check_fields(document, ("format", "version", "exported_at", "damaged", *SECTIONS), "backup")
     for name in SECTIONS:
         if not isinstance(document.get(name), list):
@@ -97,7 +97,7 @@ def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[str, Read]]) 
 
 def _read_pause(spec: object) -> tuple[str, dict[str, Any]]:
     fields = check_fields(spec, ("routine", "agent", "everything", "since", "by", "note"), "pause")
-    target = {name: check_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
+    target = {name: _read_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
     if len(target) + (fields.get("everything") is True) != 1:
         raise InvalidInput("pause: must name one routine, one agent or everything")
     return pause_scope(**target), {
@@ -113,7 +113,14 @@ def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
     slot, anchor = (None if fields.get(n) is None else moment(n, fields[n]) for n in ("next", "anchor"))
     runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
     timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs)
-    return check_id("routine", fields.get("routine")), timer
+    return _read_id("routine", fields.get("routine")), timer
+
+
+def _read_id(field: str, value: object) -> str:
+    """The limit on an id's length does not count its prefix."""
+    text = value.strip() if isinstance(value, str) else ""
+    prefix = next((p for p in (names.FLOW, names.SYSTEM) if text.startswith(p) and text != p), "")
+    return prefix + check_id(field, text.removeprefix(prefix) or value)
 
 
 def _timed(declaration: Declaration, saved: _SavedTimer | None, not_before: int | None) -> Declaration:

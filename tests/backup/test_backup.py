@@ -72,6 +72,15 @@ def test_an_empty_store_gets_everything_back(project, rt, redis_server):
     assert {change.outcome for change in rt.import_(path)} == {"unchanged"}
 
 
+def test_the_longest_id_comes_back(rt, redis_server):
+    rt.flows.save("x" * 200, every="daily", steps=["fetch"])
+    before = contents(rt)
+    redis_server.client.flushall()
+    rt.import_(before)
+
+    assert contents(rt) == before
+
+
 def test_timers_that_a_boot_made_afresh_give_way(rt, redis_server):
     backup, timer = rt.export(), rt.get("beat-weekly").timer
     redis_server.client.flushall()
@@ -127,7 +136,7 @@ def test_a_timer_of_code_that_has_changed_is_skipped(project, rt):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda b: b.update(version=2), "version: the backup has 2"),
+        (lambda b: b.update(version=2), "version: .* 1, not 2"),
         (lambda b: b.pop("format"), "not made by"),
         (lambda b: b.pop("pauses"), "pauses: must be a list"),
         (lambda b: b["agents"].clear(), "no agent is named"),

@@ -59,7 +59,7 @@ def test_backend_cleanup_is_added_where_stock_beat_adds_it(backend, is_added):
 def test_other_schedulers_fields_are_understood_and_a_bad_entry_harms_no_other():
     app = Celery(set_as_current=False)
     app.conf.beat_schedule = {
-        "off": {"task": "a", "schedule": 60, "enabled": False, "description": "Two\nlines"},
+        "off": {"task": "a", "schedule": 60, "enabled": False, "description": "Two\n\u200dlines"},
         "typo": {"task": "a", "schedule": 60, "kwarg": {}},
     }
     entries, problems = Routines(app).core.beat_schedule
