@@ -8,6 +8,7 @@ from routines.errors import InvalidInput, RoutinesError
 from routines.operating import process_checks, store_checks, work_checks
 from routines.operating.survey import Finding, Survey
 from routines.records import Check, Health
+from routines.store.link import StoreFull
 
 STORE = "store"
 _Checker = Callable[[Survey], Finding]
@@ -49,7 +50,9 @@ def _run(core: Core, checkers: Mapping[str, _Checker]) -> Health:
     except InvalidInput:
         raise
     except RoutinesError as error:
-        checks = [Check(STORE, "failure", str(error), "Start Redis, or correct its URL and credentials.")]
+        is_full = isinstance(error, StoreFull)
+        advice = "Raise its `maxmemory`." if is_full else "Start Redis, or correct its URL and credentials."
+        checks = [Check(STORE, "failure", str(error), advice)]
     return Health(all(check.level != "failure" for check in checks), checks)
 
 

@@ -24,7 +24,6 @@ class HealthMonitor:
         self._beat_id = beat_id
         self._stopped = threading.Event()
         self._seen: list[str] | None = None
-        self._announced: list[str] = []
         self._is_first_in_line = False
         self._has_told_of_outage = False
 
@@ -58,15 +57,13 @@ class HealthMonitor:
         with suppress(RoutinesError):
             store = self._core.store
             if STORE not in failing:
-                self._is_first_in_line = (
-                    min(self._core.live(store.roster.beats()), default="") == self._beat_id
-                )
+                if beats := self._core.live(store.roster.beats()):
+                    self._is_first_in_line = min(beats) == self._beat_id
                 before = store.vitals.failing()
                 before = store.vitals.swap_failing(failing) if before != failing else before
-                is_news = before != failing or (self._has_told_of_outage and before == self._announced)
-                before = [*before, STORE] if self._has_told_of_outage else before
-                self._announced, self._has_told_of_outage = failing, False
-                return before if is_news else None
+                if self._has_told_of_outage:
+                    before, self._has_told_of_outage = [*before, STORE], False
+                return before if before != failing else None
         # Beats cannot agree through a Redis that is away or full, so the one that was first in line speaks.
         if failing and self._is_first_in_line and not self._has_told_of_outage:
             self._has_told_of_outage = True

@@ -61,12 +61,25 @@ def test_two_beats_announce_each_change_once(project, own_redis, deploy, hook):
 
     changes = [row["failing"] for row in project.records()]
     assert changes.count(["tasks"]) == changes.count(["store"]) == 1
-    assert all(before != after for before, after in pairwise(changes))
+    assert all(before != after for before, after in pairwise(project.records()))
+    assert sum("store" in row["recovered"] for row in project.records()) == 1
     delivered = dict(hook.requests)
     assert len(delivered) == len(hook.requests) - 1
     assert sorted(body["failing"] for body in delivered.values()) == sorted(changes)
     assert any("No worker knows shop.ghost" in body["text"] for body in delivered.values())
     assert not any("hunter2" in beat.logs() for beat in beats)
+
+
+@pytest.mark.slow
+def test_a_full_redis_is_announced_though_it_cannot_be_recorded(project, own_redis, deploy):
+    rt = deploy(LISTENER)
+    project.beat()
+    project.wait_for_records(failing=["workers"])
+    own_redis.client.config_set("maxmemory", 1)
+    assert "maxmemory" in wait_for_check(rt, "store", "failure", "is full").advice
+    wait_until(lambda: "store" in project.records()[-1]["failing"])
+    own_redis.client.config_set("maxmemory", 0)
+    wait_until(lambda: "store" in project.records()[-1]["recovered"])
 
 
 def test_a_webhook_must_be_http(deploy):
