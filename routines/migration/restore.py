@@ -97,7 +97,7 @@ def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[str, Read]]) 
 
 def _read_pause(spec: object) -> tuple[str, dict[str, Any]]:
     fields = check_fields(spec, ("routine", "agent", "everything", "since", "by", "note"), "pause")
-    target = {name: _read_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
+    target = {name: check_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
     if len(target) + (fields.get("everything") is True) != 1:
         raise InvalidInput("pause: must name one routine, one agent or everything")
     return pause_scope(**target), {
@@ -113,14 +113,7 @@ def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
     slot, anchor = (None if fields.get(n) is None else moment(n, fields[n]) for n in ("next", "anchor"))
     runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
     timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs)
-    return _read_id("routine", fields.get("routine")), timer
-
-
-def _read_id(field: str, value: object) -> str:
-    """The limit on an id's length does not count its prefix."""
-    text = value.strip() if isinstance(value, str) else ""
-    prefix = next((p for p in (names.FLOW, names.SYSTEM) if text.startswith(p) and text != p), "")
-    return prefix + check_id(field, text.removeprefix(prefix) or value)
+    return check_id("routine", fields.get("routine")), timer
 
 
 def _timed(declaration: Declaration, saved: _SavedTimer | None, not_before: int | None) -> Declaration:

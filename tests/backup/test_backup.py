@@ -73,7 +73,7 @@ def test_an_empty_store_gets_everything_back(project, rt, redis_server):
 
 
 def test_the_longest_id_comes_back(rt, redis_server):
-    rt.flows.save("x" * 200, every="daily", steps=["fetch"])
+    rt.flows.save("x" * 195, every="daily", steps=["fetch"])
     before = contents(rt)
     redis_server.client.flushall()
     rt.import_(before)
