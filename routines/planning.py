@@ -15,6 +15,7 @@ Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
 
 _BATCH = 1000
 _MOST_REMEMBERED = 100_000
+_GUESS = Stored(None, None, None)
 
 
 class Timer(NamedTuple):
@@ -54,38 +55,50 @@ class Planner:
         outcomes: list[Outcome] = []
         remaining = iter(declarations)
         while batch := list(islice(remaining, _BATCH)):
-            outcomes += self._declare_batch(batch, dry_run, repairing)
+            stored = self._store.timers.read([declaration.id for declaration in batch])
+            outcomes += self._settle(batch, stored, dry_run=dry_run, repairing=repairing)
         return outcomes
 
-    def _declare_batch(self, batch: Sequence[Declaration], dry_run: bool, repairing: bool) -> list[Outcome]:
-        outcomes: dict[str, Outcome] = {}
-        pending = batch
-        while pending:
-            differing = []
-            for declaration, stored in zip(
-                pending, self._store.timers.read([d.id for d in pending]), strict=True
-            ):
-                outcomes[declaration.id] = "unchanged"
-                if stored.flow != declaration.flow:
-                    if not repairing:
-                        differing.append((declaration, stored))
-                elif _replaces_timer(declaration) or not _is_same(declaration, stored):
-                    differing.append((declaration, stored))
-                elif self.phases is not None and not repairing and (entry := entry_or_none(stored.entry)):
-                    self._remember(declaration, entry.anchor)
-            if not differing:
-                break
-            now = self._store.link.now()
-            kept = self._retired_timers([declaration for declaration, _ in differing])
+    def declare_one(self, declaration: Declaration, by: str) -> Outcome:
+        """Store one routine and note who did. If it is new or unchanged, that takes one round trip."""
+        return self._settle([declaration], [_GUESS], by=by)[0]
+
+    def _settle(
+        self,
+        batch: Sequence[Declaration],
+        seen: Sequence[Stored],
+        *,
+        dry_run: bool = False,
+        repairing: bool = False,
+        by: str | None = None,
+    ) -> list[Outcome]:
+        outcomes: dict[str, Outcome] = {declaration.id: "unchanged" for declaration in batch}
+        pending = list(zip(batch, seen, strict=True))
+        while pending := [pair for pair in pending if self._differs(*pair, repairing)]:
+            now = self._store.link.recent_now()
+            kept = self._retired_timers([declaration for declaration, _ in pending])
             writes = []
-            for declaration, stored in differing:
-                outcomes[declaration.id], write = self._plan(
-                    declaration, stored, kept.get(declaration.id), now
-                )
+            for declaration, stored in pending:
+                outcome, write = self._plan(declaration, stored, kept.get(declaration.id), now)
+                outcomes[declaration.id] = outcome
                 writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
-            stale = set() if dry_run else self._store.timers.write(writes)
-            pending = [declaration for declaration in pending if declaration.id in stale]
+            if dry_run:
+                break
+            stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS)
+            outcomes.update(dict.fromkeys(stale, "unchanged"))
+            pending = [
+                (declaration, stale[declaration.id]) for declaration, _ in pending if declaration.id in stale
+            ]
         return [outcomes[declaration.id] for declaration in batch]
+
+    def _differs(self, declaration: Declaration, stored: Stored, repairing: bool) -> bool:
+        if stored.flow != declaration.flow:
+            return not repairing
+        if _replaces_timer(declaration) or not _is_same(declaration, stored):
+            return True
+        if self.phases is not None and not repairing and (entry := entry_or_none(stored.entry)):
+            self._remember(declaration, entry.anchor)
+        return False
 
     def _plan(
         self, declaration: Declaration, stored: Stored, kept: Timer | None, now: int

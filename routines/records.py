@@ -224,7 +224,7 @@ class AuditRecord:
     by: str
     action: str
     target: str
-    detail: str | None
+    detail: str | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ def check_agents(core: Core, declarations: Sequence[Declaration], coming: Collec
 
 
 def store_all(core: Core, declarations: Sequence[Declaration], *, dry_run: bool = False) -> list[Outcome]:
+    if len(declarations) == 1 and not dry_run:
+        return [core.planner.declare_one(declarations[0], core.actor)]
     outcomes = core.planner.declare(declarations, dry_run=dry_run)
     if not dry_run:
         note_outcomes(core, "routine", [declaration.id for declaration in declarations], outcomes)

@@ -11,7 +11,6 @@ from routines.names import ENDED, UNFINISHED
 from routines.store.link import Link, pairs, read_object, under
 
 Record = dict[str, Any]
-_AUDIT_LENGTH = 1000
 
 
 class History:
@@ -102,9 +101,7 @@ class History:
         ]
 
     def note_change(self, change: Record) -> None:
-        command = self._link.command
-        text = orjson.dumps({"at": self._link.now(), **change})
-        self._link.send(command("LPUSH", "audit", text), command("LTRIM", "audit", 0, _AUDIT_LENGTH - 1))
+        self._link.run("note_change", change=change)
 
     def changes(self) -> list[Record]:
         return [record for text in self._link.call("LRANGE", "audit", 0, -1) if (record := read_object(text))]

@@ -32,8 +32,8 @@ class JobStore:
         return bool(self._link.run("checkpoint", id=id, token=token, progress=progress, steps=steps))
 
     def finish(self, id: str, token: str, **outcome: Any) -> bool:
-        limits = {"keep_seen": self._settings.keep_seen, "keep_seen_for": self._settings.keep_seen_for}
-        return bool(self._link.run("finish", id=id, token=token, **limits, **outcome))
+        outcome.update(keep_seen=self._settings.keep_seen, keep_seen_for=self._settings.keep_seen_for)
+        return bool(self._link.run("finish", id=id, token=token, **outcome))
 
     def fan_out(
         self, id: str, token: str, rows: Sequence[tuple[str, str, int]], overlap: str

@@ -1,6 +1,7 @@
 """The connection to the store: raw commands, scripts, and the errors that users see."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -36,6 +37,7 @@ class Link:
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
         self._pools: dict[int, redis.ConnectionPool] = {}
         self._is_format_checked = False
+        self._clock_read = (0, float("-inf"))
         self._limits = {
             "lease": settings.lease,
             "send_within": settings.lease // 2,
@@ -78,6 +80,15 @@ class Link:
             return self.clock()
         seconds, microseconds = self.send(("TIME",))[0]
         return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def recent_now(self) -> int:
+        """Return Redis's time, asking at most once a second."""
+        if self.clock:
+            return self.clock()
+        if time.monotonic() - self._clock_read[1] > 1:
+            self._clock_read = self.now(), time.monotonic()
+        moment, read_at = self._clock_read
+        return moment + int((time.monotonic() - read_at) * 1000)
 
     def run(self, script_name: str, /, meanwhile: Meanwhile = None, **inputs: Any) -> Any:
         """Run a script. Lua sees None as absent, and returns an empty list as an empty dict."""

@@ -48,9 +48,11 @@ class TimerStore:
         entries, scores, *flows = self._link.together(*reads)
         return list(map(Stored, entries, scores, flows[0] if flows else [None] * len(ids)))
 
-    def write(self, writes: Sequence[Write]) -> set[str]:
-        """Apply the writes, and return the ids that someone else changed first."""
-        return set(self._link.run("declare", rows=list(map(tuple, writes)), format=FORMAT))
+    def write(self, writes: Sequence[Write], *, by: str | None, is_guess: bool) -> dict[str, Stored]:
+        """Apply the writes, and return what is stored for those whose plan was out of date."""
+        rows = list(map(tuple, writes))
+        stale = self._link.run("declare", rows=rows, format=FORMAT, by=by, is_guess=is_guess)
+        return {id: Stored(*(None if part is False else part for part in parts)) for id, *parts in stale}
 
     def remove(self, ids: Sequence[str], *, orphans: bool = False, roster: str | None = None) -> list[str]:
         """Remove routines. With the `roster` that the caller saw, retire them as code instead."""

@@ -1,7 +1,8 @@
--- Writes planned changes. Returns the ids whose entry is no longer what the plan saw.
+-- Writes planned changes. For each routine that is not as the plan took it to be, returns what is stored.
 -- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code}. A slot of false
 -- keeps the timer; a flow of true asks only that the flow still exists.
---@include entries
+-- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
+--@include entries audit
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
 local meta = call('HMGET', P .. 'meta', 'generation', 'format')
@@ -11,9 +12,17 @@ local entries, timers, flows, index, written, renewed, stale = {}, {}, {}, {}, {
 
 for position, row in ipairs(rows) do
   local id, old, body, is_new, slot, flow, is_code = unpack(row)
-  if stored[position] ~= old or (flow == true and call('HEXISTS', P .. 'flows', string.sub(id, 6)) == 0) then
-    stale[#stale + 1] = id
+  local is_stale = stored[position] ~= old
+    or (flow == true and call('HEXISTS', P .. 'flows', string.sub(id, 6)) == 0)
+    or (input.is_guess and call('ZSCORE', P .. 'timers', id))
+  if is_stale then
+    local stored_flow = flow and call('HGET', P .. 'flows', string.sub(id, 6))
+    stale[#stale + 1] = {id, stored[position], call('ZSCORE', P .. 'timers', id), stored_flow}
   else
+    if input.by then
+      local outcome = not old and 'created' or is_new and 'rescheduled' or 'updated'
+      note_change({by = input.by, action = 'routine ' .. outcome, target = id})
+    end
     local entry = (is_new and generation or string.match(old, '^[^\t]*')) .. '\t' .. body
     if is_code then
       if is_new then retire_timer(id, old) end
@@ -42,6 +51,7 @@ for position, row in ipairs(rows) do
   end
 end
 
+if #written == 0 then return stale end
 call('HSET', P .. 'meta', 'generation', generation, 'format', meta[2] or input.format)
 bulk('HSET', 'routines', entries)
 bulk('ZADD', 'timers', timers)

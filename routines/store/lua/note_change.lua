@@ -1,0 +1,2 @@
+--@include audit
+note_change(input.change)
