@@ -1,0 +1,79 @@
+"""The manual's examples run, its links lead somewhere, and it names every setting."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from routines.settings import Settings
+from tests.harness import wait_until
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+OWN_APP = ("README.md", "quick-start.md")
+# What a page takes for granted, beyond `app` and `rt`.
+GIVEN = {
+    "cron.md": 'rt.allow("shop.report")',
+    "web.md": "import fastapi\nsite = fastapi.FastAPI()\napp.conf.routines_web_token = 'a' * 32",
+    "from-redbeat.md": "app = Celery('old', broker=app.conf.broker_url)",
+    "from-stock-beat.md": "app = Celery('old', broker=app.conf.broker_url)",
+    "from-django-celery-beat.md": "import django.conf\ndjango.conf.settings.configure()",
+}
+
+
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
+
+
+# The examples of testing.md are tests themselves, and run with the clock's.
+@pytest.mark.parametrize(
+    "page", sorted(p for p in PAGES if examples(p) and p not in (*OWN_APP, "testing.md"))
+)
+def test_a_pages_examples_run_in_order(page, project):
+    project.write("\n".join([GIVEN.get(page, ""), *examples(page)]))
+    for number, text in enumerate(examples(page, "toml")):
+        (project.folder / f"{number}.toml").write_text(text)
+
+    command = ["flows", "apply", "0.toml"] if examples(page, "toml") else ["flows", "list"]
+    done = project.cli(*command, env={"ROUTINES_URL": project.broker_url})
+
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("page", OWN_APP)
+def test_the_first_example_runs_on_a_beat_and_a_worker(page, project):
+    source = examples(page)[0].replace("redis://localhost", project.broker_url)
+    rt = project.write(re.sub(r'every="\w+"', "every=0.5", source), prelude=False).rt
+    project.start()
+
+    def routines_that_succeeded():
+        return {job.routine.partition("-")[0] for job in rt.jobs.list(state="succeeded") if job.agent}
+
+    wait_until(lambda: routines_that_succeeded() == {"flow", "system"})
+    assert rt.jobs.list(state="failed").total == 0
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    broken = []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        if not path.exists() or (anchor and anchor not in anchors(path)):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_setting_is_documented():
+    text = PAGES["settings.md"].read_text()
+    assert [setting.name for setting in fields(Settings) if f"`{setting.name}`" not in text] == []
+
+
+def test_the_readme_lists_every_page():
+    text = PAGES["README.md"].read_text()
+    assert [path.name for path in ROOT.glob("docs/*.md") if f"(docs/{path.name})" not in text] == []
