@@ -60,7 +60,8 @@ class Dispatcher:
             claimed = timers.claim(rows, meanwhile=partial(self._send, outgoing, plan_next))
             outgoing, batch = [planned[id] for id in claimed], plan_next()
         self._send(outgoing)
-        if not self._passed_over or due["timers"]:
+        # Only a page full of others' timers puts the rewind off, or steady work would do so for ever.
+        if not passed_over or self._passed_over - passed_over == _TURN:
             self._rewind_at = time.monotonic() + 1
         if len(due["entries"]) > self._passed_over - passed_over:
             return 0

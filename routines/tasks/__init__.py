@@ -1,7 +1,9 @@
 """The library's Celery tasks. All four claim a job, run its body, and record how it ended."""
 
-import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from celery import Task
@@ -26,9 +28,7 @@ _BODIES: dict[str, Callable[[Attempt], None]] = {
     "agent": run_system_job,
     "pass": drain_backlog,
 }
-_PACK_PATIENCE = (
-    1.0  # Seconds after which the rest of a pack goes back, so that a slow agent delays no other.
-)
+_PACK_PATIENCE = 1.0  # Seconds after which the rest of a pack goes back to the beats.
 
 
 def add_tasks(core: "Core", run_now: Callable[[str], object]) -> None:
@@ -76,13 +76,26 @@ def _run_message(core: "Core", task: Task, kind: str, routine: str, pack: list[s
             raise Ignore
         run_attempt(attempt)
         return
-    deadline = time.monotonic() + _PACK_PATIENCE
-    for position, id in enumerate(pack):
-        if position and time.monotonic() > deadline:
-            Attempt.patiently(core.store.jobs.put_back, pack[position:])
-            return
+    remaining = deque(pack)
+
+    def hand_back() -> None:
+        Attempt.patiently(core.store.jobs.put_back, list(_drain(remaining)))
+
+    # A timer, so that a slow agent delays the rest of its pack by a second rather than by its whole run.
+    timer = Timer(_PACK_PATIENCE, hand_back)
+    timer.daemon = True
+    timer.start()
+    for id in _drain(remaining):
         try:
             if attempt := claim_for(core, task, id, kind, routine):
                 run_attempt(attempt)
         except Exception:
             logger.exception("Job %s of %s failed", id, routine)
+    timer.cancel()
+
+
+def _drain(ids: deque[str]) -> Iterator[str]:
+    """Two threads may drain at once, and each id goes to one of them."""
+    with suppress(IndexError):
+        while True:
+            yield ids.popleft()

@@ -126,6 +126,40 @@ def test_an_old_replicas_switch_does_not_bring_back_its_recurrence(fleet):
         assert (routine.status, routine.generation) == (status, generation)
 
 
+def test_a_beat_mends_timers_by_itself_when_the_clock_comes_back_from_a_year_ahead(fleet):
+    fleet.boot("only", a=DAILY)
+    shop, beat, timers = fleet.shops["only"], fleet.beats["only"], fleet.timers()
+
+    def work(days):
+        shop.rt.core.store.link.clock = lambda: int((START + timedelta(days=days)).timestamp() * 1000)
+        beat._pulse()
+        beat._dispatcher.turn()
+        while beat._chores.work(is_idle=True):
+            pass
+
+    work(days=365)
+    assert fleet.timers() != timers
+    work(days=0)
+    assert (fleet.timers(), fleet.rt.jobs.list(routine="system-a").total) == (timers, 1)
+
+
+def test_a_busy_beat_looks_again_at_what_lay_behind_another_beats_timer(fleet, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: (fleet.now - START).total_seconds())
+    often = {"every": 0.4, "overlap": "allow"}
+    fleet.boot("old", b=often)
+    fleet.boot("new", a=often, b2=often)
+
+    def run(seconds):
+        for _ in range(seconds * 5):
+            fleet.pulse(seconds=0.2)
+            fleet.beats["new"]._dispatcher.turn()
+
+    run(1)
+    fleet.leave("old")
+    run(3)
+    assert min(fleet.timers().values()) > fleet.now
+
+
 def test_a_pause_outlives_the_routines_absence_from_one_release(fleet):
     fleet.boot("first", a=DAILY)
     fleet.rt.pause("system-a")

@@ -101,6 +101,14 @@ def test_jitter_longer_than_the_interval_loses_no_slot(shop, clock):
     assert shop.slots() == [at(f"01:0{n}") for n in range(5)]
 
 
+@pytest.mark.parametrize("jitter", [0, "10s"])
+def test_with_workers_off_one_job_waits_and_the_other_slots_are_counted(shop, rt, clock, jitter):
+    shop.hourly(jitter=jitter)
+    clock.advance("60h", workers=False)
+    assert (shop.states(), clock.messages) == (["queued"], 1)
+    assert shop.skips() == [("overlap", *hours(2, 60), 59)]
+
+
 def test_beat_schedule_entries_overlap_as_in_celery(shop, clock):
     shop.app.conf.beat_schedule = {"report": {"task": "shop.report", "schedule": 3600}}
     clock.advance("3h", workers=False)

@@ -99,7 +99,8 @@ def release(*systems):
     weekly = """
     app.conf.beat_schedule = {"weekly": {"task": "celery.backend_cleanup", "schedule": 604_800}}
     rt.step("nothing")(lambda job, items: None)
-    rt.on_boot(lambda: record(saved=rt.flows.save("weekly", every="7d", start="2100-01-01T00:00Z", steps=["nothing"])))
+    flow = {"every": "7d", "start": "2100-01-01T00:00Z", "steps": ["nothing"]}
+    rt.on_boot(lambda: record(saved=rt.flows.save("weekly", **flow)))
     """
     lines = (
         f"rt.system({id!r}, every={every}, missed='all', overlap='allow')(print)" for id, every in systems

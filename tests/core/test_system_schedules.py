@@ -9,6 +9,7 @@ import pytest
 
 from routines import NotFound, PermanentError
 from tests.core.shop import at, hours
+from tests.harness import wait_until
 
 
 @pytest.fixture
@@ -165,6 +166,20 @@ def test_pack_sends_fewer_messages_for_the_same_jobs(shop, rt, clock, digest):
     clock.advance("61m", workers=False)
     clock.advance()
     assert (sent, len(set(shop.values())), len(shop.ran)) == ([3], 25, 25)
+
+
+def test_a_slow_agent_does_not_hold_up_the_rest_of_its_pack(shop, rt, clock, monkeypatch):
+    monkeypatch.setattr("routines.tasks._PACK_PATIENCE", 0.2)
+
+    @rt.system("digest", at=at("01:00"), per_agent=True, pack=10)
+    def digest(job):
+        if job.agent == "ada":
+            wait_until(lambda: clock.advance() or len(shop.ran) == 2)
+        shop.note(job, job.agent)
+
+    rt.agents.save_many(["ada", "bob", "cy"])
+    clock.advance("1h")
+    assert (sorted(shop.values()[:2]), shop.values()[2:]) == (["bob", "cy"], ["ada"])
 
 
 def test_cancelling_a_parent_cancels_its_children(shop, rt, clock, digest):

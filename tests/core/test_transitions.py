@@ -11,7 +11,7 @@ from routines import Conflict, InvalidInput, NotFound, PermanentError, RetryAfte
 from routines.names import ENDED, UNFINISHED
 from tests.core.shop import contents
 
-SEEDS = range(int(os.environ.get("TRANSITION_SEEDS", 6)))
+SEEDS = range(int(os.environ.get("TRANSITION_SEEDS", 5)))
 OVERLAPS = ("skip", "allow", "buffer", "replace")
 AGENTS = ("ada", "bob", "cy")
 

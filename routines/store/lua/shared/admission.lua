@@ -38,11 +38,12 @@ end
 
 -- Returns 'send', 'held' or 'overlap' with the job that is in the way. `patient` jobs wait their turn.
 local function admit(job, overlap, delay, patient)
-  if overlap ~= 'allow' and delay > 0 and not patient then
-    job.overlap = overlap  -- What is in its way now may have ended by its time, so it is admitted then.
-  elseif overlap ~= 'allow' then
-    local lane = lane_of(job)
-    local holder = live_holder(lane, job)
+  local lane = overlap ~= 'allow' and lane_of(job)
+  local holder = lane and live_holder(lane, job)
+  -- What is in a delayed job's way may have ended by its time, unless no worker is even starting it.
+  if lane and delay > 0 and not patient and not (holder and not holder.attempt and now - holder.since > delay) then
+    job.overlap = overlap
+  elseif lane then
     if holder and (patient or (overlap == 'buffer' and not first_in(lane))) then
       block(job, lane)
       return 'held'
