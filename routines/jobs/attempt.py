@@ -91,10 +91,16 @@ class Attempt:
     def fail(self, error: BaseException) -> None:
         """Record a failed attempt, and either the time of the next or the end of the job."""
         delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
+        text = error_text(error)
+        if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
+            if self.elapsed >= self.policy.timeout:
+                text = "the worker process was stopped at the time limit"
+            else:
+                text, delay = f"the worker process exited ({text})", 0
         if delay is None or self.job.attempt >= self.policy.attempts:
-            self.finish("failed", error=error_text(error))
+            self.finish("failed", error=text)
         else:
-            self.finish("waiting", error=error_text(error), delay=delay, reason="it will be tried again")
+            self.finish("waiting", error=text, delay=delay, reason="it will be tried again")
 
     def wait_for_other_worker(self, reason: str) -> None:
         """This worker's code lacks what the job needs. During a deploy another worker's may have it."""

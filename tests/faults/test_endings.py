@@ -102,6 +102,14 @@ def test_a_killed_child_is_repaired_once_and_its_flow_resumes(shop):
     assert beat.logs().count(f"Repaired: expired lease (routine flow-killed, job {job})") == 1
 
 
+def test_a_terminated_childs_job_returns_without_back_off(shop):
+    job = run_flow(shop, "terminated", "hold", retry_delay="1h")
+    release(shop, job, attempt=2)
+    os.kill(held(shop, job)["pid"], signal.SIGTERM)
+
+    assert outcome(shop, job) == ("succeeded", 2)
+
+
 def test_a_plain_task_is_run_again_only_if_it_is_acks_late(shop):
     jobs = [run_task(shop, task, task, args=[True]) for task in ("plain", "late")]
     for job in jobs:

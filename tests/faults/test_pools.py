@@ -17,7 +17,7 @@ def nap(job, items):
 def spin(job, items):
     note("hold", job)
     while not Path(job.id).exists():  # It never yields to gevent's hub.
-        sum(range(10_000))
+        sum(number for number in range(1_000_000))
     return [1]
 """
 POOLS = ["prefork", "gevent", *(pytest.param(pool, marks=pytest.mark.slow) for pool in ("threads", "solo"))]

@@ -151,8 +151,8 @@ def test_redis_restarts_empty(shop, server):
 
 
 @pytest.mark.slow
-def test_a_daily_job_waits_a_full_day_if_no_beat_survives_the_loss(project, own_redis):
-    rt = deploy(project, CODE)
+def test_a_loss_that_no_beat_survives_is_like_a_first_boot(project, own_redis):
+    rt = deploy(project, CODE, beat_schedule={"daily": {"task": "plain", "schedule": 86_400}})
     beat = project.beat()
     beat.wait_for_log("Routines is ready")
     beat.kill()
@@ -161,7 +161,8 @@ def test_a_daily_job_waits_a_full_day_if_no_beat_survives_the_loss(project, own_
 
     beat.start().wait_for_log("Routines is ready")
 
-    assert rt.get("system-daily").next_run.timestamp() >= lost_at + 86_400
+    assert rt.get("beat-daily").next_run.timestamp() >= lost_at + 86_400
+    assert lost_at < rt.get("system-daily").next_run.timestamp() < time.time() + 3600
 
 
 @pytest.mark.slow
