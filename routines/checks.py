@@ -82,6 +82,16 @@ def to_json(field: str, value: object, largest: int = LARGEST_VALUE, *, sort: bo
     return text
 
 
+def is_reordered(first: str | None, second: str | None) -> bool:
+    """Say whether two JSON texts differ at most in the order of their keys."""
+    if not first or not second or len(first) != len(second):
+        return False
+    try:
+        return bool(_encoders[True].encode(json.loads(first)) == _encoders[True].encode(json.loads(second)))
+    except ValueError:
+        return False
+
+
 def error_text(error: BaseException) -> str:
     """Return what is recorded of an error: bounded, and without the secrets that URLs carry."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -57,7 +57,7 @@ def flow_declaration(core: "Core", spec: object) -> Declaration:
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
     document.update(orjson.loads(definition.options or "{}"), steps=_steps(core, fields.get("steps")))
-    return Declaration(id, definition, to_json("steps", document, sort=True))
+    return Declaration(id, definition, to_json("steps", document))
 
 
 def stored_flow_declaration(core: "Core", id: str, text: str) -> Declaration:
@@ -174,6 +174,4 @@ def _arguments(core: "Core", task: str, args: object, kwargs: object) -> tuple[s
             known.__header__(*args, **kwargs)
         except TypeError as error:
             raise InvalidInput(f"args: {error}") from None
-    return to_json("args", args, sort=True) if args else "", to_json(
-        "kwargs", kwargs, sort=True
-    ) if kwargs else ""
+    return to_json("args", args) if args else "", to_json("kwargs", kwargs) if kwargs else ""

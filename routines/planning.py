@@ -1,9 +1,10 @@
 """Plan, then apply: the one path by which routines are stored, whoever declares them."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
+from routines.checks import is_reordered
 from routines.names import BEAT, SYSTEM
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import first_timer
@@ -92,7 +93,7 @@ class Planner:
         return [outcomes[declaration.id] for declaration in batch]
 
     def _differs(self, declaration: Declaration, stored: Stored, repairing: bool) -> bool:
-        if stored.flow != declaration.flow:
+        if stored.flow != declaration.flow and not is_reordered(stored.flow, declaration.flow):
             return not repairing
         if _replaces_timer(declaration) or not _is_same(declaration, stored):
             return True
@@ -167,7 +168,13 @@ def _is_same(declaration: Declaration, stored: Stored) -> bool:
     generation, _, rest = (stored.entry or "").partition("\t")
     anchor, _, text = rest.partition("\t")
     is_sound = len(generation) == 13 and (generation + anchor).isdecimal()
-    return is_sound and text == declaration.definition.text
+    wanted = declaration.definition.text
+    if not is_sound or len(text) != len(wanted):
+        return False
+    return text == wanted or all(
+        old == new or (name in ("args", "kwargs") and is_reordered(old, new))
+        for name, old, new in zip_longest(Definition._fields, text.split("\t"), wanted.split("\t"))
+    )
 
 
 def _score_under_new_policy(entry: Entry, new: Definition, slot: int | None, now: int) -> str | bool:

@@ -42,7 +42,6 @@ class Attempt:
         self.definition = entry.definition if entry else None
         self.policy = entry.definition.policy if entry else Policy()
         self.steps: list[dict[str, Any]] = []
-        self.step_name = ""
         self.marks: set[str] = set()
         self.job = Job(self)
         self._began = time.monotonic()

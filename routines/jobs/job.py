@@ -55,9 +55,11 @@ class Job:
         if self.flow is None:
             raise RoutinesError("job.unseen() works only in the steps of a flow")
         by_mark: dict[str, Item] = {}
+        # Each step has marks of its own. They go by its name, so they outlast a change to the other steps.
+        names = [step["name"] for step in self._attempt.steps]
+        owner = names[-1], names.count(names[-1])
         for item in items:
-            # Each kind of step has marks of its own, so a later one does not skip what an earlier found.
-            identity = to_json("key", [self._attempt.step_name, key(item) if key else item], sort=True)
+            identity = to_json("key", [owner, key(item) if key else item], sort=True)
             by_mark.setdefault(blake2b(identity.encode(), digest_size=12).hexdigest(), item)
         marks = self._attempt.marks
         fresh = [mark for mark in by_mark if mark not in marks]

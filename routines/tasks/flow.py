@@ -50,7 +50,7 @@ def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_l
     """Run one step, and return as JSON the items that the next is to get, if any."""
     parameters = dict(given)
     step = attempt.core.registry.steps[parameters.pop("use")]
-    attempt.job.step, attempt.step_name = len(attempt.steps), step.name
+    attempt.job.step = len(attempt.steps)
     outcome: dict[str, Any] = {"name": step.name, "state": "failed"}
     attempt.steps.append(outcome)
     began = attempt.elapsed

@@ -179,3 +179,31 @@ def test_the_run_flow_task_can_be_called_by_name(shop, rt, clock):
     rt.register("kick", "routines.run_flow", at=at("01:00"), args=["news"])
     clock.advance("2h")
     assert (shop.slots("flow-news"), shop.states("kick")) == (hours(1), ["succeeded"])
+
+
+def test_two_uses_of_one_step_do_not_hide_each_others_items(shop, rt, clock):
+    @rt.step("source")
+    def source(job, items, *, name):
+        return items + [name for _ in job.unseen([{"id": 1}])]
+
+    shop.hourly(steps=[{"use": "source", "name": "a"}, {"use": "source", "name": "b"}, "note"])
+    clock.advance("2h")
+    assert shop.values() == [["a", "b"]]
+
+
+def test_data_keeps_the_order_of_its_keys_and_another_order_is_no_change(shop, rt, clock):
+    @rt.step("columns")
+    def columns(job, items, *, widths):
+        return list(widths)
+
+    def save(widths):
+        flow = rt.flows.save("news", every="hourly", steps=[{"use": "columns", "widths": widths}, "note"])
+        return flow, rt.register("own", "shop.other", every="weekly", args=[widths], enabled=False)
+
+    rt.allow("shop.other")
+    assert save({"z": 1, "a": 2}) == ("created", "created")
+    assert save({"a": 2, "z": 1}) == ("unchanged", "unchanged")
+    clock.advance("1h")
+    assert shop.values() == [["z", "a"]]
+    assert list(rt.get("own").args[0]) == ["z", "a"]
+    assert save({"a": 1, "z": 2}) == ("updated", "updated")
