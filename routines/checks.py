@@ -1,7 +1,6 @@
 """Limits on the ids, text and data that users hand in."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from kombu.utils.json import JSONEncoder, object_hook
 
 from routines.errors import InvalidInput, suggestion
+from routines.masking import mask
 
 LONGEST_ID = 200
 LONGEST_TEXT = 500
@@ -18,7 +18,6 @@ DEEPEST_VALUE = 64
 # Celery's own JSON, so that dates, UUIDs and decimals arrive as they would in any task.
 _encoders = [JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=sort) for sort in (False, True)]
 from_json = json.JSONDecoder(object_hook=object_hook).decode
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)(?=[^\s'\"=]*=)[^\s'\"]+")
 
 
 def check_id(field: str, value: object, prefix: str = "") -> str:
@@ -93,13 +92,9 @@ def is_reordered(first: str | None, second: str | None) -> bool:
 
 
 def error_text(error: BaseException) -> str:
-    """Return what is recorded of an error: bounded, and without the secrets that URLs carry."""
+    """Return what is recorded of an error: bounded, and with its secrets masked."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return mask_urls(text[:4000])[:2000].encode(errors="replace").decode()
-
-
-def mask_urls(text: str) -> str:
-    return _URL_SECRETS.sub("***", text)
+    return str(mask(text[:4000]))[:2000].encode(errors="replace").decode()
 
 
 @contextmanager

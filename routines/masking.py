@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from routines.checks import mask_urls
-
 MASK = "***"
 
 _SECRET_WORDS = (
@@ -23,6 +21,7 @@ _ASSIGNMENT = re.compile(
     r"|(\bbearer\s)[\w.~+/=-]{6,}",
     re.IGNORECASE,
 )
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)(?=[^\s'\"=]*=)[^\s'\"]+")
 _URL_PATH = re.compile(r"(://[^/\s]{0,300})(/[^\s?'\"]*)")
 # Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
 _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
@@ -64,7 +63,7 @@ def _is_secret(name: object, value: object) -> bool:
 
 
 def _mask_text(text: str) -> str:
-    text = _URL_PATH.sub(lambda url: url[1] + _mask_path(url[2]), mask_urls(text))
+    text = _URL_PATH.sub(lambda url: url[1] + _mask_path(url[2]), _URL_SECRETS.sub(MASK, text))
     return _ASSIGNMENT.sub(lambda found: (found[1] or found[2] or found[3]) + MASK, text)
 
 

@@ -115,3 +115,18 @@ def test_a_task_that_no_worker_has_is_rejected(shop, rt, clock):
     clock.advance("2h")
     (job,) = clock.jobs()
     assert (job.state, job.reason, job.ended_at) == ("rejected", "unknown task: shop.gone", at("01:05"))
+
+
+def test_a_secret_in_an_error_reaches_neither_the_store_nor_the_streaks_log_record(shop, rt, clock, caplog):
+    @rt.step("leak")
+    def leak(job, items):
+        raise ValueError("refused: password=hunter2hunter2")
+
+    shop.hourly(steps=["leak"], attempts=1)
+    clock.advance("3h")
+
+    (logged,) = [
+        r.getMessage() for r in caplog.records if getattr(r, "routines_event", "") == "failed_streak"
+    ]
+    assert "password=***" in logged
+    assert clock.jobs("flow-news")[0].error == "ValueError: refused: password=***"
