@@ -1,5 +1,6 @@
 """Runs in a worker's main process: renews its jobs' leases, and reports what becomes of their messages."""
 
+import heapq
 import os
 import socket
 from collections import Counter, deque
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from routines.core import Core
 
 _BLOCKING_POOLS = ("solo", "gevent", "eventlet")
+_TIDY_EVERY = 500
 
 
 class Keeper:
@@ -126,6 +128,8 @@ class Keeper:
 
     def _on_received(self, request: Any, **_: Any) -> None:
         self._taken += 1
+        if self._taken % _TIDY_EVERY == 0 and self._consumer.hub:
+            _drop_cancelled(self._consumer.hub.timer._queue)
         if self._parting is not None:
             self._parting.append(request)
         delivery = request.delivery_info
@@ -151,6 +155,12 @@ class Keeper:
         self._ticker.stop()
         with suppress(StoreUnavailable):
             self._core.store.roster.worker_leaves(self._id)
+
+
+def _drop_cancelled(timers: list[Any]) -> None:
+    """Prefork keeps a finished task's time limit in its heap until it would have run out, an hour later."""
+    timers[:] = [timer for timer in timers if not timer.entry.canceled]
+    heapq.heapify(timers)
 
 
 def _snapshot(requests: Any) -> list[Any]:
