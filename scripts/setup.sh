@@ -62,4 +62,6 @@ use_environment() {
         echo "$inputs" >"$venv/inputs"
     fi
     PATH=$venv/bin:$PATH
+    # Nothing was compiled at install, so without a cache every process would compile Celery again.
+    unset PYTHONDONTWRITEBYTECODE
 }

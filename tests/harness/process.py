@@ -17,6 +17,7 @@ _numbers = itertools.count(1)
 def clean_environment(extra=None):
     """This process's environment, less the settings that would point a child at a real deployment."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ROUTINES_", "CELERY_", "FLOWER_"))}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child would compile Celery again
     return {**inherited, "PYTHONUNBUFFERED": "1", **{k: str(v) for k, v in (extra or {}).items()}}
 
 
