@@ -69,7 +69,9 @@ class LostMessages:
         if mark.passed_after is None and now - mark.before >= 2 * self._suspicion:
             # Counting starts late, as workers had yet to report messages that they took before the mark.
             mark.passed_after = received + mark.depth
-        mark.was_empty = mark.was_empty or depth == 0
+        if depth == 0 and not mark.was_empty:
+            # All that was sent until now has left. Resending only the oldest would hide the loss of the rest.
+            mark.before, mark.was_empty, mark.passed_at = now, True, None
         if not (mark.was_empty or (mark.passed_after is not None and received >= mark.passed_after)):
             return
         blind = {id: worker for id, worker in readers.items() if worker["is_blind"]}
