@@ -14,7 +14,8 @@ PATIENCE = 10  # Seconds of sending after which a slow peer's rate is taken as i
 
 
 def dispatch(contender, due, kind="interval", stored=0):
-    with Stage(contender) as stage:
+    # With no worker, backpressure would defer all but 500 flows.
+    with Stage(contender, ROUTINES_FLOW_LIMIT=due) as stage:
         if stored:
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)

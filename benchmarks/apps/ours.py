@@ -51,7 +51,11 @@ def routine(name, number, **timing):
 
 def add_due(count, kind="interval"):
     with days_ago(8):
-        if kind == "interval":
+        if kind == "flow":
+            in_batches(
+                rt.flows.save_many, ({"id": n, "every": 30 * DAY, "steps": ["noop"]} for n in range(count))
+            )
+        elif kind == "interval":
             in_batches(rt.register_many, (routine("due", n, every=30 * DAY) for n in range(count)))
         else:
             timings = ({"cron": f"{m} {h} {day} * {wd}", "tz": tz} for m, h, day, wd, tz in crons(count))
