@@ -19,7 +19,9 @@ def in_english(expression: str, both_days: bool) -> str:
 def _describe(expression: str) -> str:
     from cron_descriptor import Options, get_description  # Slow to import, and beat never needs it.
 
-    text: str = get_description(expression, Options(use_24hour_time_format=True, locale_code="en_US"))
+    options = Options()
+    options.locale_code, options.use_24hour_time_format = "en_US", True
+    text: str = get_description(expression, options)
     return text[0].lower() + text[1:]
 
 
