@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from routines import StoreUnavailable, acting_as
+from routines import InvalidInput, StoreUnavailable, acting_as
+from routines.checks import error_text
 from routines.core import Core
 from routines.declarations import system_declaration
 from routines.names import SYSTEM, derived_id
@@ -65,9 +66,14 @@ class Deployment:
                     pending.remove(hook)
                 except StoreUnavailable:
                     delay = 1
-                except Exception:
-                    name = getattr(hook, "__name__", hook)
-                    logger.exception("The boot hook %s failed; it will run again in %d s", name, _HOOK_RETRY)
+                except Exception as error:
+                    logger.error(
+                        "The boot hook %s failed, and will run again in %d s: %s",
+                        getattr(hook, "__name__", hook),
+                        _HOOK_RETRY,
+                        error_text(error),
+                        exc_info=not isinstance(error, InvalidInput),
+                    )
             time.sleep(delay if pending else 0)
 
     def _follow_switches(self) -> None:

@@ -1,15 +1,15 @@
 """What Celery's beat service sees: a scheduler whose tick never raises and does its own waiting."""
 
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import Any
 
 from celery import Celery
 from celery.beat import Scheduler
 
-from routines import Routines, RoutinesError
+from routines import InvalidInput, Routines, RoutinesError
 from routines.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.signals import logger
 
@@ -17,6 +17,16 @@ from .beat import Beat
 
 _PAUSE_AFTER_ERROR = 0.5
 _REMINDER = 60
+
+
+@contextmanager
+def _exit_on_mistake() -> Iterator[None]:
+    """End with one line. Celery would log the traceback twice, the second time a character a line."""
+    try:
+        yield
+    except InvalidInput as error:
+        logger.critical("The beat cannot start: %s", error)
+        raise SystemExit(2) from None
 
 
 class RoutinesScheduler(Scheduler):  # type: ignore[misc]
@@ -31,7 +41,8 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     @property
     def info(self) -> str:
-        address = self.routines.core.store.link.address
+        with _exit_on_mistake():
+            address = self.routines.core.store.link.address
         return f"    . store -> {address.name}, namespace {address.namespace}"
 
     @property
@@ -53,7 +64,8 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         if type(backend).on_task_call.__module__ == "celery.backends.redis":
             # It would subscribe to each task's result, and the replies would pile up unread.
             backend.on_task_call = lambda producer, task_id: None
-        self._beat = Beat(self.routines, self._schedule_file)
+        with _exit_on_mistake():
+            self._beat = Beat(self.routines, self._schedule_file)
 
     def add(self, **entry: Any) -> Any:
         """Add an entry at run time, as handlers of `beat_init` do with the stock scheduler."""

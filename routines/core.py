@@ -84,6 +84,11 @@ class Core:
         if self.app.configured:
             check(Core(self.app))
 
+    def check_systems(self) -> None:
+        """Raise for a mistake in a system schedule that `check_early` had to leave for later."""
+        for system in self.registry.systems.values():
+            system_declaration(self, system, enabled=True)
+
     def open_store(self) -> Store:
         return Store(Link(address_of(self.app, self.settings), self.settings, partial(announce, self.app)))
 

@@ -28,6 +28,7 @@ class Context:
         rt = getattr(app, "routines", None)
         if not isinstance(rt, Routines):
             raise InvalidInput(f"app: {self.app_name!r} has no routines; add `rt = Routines(app)` to it")
+        rt.core.check_systems()
         return rt
 
     def _load(self) -> Celery:
