@@ -47,9 +47,8 @@ class Upkeep:
         """A declaration that races with this leaves the total wrong, which starts another count."""
         counts: Counter[str] = Counter()
         for page in self._link.scan("HSCAN", "routines"):
-            counts.update(
-                entry.definition.task if entry else "" for entry in map(entry_or_none, page.values())
-            )
+            for entry in map(entry_or_none, page.values()):
+                counts[entry.definition.task if entry and entry.definition.policy.enabled else ""] += 1
             yield
         writes = (self._link.command("HSET", "targets", task, count) for task, count in counts.items())
         self._link.together(self._link.command("DEL", "targets"), *writes)

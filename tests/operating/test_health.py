@@ -58,7 +58,10 @@ def test_streaks_and_unknown_tasks_fail_until_they_are_dealt_with(project, deplo
     wait_for_check(rt, "rejections", "failure", "no active agent")
     assert "agents save" in wait_for_verdict(rt, "system-digest", "rejected").advice
 
-    rt.unregister("haunt")
+    rt.register("haunt", "shop.ghost", every="daily", enabled=False)
+    assert check(rt, "tasks").level == "ok"
+    list(rt.core.store.upkeep.recount_targets())
+    assert check(rt, "tasks").level == "ok"
     rt.pause("flow-broken")
     rt.agents.save("ada")
     wait_for_health(rt)

@@ -1,8 +1,10 @@
 -- Upkeep of what is derived from routines' entries.
 local targets = {}
 
+-- A disabled routine needs no worker, so it is counted under no task's name.
 local function task_and_agent(entry)
-  return string.match(entry or '', '^[^\t]*\t[^\t]*\t[^\t]*\t[^\t]*\t([^\t]*)\t([^\t]*)')
+  local policy, task, agent = string.match(entry or '', '^[^\t]*\t[^\t]*\t[^\t]*\t([^\t]*)\t([^\t]*)\t([^\t]*)')
+  return policy and string.find(policy, '"enabled":false', 1, true) and '' or task, agent
 end
 
 local function reindex_entry(id, old, new)
