@@ -11,6 +11,7 @@ from routines.operating.words import clock
 from routines.records import Explanation, JobRecord, Routine, when
 from routines.schedule.values import Moment, moment
 from routines.store.entry import Entry, entry_or_none
+from routines.store.link import StoreFull
 from routines.store.timers import Stored
 
 _Found = tuple[int | None, Story]
@@ -20,6 +21,16 @@ _UNSCHEDULED = ("manual", "unknown")
 
 
 def explain(core: Core, id: str, at: Moment | None) -> Explanation:
+    try:
+        slot, story = _find(core, id, at)
+    except StoreFull as error:
+        advice = "Raise its `maxmemory`, then ask again. Beats and workers resume by themselves."
+        slot, story = None, Story("full", "No routine runs while Redis is full.", advice, (str(error),))
+    job = JobRecord.read(story.job) if story.job else None
+    return Explanation(id, when(slot), story.verdict, story.summary, list(story.details), story.advice, job)
+
+
+def _find(core: Core, id: str, at: Moment | None) -> _Found:
     survey = Survey(core)
     (stored,) = core.store.timers.read([id])
     routine = next(iter(describe(core, [id], recent=1)), None)
@@ -34,8 +45,7 @@ def explain(core: Core, id: str, at: Moment | None) -> Explanation:
         asked = None if at is None else moment("at", at, cron.zone if cron else None)
         slot, story = _Search(survey, routine, entry, stored.slot).find(asked)
         story = _with_present(survey, routine, story)
-    job = JobRecord.read(story.job) if story.job else None
-    return Explanation(id, when(slot), story.verdict, story.summary, list(story.details), story.advice, job)
+    return slot, story
 
 
 class _Search:

@@ -102,3 +102,20 @@ def test_a_run_whose_record_retention_has_deleted(project, deploy):
     rt.flows.save("once", at=datetime.now(UTC), steps=["make"])
     project.start(pool="solo")
     assert wait_for_verdict(rt, "flow-once", "ran", "retention has deleted").job is None
+
+
+def test_a_job_that_waits_behind_an_earlier_one(project, deploy):
+    rt = deploy()
+    rt.flows.save("news", every=0.2, steps=["make"], overlap="buffer", max_runs=2)
+    project.beat()
+    blocked = wait_for_verdict(rt, "flow-news", "blocked", "an earlier run of the same routine")
+    assert "jobs list --routine flow-news" in blocked.advice
+
+
+def test_a_full_redis_is_the_answer(own_redis, deploy):
+    rt = deploy()
+    rt.flows.save("news", every="daily", steps=["make"])
+    own_redis.client.config_set("maxmemory", 1)
+    answer = rt.why("flow-news")
+    assert answer.verdict == "full"
+    assert "maxmemory" in answer.advice
