@@ -147,6 +147,18 @@ def test_max_runs_counts_scheduled_jobs_and_can_be_raised(shop, rt, clock):
     assert shop.slots() == hours(0, 2, 3, 6)
 
 
+@pytest.mark.parametrize("jitter", ["30m", "5h"])
+def test_a_job_that_is_skipped_after_its_jitter_is_no_run(shop, rt, clock, jitter):
+    shop.hourly(max_runs=2, jitter=jitter, overlap="allow")
+    clock.advance("2h")
+    rt.pause("flow-news")
+    clock.advance("6h")
+    rt.resume("flow-news")
+    clock.advance("1d")
+    assert "skipped" in {job.state for job in rt.jobs.list(routine="flow-news").items}
+    assert (len(shop.ran), rt.get("flow-news").status) == (2, "finished")
+
+
 def test_jitter_is_stable_and_leaves_the_grid(shop, clock):
     for n in range(10):
         shop.hourly(n, jitter="10m")

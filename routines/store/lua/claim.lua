@@ -53,7 +53,14 @@ for position, row in ipairs(rows) do
       -- A slot's job already exists if the clock went back, or the slot was backfilled.
       if left > 0 and not jobs[row.runs[run + 1]] and run_slot(row, row.runs[run], row.runs[run + 1]) then
         left = left - 1
-        if row.max_runs then call('HINCRBY', P .. 'runs', row.id, 1) end
+        if row.max_runs then
+          call('HINCRBY', P .. 'runs', row.id, 1)
+          local job = jobs[row.runs[run + 1]]
+          -- A job that must wait may yet be skipped, and then gives its run back.
+          if job.state == 'waiting' or job.state == 'deferred' then
+            job.counted, job.next_slot = true, left == 0 and row.next or nil
+          end
+        end
       end
     end
     if row.polled then call('HSET', P .. 'polled', row.id, row.polled) end

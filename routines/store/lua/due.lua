@@ -27,6 +27,19 @@ local function release(job)
   if holder then end_job(job, 'skipped', 'overlap with job ' .. holder.id) end
 end
 
+-- A job that is skipped after waiting was no run. The one that used up `max_runs` knows where the timer stopped.
+local function settle_count(job)
+  local routine = job.routine
+  if job.attempt or tonumber(string.sub(call('HGET', P .. 'routines', routine) or '', 1, 13)) ~= job.gen then return end
+  local runs = call('HINCRBY', P .. 'runs', routine, job.state == 'skipped' and -1 or 0)
+  if job.state == 'skipped' then job.counted = nil end
+  local policy = policy_of(routine)
+  local is_parked = tonumber(call('ZSCORE', P .. 'timers', routine)) == math.huge
+  local slot = tonumber(job.next_slot)
+  local is_wanted = slot and policy.enabled ~= false and slot <= (policy['end'] or math.huge)
+  if is_parked and is_wanted and runs < (policy.max_runs or 0) then call('ZADD', P .. 'timers', job.next_slot, routine) end
+end
+
 local function take(state, ids)
   load_jobs(ids)
   for _, id in ipairs(ids) do
@@ -51,6 +64,7 @@ local function take(state, ids)
     else
       release(job)
     end
+    if job and job.counted and job.state ~= state then settle_count(job) end
   end
 end
 
