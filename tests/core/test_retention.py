@@ -93,3 +93,13 @@ def test_deleting_a_flow_an_agent_and_a_backlog_leaves_nothing(shop, rt, clock, 
     tidy(shop)
     assert [key for key, value in contents(store).items() if "doomed" in str(value)] == ["audit"]
     assert store.keys("*:progress") == []
+
+
+def test_a_flow_can_be_deleted_from_a_full_redis(own_redis, project):
+    rt = project.write("rt.step('make')(lambda job, items: [])").rt
+    rt.flows.save("news", every="daily", steps=["make"])
+    own_redis.client.config_set("maxmemory", 1)
+    assert rt.flows.delete("news")
+    own_redis.client.config_set("maxmemory", 0)
+    assert rt.get("flow-news") is None
+    assert next(iter(rt.audit())).action == "routine deleted"
