@@ -168,6 +168,8 @@ def _arguments(core: "Core", task: str, args: object, kwargs: object) -> tuple[s
         raise InvalidInput("args: must be a list")
     if not isinstance(kwargs, dict) or not all(isinstance(name, str) for name in kwargs):
         raise InvalidInput("kwargs: must be a dict whose keys are text")
+    if task in (names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK) and len(args) != 1:
+        raise InvalidInput(f"args: {task} takes one, the name of the flow or system schedule to run")
     known = core.app.tasks.get(task)
     if known is not None and known.typing:
         try:

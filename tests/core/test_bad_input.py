@@ -180,3 +180,10 @@ def test_an_unreachable_store_is_named_without_its_password(tmp_path):
     with pytest.raises(StoreUnavailable, match=r"^Redis at .*/none is unavailable") as caught:
         rt.agents.save("ada")
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("task", ["routines.run_flow", "routines.dispatch_system_task"])
+def test_the_librarys_own_tasks_need_a_name_to_run(rt, task):
+    with pytest.raises(InvalidInput, match=f"args: {task} takes one"):
+        rt.register("nameless", task, every=60)
+    assert rt.register("named", task, every=60, args=["news"]) == "created"
