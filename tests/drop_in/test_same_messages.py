@@ -152,7 +152,8 @@ def test_both_schedulers_send_the_same_messages(project, redis_server, hooked):
 
     # Stock beat subscribes to each result, and never reads the replies.
     def unsubscribers():
-        return {client["db"] for client in clients[0].client_list() if client["cmd"] == "unsubscribe"}
+        databases = {client["db"] for client in clients[0].client_list() if client["cmd"] == "unsubscribe"}
+        return databases - {"0"}  # Earlier tests' connections to this server may still be open.
 
     assert wait_until(unsubscribers) == {"1"}
     assert "ERROR" not in project.processes[1].logs()
