@@ -12,7 +12,7 @@ from tests.harness import free_port, wait_until
 from .stage import Stage
 
 _TOKEN = "benchmark-token-of-some-length"
-_COMMANDS = ["list", "list --search 4242", "show tenant-4242", "why tenant-4242", "health", "jobs list"]
+_COMMANDS = ["list", "list 4242", "show tenant-4242", "why tenant-4242", "health", "jobs list"]
 _PATHS = [
     *("/api/routines", "/api/routines?search=4242", "/api/routines/tenant-4242", "/api/jobs", "/api/health"),
     *("/", "/routines", "/routines?search=4242", "/routines/tenant-4242", "/jobs", "/metrics"),

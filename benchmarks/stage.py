@@ -44,9 +44,9 @@ class Stage(ExitStack):
 
     def run(self, *command, codes=(0,)):
         done = subprocess.run(
-            command, cwd=self.folder, env=clean_environment(self.env), stdout=subprocess.PIPE
+            command, cwd=self.folder, env=clean_environment(self.env), capture_output=True
         )
-        assert done.returncode in codes, f"{command} exited with {done.returncode}"
+        assert done.returncode in codes, f"{command} failed: {done.stderr.decode()}"
         return done.stdout
 
     def start_call(self, function, *arguments):
