@@ -14,7 +14,7 @@ class Case(NamedTuple):
     title: str
     measure: Callable[[str], dict[str, float]]
     peers: tuple[str, ...] = ()
-    is_long: bool = False  # Its set-up takes minutes, so it runs once.
+    is_long: bool = False  # It takes minutes, so it runs once.
 
     @property
     def contenders(self):
@@ -31,13 +31,14 @@ def cases(scale):
     return [
         dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
         dispatch("dispatch-20k", "Dispatch {:,} due intervals", 20_000),
-        dispatch("dispatch-100k", "Dispatch {:,} due intervals", 100_000),
+        dispatch("dispatch-100k", "Dispatch {:,} due intervals", 100_000, is_long=True),
         dispatch("flows", "Dispatch {:,} due flows", 20_000, kind="flow"),
         dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
-        dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron"),
+        dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron", is_long=True),
+        dispatch("cron-late", "Dispatch {:,} crons, 8 days late", 10_000, kind="late cron"),
         dispatch("stored", f"Dispatch {{:,}} of {stored:,} stored", 10_000, stored=stored, is_long=True),
         case("lateness", "Slot to broker, {:,} routines", 100_000, beats.lateness, (REDBEAT,)),
-        case("declare", "Declare {:,} in bulk", 100_000, beats.declare, (REDBEAT, DJANGO)),
+        case("declare", "Declare {:,} in bulk", 100_000, beats.declare, (REDBEAT, DJANGO), is_long=True),
         case("declare-singly", "Declare {:,} one at a time", 5_000, beats.declare_singly, (REDBEAT, DJANGO)),
         case("idle", "Restart with {:,} flows", 1_000_000, beats.restart_and_idle, (REDBEAT,), is_long=True),
         case("memory", "Redis memory, {:,} of each", 100_000, beats.memory, (REDBEAT,), is_long=True),

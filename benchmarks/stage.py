@@ -43,9 +43,7 @@ class Stage(ExitStack):
         return json.loads(self.run(*self._call_command(function, arguments)).splitlines()[-1])
 
     def run(self, *command, codes=(0,)):
-        done = subprocess.run(
-            command, cwd=self.folder, env=clean_environment(self.env), capture_output=True
-        )
+        done = subprocess.run(command, cwd=self.folder, env=clean_environment(self.env), capture_output=True)
         assert done.returncode in codes, f"{command} failed: {done.stderr.decode()}"
         return done.stdout
 

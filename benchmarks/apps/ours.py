@@ -8,6 +8,7 @@ from itertools import islice
 
 from routines import Routines
 from routines.jobs.dispatcher import Dispatcher
+from routines.store.entry import read_entry
 
 from .common import DAY, crons, make_app, paced, timed
 
@@ -60,6 +61,19 @@ def add_due(count, kind="interval"):
         else:
             timings = ({"cron": f"{m} {h} {day} * {wd}", "tz": tz} for m, h, day, wd, tz in crons(count))
             in_batches(rt.register_many, (routine("due", n, **timing) for n, timing in enumerate(timings)))
+    if kind == "cron":
+        leave_one_slot_due([f"due-{n}" for n in range(count)])
+
+
+def leave_one_slot_due(ids):
+    timers, now = rt.core.store.timers, rt.core.store.link.now()
+
+    def move(page):
+        stored = zip(page, timers.read(page), strict=True)
+        timers.move([(id, s, read_entry(s.entry).definition.recurrence.latest(now, 0)) for id, s in stored])
+
+    for start in range(0, len(ids), 500):
+        move(ids[start : start + 500])
 
 
 def add_idle(count):

@@ -26,7 +26,7 @@ def add_due(count, kind="interval"):
     for number, (minute, hour, day, weekday, _) in enumerate(crons(count)):
         when = (
             30 * DAY
-            if kind != "cron"
+            if "cron" not in kind
             else crontab(minute, hour, day_of_month=day, day_of_week=weekday, app=app)
         )
         entry("due", number, when, long_ago).save()

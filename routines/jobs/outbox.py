@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from celery import Celery
@@ -22,6 +22,13 @@ _DELIVERY_MODES = {None: 2, "persistent": 2, "transient": 1}
 # The arguments of `publish` that do not become properties of the message as they are.
 _PUBLISH_OPTIONS = frozenset(inspect.signature(Producer.publish).parameters)
 _encode_other = json.JSONEncoder().default
+
+
+class Envelope(NamedTuple):
+    queue: str
+    priority: int
+    serializer: str
+    message: dict[str, Any]
 
 
 class Outbox(Producer):  # type: ignore[misc]
@@ -39,6 +46,7 @@ class Outbox(Producer):  # type: ignore[misc]
             self.discard()
             raise
         self.last_queue: str | None = None
+        self.last_envelope: Envelope | None = None
         self._is_redis = isinstance(self.channel, redis.Channel)
         self._lists: dict[tuple[str, int], list[bytes]] = defaultdict(list)
         self._tags = map(f"{os.urandom(12).hex()}-{{}}".format, count())
@@ -82,9 +90,15 @@ class Outbox(Producer):  # type: ignore[misc]
         """Drop the connection without a farewell, which a silent broker would not answer."""
         self._link.collect(socket_timeout=0.5)
 
+    def repeat(self, model: Envelope, id: str, body: Any, headers: dict[str, Any]) -> None:
+        """Gather a message that is like an earlier one, but for its id, its body and these headers."""
+        self.last_queue = model.queue
+        model.message["headers"].update(headers, id=id, root_id=id)
+        model.message["properties"]["correlation_id"] = id
+        self._seal(model, body, is_watched=False)
+
     def _gather(self, body: Any, given: dict[str, Any]) -> None:
-        queue, headers, priority = given["routing_key"], given["headers"], given.get("priority") or 0
-        content_type, content_encoding, data = serialization.dumps(body, given["serializer"])
+        queue, priority = given["routing_key"], given.get("priority") or 0
         properties = {name: given[name] for name in given.keys() - _PUBLISH_OPTIONS}
         mode = given.get("delivery_mode")
         properties["delivery_mode"] = _DELIVERY_MODES.get(mode, mode)
@@ -93,15 +107,16 @@ class Outbox(Producer):  # type: ignore[misc]
         properties["delivery_info"] = {"exchange": "", "routing_key": queue}
         properties["priority"] = priority
         properties["body_encoding"] = "base64"
-        properties["delivery_tag"] = next(self._tags)
-        message = {
-            "body": b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode(),
-            "content-encoding": content_encoding,
-            "content-type": content_type,
-            "headers": headers,
-            "properties": properties,
-        }
+        message = {"headers": given["headers"], "properties": properties}
+        self.last_envelope = Envelope(queue, min(max(int(priority), 0), 9), given["serializer"], message)
+        self._seal(self.last_envelope, body, is_watched=bool(before_task_publish.receivers))
+
+    def _seal(self, envelope: Envelope, body: Any, *, is_watched: bool) -> None:
+        queue, priority, serializer, message = envelope
+        message["content-type"], message["content-encoding"], data = serialization.dumps(body, serializer)
+        message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
+        message["properties"]["delivery_tag"] = next(self._tags)
         # Only users' own headers can hold the types that kombu's JSON treats in its own way.
-        is_stock = len(headers) <= _STOCK_HEADERS and not before_task_publish.receivers
+        is_stock = len(message["headers"]) <= _STOCK_HEADERS and not is_watched
         text = orjson.dumps(message, _encode_other) if is_stock else json.dumps(message).encode()
-        self._lists[queue, priority and min(max(int(priority), 0), 9)].append(text)
+        self._lists[queue, priority].append(text)

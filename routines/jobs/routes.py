@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from celery import Celery, Task
+from celery.app.amqp import AMQP
 from celery.app.routes import MapRoute
+from celery.signals import after_task_publish, before_task_publish, task_sent
 from celery.utils.nodenames import anon_nodename
 from celery.utils.saferepr import saferepr
 
-from routines.jobs.outbox import Outbox
+from routines.jobs.outbox import Envelope, Outbox
 from routines.names import HEADER
 
 _FIXED_OPTIONS = frozenset(
     {"queue", "priority", "routing_key", "exchange", "serializer", "compression", "headers", "shadow"}
     | {"expires", "time_limit", "soft_time_limit", "ignore_result"}
 )
+_NO_WORKFLOW = dict.fromkeys(("callbacks", "errbacks", "chain", "chord"))
 
 
 class Route:
@@ -34,6 +37,7 @@ class Route:
         self._is_fixed = _is_predictable(app, task, self._given) and (
             expires is None or (self.expires or 0) > 0
         )
+        self._model: Envelope | None = None
         if self._is_fixed:
             self._prepare(merged)
 
@@ -58,17 +62,22 @@ class Route:
             return
         if self._check_arguments:
             self._check_arguments(*args, **kwargs)
-        message = self._make_message(
-            id,
-            self._name,
-            args,
-            kwargs,
-            retries=retries,
-            argsrepr=self._show(args) if args else "()",
-            kwargsrepr=self._show(kwargs) if kwargs else "{}",
-            **self._message_options,
+        varying = {
+            "retries": retries,
+            "argsrepr": self._show(args) if args else "()",
+            "kwargsrepr": self._show(kwargs) if kwargs else "{}",
+        }
+        # With nobody listening, Celery would make the last message again but for these few fields.
+        may_repeat = self._is_repeatable and not (
+            before_task_publish.receivers or after_task_publish.receivers or task_sent.receivers
         )
+        if may_repeat and self._model:
+            outbox.repeat(self._model, id, (args or (), kwargs, _NO_WORKFLOW), varying | headers)
+            return
+        outbox.last_envelope = None
+        message = self._make_message(id, self._name, args, kwargs, **varying, **self._message_options)
         self._publish(outbox, self._name, message, headers=headers, **self._options)
+        self._model = outbox.last_envelope if may_repeat else None
 
     def _prepare(self, options: dict[str, Any]) -> None:
         app, task = self._app, self._task
@@ -85,6 +94,8 @@ class Route:
         self.has_priority = bool(self._options.get("priority"))
         if fields["expires"] is not None:
             self._options["expiration"] = fields["expires"]
+        is_timeless = fields["expires"] is None and not app.conf.task_send_sent_event
+        self._is_repeatable = is_timeless and type(app.amqp) is AMQP
         self._check_arguments = task and task.typing and task.__header__
         self._make_message = app.amqp.create_task_message
         self._publish = app.amqp.send_task_message
