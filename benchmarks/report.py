@@ -35,7 +35,7 @@ def figure(value):
 
 
 def chart(rows):
-    """Return an SVG of the rates' ratios."""
+    """Return an SVG of the rates' ratios. The dashed line is the best peer."""
     bars = [
         (f"{row.title} ({row.unit})", *row.best_peer) for row in rows if "/s" in row.unit and row.best_peer
     ]

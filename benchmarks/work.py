@@ -36,9 +36,13 @@ def slot_to_finished(contender, count):
         stage.worker()
         stage.beat()
         began = stage.moment("beat_init")
-        if contender == OURS:
-            return {"jobs/s": count / (stage.call("wait_until_finished", count) - began)}
-        wait_until(lambda: stage.results.dbsize() >= count, 600, interval=0.02)
+
+        def finished():
+            if contender != OURS:
+                return stage.results.dbsize()
+            return stage.redis.zcard("routines:{celery}:jobs:succeeded")
+
+        wait_until(lambda: finished() >= count, 600, interval=0.02)
         return {"jobs/s": count / (time.time() - began)}
 
 

@@ -126,12 +126,6 @@ def run_for_each_agent():
     return (job.ended_at - job.slot).total_seconds()
 
 
-def wait_until_finished(count):
-    while rt.counters().get("job:succeeded", 0) < count:
-        time.sleep(0.02)
-    return time.time()
-
-
 def drain(count):
     """Return the seconds from the first pass's start to the last item, with all items there beforehand."""
     rt.pause_all()
