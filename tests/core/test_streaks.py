@@ -79,8 +79,10 @@ def test_only_allowed_tasks_can_be_registered(shop, rt):
         rt.register("x", "billing.refund", every=60)
     shop.app.conf.beat_schedule = {"mail": {"task": "mail.send", "schedule": 60}}
     shop.clock.advance()
-    for task in ("mail.send", "celery.backend_cleanup", "routines.run_flow", "routines.dispatch_system_task"):
+    for task in ("mail.send", "celery.backend_cleanup"):
         assert rt.register(task, task, every=60) == "created"
+    for task in ("routines.run_flow", "routines.dispatch_system_task"):
+        assert rt.register(task, task, every=60, args=["news"]) == "created"
 
 
 @pytest.mark.parametrize("missed", ["latest", "skip"])
