@@ -9,7 +9,7 @@ from routines import names
 from routines.api.describe import no_such_routine
 from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.pausing import set_pause
-from routines.api.saving import check_agents, store_all
+from routines.api.saving import save_all
 from routines.checks import check_id
 from routines.core import Core
 from routines.declarations import declare_each, routine_declaration
@@ -47,14 +47,12 @@ class Commands:
         spec = {"id": id, "task": task, "args": args, "kwargs": kwargs, "options": options, "queue": queue}
         spec.update(priority=priority, agent=agent, label=label, enabled=enabled, **timing)
         declarations = [routine_declaration(self.core, spec)]
-        check_agents(self.core, declarations)
-        return store_all(self.core, declarations)[0]
+        return save_all(self.core, declarations)[0]
 
     def register_many(self, routines: Iterable[Mapping[str, Any]]) -> list[Outcome]:
         """Register dicts of `register`'s arguments. If one is bad, none is stored."""
         declarations = declare_each("routine", routines, partial(routine_declaration, self.core))
-        check_agents(self.core, declarations)
-        return store_all(self.core, declarations)
+        return save_all(self.core, declarations)
 
     def unregister(self, id: str) -> bool:
         """Remove a registered routine, and return whether it existed. Its queued jobs are refused."""

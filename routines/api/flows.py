@@ -12,7 +12,7 @@ from routines.api.agents import Agents, read_agents
 from routines.api.commands import Commands
 from routines.api.describe import describe
 from routines.api.paging import check_page
-from routines.api.saving import check_agents, note_outcomes, store_all
+from routines.api.saving import check_agents, note_outcomes, save_all, store_all
 from routines.checks import check_id, from_json
 from routines.core import Core
 from routines.declarations import declare_each, flow_declaration
@@ -48,14 +48,12 @@ class Flows:
         """Store the flow as given, with its timer, in one step. With no recurrence it is manual."""
         spec = {"id": id, "steps": steps, "agent": agent, "label": label, "enabled": enabled, "queue": queue}
         declarations = [flow_declaration(self._core, {**spec, "priority": priority, **timing})]
-        check_agents(self._core, declarations)
-        return store_all(self._core, declarations)[0]
+        return save_all(self._core, declarations)[0]
 
     def save_many(self, flows: Iterable[Mapping[str, Any]]) -> builtins.list[Outcome]:
         """Save dicts of `save`'s arguments. If one is bad, none is stored."""
         declarations = declare_each("flow", flows, partial(flow_declaration, self._core))
-        check_agents(self._core, declarations)
-        return store_all(self._core, declarations)
+        return save_all(self._core, declarations)
 
     def get(self, id: str | int) -> Flow | None:
         return next(iter(self._describe([check_id("id", id)], recent=10)), None)

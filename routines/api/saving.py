@@ -18,6 +18,12 @@ def check_agents(core: Core, declarations: Sequence[Declaration], coming: Collec
             raise InvalidInput(f"agent: no agent is named {agent!r}{hint} (in {owners[agent]!r})")
 
 
+def save_all(core: Core, declarations: Sequence[Declaration]) -> list[Outcome]:
+    """Store the declarations, or none if one names an unknown agent."""
+    check_agents(core, declarations)
+    return store_all(core, declarations)
+
+
 def store_all(core: Core, declarations: Sequence[Declaration], *, dry_run: bool = False) -> list[Outcome]:
     if len(declarations) == 1 and not dry_run:
         return [core.planner.declare_one(declarations[0], core.actor)]
