@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -118,6 +120,14 @@ def test_the_idempotency_key_is_the_same_for_one_step_of_one_job_only(site):
     assert len(set(keys)) == 3
     assert site.requests[0].headers["X-Key"] == "k"
     assert json.loads(site.requests[0].body) == {"job": "job-1", "flow": "news", "agent": "ada", "items": [1]}
+
+
+def test_save_and_webhook_take_all_that_can_pass_between_steps(site, tmp_path):
+    site.pages = {"/feed": '[18446744073709551616, "cut \\ud83d"]', "/hook": ""}
+    items = fetch(Job(), [date(2030, 1, 1), Decimal("1.10")], url=f"{site.url}/feed")
+    webhook(Job(), Save(tmp_path).run(Job(), items, path="out.jsonl"), url=f"{site.url}/hook")
+    saved = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert saved == json.loads(site.requests[1].body)["items"] == ["2030-01-01", "1.10", 2**64, "cut \ud83d"]
 
 
 def test_save_appends_whole_lines_after_a_torn_one(tmp_path):

@@ -58,7 +58,7 @@ def _identity(url: str, item: Any, key: str | None) -> str:
 
 
 def _size(value: Any) -> int:
-    return len(json.dumps(value)) + 1
+    return len(json.dumps(value, default=str)) + 1
 
 
 def _add_unseen(job: Job, items: list[Any], by_identity: dict[str, Any]) -> list[Any]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
-import orjson
 from pydantic import AfterValidator, Field
 
 from routines import Job, PermanentError
+
+from .encoding import to_json
 
 
 def _check_relative(text: str) -> str:
@@ -31,7 +32,7 @@ class Save:
         target = (self.data_folder / path).resolve()
         if self.data_folder.resolve() not in target.parents:
             raise PermanentError(f"path: {path!r} leads outside the data folder")
-        lines = b"".join(orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE) for item in items)
+        lines = b"".join(to_json(item) + b"\n" for item in items)
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
