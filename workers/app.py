@@ -38,4 +38,4 @@ def load_flows() -> None:
 
 
 # `routines up` calls this first, so that a mistake in the file stops it with one line.
-app.conf.up_check = lambda: apply_flows_file(dry_run=True)
+app.conf.before_up = lambda: apply_flows_file(dry_run=True)

@@ -6,6 +6,7 @@ import click
 from click.core import ParameterSource
 
 from routines.cli.context import Context
+from routines.cli.output import examples, plain
 from routines.errors import InvalidInput
 from routines.up.run_printer import RunPrinter
 from routines.up.stack import Stack, web_is_installed
@@ -18,7 +19,7 @@ In another terminal, in this folder, try `routines list` or `routines pause flow
 """
 
 
-@click.command(epilog="\b\nExamples:\n  routines up --demo\n  routines -A shop up")
+@click.command(epilog=examples("up --demo", "-A shop up"))
 @click.option("--demo", is_flag=True, help="Run a sample flow and per-agent task, and print each run.")
 @click.option("--concurrency", type=click.IntRange(1, 1000), metavar="N", help="Worker processes.")
 @click.option(
@@ -55,7 +56,8 @@ def up(
         _say(f"Running {'the demo' if demo else context.app_name}. Ctrl-C stops it; a restart carries on.")
         if demo:
             _say(DEMO_INTRODUCTION)
-        supervisor.run_until(RunPrinter(context.rt, _say).poll if demo else lambda: False)
+        printer = RunPrinter(context.rt, lambda line: _say(plain(line)))
+        supervisor.run_until(printer.poll if demo else lambda: False)
 
 
 def _say(line: str) -> None:

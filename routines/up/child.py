@@ -75,7 +75,7 @@ class Child:
         self._process.wait()
         self._guard.kill()
         self._guard.communicate()
-        self._relay.join(timeout=1)
+        self._relay.join(timeout=5)  # A process that left the group may hold the pipe open.
 
     def _relay_output(self, process: "subprocess.Popen[str]") -> None:
         assert process.stdout

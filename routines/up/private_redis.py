@@ -30,7 +30,10 @@ def adopt_private_redis(app: Celery) -> None:
     conf = app.conf
     if not running_app():
         if is_used_by(app):
-            raise StoreUnavailable("ROUTINES_URL is not set, and `routines up` is not running in this folder")
+            raise StoreUnavailable(
+                "ROUTINES_URL is not set, and `routines up` is not running in this folder; "
+                "for an app of your own, add -A APP"
+            )
     elif not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
         os.environ["CELERY_BROKER_URL"] = private_redis_url()
 

@@ -40,7 +40,7 @@ class Stack:
                 supervisor.start(Child("redis", command, self.say, quiet=True, pass_fds=[lock]))
                 supervisor.run_until(private_redis.is_ready)
             if not supervisor.stopping:
-                _check(rt)
+                _prepare(rt)
                 for child in self._children():
                     supervisor.start(child)
             yield supervisor
@@ -64,8 +64,7 @@ def web_is_installed() -> bool:
     return all(map(find_spec, WEB_MODULES))
 
 
-def _check(rt: Routines) -> None:
-    """Fail with one line here, rather than with a stream of retries in every child."""
-    rt.jobs.list(limit=1)
-    if check := rt.app.conf.get("up_check"):
-        check()
+def _prepare(rt: Routines) -> None:
+    rt.jobs.list(limit=1)  # Fail with one line here, rather than with a stream of retries in every child.
+    if hook := rt.app.conf.get("before_up"):
+        hook()

@@ -5,7 +5,7 @@ import textwrap
 import psutil
 import pytest
 
-from tests.harness import RedisServer, wait_until
+from tests.harness import wait_until
 from tests.harness.up import ROUTINES, Up
 
 APP_WITHOUT_A_BROKER = """
@@ -80,12 +80,11 @@ def test_a_users_app_gets_the_private_redis_and_no_process_outlives_a_killed_sup
 
 
 def test_an_unreachable_redis_is_one_line(tmp_path):
-    with RedisServer(tmp_path) as server:
-        url = server.url.replace("//", "//:hunter2@")
-    result = Up(tmp_path, env={"ROUTINES_URL": url}).cli("up")
+    absent = tmp_path / "absent.sock"
+    result = Up(tmp_path, env={"ROUTINES_URL": f"redis+socket://:hunter2@{absent}"}).cli("up")
     assert result.returncode != 0
     assert len(result.stderr.splitlines()) == 1
-    assert str(server.port) in result.stderr
+    assert absent.name in result.stderr
     assert "hunter2" not in result.stderr + result.stdout
 
 

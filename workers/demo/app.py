@@ -34,7 +34,6 @@ def digest(job: Job) -> None:
     )
 
 
-@rt.on_boot
 def add_agents_and_flow() -> None:
     site = newsroom.serve()
     rt.agents.save_many(["ada", "bob", "cy"])
@@ -45,3 +44,7 @@ def add_agents_and_flow() -> None:
         {"use": "webhook", "url": f"{site}/hook"},
     ]
     rt.flows.save("news", every="4s", agent="ada", steps=steps)
+
+
+# The site lives in the process of `routines up`, so it is there for as long as the worker is.
+app.conf.before_up = add_agents_and_flow

@@ -1,6 +1,5 @@
 """A loopback site for the demo: an RSS feed that keeps growing, and a hook that accepts anything."""
 
-import functools
 import threading
 import time
 from email.utils import formatdate
@@ -22,7 +21,7 @@ HEADLINES = (
 def render_feed(since: float) -> bytes:
     first, last = (int(moment // SECONDS_BETWEEN_STORIES) for moment in (since, time.time()))
     stories = "".join(
-        f"<item><guid isPermaLink='false'>story-{number}</guid>"
+        f"<item><guid isPermaLink='false'>story-{since:.3f}-{number}</guid>"
         f"<title>{HEADLINES[number % len(HEADLINES)]}</title>"
         f"<pubDate>{formatdate(number * SECONDS_BETWEEN_STORIES)}</pubDate></item>"
         for number in range(first, last + 1)[-STORIES_IN_FEED:]
@@ -30,10 +29,8 @@ def render_feed(since: float) -> bytes:
     return f"<rss version='2.0'><channel><title>Harbour news</title>{stories}</channel></rss>".encode()
 
 
-@functools.cache
 def serve() -> str:
-    """Start the site in a thread, once, and return its address."""
-    # No story is older than this process, so a restart repeats none.
+    """Start the site in a thread, and return its address."""
     opened = time.time()
 
     class Handler(BaseHTTPRequestHandler):
