@@ -67,6 +67,7 @@ services:
     environment:
       <<: *environment
       ROUTINES_WEB_TOKEN: ${ROUTINES_WEB_TOKEN:?set it to a long random string, as docs/docker.md shows}
+      ROUTINES_WEB_READ_TOKEN: ${ROUTINES_WEB_READ_TOKEN:-}
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *probe

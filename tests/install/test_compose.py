@@ -28,7 +28,7 @@ def test_every_service_is_checked_confined_and_published_on_loopback_only():
 
 def local_services(folder, ports):
     """The file's services, with this machine's addresses and paths in place of the containers'."""
-    variables = {"ROUTINES_WEB_TOKEN": TOKEN, "ROUTINES_ALLOW_HOSTS": "127.0.0.1", "ROUTINES_FLOWS": "unused"}
+    variables = {"ROUTINES_WEB_TOKEN": TOKEN, "ROUTINES_ALLOW_HOSTS": "127.0.0.1"}
     replacements = {
         "//redis:": "//127.0.0.1:",
         "0.0.0.0": "127.0.0.1",
@@ -39,7 +39,7 @@ def local_services(folder, ports):
     }
     if not shutil.which("redis-server"):
         replacements |= {"redis-server": "valkey-server", "redis-cli": "valkey-cli"}
-    text = re.sub(r"\$\{(\w+)[^}]*\}", lambda match: variables[match[1]], COMPOSE)
+    text = re.sub(r"\$\{(\w+)[^}]*\}", lambda match: variables.get(match[1], ""), COMPOSE)
     text = re.sub("|".join(map(re.escape, replacements)), lambda match: replacements[match[0]], text)
     services = yaml.safe_load(text)["services"]
     services["redis"]["command"] += ["--bind", "127.0.0.1"]
