@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from datetime import date, time
 from typing import Any
 
 MASK = "***"
@@ -18,17 +19,22 @@ _FLAG_OR_HEADER = re.compile(r"--?[\w-]{1,40}|authorization|cookie|x-[\w-]{1,40}
 _ASSIGNMENT = re.compile(
     rf"""((?:{_SECRET_WORDS})[\w-]{{0,20}}(?:=|["']:\s?))(?:"[^"]*"|'[^']*'|[^\s&;,]+)"""
     r"|(\b(?:authorization|cookie|x-[\w-]{0,20}(?:key|token)):\s?)[^'\"\n]+"
-    r"|(\bbearer\s)[\w.~+/=-]{6,}",
+    r"|(\bbearer\s)[\w.~+/=-]{6,}"
+    rf"|((?<!\S)--[\w-]{{0,20}}(?:{_SECRET_WORDS}) )[^\s-]\S*",
     re.IGNORECASE,
 )
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)(?=[^\s'\"=]*=)[^\s'\"]+")
-_URL_PATH = re.compile(r"(://[^/\s]{0,300})(/[^\s?'\"]*)")
+_URL_SECRETS = re.compile(
+    r"(?<=://)[^/\s]*(?=@)"
+    r"|(?<=://)[^/\s:\[]*:(?!\d*/)[^\s@]{1,200}(?=@)"  # A password with a slash that was not encoded.
+    r"|(?<=\?)(?=[^\s'\"=?]*=)[^\s'\"]+"  # The query of a bare path, which HTTP clients' errors quote.
+)
+_URL = re.compile(r"(://[^/\s?'\"]{0,300})([^\s?'\"]*)(\?[^\s'\"]+)?")
 # Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
 _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
 # Fields of the API's records that hold what users and their tasks wrote. Ids stay usable.
 _FREE_FIELDS = {
-    *("args", "kwargs", "options", "steps", "spec", "metadata", "item"),
-    *("error", "reason", "problem", "message", "summary", "details"),
+    *("args", "kwargs", "options", "steps", "metadata", "item"),
+    *("error", "reason", "problem", "message", "summary", "details", "detail", "note"),
 }
 
 
@@ -36,25 +42,41 @@ def mask(value: Any) -> Any:
     """Return a copy of JSON-like data, or of the API's records, with "***" in place of secrets.
 
     They are known by the name of their field or flag, or by their place in a URL.
+    What JSON in UTF-8 cannot hold, such as bytes, becomes text that it can.
     """
     if isinstance(value, str):
         return _mask_text(value)
     if isinstance(value, Mapping):
-        return {name: MASK if _is_secret(name, item) else mask(item) for name, item in value.items()}
+        return {_legible(name): MASK if _is_secret(name, v) else mask(v) for name, v in value.items()}
     if isinstance(value, list | tuple):
         flags = [v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *value)]
         return [MASK if _is_secret(flag, v) else mask(v) for flag, v in zip(flags, value, strict=False)]
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        held = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        masked = {name: mask(v) for name, v in held.items() if name in _FREE_FIELDS or _holds_records(v)}
-        return dataclasses.replace(value, **masked)
-    return value
+    if _is_record(value):
+        return dataclasses.replace(value, **_mask_fields(vars(value)))
+    if value is None or isinstance(value, int | float | date | time):
+        return value
+    return _mask_text(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
+
+
+def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Mask the records among named values, and leave the rest."""
+    return {name: mask(value) if _holds_records(value) else value for name, value in values.items()}
+
+
+def _mask_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    masked = {name: mask(v) if name in _FREE_FIELDS or _holds_records(v) else v for name, v in fields.items()}
+    # A flow's spec is edited and sent back, so its id, agent and label must stay as they are.
+    return masked | ({"spec": _mask_fields(fields["spec"])} if "spec" in fields else {})
+
+
+def _is_record(value: object) -> bool:
+    return dataclasses.is_dataclass(value) and type(value).__module__.startswith("routines.")
 
 
 def _holds_records(value: object) -> bool:
     if isinstance(value, Mapping):
         value = list(value.values())
-    return dataclasses.is_dataclass(value[0] if isinstance(value, list) and value else value)
+    return _is_record(value[0] if isinstance(value, list) and value else value)
 
 
 def _is_secret(name: object, value: object) -> bool:
@@ -63,8 +85,14 @@ def _is_secret(name: object, value: object) -> bool:
 
 
 def _mask_text(text: str) -> str:
-    text = _URL_PATH.sub(lambda url: url[1] + _mask_path(url[2]), _URL_SECRETS.sub(MASK, text))
-    return _ASSIGNMENT.sub(lambda found: (found[1] or found[2] or found[3]) + MASK, text)
+    text = _URL_SECRETS.sub(MASK, _legible(text))
+    text = _URL.sub(lambda url: url[1] + _mask_path(url[2]) + f"?{MASK}" * bool(url[3]), text)
+    return _ASSIGNMENT.sub(lambda found: "".join(found.groups("")) + MASK, text)
+
+
+def _legible(value: object) -> str:
+    """JSON escapes can put half a surrogate pair in a stored value."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _mask_path(path: str) -> str:

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 from routines import InvalidInput, Routines
 from routines.api.jobs import MOST_FILTERED
-from routines.records import JobRecord, Page
+from routines.records import Item, JobRecord, Page
 
 LARGEST_PAGE = 100
 
@@ -20,6 +20,10 @@ async def _routines_of(request: Request) -> Routines:
 Rt = Annotated[Routines, Depends(_routines_of)]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=10**8)]
+
+
+def page_of(items: list[Item], limit: int, offset: int) -> Page[Item]:
+    return Page(items[offset : offset + limit], len(items), offset, limit)
 
 
 def list_jobs(rt: Routines, limit: int, offset: int, **filters: str | None) -> Page[JobRecord]:

@@ -9,10 +9,9 @@ from routines import Routines, names
 from routines.api.jobs import MOST_FILTERED
 from routines.api.queries import KINDS, STATUS_FILTERS
 from routines.api.stats import WINDOWS
-from routines.masking import mask
-from routines.records import Page
+from routines.masking import mask_records
 from routines.web import charts
-from routines.web.inputs import Offset, Rt, list_jobs
+from routines.web.inputs import Offset, Rt, list_jobs, page_of
 from routines.web.paths import Id, url
 from routines.web.rendering import render
 
@@ -21,12 +20,9 @@ router = APIRouter(include_in_schema=False)
 
 
 def _page(request: Request, rt: Routines, template: str, **values: Any) -> Response:
-    frame: dict[str, Any] = {
-        "now": rt.stats.now(),
-        "namespace": rt.core.namespace,
-        "global_pause": rt.global_pause(),
-    }
-    return render(request, template, **frame, **values)
+    """Every record that a page shows is masked here."""
+    values |= {"now": rt.stats.now(), "namespace": rt.core.namespace, "global_pause": rt.global_pause()}
+    return render(request, template, **mask_records(values))
 
 
 @router.get("/")
@@ -38,7 +34,7 @@ def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
         "overview.html",
         window=window.strip().lower(),
         windows=WINDOWS,
-        health=mask(rt.health()),
+        health=rt.health(),
         summary=rt.stats.summary(),
         total=activity.total,
         forecast=forecast,
@@ -46,7 +42,7 @@ def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
         lateness_chart=charts.lateness_chart(activity),
         load_chart=charts.load_chart(forecast),
         soonest=[routine for routine in rt.list(limit=12) if routine.next_run][:5],
-        failures=mask(rt.jobs.list(state="failed", limit=5)),
+        failures=rt.jobs.list(state="failed", limit=5),
     )
 
 
@@ -80,13 +76,13 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
         request,
         rt,
         "routine.html",
-        routine=mask(found),
-        flow=mask(rt.flows.get(found.id.removeprefix(names.FLOW))) if found.kind == "flow" else None,
+        routine=found,
+        flow=rt.flows.get(found.id.removeprefix(names.FLOW)) if found.kind == "flow" else None,
         at=at,
-        why=mask(rt.why(id, at=at or None)),
+        why=rt.why(id, at=at or None),
         upcoming=rt.upcoming(id),
         skips=rt.skips(id)[:5],
-        page=mask(rt.jobs.list(routine=id, limit=10, offset=offset)),
+        page=rt.jobs.list(routine=id, limit=10, offset=offset),
     )
 
 
@@ -97,7 +93,7 @@ def jobs(
     chosen = {"state": state, "routine": routine, "agent": agent}
     page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
     counts = rt.jobs.counts()
-    return _page(request, rt, "jobs.html", page=mask(page), chosen=chosen, counts=counts, most=MOST_FILTERED)
+    return _page(request, rt, "jobs.html", page=page, chosen=chosen, counts=counts, most=MOST_FILTERED)
 
 
 @router.get("/find-job")
@@ -109,15 +105,13 @@ def find_job(request: Request, rt: Rt, id: str) -> Response:
 def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -> Response:
     found = rt.jobs.require(id)
     children = rt.jobs.list(parent=found.id, state=state or None, limit=ROWS, offset=offset)
-    return _page(
-        request, rt, "job.html", job=mask(found), page=mask(children), state=state, most=MOST_FILTERED
-    )
+    return _page(request, rt, "job.html", job=found, page=children, state=state, most=MOST_FILTERED)
 
 
 @router.get("/agents")
 def agents(request: Request, rt: Rt, prefix: str = "", offset: Offset = 0) -> Response:
     page = rt.agents.list(prefix=prefix, limit=ROWS, offset=offset)
-    return _page(request, rt, "agents.html", page=mask(page), prefix=prefix)
+    return _page(request, rt, "agents.html", page=page, prefix=prefix)
 
 
 @router.get("/agents/{id}")
@@ -126,7 +120,7 @@ def agent(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
     # An agent that the application's own function supplies has jobs, but no record.
     found = rt.agents.get(id) if page.total else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
-    return _page(request, rt, "agent.html", id=id.strip(), agent=mask(found), owned=owned, page=mask(page))
+    return _page(request, rt, "agent.html", id=id.strip(), agent=found, owned=owned, page=page)
 
 
 @router.get("/backlogs")
@@ -138,13 +132,10 @@ def backlogs(request: Request, rt: Rt) -> Response:
 def backlog(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
     found = rt.backlogs.get(name)
     dead = rt.backlogs.dead(name, limit=ROWS, offset=offset)
-    # The longest name and its prefix are longer than an id may be.
-    passes = rt.jobs.list(routine=names.BACKLOG + found.name, limit=5) if len(found.name) < 190 else None
-    return _page(request, rt, "backlog.html", backlog=found, page=mask(dead), passes=mask(passes))
+    passes = rt.jobs.list(routine=names.BACKLOG + found.name, limit=5)
+    return _page(request, rt, "backlog.html", backlog=found, page=dead, passes=passes)
 
 
 @router.get("/changes")
 def changes(request: Request, rt: Rt, offset: Offset = 0) -> Response:
-    records = rt.audit()
-    page = Page(records[offset : offset + ROWS], len(records), offset, ROWS)
-    return _page(request, rt, "changes.html", page=page)
+    return _page(request, rt, "changes.html", page=page_of(rt.audit(), ROWS, offset))

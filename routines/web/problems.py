@@ -15,7 +15,7 @@ _STATUSES = {InvalidInput: 422, NotFound: 404, Conflict: 409}
 
 
 def is_for_programs(request: Request) -> bool:
-    return own_path(request).split("/")[1] in ("api", "metrics")
+    return f"{own_path(request)}/".startswith(("/api/", "/metrics/"))
 
 
 def problem_response(request: Request, error: Exception) -> Response:
@@ -23,9 +23,7 @@ def problem_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
-        # pydantic's own report quotes the input, which may be a secret.
-        first = error.errors()[0]
-        status, detail = 422, f"{first['loc'][:2][-1]}: {first['msg'][0].lower()}{first['msg'][1:]}"
+        status, detail = 422, _first_mistake(error)
     else:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
         detail = str(error)
@@ -38,6 +36,14 @@ def problem_response(request: Request, error: Exception) -> Response:
         response = render(request, "problem.html", status=status, detail=detail)
     response.headers.update(headers or {})
     return response
+
+
+def _first_mistake(error: RequestValidationError) -> str:
+    """pydantic's own report quotes the input, which may be a secret. It has a line for each type allowed."""
+    place = error.errors()[0]["loc"][:2]
+    first, *rest = dict.fromkeys(found["msg"] for found in error.errors() if found["loc"][:2] == place)
+    others = "".join(f" or {message.removeprefix('Input should be a valid ')}" for message in rest)
+    return f"{place[-1]}: {first[0].lower()}{first[1:]}{others}"
 
 
 HANDLERS: dict[Any, Any] = dict.fromkeys(

@@ -103,5 +103,4 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: A
         status=status,
         **values,
     )
-    # JSON escapes can put half a surrogate pair in a stored value.
-    return HTMLResponse(text.encode(errors="replace"), status)
+    return HTMLResponse(text, status)

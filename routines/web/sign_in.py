@@ -24,7 +24,8 @@ def client_of(request: Request) -> str:
 def find_viewer(request: Request, *, by_header: bool) -> Viewer:
     viewer = None
     if by_header:
-        name = check_text("X-Actor", request.headers.get("x-actor", ""), _LONGEST_NAME)
+        sent = request.headers.get("x-actor", "").encode("latin-1")  # As Starlette decoded it.
+        name = check_text("X-Actor", sent.decode(errors="replace"), _LONGEST_NAME)
         token = request.headers["authorization"].partition(" ")[2]
         viewer = _tokens(request).check_token(token, client_of(request), name)
     elif session := request.cookies.get(_cookie_name(request)):

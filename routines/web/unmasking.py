@@ -17,7 +17,7 @@ _ORIGIN = re.compile(r"://[^/?#\s]*")
 def unmask(field: str, given: Any, stored: Any) -> Any:
     """Return `given` with its masks replaced. Refuse a mask whose secret cannot be told."""
     to_json(field, given)  # Bounds the size and the depth.
-    restored = _restore(given, stored, to_jsonable_python(mask(stored), bytes_mode="base64"))
+    restored = _restore(given, stored, to_jsonable_python(mask(stored)))
     probed = _with_probes(restored)
     if repr(mask(probed)).count(_PROBE) < repr(probed).count(_PROBE):
         raise InvalidInput(f"{field}: holds {MASK} where no stored secret fits; send the secret itself")

@@ -1,3 +1,5 @@
+from dataclasses import make_dataclass
+
 import pytest
 
 from routines.masking import mask
@@ -14,6 +16,12 @@ from routines.masking import mask
         ("https://example.com/feed?sig=abc&page=2", "https://example.com/feed?***"),
         ("https://example.com/hooks/T01/abcdefGHIJKL1234567890xy", "https://example.com/hooks/T01/***"),
         ("sent {'token': 'abc def'} with Bearer abc.def-ghi", "sent {'token': ***} with Bearer ***"),
+        ("https://example.com?abcdef", "https://example.com?***"),
+        ("redis://:ab/cd@host/0", "redis://***@host/0"),
+        ("pg_dump --db-password abc --token -v", "pg_dump --db-password *** --token -v"),
+        ([b"redis://:abc@host/\xff"], [r"redis://***@host/\xff"]),
+        ({"\ud83d": "\ud83d"}, {"?": "?"}),
+        (make_dataclass("Login", ["password"])("abc"), "Login(password=***)"),
     ],
 )
 def test_secrets_are_hidden(value, shown):
@@ -25,6 +33,7 @@ def test_secrets_are_hidden(value, shown):
     [
         {"author": "ada", "keyword": "x", "max_tokens": 5, "passes": 2, "auth": False, "token": ""},
         "https://example.com/2027/a-long-title-of-a-story.html",
+        "https://example.com:8443/@ada http://[::1]:80/@ada",
         ["key", "value"],
     ],
 )

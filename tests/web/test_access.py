@@ -98,11 +98,11 @@ def test_the_form_leads_only_to_the_dashboard(stranger, asked, given):
 def test_changes_are_recorded_with_who_made_them(stranger, client, rt):
     stranger.post("/sign-in", data={"token": TOKEN, "name": "Ada"}, headers=SAME_SITE)
     stranger.post("/api/pause", headers=SAME_SITE)
-    client.post("/api/resume", headers={"X-Actor": "deploy"})
+    client.post("/api/resume", headers={"X-Actor": "Zoë 東".encode()})
     client.put("/api/agents/cy", json={})
     assert [(change["by"], change["action"]) for change in client.get("/api/changes").json()["items"]] == [
         ("api@testclient", "agent created"),
-        ("deploy (api@testclient)", "resume"),
+        ("Zoë 東 (api@testclient)", "resume"),
         ("Ada (dashboard@testclient)", "pause"),
     ]
 

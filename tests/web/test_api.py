@@ -1,6 +1,7 @@
 """The HTTP API's calls."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 from urllib.parse import quote
 
 import pytest
@@ -50,6 +51,8 @@ def test_any_id_fits_in_a_path(client, rt, id):
         ({"evry": 5}, "did you mean 'every'?"),
         ({"every": "hourl"}, "did you mean 'hourly'?"),
         ({"args": SECRET}, "args: input should be a valid list"),
+        ({"every": True}, "every: input should be a valid integer or number or string"),
+        ({"agent": 7}, "agent: no agent is named '7'"),
         ({"id": "other"}, "id: differs"),
         ({"agent": "nobody"}, "agent: no agent is named"),
     ],
@@ -60,6 +63,34 @@ def test_bad_input_gets_one_line_and_stores_nothing(client, rt, changes, detail)
     assert detail in response.json()["detail"]
     assert SECRET not in response.text
     assert rt.get("report") is None
+
+
+def test_input_that_a_call_does_not_take_is_refused(client, rt):
+    assert "did you mean 'state'" in client.get("/api/jobs?status=failed").json()["detail"]
+    assert client.post("/api/pause?agent=ada").status_code == 422
+    assert rt.global_pause() is None
+    rt.pause_all()
+    assert client.post("/api/resume", json={"agent": "ada"}).status_code == 422
+    assert client.post("/api/resume", json={}).json() == {"changed": True}
+
+
+def test_values_that_json_lacks_break_no_list_and_survive_a_round_trip(client, rt):
+    odd = [b"\xff", "cut \ud83d", {"\ud83d": Decimal("1.10")}]
+    rt.register("report", **REPORT, args=odd)
+    rt.agents.save("ada", metadata={"odd": odd})
+    for path in ("/api/routines", "/api/agents", "/routines/report", "/agents"):
+        assert "cut ?" in client.get(path).text, path
+    shown = client.get("/api/routines/report").json()["args"]
+    assert client.put("/api/routines/report", json=REPORT | {"args": shown}).json() == {
+        "outcome": "unchanged"
+    }
+
+
+def test_a_flow_named_by_a_url_can_be_sent_back(client, rt):
+    url = "https://a.invalid/feed?page=2"
+    rt.flows.save(url, label=url, steps=["fetch"])
+    path = f"/api/flows/{quote(url, safe='')}"
+    assert client.put(path, json=client.get(path).json()["spec"]).json() == {"outcome": "unchanged"}
 
 
 def test_lists_are_paged_searched_and_filtered(client, rt):
@@ -103,12 +134,13 @@ def test_a_flow_runs_fails_and_is_retried(client, clock):
 def test_a_paused_agents_slots_are_explained(client, clock):
     client.put("/api/agents/ada", json={"metadata": {"plan": "pro"}})
     client.put("/api/routines/report", json=REPORT | {"agent": "ada"})
-    client.post("/api/agents/ada/pause", json={"note": "unpaid"})
+    client.post("/api/agents/ada/pause", json={"note": f"unpaid token={SECRET}"})
     coming = client.get("/api/routines/report/upcoming?count=2").json()
     clock.advance_to(coming[1])
     (skip,) = client.get("/api/routines/report/skips").json()
     assert [skip["first"], skip["last"], skip["reason"]] == [*coming, "paused"]
-    assert "unpaid" in client.get("/api/routines/report/why").json()["summary"]
+    for path in ("routines/report", "routines/report/why", "routines/report/skips", "agents/ada", "changes"):
+        assert "unpaid token=***" in client.get(f"/api/{path}").text, path
     assert client.post("/api/agents/ada/resume").json() == {"changed": True}
     assert client.delete("/api/agents/ada").status_code == 409
     assert client.delete("/api/agents/ada?with_routines=true").json() == {"changed": True}

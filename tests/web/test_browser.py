@@ -48,6 +48,9 @@ def page(window, server):
     }
     for event, listener in listeners.items():
         window.on(event, listener)
+    # A page left open would go on polling, and a pointer left over a link would hold live updates.
+    window.goto("about:blank")
+    window.mouse.move(0, 0)
     window.request.get(f"/changes?token={server[1]}")
     yield window
     for event, listener in listeners.items():
@@ -69,6 +72,7 @@ def test_sign_in_then_pause_resume_and_run(page, server, shop):
     page.keyboard.press("Enter")
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     assert shop.rt.get("flow-news").pause.by == "Ada (dashboard@127.0.0.1)"
+    expect(page.locator("[aria-busy]")).to_have_count(0)  # A live update may show the pause first.
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("h1 .badge")).to_have_text("active")
 

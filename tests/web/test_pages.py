@@ -28,7 +28,7 @@ def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock
     rt.register('a/"b', "shop.report", every="30m", args=[MARKUP], kwargs={"api_key": SECRET})
     rt.backlogs.push("warm", [{"text": MARKUP, "secret": SECRET}])
     clock.advance("1h")
-    rt.pause('a/"b', MARKUP)
+    rt.pause('a/"b', f"{MARKUP} token={SECRET}")
     clock.advance("30m")
     rt.run("system-digest")
 

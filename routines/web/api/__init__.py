@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Security
+from fastapi import APIRouter, Depends, Request, Security
 from fastapi.security import HTTPBearer
 
+from routines.checks import check_fields
 from routines.web.api import agents, backlogs, flows, jobs, overall, routines
 from routines.web.api.shapes import Problem
 
@@ -24,7 +25,17 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     }.items()
 }
 
+
+async def _refuse_unknown_input(request: Request) -> None:
+    """If it were ignored, `POST /api/pause?agent=ada` would pause everything."""
+    route = request.scope["route"]
+    check_fields(request.query_params, [field.alias for field in route.dependant.query_params], "query")
+    if route.body_field is None and await request.body():
+        check_fields(await request.json(), (), "body")
+
+
 # The gate checks the token. This only says so in the OpenAPI document.
-router = APIRouter(prefix="/api", responses=_PROBLEMS, dependencies=[Security(HTTPBearer(auto_error=False))])
+_BEARER = Security(HTTPBearer(auto_error=False))
+router = APIRouter(prefix="/api", responses=_PROBLEMS, dependencies=[_BEARER, Depends(_refuse_unknown_input)])
 for _module in (routines, flows, agents, jobs, backlogs, overall):
     router.include_router(_module.router)

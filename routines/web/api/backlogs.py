@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from routines.masking import mask
 from routines.records import BacklogStatus, DeadItem, Page
 from routines.web.api.shapes import Counted, DeadItemsBody, PushBody, given
-from routines.web.inputs import Limit, Offset, Rt
+from routines.web.inputs import Limit, Offset, Rt, page_of
 from routines.web.paths import Id
 
 router = APIRouter(prefix="/backlogs", tags=["backlogs"])
@@ -14,8 +14,7 @@ router = APIRouter(prefix="/backlogs", tags=["backlogs"])
 @router.get("", response_model=Page[BacklogStatus])
 def list_backlogs(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> object:
     """List backlogs in order of name."""
-    backlogs = rt.backlogs.list()
-    return mask(Page(backlogs[offset : offset + limit], len(backlogs), offset, limit))
+    return mask(page_of(rt.backlogs.list(), limit, offset))
 
 
 @router.get("/{name}", response_model=BacklogStatus)

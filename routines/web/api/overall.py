@@ -9,7 +9,7 @@ from routines.api.stats import Activity, Summary
 from routines.masking import mask
 from routines.records import AuditRecord, Health, Page
 from routines.web.api.shapes import Changed, PauseBody, given
-from routines.web.inputs import Limit, Offset, Rt
+from routines.web.inputs import Limit, Offset, Rt, page_of
 
 router = APIRouter(tags=["overall"])
 
@@ -38,11 +38,10 @@ def get_forecast(rt: Rt) -> Forecast:
     return rt.stats.forecast()
 
 
-@router.get("/changes")
-def list_changes(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> Page[AuditRecord]:
+@router.get("/changes", response_model=Page[AuditRecord])
+def list_changes(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> object:
     """List who made the latest thousand changes, newest first."""
-    changes = rt.audit()
-    return Page(changes[offset : offset + limit], len(changes), offset, limit)
+    return mask(page_of(rt.audit(), limit, offset))
 
 
 @router.post("/pause")

@@ -36,9 +36,7 @@ def list_routines(
     offset: Offset = 0,
 ) -> object:
     """List routines, soonest first. With `agent` or `status`, they are in order of id."""
-    return mask(
-        rt.list(search=search, kind=kind or None, agent=agent, status=status, limit=limit, offset=offset)
-    )
+    return mask(rt.list(search=search, kind=kind, agent=agent, status=status, limit=limit, offset=offset))
 
 
 @router.get("/{id}", response_model=Routine)
@@ -92,7 +90,7 @@ def list_coming_slots(rt: Rt, id: Id, count: Annotated[int, Query(ge=1, le=200)]
     return rt.upcoming(id, count)
 
 
-@router.get("/{id}/skips")
-def list_skips(rt: Rt, id: Id) -> list[Skip]:
+@router.get("/{id}/skips", response_model=list[Skip])
+def list_skips(rt: Rt, id: Id) -> object:
     """List the latest hundred stretches of slots that made no job."""
-    return rt.skips(rt.require(id, recent=1).id)
+    return mask(rt.skips(rt.require(id, recent=1).id))

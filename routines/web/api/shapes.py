@@ -23,7 +23,7 @@ class Body(BaseModel):
 
 
 class Named(Body):
-    id: str | None = Field(None, description="If given, the same as in the path.")
+    id: str | int | None = Field(None, description="If given, the same as in the path.")
 
     def given_for(self, id: str) -> dict[str, Any]:
         if self.id is not None and check_id("id", self.id) != check_id("id", id):
@@ -46,7 +46,7 @@ class Scheduled(Named):
     max_runs: int | None = None
     jitter: Duration = None
     pause_after: int | None = None
-    agent: str | None = None
+    agent: str | int | None = None
     label: str | None = None
     enabled: bool = True
     queue: str | None = None
@@ -77,7 +77,7 @@ class PauseBody(Body):
 
 
 class RunBody(Body):
-    agent: str | None = Field(None, description="Run a per-agent system schedule for this agent alone.")
+    agent: str | int | None = Field(None, description="Run a per-agent system schedule for this agent alone.")
 
 
 class PushBody(Body):
