@@ -33,7 +33,7 @@ def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json:
         as_json,
         ("Id", "Status", "Routines", "Metadata"),
         lambda agent: [agent.id, _status(agent), agent.routines, views.brief(views.data(agent.metadata))],
-        "No agents. `routines agents save ID` adds one.",
+        "No agent's id starts with that." if prefix else "No agents. `routines agents save ID` adds one.",
     )
 
 
@@ -115,4 +115,4 @@ def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> Non
 
 
 def _status(agent: Agent) -> str:
-    return "inactive" if not agent.active else "paused" if agent.pause else "active"
+    return "paused" if agent.pause else "active" if agent.active else "inactive"

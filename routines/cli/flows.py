@@ -33,8 +33,11 @@ def flows() -> None:
 @click.pass_obj
 def list_flows(context: Context, agent: str | None, limit: int, offset: int, as_json: bool) -> None:
     """List flows by id."""
+    page = context.rt.flows.list(agent=agent, limit=limit, offset=offset)
+    if agent and not page.total:
+        context.rt.agents.require(agent)
     views.print_listing(
-        context.rt.flows.list(agent=agent, limit=limit, offset=offset),
+        page,
         as_json,
         ("Id", "Agent", *views.ROUTINE_COLUMNS, "Steps"),
         lambda flow: [
@@ -43,7 +46,7 @@ def list_flows(context: Context, agent: str | None, limit: int, offset: int, as_
             *views.routine_cells(flow.routine),
             " > ".join(str(step["use"]) for step in flow.steps),
         ],
-        "No flows. `routines flows apply FILE` adds some.",
+        "That agent has no flows." if agent else "No flows. `routines flows apply FILE` adds some.",
     )
 
 
@@ -104,7 +107,12 @@ def export(context: Context, file: Path | None, as_json: bool) -> None:
         raise InvalidInput(f"file: the name of {file} must end in {'.json' if as_json else '.toml or .json'}")
     with progress("Exporting"):
         document = context.rt.flows.export()
-        content = write_document(document, format).encode()
+        try:
+            # Half a surrogate pair becomes its escape, which JSON has and TOML lacks.
+            errors = "backslashreplace" if format == "json" else "strict"
+            content = write_document(document, format).encode(errors=errors)
+        except UnicodeEncodeError:
+            raise InvalidInput("format: TOML cannot hold text that is not valid Unicode; use JSON") from None
     if file is None:
         click.echo(content, nl=False)
         return

@@ -41,11 +41,13 @@ def list_jobs(
     offset: int,
     as_json: bool,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs: unfinished ones first, then the newest."""
     rt = context.rt
     page = rt.jobs.list(routine=routine, agent=agent, parent=parent, state=state, limit=limit, offset=offset)
     if routine and not page.total and not routine.startswith(BACKLOG):
         rt.require(routine)  # A misspelt id must not pass for a routine that never ran.
+    if parent and not page.total:
+        rt.jobs.require(parent)
     views.print_listing(page, as_json, views.JOB_COLUMNS, views.job_row, "No jobs.")
 
 

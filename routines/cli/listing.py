@@ -37,7 +37,7 @@ def list_routines(
     SEARCH is part of an id.
     """
     page = context.rt.list(search=search, kind=kind, status=status, agent=agent, limit=limit, offset=offset)
-    is_filtered = search or kind or status or agent or offset
+    is_filtered = search or kind or status or agent
     views.print_listing(
         page,
         as_json,
@@ -58,7 +58,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
     rt = context.rt
     routine = mask(rt.require(id))
     flow = mask(rt.flows.get(routine.id.removeprefix(FLOW))) if routine.kind == "flow" else None
-    steps, skips = flow.steps if flow else [], rt.skips(id)[:_SKIPS]
+    steps, skips = flow.steps if flow else [], mask(rt.skips(id)[:_SKIPS])
     # Just after a pause is lifted, the timer may still point at a slot that will be skipped.
     upcoming = [
         slot for slot in rt.upcoming(id, _UPCOMING) if not routine.next_run or slot > routine.next_run

@@ -6,6 +6,7 @@ from routines.cli.context import Context
 from routines.cli.options import Command, complete_agent, complete_routine, note_option
 from routines.cli.output import examples, json_option, report, say
 from routines.cli.views import full, pause_text
+from routines.masking import mask
 
 
 def _scope(command: Command) -> Command:
@@ -59,7 +60,7 @@ def resume(context: Context, id: str | None, agent: str | None, everything: bool
     if routine and routine.next_run:
         say(f"Next run: {full(routine.next_run)}")
     elif not as_json and (other := routine.pause if routine else rt.global_pause()):
-        say(f"It is still paused, {pause_text(other)}")
+        say(f"It is still paused, {pause_text(mask(other))}")
 
 
 def _subject(id: str | None, agent: str | None, everything: bool) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from routines.cli.output import print_fields, print_json, print_table
+from routines.cli.output import print_fields, print_json, print_table, say
 from routines.masking import mask
 from routines.operating.words import span
 from routines.records import JobRecord, Page, Pause, Routine
@@ -74,6 +74,8 @@ def print_listing(
     shown = [mask(item) for item in items]
     if as_json:
         print_json(shown)
+    elif isinstance(items, Page) and items.total and not shown:
+        say(f"That is past the end of {items.total:,}.")
     else:
         print_table(headings, map(row, shown), empty=empty)
     if isinstance(items, Page) and (end := items.offset + len(shown)) < items.total:

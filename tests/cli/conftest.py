@@ -24,7 +24,7 @@ def make(job, items, *, url="", token=""):
 def boom(job, items):
     raise PermanentError("no \\x1b[2J[bold]luck")
 
-@rt.system("digest", every="daily", start=0, per_agent=True, attempts=1)
+@rt.system("digest", every="daily", start="2100-01-01T00:00Z", per_agent=True, attempts=1)
 def digest(job):
     if job.agent == "bob":
         raise ValueError("bob is broke")

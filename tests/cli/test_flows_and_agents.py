@@ -27,6 +27,7 @@ def test_apply_plans_stores_and_prunes(cli):
     assert cli.json("flows", "apply", "flows.toml", "--prune") == plan
     assert cli("flows", "apply", "flows.toml") == "2 unchanged.\n"
     assert "every hour" in cli("flows", "list")
+    assert "did you mean 'ada'" in cli("flows", "list", "--agent", "adaa", code=2)
     cli("flows", "delete", "news")
     assert "no flow is named 'news'" in cli("flows", "delete", "news", code=2)
 
@@ -40,6 +41,13 @@ def test_an_export_is_private_and_round_trips(cli, name):
     assert cli("flows", "apply", name, "--prune") == "2 unchanged.\n"
     assert "cannot write" in cli("flows", "export", f"absent/{name}", code=2)
     assert "must end in" in cli("flows", "export", "saved.yaml", code=2)
+
+
+def test_half_a_surrogate_pair_is_exported_as_json_alone(cli):
+    cli.rt.agents.save("ada", metadata={"name": "Ada \ud83d"})
+    assert "use JSON" in cli("flows", "export", "saved.toml", code=2)
+    cli("flows", "export", "saved.json")
+    assert cli("flows", "apply", "saved.json") == "1 unchanged.\n"
 
 
 def test_a_bad_file_stores_nothing(cli):

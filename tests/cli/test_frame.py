@@ -1,6 +1,7 @@
 """Finding the app, help, completion, and behaviour in a pipe."""
 
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from routines.cli import main
-from tests.harness import clean_environment, free_port
+from tests.harness import clean_environment
 
 
 def every_command(command=main, path=()):
@@ -69,12 +70,14 @@ def test_the_app_comes_from_the_environment_with_its_task_modules(project):
 
 
 def test_an_unreachable_redis_is_one_line_without_its_password(cli):
-    cli.project.write(routines_url=f"redis://:hunter2@127.0.0.1:{free_port()}").rt  # noqa: B018
-    output = cli("list", code=1)
-    assert output.count("\n") == 1
-    assert "is unavailable" in output
-    assert [check["level"] for check in cli.json("health", code=1)["checks"]] == ["failure"]
-    assert "hunter2" not in output + cli("health", code=1)
+    with socket.socket() as deaf:  # Bound, so that no other test's server takes the port.
+        deaf.bind(("127.0.0.1", 0))
+        cli.project.write(routines_url=f"redis://:hunter2@127.0.0.1:{deaf.getsockname()[1]}").rt  # noqa: B018
+        output = cli("list", code=1)
+        assert output.count("\n") == 1
+        assert "is unavailable" in output
+        assert [check["level"] for check in cli.json("health", code=1)["checks"]] == ["failure"]
+        assert "hunter2" not in output + cli("health", code=1)
 
 
 def test_a_misspelt_command_gets_the_nearest(cli):

@@ -49,7 +49,7 @@ def test_bad_input_is_one_line(args, cause):
 
 
 def test_a_hashed_expression_gives_the_times_of_the_routine(cli):
-    cli.rt.register("report-42", "shop.report", cron="H H 1 1 *", tz="Asia/Tokyo")
-    shown = cli.json("next", "H H 1 1 *", "--tz", "Asia/Tokyo", "--id", "report-42", "--count", 1)
+    cli.rt.register("report-42", "shop.report", cron="H H 1 1 *", tz="Asia/Tokyo", start="2100-06-01")
+    shown = cli.json("next", "H H 1 1 *", "--tz", "Asia/Tokyo", "--id", "report-42", "--after", "2100-06-01")
     assert datetime.fromisoformat(shown[0]) == cli.rt.get("report-42").next_run
     assert "add --id" in cli("next", "H H 1 1 *")

@@ -9,12 +9,13 @@ from routines.cli import output
 
 def test_the_list_has_schedules_in_english_and_pages(cli):
     assert "No routines yet" in cli("list")
-    cli.rt.register("report-42", "shop.report", cron="0 9 * * MON-FRI", tz="Asia/Tokyo", args=[42])
+    cli.rt.register("report-42", "shop.report", cron="0 9 * * MON-FRI", tz="Asia/Tokyo", start="2100-01-01")
     cli.rt.flows.save("hand", steps=["make"])
     assert re.search(r"report-42 +active +at 09:00, Monday through Friday \(Asia/Tokyo\) +in \d", cli("list"))
     assert [row["id"] for row in cli.json("list", "--kind", "FLOW")] == ["flow-hand"]
     assert [row["id"] for row in cli.json("list", "--limit", 1)] == ["report-42"]
     assert "1 of 2. For more, add --offset 1" in cli("list", "--limit", 1)
+    assert "past the end of 2" in cli("list", "--offset", 2)
     assert "limit: must be" in cli("list", "--limit", 0, code=2)
 
 
@@ -26,7 +27,15 @@ def test_secrets_are_masked_everywhere_but_in_exports(cli, style):
     cli.rt.register(
         "report", "shop.report", every=60, args=["redis://:hunter2@db"], kwargs={"password": "hunter2"}
     )
-    for command in ("show flow-news", "show report", "flows show news", "agents show ada", "agents list"):
+    cli.rt.pause("report", "cannot reach redis://:hunter2@db")
+    for command in (
+        "show flow-news",
+        "show report",
+        "flows show news",
+        "agents show ada",
+        "agents list",
+        "audit",
+    ):
         text = cli(*command.split(), *style)
         assert "***" in text
         assert "hunter2" not in text
@@ -87,6 +96,7 @@ def test_run_makes_a_job_and_leaves_the_timer(cli):
     assert cli.json("jobs", "cancel", job["id"]) == {"cancelled": [job["id"]]}
     assert "already ended" in cli("jobs", "cancel", job["id"], code=1)
     assert "did you mean 'report'" in cli("jobs", "list", "--routine", "reprot", code=2)
+    assert "no job has the id" in cli("jobs", "list", "--parent", "report", code=2)
 
 
 def test_times_are_local_and_can_be_typed_back(cli, in_tokyo):
