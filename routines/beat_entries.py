@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from celery import Celery, schedules
 
-from routines.checks import LONGEST_ID, as_label, check_fields, check_id, located
+from routines.checks import LONGEST_ID, as_label, check_fields, check_id, error_text
 from routines.errors import InvalidInput
 from routines.names import BEAT, derived_id
 from routines.planning import Timer
@@ -34,6 +34,8 @@ _POLICY_FIELDS = (
 _FIELDS = frozenset({*CELERY_FIELDS, "total_run_count", "description", *_POLICY_FIELDS})
 _SHORTEST_POLL = 10
 _DEFAULT_POLL = 300_000
+# Schedules say "never" with huge numbers, and a timer must stay a date.
+_LONGEST_WAIT = 36_500 * 86_400_000
 
 
 class BeatEntry(NamedTuple):
@@ -52,8 +54,7 @@ class BeatEntry(NamedTuple):
         return args, {name: evaluate(value) for name, value in (self.given.get("kwargs") or {}).items()}
 
     def options(self) -> dict[str, Any]:
-        options = dict(self.given.get("options") or {})
-        return options | {"headers": {**(options.get("headers") or {}), "celery_beat_task": True}}
+        return as_beat_sends(self.given.get("options") or {})
 
     def poll(self, last_run: int, now: int) -> tuple[bool, int]:
         """Ask a custom schedule whether it is due, and return that with when to ask again."""
@@ -61,11 +62,16 @@ class BeatEntry(NamedTuple):
             # Stock beat notes a run by the schedule's own clock, and `relative` rounds in that zone.
             noted = to_datetime(last_run).astimezone(zone := self.schedule.now().tzinfo)
             is_due, wait = self.schedule.is_due(noted if zone else noted.replace(tzinfo=None))
+            wait = wait * 1000 if isinstance(wait, int | float) else _DEFAULT_POLL
+            return bool(is_due), now + round(min(max(wait, _SHORTEST_POLL), _LONGEST_WAIT))
         except Exception:
             logger.exception("The schedule of %s failed; it will be asked again", self.definition.task)
             return False, now + _DEFAULT_POLL
-        is_number = isinstance(wait, int | float)
-        return bool(is_due), now + (max(round(wait * 1000), _SHORTEST_POLL) if is_number else _DEFAULT_POLL)
+
+
+def as_beat_sends(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the header that Celery's schedulers put on every message."""
+    return {**options, "headers": {**(options.get("headers") or {}), "celery_beat_task": True}}
 
 
 def beat_routine_id(name: object) -> str:
@@ -88,11 +94,11 @@ def read_beat_schedule(app: Celery, timing: TimingReader) -> tuple[dict[str, Bea
     for name, given in schedule.items():
         id = beat_routine_id(name)
         try:
-            with located(f"beat_schedule[{name!r:.60}]"):
-                fields = dict(given) if hasattr(given, "is_due") else given  # A ScheduleEntry.
-                entries[id] = _read_entry(app, timing, check_fields(fields, _FIELDS, "entry"))
-        except InvalidInput as error:
-            problems[id] = str(error)
+            fields = dict(given) if hasattr(given, "is_due") else given  # A ScheduleEntry.
+            entries[id] = _read_entry(app, timing, check_fields(fields, _FIELDS, "entry"))
+        except Exception as error:  # A schedule object is the application's code, and can raise anything.
+            cause = error if isinstance(error, InvalidInput) else f"schedule: {error_text(error)}"
+            problems[id] = f"{cause} (in beat_schedule[{name!r:.60}])"
     return entries, problems
 
 
@@ -122,7 +128,8 @@ def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> 
 
 def _recurrence(schedule: Any, zone: str | None) -> Recurrence:
     if type(schedule) is schedules.schedule and not schedule.relative and not schedule.nowfun:
-        return Recurrence(every=max(round(schedule.run_every / timedelta(milliseconds=1)), 1))
+        every = round(schedule.run_every / timedelta(milliseconds=1))
+        return Recurrence(every=min(max(every, 1), _LONGEST_WAIT))
     if type(schedule) is schedules.crontab and str(schedule.tz) == zone and not schedule.nowfun:
         return Recurrence(cron=from_crontab(schedule), tz=zone, both_days=True)
     # An address in a default repr would make every boot look like a change.

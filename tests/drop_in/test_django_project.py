@@ -1,5 +1,7 @@
 """A Django project that adds `Routines(app)`, and whose tasks use much of what Celery offers."""
 
+from functools import partial
+
 import pytest
 
 from tests.harness import Project, RedisServer, wait_until
@@ -28,14 +30,13 @@ CELERY_BROKER_URL = CELERY_RESULT_BACKEND = {url!r}
 CELERY_BEAT_SCHEDULE = SCHEDULE
 CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
 CELERY_ROUTINES_NAMESPACE = "mysite"
-CELERY_ROUTINES_LEASE = 2
 """
 SCHEDULE = """
 NAMES = ["audited", "static", "flaky", "failing", "renamed", "parent", "replaced"]
 SCHEDULE = {name: {"task": f"workers.tasks.{name}", "schedule": 0.5, "max_runs": 1} for name in NAMES}
 """
 TASKS = """
-import json, time, uuid
+import json, os, time, uuid
 import redbeat  # Left over, with its handler of beat_init.
 from celery import Task, current_app, shared_task
 from routines import current_job
@@ -79,8 +80,9 @@ def failing():
 
 @shared_task(base=Renamed, bind=True)
 def renamed(self):
-    time.sleep(3)  # Longer than its lease.
-    record("renamed", id=self.request.id)
+    record("renamed", id=self.request.id, job=current_job().id)
+    while not os.path.exists("release"):
+        time.sleep(0.05)
 
 @shared_task(bind=True)
 def parent(self):
@@ -156,8 +158,13 @@ def test_retries_are_attempts_of_one_job(site):
 
 
 def test_a_task_that_chooses_its_own_id_still_runs_as_its_job(site):
-    assert ended_job(site, "renamed").state == "succeeded"
-    assert site.records(what="renamed")[0]["id"].startswith("own-")
+    (run,) = site.wait_for_records(what="renamed")
+    lease = partial(observer(site).core.store.link.call, "ZSCORE", "jobs:running", run["job"])
+    first = float(lease())
+    wait_until(lambda: float(lease()) > first)
+    (site.folder / "release").touch()
+
+    assert (ended_job(site, "renamed").state, run["id"].startswith("own-")) == ("succeeded", True)
 
 
 @pytest.mark.parametrize(("name", "started"), [("parent", "child"), ("replaced", "replacement")])

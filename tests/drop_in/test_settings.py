@@ -1,10 +1,11 @@
 """`Routines(app)` selects the scheduler however the app is configured."""
 
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 from celery import Celery
-from celery.schedules import crontab
+from celery.schedules import BaseSchedule, crontab
 
 from routines import Routines
 from routines.api import SCHEDULER
@@ -61,9 +62,26 @@ def test_other_schedulers_fields_are_understood_and_a_bad_entry_harms_no_other()
     app.conf.beat_schedule = {
         "off": {"task": "a", "schedule": 60, "enabled": False, "description": "Two\n\u200dlines"},
         "typo": {"task": "a", "schedule": 60, "kwarg": {}},
+        "endless": {"task": "a", "schedule": float("inf")},
     }
     entries, problems = Routines(app).core.beat_schedule
 
     definition = entries["beat-off"].definition
     assert (definition.policy.enabled, definition.label) == (False, "Two lines")
     assert "did you mean 'kwargs'" in problems["beat-typo"]
+    assert problems["beat-endless"].startswith("schedule: OverflowError")
+
+
+def test_schedules_that_mean_never_give_timers_that_can_be_listed_and_restored(project):
+    class Never(BaseSchedule):
+        def is_due(self, last_run_at):
+            return False, float("inf")
+
+    schedules = {"long": timedelta.max, "never": Never()}
+    project.app.conf.beat_schedule = {name: {"task": "a", "schedule": s} for name, s in schedules.items()}
+    rt = project.rt
+    rt.reconcile(apply=True)
+
+    assert rt.get("beat-long").next_run.year > 2100
+    assert {change.outcome for change in rt.import_(rt.export())} == {"unchanged"}
+    assert rt.core.beat_schedule[0]["beat-never"].poll(0, 0) == (False, 36_500 * 86_400_000)
