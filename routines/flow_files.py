@@ -63,4 +63,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Any:
     if len(table) < len(pairs):
         names = [name for name, _ in pairs]
         raise ValueError(f"{next(name for name in table if names.count(name) > 1)!r} is given twice")
-    return object_hook(table)  # An export writes dates as Celery's JSON does.
+    try:
+        return object_hook(table)  # An export writes dates as Celery's JSON does.
+    except Exception:
+        raise ValueError(f"Celery's JSON cannot decode a '__type__' of {table['__type__']!r:.50}") from None

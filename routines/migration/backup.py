@@ -17,7 +17,7 @@ from routines.core import Core
 from routines.errors import InvalidInput
 from routines.schedule.timing import written_timing
 from routines.schedule.values import to_datetime
-from routines.store.entry import Definition, Entry, entry_or_none
+from routines.store.entry import Entry, entry_or_none
 from routines.store.timers import Stored
 
 FORMAT = "celery-routines backup"
@@ -28,26 +28,28 @@ SECTIONS = ("agents", "flows", "routines", "pauses", "timers")
 def make_backup(core: Core, flows: Flows) -> dict[str, Any]:
     """`damaged` names what was left out, so that the rest can still be imported."""
     exported_at, runs = _time(core.store.link.now()), core.store.moving.runs()
-    routines, timers, damaged = {}, {}, set()
+    document = flows.export()
+    listed = {names.FLOW + flow["id"]: flow for flow in document["flows"]}
+    specs, timers, damaged = {}, {}, set()
     for id, stored in _stored_routines(core):
         if entry := entry_or_none(stored.entry):
             timers[id] = _timer(core, id, entry, stored.slot) | ({"runs": runs[id]} if id in runs else {})
-        if names.kind_of(id) == "task" and stored.entry:
-            try:
-                routines[id] = _routine(id, entry)
-            except ValueError:
+        if (kind := names.kind_of(id)) in ("flow", "task") and (stored.entry or stored.flow):
+            if spec := _flow(flows, id, listed) if kind == "flow" else _routine(id, entry):
+                specs[id] = spec
+            else:
                 damaged.add(id)
-    document = flows.export()  # After the routines, so that it holds every agent that they name.
-    damaged.update(names.FLOW + flow["id"] for flow in document["flows"] if not flow["steps"])
+    owners = {spec["agent"] for spec in specs.values() if "agent" in spec}
+    unlisted = sorted(owners - {agent["id"] for agent in document["agents"]})
     pauses = core.store.listing.pauses()
     return {
         "format": FORMAT,
         "version": VERSION,
         "exported_at": exported_at,
         "damaged": sorted(damaged),
-        "agents": document["agents"],
-        "flows": [flow for flow in document["flows"] if flow["steps"]],
-        "routines": [routines[id] for id in sorted(routines)],
+        "agents": document["agents"] + list(map(_agent, unlisted, core.store.agents.read(unlisted))),
+        "flows": [specs[id] for id in sorted(specs) if id.startswith(names.FLOW)],
+        "routines": [specs[id] for id in sorted(specs) if not id.startswith(names.FLOW)],
         "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
         "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
     }
@@ -83,15 +85,28 @@ def _stored_routines(core: Core) -> Iterator[tuple[str, Stored]]:
         yield from zip(ids, core.store.timers.read(ids), strict=True)
 
 
-def _routine(id: str, entry: Entry | None) -> dict[str, Any]:
+def _flow(flows: Flows, id: str, listed: Mapping[str, dict[str, Any]]) -> dict[str, Any] | None:
+    """A listing lacks what was saved since, and what a damaged index has lost."""
+    spec = listed.get(id) or getattr(flows.get(id.removeprefix(names.FLOW)), "spec", None)
+    return spec if spec and spec["steps"] else None
+
+
+def _agent(id: str, stored: tuple[bool, str] | None) -> dict[str, Any]:
+    active, metadata = stored or (False, "{}")  # The routines of an agent that is gone do not run.
+    return {"id": id, "active": active, "metadata": from_json(metadata)}
+
+
+def _routine(id: str, entry: Entry | None) -> dict[str, Any] | None:
     if entry is None:
-        raise ValueError(id)
-    definition: Definition = entry.definition
+        return None
+    definition = entry.definition
     spec = {"id": id, "task": definition.task, **written_timing(definition.recurrence, definition.policy)}
     spec.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
-    return spec | {
-        n: from_json(text) for n in ("args", "kwargs", "options") if (text := getattr(definition, n))
-    }
+    texts = {name: getattr(definition, name) for name in ("args", "kwargs", "options")}
+    try:
+        return spec | {name: from_json(text) for name, text in texts.items() if text}
+    except ValueError:
+        return None
 
 
 def _timer(core: Core, id: str, entry: Entry, slot: int | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from routines import names
 from routines.api.agents import Agents, read_agents
 from routines.api.saving import check_agents, store_all
-from routines.checks import check_fields, check_id, check_text, located
+from routines.checks import as_label, check_fields, check_id, check_text, located
 from routines.core import Core
 from routines.declarations import declare_each, flow_declaration, routine_declaration
 from routines.errors import InvalidInput
@@ -103,7 +103,7 @@ def _read_pause(spec: object) -> tuple[str, dict[str, Any]]:
     return pause_scope(**target), {
         "name": target.get("routine") or (f"agent {target['agent']}" if target else "everything"),
         "since": moment("since", fields.get("since")),
-        "by": check_text("by", fields.get("by") or "import"),
+        "by": as_label(fields.get("by")) or "import",
         "note": check_text("note", fields.get("note") or "") or None,
     }
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from routines import InvalidInput
+from routines import InvalidInput, acting_as
 from tests.harness import wait_until
 from tests.harness.snapshot import snapshot
 
@@ -81,6 +81,13 @@ def test_the_longest_id_comes_back(rt, redis_server):
     assert contents(rt) == before
 
 
+def test_any_name_that_set_a_pause_can_be_imported(rt):
+    with acting_as("two\nlines"):
+        rt.pause("saturday")
+
+    assert {change.outcome for change in rt.import_(rt.export())} == {"unchanged"}
+
+
 def test_timers_that_a_boot_made_afresh_give_way(rt, redis_server):
     backup, timer = rt.export(), rt.get("beat-weekly").timer
     redis_server.client.flushall()
@@ -107,8 +114,9 @@ def test_what_has_run_does_not_run_again(project, redis_server):
     late = rt.export()
     redis_server.client.flushall()
     rt.import_(late)
+    rt.register("later", "shop.report", every=0.05, overlap="allow")
     beat.start()
-    wait_until(lambda: rt.get("twice").next_run is None)
+    wait_until(lambda: rt.jobs.list(routine="later").total >= 3)
     assert (rt.jobs.list(routine="once").total, rt.jobs.list(routine="twice").total) == (0, 0)
 
 
@@ -167,6 +175,9 @@ def test_a_file_that_is_replaced_becomes_private_and_a_cut_one_is_refused(projec
     path.write_text(path.read_text()[:-40])
     with pytest.raises(InvalidInput, match=r"backup\.json"):
         rt.import_(path)
+    path.write_text('{"flows": [{"__type__": "decimal", "__value__": "one"}]}')
+    with pytest.raises(InvalidInput, match="cannot decode a '__type__' of 'decimal'"):
+        rt.import_(path)
     with pytest.raises(InvalidInput, match="cannot write"):
         rt.export(project.folder / "missing" / "backup.json")
 
@@ -175,10 +186,19 @@ def test_a_damaged_routine_is_named_and_the_rest_can_be_imported(rt, redis_serve
     prefix = rt.core.store.link.prefix
     redis_server.client.hset(f"{prefix}routines", "bounded", "garbage")
     redis_server.client.hset(f"{prefix}flows", "manual", "garbage")
+    redis_server.client.hdel(f"{prefix}flows", "off")
+    redis_server.client.hdel(f"{prefix}agents", "ada")
     backup = rt.export()
     redis_server.client.flushall()
 
     rt.import_(backup)
 
-    assert backup["damaged"] == ["bounded", "flow-manual"]
-    assert rt.list().total == 6
+    assert backup["damaged"] == ["bounded", "flow-manual", "flow-off"]
+    assert (rt.list().total, rt.agents.get("ada").active) == (5, False)
+
+
+def test_a_lost_index_hides_no_flow_from_the_backup(rt, redis_server):
+    before = contents(rt)
+    redis_server.client.delete(f"{rt.core.store.link.prefix}index")
+
+    assert contents(rt) == before
