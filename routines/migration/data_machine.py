@@ -12,8 +12,10 @@ from routines.errors import InvalidInput
 from routines.flow_files import read_document
 from routines.migration.found import Move
 from routines.migration.plan import Plan, Wanted
-from routines.planning import Declaration, Timer
+from routines.planning import Timer
+from routines.schedule.recurrence import Recurrence
 from routines.schedule.values import flag, moment
+from routines.store.link import read_object
 
 NAME = "Data Machine"
 _SCHEDULE_FIELDS = ("every", "cron", "tz", "both_days", "at", "start", "enabled")
@@ -24,15 +26,12 @@ def plan_flows(core: Core, plan: Plan, path: str | PathLike[str], steps: Sequenc
     records = _fields(document).get("flows") if isinstance(document, Mapping) else document
     if not isinstance(records, list):
         raise InvalidInput(f'file: {path} must hold a list of flows, or {{"flows": [...]}}')
-    now, seen = core.store.link.now(), set()
+    now = core.store.link.now()
     for position, record in enumerate(records, 1):
         name = f"flow number {position}"
         try:
             fields = _fields(record)
             name = check_id("flow_id", fields.get("flow_id", fields.get("id")))
-            if name in seen:
-                raise InvalidInput("flow_id: given twice, and the first is used")
-            seen.add(name)
             plan.want(_wanted(core, name, fields, steps, now))
         except InvalidInput as error:
             plan.settled.append(Move(NAME, name, "left", reason=str(error)))
@@ -47,25 +46,29 @@ def _wanted(core: Core, id: str, fields: Mapping[str, Any], steps: Sequence[str]
     config = _fields({} if config == [] else config, "scheduling_config")
 
     (stored,) = core.store.timers.flows([id])
-    here = {name: value for name, value in from_json(stored or "{}").items() if name not in _SCHEDULE_FIELDS}
+    here = from_json(stored) if stored and read_object(stored) else {}
+    here = {name: value for name, value in here.items() if name not in _SCHEDULE_FIELDS}
     given = {
         "label": as_label(fields.get("flow_name")),
-        "agent": fields.get("agent_id"),
+        "agent": fields.get("agent_id") != "0" and fields.get("agent_id"),  # 0 is none, also as text.
         "steps": list(steps),
     }
-    spec = {name: value for name, value in given.items() if value} | here | _timing(core, config)
+    spec = {name: value for name, value in given.items() if value} | here | _timing(config)
     spec.update(id=id, enabled=flag("enabled", config.get("enabled", True)))
     spec["steps"] = fields.get("steps") or spec.get("steps")
     if not spec["steps"]:
         raise InvalidInput("steps: save a flow with this id first, or name its steps with --step")
     declaration = flow_declaration(core, spec)
-    is_past = (declaration.definition.recurrence.at or now) < now
-    timer = Timer(None) if is_past else _timer(declaration, {**config, **fields}, now)
+    recurrence = declaration.definition.recurrence
+    is_past = recurrence.at is not None and recurrence.at < now
+    timer = _timer(recurrence, {**config, **fields}, now)
+    if timer and timer.slot and recurrence.every and timer.slot > now + recurrence.every:
+        declaration = flow_declaration(core, spec | {"start": timer.slot / 1000})
     note = "its one time has passed, so it will not run" if is_past else None
     return Wanted(NAME, id, declaration._replace(timer=timer), note=note)
 
 
-def _timing(core: Core, config: Mapping[str, Any]) -> dict[str, Any]:
+def _timing(config: Mapping[str, Any]) -> dict[str, Any]:
     interval = str(config.get("interval") or "manual").strip().lower()
     if interval == "one_time":
         return {"at": moment("timestamp", config.get("timestamp"), "UTC") / 1000}
@@ -79,14 +82,14 @@ def _timing(core: Core, config: Mapping[str, Any]) -> dict[str, Any]:
     return {"every": interval if interval == "manual" else config.get("interval_seconds") or interval}
 
 
-def _timer(declaration: Declaration, fields: Mapping[str, Any], now: int) -> Timer | None:
-    recurrence = declaration.definition.recurrence
+def _timer(recurrence: Recurrence, fields: Mapping[str, Any], now: int) -> Timer | None:
     if not recurrence.every:
         return Timer(recurrence.after(now, now))
     for name in ("next_run", "last_run_at", "first_run"):
         if fields.get(name):
             anchor = moment(name, fields[name], "UTC")
-            return Timer(recurrence.after(now, anchor), anchor)
+            is_to_come = anchor > now and name != "last_run_at"
+            return Timer(anchor if is_to_come else recurrence.after(now, anchor), anchor)
     return None
 
 

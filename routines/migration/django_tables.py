@@ -4,7 +4,7 @@ import sys
 from datetime import datetime, timedelta
 from typing import Any
 
-from routines.beat_entries import zone_of
+from routines.beat_entries import as_beat_sends, zone_of
 from routines.checks import as_label, error_text, from_json
 from routines.core import Core
 from routines.errors import InvalidInput, RoutinesError
@@ -58,7 +58,7 @@ def _timing(row: Any, zone: str | None) -> dict[str, Any]:
     if row.crontab:
         return crontab_timing(vars(row.crontab), zone)
     if row.clocked:
-        return {"at": _moment(row.clocked.clocked_time) / 1000}
+        return {"at": max(map(_moment, filter(None, [row.clocked.clocked_time, row.start_time]))) / 1000}
     raise InvalidInput("schedule: only an entry of beat_schedule can use solar")
 
 
@@ -91,7 +91,7 @@ def _message(row: Any) -> dict[str, Any]:
         "task": row.task,
         "args": from_json(row.args or "[]"),
         "kwargs": from_json(row.kwargs or "{}"),
-        "options": {name: value for name, value in options.items() if value not in (None, "")},
+        "options": as_beat_sends({name: value for name, value in options.items() if value not in (None, "")}),
         "label": as_label(row.description),
     }
 

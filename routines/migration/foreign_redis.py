@@ -1,11 +1,13 @@
 """A connection to the Redis that holds the broker's keys, or RedBeat's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from routines.core import Core
 from routines.errors import InvalidInput, StoreUnavailable
@@ -16,17 +18,39 @@ def has_redis_broker(core: Core) -> bool:
     return bool(core.app.connection_for_write().transport_cls in ("redis", "rediss", "sentinel"))
 
 
-@contextmanager
-def foreign_redis(core: Core, url: str | None = None) -> Iterator[Any]:
-    """Yield a client for the URL or, without one, for the broker."""
+def broker_redis(core: Core) -> AbstractContextManager[Any]:
+    address = address_of(core.app, replace(core.settings, url=None, transport_options={}))
+    return _client(address.make_pool(), address.name)
+
+
+def redbeat_redis(core: Core, url: str, tls: object) -> AbstractContextManager[Any]:
+    """RedBeat's URL is redis-py's, which differs from Celery's in its schemes and options."""
+    timeout = core.settings.socket_timeout / 1000
     try:
-        address = address_of(core.app, replace(core.settings, url=url, transport_options={}))
-    except InvalidInput:
-        raise InvalidInput("redbeat_url: must be a redis://, rediss:// or redis+socket:// URL") from None
-    pool = address.make_pool()
+        pool = redis.ConnectionPool.from_url(
+            url,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            retry=Retry(NoBackoff(), 0),
+            decode_responses=True,
+            encoding_errors="replace",
+            protocol=2,
+            **(tls if isinstance(tls, dict) and url.startswith("rediss:") else {}),
+        )
+        connection: Any = pool.make_connection()  # It checks the options, and does not connect.
+    except (ValueError, TypeError, redis.RedisError):
+        # Their messages may quote the URL, password included.
+        raise InvalidInput(
+            "redbeat_url: must be a redis://, rediss:// or unix:// URL, with only redis-py's options"
+        ) from None
+    return _client(pool, getattr(connection, "path", None) or f"{connection.host}:{connection.port}")
+
+
+@contextmanager
+def _client(pool: redis.ConnectionPool, name: str) -> Iterator[Any]:
     try:
         yield redis.Redis(connection_pool=pool)
     except (redis.RedisError, OSError) as error:
-        raise StoreUnavailable(f"Redis at {address.name} is unavailable: {error}") from None
+        raise StoreUnavailable(f"Redis at {name} is unavailable: {error}") from None
     finally:
         pool.disconnect()

@@ -8,7 +8,7 @@ from kombu.transport.redis import Channel
 
 from routines import names
 from routines.core import Core
-from routines.migration.foreign_redis import foreign_redis, has_redis_broker
+from routines.migration.foreign_redis import broker_redis, has_redis_broker
 from routines.migration.found import Move
 from routines.store.link import read_object
 
@@ -58,7 +58,9 @@ class _Broker:
 
     def remove(self, message: _Pending) -> None:
         if message.tag is None:
-            self._client.lrem(message.key, 0, message.text)
+            self._client.lrem(
+                message.key, 1, message.text
+            )  # A count of 0 would read the whole list each time.
         else:
             self._client.hdel(self._key(self._option("unacked_key")), message.tag)
             self._client.zrem(self._key(self._option("unacked_index_key")), message.tag)
@@ -87,7 +89,7 @@ def cancel_chains(
         reason = "messages can be cancelled only on a Redis broker; make the task return at once instead"
         return [Move(NAME, task, "left", reason=reason) for task in sorted(tasks)]
     cancelled: dict[str, str] = {}
-    with foreign_redis(core) as client:
+    with broker_redis(core) as client:
         broker = _Broker(core, client, {task: core.registry.legacy[task] for task in tasks})
         # Again until none is left, as a worker may take a message, or put one back, during a pass.
         for _ in range(1 if dry_run else _MOST_PASSES):
@@ -108,7 +110,7 @@ def cancel_chains(
 def restore_chains(core: Core) -> int:
     copies = core.store.moving.cancelled()
     if copies:
-        with foreign_redis(core) as client:
+        with broker_redis(core) as client:
             for id, copy in copies.items():
                 client.lpush(*json.loads(copy))
                 core.store.moving.forget_cancelled(id)

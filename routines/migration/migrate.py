@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from os import PathLike
 
 from routines.core import Core
-from routines.errors import Conflict, RoutinesError
+from routines.errors import Conflict, InvalidInput, RoutinesError
 from routines.migration import data_machine
 from routines.migration.found import Migration, Move, Source
 from routines.migration.legacy import cancel_chains
-from routines.migration.plan import carry_out, plan_entries
+from routines.migration.plan import Plan, carry_out, plan_entries
 from routines.migration.sources import find_sources
 from routines.signals import logger
 
@@ -23,6 +23,8 @@ def migrate(
     apply: bool,
     force: bool,
 ) -> Migration:
+    if steps and not flows_file:
+        raise InvalidInput("steps: they are for Data Machine's flows, so name its file too")
     plan = plan_entries(core, (found for source in sources for found in source.entries))
     names = [source.name for source in sources]
     if flows_file:
@@ -46,15 +48,13 @@ def adopt_timers(core: Core, schedule_file: str | None) -> None:
     """Hand the timers of same-named entries to `beat_schedule`. Raise if a source could not be read."""
     sources, unreadable = find_sources(core, file=schedule_file, is_boot=True)
     plan = plan_entries(core, (found for source in sources for found in source.entries))
-    handovers = {id: wanted for id, wanted in plan.wanted.items() if wanted.declaration.is_code}
-    others = len(plan.wanted) - len(handovers) + sum(move.outcome == "left" for move in plan.settled)
-    plan.wanted = handovers
-    if adopted := sum(move.outcome == "adopted" for move in carry_out(core, plan, dry_run=False)):
+    handovers = Plan({id: plan.wanted.pop(id) for id in core.beat_schedule[0] if id in plan.wanted})
+    if adopted := sum(move.outcome == "adopted" for move in carry_out(core, handovers, dry_run=False)):
         logger.info("Adopted %d timers from %s", adopted, ", ".join(source.name for source in sources))
-    if others:
+    if others := sum(move.outcome in ("created", "left") for move in carry_out(core, plan, dry_run=True)):
         logger.warning(
-            "%d entries of the previous scheduler are not in beat_schedule, and run only once "
-            "`routines flows migrate-routines --apply` has carried them over",
+            "%d entries of the previous scheduler have not been carried over, and do not run; "
+            "`routines flows migrate-routines` lists them",
             others,
         )
     for source in sources:

@@ -11,6 +11,7 @@ from routines.declarations import routine_declaration
 from routines.errors import InvalidInput, NotAllowed
 from routines.migration.carrying import with_claims
 from routines.migration.found import Found, Move
+from routines.names import kind_of
 from routines.planning import Declaration, Timer
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import first_timer
@@ -20,6 +21,7 @@ from routines.store.timers import Stored
 
 _STALE = 86_400_000
 _PAGE = 1000
+_TAKEN = "another routine has this id, and stays"
 
 
 @dataclass
@@ -38,14 +40,19 @@ class Plan:
 
     def want(self, wanted: Wanted) -> None:
         first = self.wanted.setdefault(wanted.declaration.id, wanted)
-        if first is not wanted:
-            reason = f"{first.source} has an entry of this name too, which is used"
-            self.settled.append(Move(wanted.source, wanted.name, "skipped", reason=reason))
+        if first is wanted:
+            return
+        if first.source == wanted.source:
+            outcome, reason = "left", f"id: given twice, and {first.name!r} is used"
+        else:
+            outcome, reason = "skipped", f"{first.source} has an entry of this name too, which is used"
+        self.settled.append(Move(wanted.source, wanted.name, outcome, reason=reason))
 
 
 def plan_entries(core: Core, entries: Iterable[Found]) -> Plan:
     plan, now = Plan(), core.store.link.now()
     code, problems = core.beat_schedule
+    left = []
     # Where sources share a name, the one that ran it last is the one that was in use.
     for found in sorted(entries, key=lambda found: -(found.last_run or now)):
         id = beat_routine_id(found.name)
@@ -63,12 +70,16 @@ def plan_entries(core: Core, entries: Iterable[Found]) -> Plan:
                 declaration = _own_routine(core, found, now)
         except NotAllowed:
             reason = f"its task is not allowed; call rt.allow({found.spec['task']!r})"
-            plan.settled.append(Move(found.source, found.name, "left", reason=reason))
+            left.append(Move(found.source, found.name, "left", reason=reason))
         except InvalidInput as error:
-            plan.settled.append(Move(found.source, found.name, "left", reason=str(error)))
+            left.append(Move(found.source, found.name, "left", reason=str(error)))
         else:
             is_paused = not found.enabled and declaration.definition.policy.enabled
             plan.want(Wanted(found.source, found.name, declaration, is_paused))
+    # An entry that the application has since registered for itself is no longer left behind.
+    for move, stored in zip(left, core.store.timers.read([move.name for move in left]), strict=True):
+        is_registered = stored.entry and kind_of(move.name) == "task"
+        plan.settled.append(replace(move, outcome="skipped", reason=_TAKEN) if is_registered else move)
     return plan
 
 
@@ -88,7 +99,7 @@ def _carry_page(core: Core, page: Sequence[Wanted], dry_run: bool) -> list[Move]
     for wanted, declaration, stored in zip(page, declarations, stored_rows, strict=True):
         move = Move(wanted.source, wanted.name, "skipped", declaration.id, reason=wanted.note)
         if _is_taken(declaration, stored):
-            moves.append(replace(move, reason="another routine has this id, and stays"))
+            moves.append(replace(move, reason=_TAKEN))
             continue
         if declaration.id in to_pause:
             move = replace(move, reason="paused, as it was disabled")

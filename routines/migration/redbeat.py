@@ -5,11 +5,11 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from routines.beat_entries import zone_of
+from routines.beat_entries import as_beat_sends, zone_of
 from routines.checks import error_text
 from routines.core import Core
 from routines.errors import InvalidInput
-from routines.migration.foreign_redis import foreign_redis, has_redis_broker
+from routines.migration.foreign_redis import broker_redis, has_redis_broker, redbeat_redis
 from routines.migration.found import Found, Source, crontab_timing
 from routines.schedule.values import moment
 
@@ -24,14 +24,19 @@ _PAGE = 1000
 def read_redbeat(core: Core, url: str | None, prefix: str | None, *, search: bool) -> Source | None:
     """With `search`, keys under a prefix that nobody has named are looked for in the whole database."""
     url = url or _setting(core, "redis_url")
-    if not url and not has_redis_broker(core):
+    if url and url != core.app.conf.broker_url:
+        server = redbeat_redis(
+            core, str(url), _setting(core, "redis_use_ssl") or core.app.conf.broker_use_ssl
+        )
+    elif has_redis_broker(core):
+        server = broker_redis(core)
+    else:
         return None
-    is_broker = not url or url == core.app.conf.broker_url
-    named = prefix or _setting(core, "key_prefix")
-    with foreign_redis(core, None if is_broker else str(url).replace("unix:", "redis+socket:", 1)) as client:
-        prefix = named or _USUAL_PREFIX
+    named = _setting(core, "key_prefix") if prefix is None else prefix
+    with server as client:
+        prefix = _USUAL_PREFIX if named is None else named
         if not client.exists(prefix + _SCHEDULE):
-            prefix = _search(client) if search and not named else None
+            prefix = _search(client) if search and named is None else None
         if prefix is None:
             return None
         lock = _setting(core, "lock_key") or f"{prefix}:lock"
@@ -86,9 +91,8 @@ def _fill(found: Found, definition: str, meta: str | None, zone: str | None) -> 
     fields = json.loads(definition, object_hook=_revive)
     found.enabled = bool(fields.get("enabled", True))
     options = {name: value for name, value in (fields.get("options") or {}).items() if value is not None}
-    options["headers"] = {**options.get("headers", {}), "celery_beat_task": True}
     found.spec = {name: fields.get(name) for name in ("task", "args", "kwargs")}
-    found.spec.update(_timing(fields["schedule"], zone), options=options)
+    found.spec.update(_timing(fields["schedule"], zone), options=as_beat_sends(options))
 
 
 def _timing(schedule: dict[str, Any], zone: str | None) -> dict[str, Any]:

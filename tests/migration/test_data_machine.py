@@ -12,6 +12,7 @@ SHOP = """
 rt.step("fetch")(lambda job, items, *, url="": items)
 """
 NOW = datetime.now(UTC).replace(microsecond=0)
+FAR_HOUR = (NOW.hour + 12) % 24
 
 
 @pytest.fixture
@@ -32,13 +33,14 @@ def flow(id, **config):
 def test_every_kind_of_schedule_is_carried_over(project, migrate, redis_server):
     flows = [
         flow(1, interval="qtrdaily") | {"last_run_at": f"{NOW:%Y-%m-%d %H:%M:%S}", "agent_id": 7},
-        flow(2, interval="0 9 * * *") | {"flow_name": "News"},
-        flow(3, interval="cron", cron_expression="0 9 * * *"),
+        flow(2, interval=f"0 {FAR_HOUR} * * *") | {"flow_name": "News"},
+        flow(3, interval="cron", cron_expression=f"0 {FAR_HOUR} * * *"),
         flow(4, interval="one_time", timestamp=int(NOW.timestamp()) + 3600),
         flow(5, interval="one_time", timestamp=int(NOW.timestamp()) - 3600),
         flow(6, interval="manual"),
         {"flow_id": 7, "scheduling_config": json.dumps({"interval": " Daily", "enabled": False})},
         flow(8, interval="fortnightly", interval_seconds=14 * 86400, first_run=NOW.isoformat()),
+        flow(9, interval="daily") | {"next_run": (NOW + timedelta(10)).isoformat(), "agent_id": "0"},
     ]
     migrate(flows, steps=["fetch"])
     assert snapshot(redis_server) == {}
@@ -47,10 +49,11 @@ def test_every_kind_of_schedule_is_carried_over(project, migrate, redis_server):
     get = project.rt.get
     assert {move.outcome for move in moves.values()} == {"created"}
     assert (get("flow-1").next_run, get("flow-1").agent) == (NOW + timedelta(hours=6), "7")
-    assert (get("flow-2").next_run.astimezone(UTC).hour, get("flow-2").label) == (9, "News")
+    assert (get("flow-2").next_run.astimezone(UTC).hour, get("flow-2").label) == (FAR_HOUR, "News")
     assert get("flow-3").next_run == get("flow-2").next_run
     assert (get("flow-4").next_run, get("flow-8").next_run) == (NOW + timedelta(hours=1), NOW + timedelta(14))
     assert [get(f"flow-{id}").next_run for id in (5, 6, 7)] == [None] * 3
+    assert (get("flow-9").next_run, get("flow-9").agent) == (NOW + timedelta(10), None)
     assert project.rt.flows.get(7).spec["enabled"] is False
     assert {move.outcome for move in migrate(flows, apply=True).values()} == {"unchanged"}
 
@@ -78,3 +81,14 @@ def test_bad_flows_are_listed_with_the_reason(project, migrate):
     assert project.rt.flows.list().total == 0
     with pytest.raises(InvalidInput, match="list of flows"):
         migrate({"agents": []})
+    with pytest.raises(InvalidInput, match="name its file too"):
+        project.rt.migrate(steps=["fetch"])
+
+
+def test_a_repeated_id_is_left_and_a_damaged_flow_is_replaced(project, migrate, redis_server):
+    redis_server.client.hset(f"{project.rt.core.store.link.prefix}flows", "1", "garbage")
+    migrate([flow(1, interval="daily"), flow(1, interval="hourly")], steps=["fetch"], apply=True)
+
+    assert project.rt.flows.get(1).spec["every"] == 86400
+    (left,) = project.rt.migrate(data_machine=project.folder / "flows.json").left
+    assert "given twice" in left.reason

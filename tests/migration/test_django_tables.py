@@ -51,6 +51,7 @@ add("overdue", interval=daily, last_run_at=now - 25 * hour)
 add("saturday", crontab=CrontabSchedule.objects.create(
     minute="0", hour="22", day_of_month="1-7", day_of_week="sat", timezone="Asia/Tokyo"))
 add("once", clocked=ClockedSchedule.objects.create(clocked_time=now + hour), one_off=True)
+add("held", clocked=ClockedSchedule.objects.create(clocked_time=now), one_off=True, start_time=now + 2 * hour)
 add("done", clocked=ClockedSchedule.objects.create(clocked_time=now - hour), one_off=True, enabled=False)
 add("later", interval=daily, start_time=now + 50 * hour, expires=now + 500 * hour, one_off=True)
 add("expired", interval=daily, expires=now - hour)
@@ -72,22 +73,22 @@ def test_moving_from_django_celery_beat_and_back(project):
     tables = (project.folder / "site.db").read_bytes()
 
     beat = project.beat()
-    beat.wait_for_log("9 entries of the previous scheduler are not in beat_schedule")
+    beat.wait_for_log("10 entries of the previous scheduler have not been carried over")
     assert (rt.get("beat-coded").next_run, rt.get("beat-stopped").status) == (NOW + 21 * HOUR, "paused")
 
     result = project.cli("flows", "migrate-routines", "--apply", "--json")
     assert {move["name"]: move["outcome"] for move in json.loads(result.stdout)["moves"]} == {
-        **dict.fromkeys(["daily", "overdue", "saturday", "once", "later", "off"], "created"),
+        **dict.fromkeys(["daily", "overdue", "saturday", "once", "held", "later", "off"], "created"),
         **dict.fromkeys(["coded", "stopped", "celery.backend_cleanup"], "unchanged"),
         **dict.fromkeys(["done", "expired"], "skipped"),
         **dict.fromkeys(["sunrise", "denied", "garbled"], "left"),
     }
     daily = rt.get("daily")
     assert (daily.next_run, daily.args, daily.kwargs) == (NOW + 19 * HOUR, [1], {"a": 2})
-    headers = {"tenant": "ada", "periodic_task_name": "daily"}
+    headers = {"tenant": "ada", "periodic_task_name": "daily", "celery_beat_task": True}
     assert daily.options == {"queue": "mail", "priority": 3, "expires": 60, "headers": headers}
     assert (daily.label, rt.get("off").status) == ("The daily report", "paused")
-    assert (rt.get("once").next_run, rt.get("later").next_run) == (NOW + HOUR, NOW + 50 * HOUR)
+    assert [(rt.get(id).next_run - NOW) / HOUR for id in ("once", "held", "later")] == [1, 2, 50]
     saturday = rt.get("saturday").next_run.astimezone(ZoneInfo("Asia/Tokyo"))
     assert (saturday.hour, saturday.weekday(), saturday.day <= 7) == (22, 5, True)
     wait_until(lambda: rt.jobs.list(routine="overdue", state="queued").items)

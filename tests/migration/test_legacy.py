@@ -51,7 +51,7 @@ def test_only_declared_tasks_in_this_apps_queues_are_cancelled(project, redis_se
 
 
 def test_the_first_boot_ends_a_chain_that_a_worker_holds_and_does_so_once(project, redis_server):
-    shop = project.write(SHOP).module
+    shop = project.write(SHOP, result_expires=None).module  # Or 04:00 would add a message.
     worker = project.worker(concurrency=1)
     shop.tick.apply_async([1], countdown=3600, task_id="link")
     shop.mail.apply_async(countdown=3600, task_id="mail")
@@ -59,6 +59,7 @@ def test_the_first_boot_ends_a_chain_that_a_worker_holds_and_does_so_once(projec
 
     beat = project.beat()
     beat.wait_for_log("Legacy chain of shop.tick cancelled: message link")
+    wait_until(lambda: not shop.rt.core.store.moving.unmarked(["legacy:shop.tick"]))
     worker.wait_for_log("flagged as revoked: link")
     worker.terminate()
     assert queued(redis_server.client) == ["mail"]

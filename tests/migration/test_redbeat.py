@@ -1,7 +1,7 @@
 """Moving in from keys that RedBeat itself wrote."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -22,18 +22,18 @@ def report(*args, **kwargs):
 rt.allow(report)
 app.conf.beat_schedule = {"weekly": {"task": "shop.report", "schedule": 7 * 86400, "args": ["weekly"]}}
 """
-PARIS = ZoneInfo("Europe/Paris")
-NOW = datetime.now(PARIS).replace(microsecond=0)
+ZONE = "Asia/Tokyo"  # It repeats no hour, whose two readings RedBeat cannot tell apart.
+NOW = datetime.now(ZoneInfo(ZONE)).replace(microsecond=0)
 HOUR = timedelta(hours=1)
 
 
 def ago(hours):
-    return (NOW.astimezone(UTC) - hours * HOUR).astimezone(PARIS)
+    return NOW - hours * HOUR
 
 
 def save(project, name, every=86400, task="shop.report", prefix="redbeat:", **fields):
     app = Celery(broker=project.broker_url, set_as_current=False)
-    app.conf.update(redbeat_redis_url=project.broker_url, redbeat_key_prefix=prefix, timezone="Europe/Paris")
+    app.conf.update(redbeat_redis_url=project.broker_url, redbeat_key_prefix=prefix, timezone=ZONE)
     RedBeatSchedulerEntry(name, task, every, app=app, **fields).save()
 
 
@@ -43,7 +43,7 @@ def outcomes(migration):
 
 @pytest.fixture
 def rt(project):
-    return project.write(SHOP, timezone="Europe/Paris", result_expires=None).rt
+    return project.write(SHOP, timezone=ZONE, result_expires=None).rt
 
 
 def test_a_dry_run_writes_nothing_and_apply_does_as_it_said(project, rt, redis_server):
@@ -69,7 +69,7 @@ def test_a_dry_run_writes_nothing_and_apply_does_as_it_said(project, rt, redis_s
     assert (rt.get("beat-weekly").next_run, rt.get("weekly")) == (ago(-6 * 24), None)
     assert rt.get("later").next_run == ago(-72)
     assert rt.get("on the hour").next_run.minute == 0
-    saturday = rt.get("saturday").next_run.astimezone(PARIS)
+    saturday = rt.get("saturday").next_run.astimezone(NOW.tzinfo)
     assert (saturday.hour, saturday.weekday(), saturday.day <= 7) == (22, 5, True)
     assert rt.get("off").status == "paused"
     assert [finding.routine for finding in rt.reconcile().findings] == ["system-routines.retention"]
@@ -87,6 +87,7 @@ def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, re
     save(project, "delayed", options={"countdown": 5})
     save(project, "broken")
     redis_server.client.hset("redbeat:broken", "definition", "{")
+    save(project, "fine ", last_run_at=ago(1))
     save(project, "taken")
     rt.register("taken", "shop.report", every="hourly")
 
@@ -94,7 +95,7 @@ def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, re
 
     moves = {move["name"]: move for move in json.loads(result.stdout)["moves"]}
     reasons = {"denied": "rt.allow", "rule": "rrule", "flow-1": "must not start", "delayed": "countdown"}
-    for name, reason in (reasons | {"broken": "cannot be read"}).items():
+    for name, reason in (reasons | {"broken": "cannot be read", "fine ": "given twice"}).items():
         assert (moves[name]["outcome"], reason in moves[name]["reason"]) == ("left", True)
     assert (result.returncode, moves["fine"]["outcome"], moves["taken"]["outcome"]) == (
         1,
@@ -103,6 +104,9 @@ def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, re
     )
     assert sorted(routine.id for routine in rt.list().items) == ["fine", "taken"]
     assert rt.register("taken", "shop.report", every="hourly") == "unchanged"
+
+    rt.register("rule", "shop.report", cron="@daily")
+    assert outcomes(rt.migrate())["rule"] == "skipped"
 
 
 def test_keys_are_found_under_any_prefix_unless_there_are_several(project, rt):
@@ -116,6 +120,20 @@ def test_keys_are_found_under_any_prefix_unless_there_are_several(project, rt):
         rt.migrate(redbeat_prefix="typo:")
 
 
+@pytest.mark.parametrize("query", ["db=0", "db=0&health_check_interval=5&socket_timeout=30"])
+def test_the_url_is_read_as_redbeat_reads_it(project, query):
+    save(project, "ours", prefix="")
+    url = project.broker_url.removesuffix("/0")
+    settings = {"redbeat_redis_url": f"{url}?{query}", "redbeat_key_prefix": ""}
+    rt = project.write(SHOP, broker_url="memory://", routines_url=project.broker_url, **settings).rt
+
+    assert outcomes(rt.migrate()) == {"ours": "created"}
+    for bad in (f"{url}?hunter2=1", "redis://:hunter2@127.0.0.1:hunter2", "hunter2"):
+        with pytest.raises(InvalidInput, match="redbeat_url: must be") as refusal:
+            rt.migrate(redbeat_url=bad)
+        assert "hunter2" not in str(refusal.value)
+
+
 def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
     save(project, "due", last_run_at=ago(1), every=2 * 3600, args=["due"])
     old = project.beat("-S", "redbeat.RedBeatScheduler")
@@ -123,11 +141,15 @@ def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
     with pytest.raises(Conflict, match="still holds its lock"):
         rt.migrate(apply=True)
     assert (rt.migrate().running, rt.list().total) == (["RedBeat (keys redbeat:*)"], 0)
-    old.terminate()
+    old.kill()
     save(project, "overdue", last_run_at=ago(25), args=["overdue"])
 
-    assert outcomes(rt.migrate(apply=True)) == {"due": "created", "overdue": "created", "weekly": "adopted"}
+    done = rt.migrate(apply=True, force=True)
+    assert outcomes(done) == {"due": "created", "overdue": "created", "weekly": "adopted"}
+    redis_server.client.delete("redbeat::lock")
     new = project.beat()
+    wait_until(lambda: not rt.core.store.moving.unmarked(["timers"]))
+    assert "not been carried over" not in new.logs()
     wait_until(lambda: rt.jobs.list(routine="overdue", state="queued").items)
     new.terminate()
     assert (rt.get("overdue").next_run, redis_server.client.llen("celery")) == (ago(-23), 1)
