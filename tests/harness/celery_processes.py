@@ -1,6 +1,7 @@
 """Celery's own beat and worker commands."""
 
 import sys
+from pathlib import Path
 
 from .process import Process
 
@@ -22,6 +23,8 @@ class Worker(Process):
 
     def __init__(self, module, folder, *args, pool="prefork", concurrency=2, env=None):
         command = [*_celery(module, "worker"), "--pool", pool, "--concurrency", concurrency]
+        # A prefork pool that is killed leaves a temporary folder behind.
+        env = {"TMPDIR": Path(folder).resolve(), **(env or {})}
         super().__init__(command, folder, label="worker", env=env, ready_log=r"\S+@\S+ ready\.")
         self.node_name = f"{self.label}@localhost"
         self.command += ["--hostname", self.node_name, "--without-mingle", "--without-gossip", *args]
