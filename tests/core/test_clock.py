@@ -1,5 +1,6 @@
 """The fixture that users get for their own tests."""
 
+import gc
 import re
 import subprocess
 import sys
@@ -65,7 +66,9 @@ def test_the_apps_own_redis_is_never_reached_and_is_used_again_afterwards(redis_
 
     rt.on_boot(lambda: rt.agents.save("booted"))
     rt.agents.save("real")
-    task.delay()
+    # A result unsubscribes as it is collected, and so may one that an earlier test left.
+    pending = task.delay()
+    gc.collect()
 
     def commands():
         return redis_server.client.info("stats")["total_commands_processed"]
@@ -79,6 +82,7 @@ def test_the_apps_own_redis_is_never_reached_and_is_used_again_afterwards(redis_
         assert [agent.id for agent in rt.agents.list()] == ["booted"]
     assert commands() == before + 1
 
+    assert pending.state == "PENDING"
     task.delay()
     assert [agent.id for agent in rt.agents.list()] == ["real"]
     assert redis_server.client.llen("celery") == 2

@@ -1,7 +1,5 @@
 """The main path, on a real beat and worker."""
 
-from tests.harness import wait_until
-
 SHOP = """
 @rt.step("make")
 def make(job, items, *, count: int = 2):
@@ -50,8 +48,11 @@ def test_every_kind_of_routine_runs_and_is_recorded(project):
     project.wait_for_records(2, number=42, routine="report-42")
     project.wait_for_records(2, number=1, routine="beat-often")
     assert [row["item"] for row in project.wait_for_records(50, what="item")] == list(range(50))
-    assert {row["agent"] for row in project.wait_for_records(4, what="digest")} == {"ada", "cy"}
-    parents = wait_until(lambda: rt.jobs.list(routine="system-digest", state="succeeded").items)
-    assert parents[-1].children == {"succeeded": 2}
+    for agent in ("ada", "cy"):
+        project.wait_for_records(2, what="digest", agent=agent)
+    assert project.records(agent="bob") == []
+    # A later fan-out may skip an agent whose job is still running.
+    first = rt.jobs.wait(rt.jobs.list(routine="system-digest", limit=1000).items[-1].id)
+    assert (first.state, first.children) == ("succeeded", {"succeeded": 2})
     assert rt.reconcile().findings == []
     assert not [name for name in rt.counters() if name.startswith("repair")]

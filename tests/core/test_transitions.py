@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import uuid
 from collections import Counter
 
 import pytest
@@ -172,7 +173,9 @@ class Machine:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_store_stays_consistent_and_all_work_ends(make_shop, store, seed):
+def test_the_store_stays_consistent_and_all_work_ends(make_shop, store, seed, monkeypatch):
+    ids = random.Random(seed)  # Ids decide the order of jobs that are due together, and their back-off.
+    monkeypatch.setattr("uuid.uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     shop = make_shop(routines_flow_limit=2, routines_agent_limit=1)
     machine = Machine(shop, store, seed)
     while machine.steps_left:

@@ -4,9 +4,10 @@ import textwrap
 import time
 from datetime import datetime
 
-from tests.harness import wait_until
+from tests.harness import lockstep, wait_until
 
 LEASE = 2
+NEVER = "2199-01-01T00:00Z"  # A start that keeps a routine's own slots out of a test.
 SOURCE = '''
 import ctypes, signal
 from pathlib import Path
@@ -58,17 +59,24 @@ def tick(job):
 
 def deploy(project, source="", **conf):
     """Write the shared app with `source` added, on a short lease unless `conf` says otherwise."""
-    return project.write(SOURCE + textwrap.dedent(source), **{"routines_lease": LEASE, **conf}).rt
+    head = SOURCE if "routines_lease" in conf else lockstep.install(project) + SOURCE
+    return project.write(head + textwrap.dedent(source), **{"routines_lease": LEASE, **conf}).rt
+
+
+def run(project, id):
+    """A beat would send the job as well if this process stalled between recording and sending it."""
+    with lockstep.as_one_step(project):
+        return project.rt.run(id)
 
 
 def run_flow(project, id, *steps, **policy):
     project.rt.flows.save(id, steps=list(steps), **policy)
-    return project.rt.flows.run(id)
+    return run(project, f"flow-{id}")
 
 
 def run_task(project, id, task, **fields):
-    project.rt.register(id, task, every="daily", **fields)
-    return project.rt.run(id)
+    project.rt.register(id, task, every="daily", start=NEVER, **fields)
+    return run(project, id)
 
 
 def held(project, job, attempt=1):

@@ -6,10 +6,9 @@ from tests.faults.shop import LEASE, TICK, assert_each_slot_ran_once, deploy, ou
 from tests.harness import wait_until
 
 KILLS = """
-from celery.signals import before_task_publish
+from celery.signals import beat_init, before_task_publish
 from routines.store.jobs import JobStore
 
-@before_task_publish.connect
 def between_claim_and_publish(**_):
     if os.environ.get("DIE") == "before publish":
         die()
@@ -19,7 +18,10 @@ def mark_sent(self, groups, *rest, mark=JobStore.mark_sent, **more):
         die()
     return mark(self, groups, *rest, **more)
 
-JobStore.mark_sent = mark_sent
+@beat_init.connect  # The test's own process imports this too, and must stay as it is for later tests.
+def lay_traps(**_):
+    before_task_publish.connect(between_claim_and_publish)
+    JobStore.mark_sent = mark_sent
 """
 
 

@@ -1,5 +1,7 @@
 """Keys that are deleted by hand or evicted."""
 
+import time
+
 import pytest
 
 from tests.faults.shop import TICK, deploy, key, repairs, watch_for
@@ -20,9 +22,8 @@ SOURCES = {"routines", "flows", "agents", "jobs"}
 
 def test_the_timers_of_670_flows_are_listed_by_reconcile_and_restored(project, redis_server):
     rt = deploy(project)
-    rt.flows.save_many(
-        {"id": number, "every": "daily", "start": 0, "steps": ["last"]} for number in range(672)
-    )
+    flow = {"every": "daily", "start": time.time() - 3600, "steps": ["last"]}  # No slot falls in the test.
+    rt.flows.save_many({"id": number, **flow} for number in range(672))
     timer = rt.get("flow-1").timer
 
     def delete_timers():

@@ -18,8 +18,10 @@ from tests.faults.shop import (
     watch_for,
 )
 from tests.harness import wait_until
+from tests.harness.lockstep import frozen_alone
 
 SOURCE = """
+from celery.signals import worker_init
 from routines.store.jobs import JobStore
 
 @rt.step("die")
@@ -47,7 +49,7 @@ def refuse(job, items, *, permanent: bool):
     note("refuse", job, at=time.time())
     raise PermanentError("never") if permanent else RetryAfter(0.3)
 
-@rt.system("pair", every="daily", agents=lambda: ["ada", "bob"])
+@rt.system("pair", every="daily", start="2199-01-01T00:00Z", agents=lambda: ["ada", "bob"])
 def pair(job):
     if job.agent == "bob":
         hold(job)
@@ -60,7 +62,7 @@ def limited():
 
 rt.allow(limited)
 
-@rt.system("digest", every="daily", agents=lambda: range(600), pack=200)
+@rt.system("digest", every="daily", start="2199-01-01T00:00Z", agents=lambda: range(600), pack=200)
 def digest(job):
     record(what="digest", agent=job.agent)
 
@@ -71,7 +73,9 @@ def fan_out(self, id, token, rows, *rest, create=JobStore.fan_out, **more):
         die()
     return created
 
-JobStore.fan_out = fan_out
+@worker_init.connect  # The test's own process imports this too, and a later test's fan-out would kill it.
+def lay_trap(**_):
+    JobStore.fan_out = fan_out
 
 @rt.backlog("warm", attempts=2, retry_delay=0.1)
 def warm(job, item):
@@ -151,7 +155,8 @@ def test_a_revoked_job_is_cancelled(shop, terminate):
     shop.app.control.revoke(job, terminate=terminate)
 
     assert outcome(shop, job) == ("cancelled", 1)
-    release(shop, job)
+    if not terminate:  # Or the signal might find the child idle, and take the next test's job with it.
+        release(shop, job)
 
 
 def test_a_message_that_expires_in_the_queue_ends_its_job(shop):
@@ -271,12 +276,9 @@ def test_a_superseded_attempt_cannot_write_its_result(shop):
     frozen = shop.processes[1]
     job = run_flow(shop, "superseded", "hold", "last")
     held(shop, job)
-    frozen.freeze()
-    try:
+    with frozen_alone(frozen):
         other = shop.worker(pool="solo")
         held(shop, job, attempt=2)
-    finally:
-        frozen.thaw()
     release(shop, job, attempt=1)
     frozen.wait_for_log(f"Job {job} was cancelled or superseded")
     assert shop.rt.jobs.get(job).state == "running"

@@ -1,5 +1,6 @@
 """Leases, time limits and shutdowns on each of Celery's pools."""
 
+import re
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from tests.harness import wait_until
 STEPS = """
 @rt.step("nap")
 def nap(job, items):
+    note("nap", job)
     time.sleep(0.6)
     return [1]
 
@@ -62,8 +64,10 @@ def test_the_time_limit_ends_a_flow_before_its_next_step(shop, worker):
     job = run_flow(shop, "slow", "nap", "last", timeout=0.2, attempts=1)
 
     assert outcome(shop, job) == ("failed", 1)
-    assert "SoftTimeLimitExceeded" in shop.rt.jobs.get(job).error
-    assert trail(shop, job) == []
+    assert shop.records(id=job, what="last") == []
+    # On a slow machine the limit can strike while the job is being claimed, and then the watchdog ends it.
+    cause = "SoftTimeLimitExceeded" if trail(shop, job) else "SoftTimeLimitExceeded|at the time limit"
+    assert re.search(cause, shop.rt.jobs.get(job).error)
 
 
 @pytest.mark.slow

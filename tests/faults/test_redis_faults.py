@@ -33,15 +33,17 @@ def declare():
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis"), "--appendfsync", "always") as server:
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
 def running_shop(server):
     with Project(server.folder, server.url, module_name="shared_shop") as project:
-        deploy(project, TICK + CODE, routines_socket_timeout=1, routines_keep_jobs=1000)
-        project.start(concurrency=4)
+        deploy(project, TICK + CODE, routines_keep_jobs=1000)
+        impatient = {"ROUTINES_SOCKET_TIMEOUT": 1}  # Not for the test's own calls, which would fail by it.
+        project.beat(env=impatient, wait=False)
+        project.worker(concurrency=4, env=impatient)
         project.wait_for_records(what="tick")
         yield project
 
@@ -69,6 +71,7 @@ def outlast(shop, begin, end, leases=3):
     watch_for(shop, 1.5)
     for job in jobs:
         release(shop, job)
+    for job in jobs:
         assert outcome(shop, job) == ("succeeded", 1)
         assert trail(shop, job) == [("hold", 1)]
     assert_each_slot_ran_once(shop)

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.harness import lockstep
+
 SHOP = """
 @app.task(name="shop.report")
 def report(seconds=0):
@@ -19,8 +21,13 @@ def boom(job, items):
 
 @pytest.fixture
 def deploy(project):
-    """Write the app, with a lease so short that health loses patience after three seconds."""
-    return lambda source="", **conf: project.write(SHOP + source, routines_lease=1, **conf).rt
+    """Write the app, by default with a lease so short that health loses patience after three seconds."""
+
+    def write(source="", **conf):
+        head = SHOP if "routines_lease" in conf else lockstep.install(project) + SHOP
+        return project.write(head + source, **{"routines_lease": 1, **conf}).rt
+
+    return write
 
 
 @pytest.fixture

@@ -16,6 +16,21 @@ LISTENER = """
 def note(sender, health, failing, recovered, **_):
     record(ok=health.ok, failing=failing, recovered=recovered)
 """
+# A short lease would hasten the looks too, but then any stall of a process is itself a change of health.
+HASTE = """
+from celery.signals import beat_init
+
+@beat_init.connect
+def look_ten_times_as_often(sender, **_):
+    stopped = sender.scheduler._beat._monitor._stopped
+
+    def wait(seconds, wait=stopped.wait):
+        if seconds == 5:
+            print("Between looks")
+        return wait(seconds / 10)
+
+    stopped.wait = wait
+"""
 
 
 @pytest.fixture
@@ -37,15 +52,19 @@ def hook():
 
 
 def test_two_beats_announce_each_change_once(project, own_redis, deploy, hook):
-    rt = deploy(LISTENER, routines_health_webhook=f"http://127.0.0.1:{hook.server_port}/hunter2")
+    url = f"http://127.0.0.1:{hook.server_port}/hunter2"
+    rt = deploy(LISTENER + HASTE, routines_lease=10, routines_health_webhook=url)
     worker = project.worker(pool="solo")
     beats = [project.beat(wait=False), project.beat(wait=False)]
     wait_for_check(rt, "beats", "ok", "2 beats")
+    # Two looks with the same result tell a beat whether it is the one to speak of an outage.
+    looks = {beat: beat.logs().count("Between looks") for beat in beats}
+    wait_until(lambda: all(beat.logs().count("Between looks") >= n + 3 for beat, n in looks.items()))
 
     def wait_for(name, side):
         return wait_until(lambda: [row for row in project.records() if name in row[side]], what=name)
 
-    rt.register("haunt", "shop.ghost", every="daily", start=0)
+    rt.register("haunt", "shop.ghost", at="2199-01-01T00:00Z")
     wait_for("tasks", "failing")
     rt.unregister("haunt")
     wait_for("tasks", "recovered")
@@ -55,7 +74,7 @@ def test_two_beats_announce_each_change_once(project, own_redis, deploy, hook):
     wait_for("store", "failing")
     own_redis.start()
     wait_until(lambda: project.records()[-1]["ok"])
-    worker.kill()
+    worker.terminate()
     wait_until(lambda: project.records()[-1]["failing"] == ["workers"])
     wait_until(lambda: len(hook.requests) > len(project.records()))
 

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -29,9 +28,9 @@ def warm(job, item):
 
 def test_dead_and_frozen_processes_are_named(project, deploy):
     rt = deploy(BACKLOG)
+    assert {check.name for check in rt.health().checks if check.level == "failure"} == {"beats", "workers"}
     rt.flows.save("news", every=0.2, steps=["make"])
     rt.backlogs.push("warm", [1])
-    assert {check.name for check in rt.health().checks if check.level == "failure"} == {"beats", "workers"}
     assert not rt.beat_health().ok
     wait_for_check(rt, "timers", "failure", "flow-news")
     wait_for_check(rt, "backlogs", "failure", "1 item waiting")
@@ -59,9 +58,9 @@ def test_streaks_and_unknown_tasks_fail_until_they_are_dealt_with(project, deplo
     assert "agents save" in wait_for_verdict(rt, "system-digest", "rejected").advice
 
     rt.register("haunt", "shop.ghost", every="daily", enabled=False)
-    assert check(rt, "tasks").level == "ok"
+    wait_for_check(rt, "tasks", "ok")
     list(rt.core.store.upkeep.recount_targets())
-    assert check(rt, "tasks").level == "ok"
+    wait_for_check(rt, "tasks", "ok")
     rt.pause("flow-broken")
     rt.agents.save("ada")
     wait_for_health(rt)
@@ -70,15 +69,22 @@ def test_streaks_and_unknown_tasks_fail_until_they_are_dealt_with(project, deplo
 
 def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deploy):
     rt = deploy()
-    rt.register("slow", "shop.report", args=[0.1], overlap="allow", priority=3, every="weekly", start=0)
+    rt.register("slow", "shop.report", args=[0.1], overlap="allow", priority=3, at="2199-01-01T00:00Z")
     rt.flows.save("news", steps=["make"], overlap="allow")
     _, worker = project.start(concurrency=1)
     wait_for_health(rt)
 
     jobs = [rt.run("slow") for _ in range(80)]
-    while rt.jobs.get(jobs[45]).ended_at is None:
-        assert check(rt, "queues").level == "ok"
-        time.sleep(0.2)
+
+    def stays_ok_to_job_45():
+        ends = [job.ended_at for job in rt.jobs.list(routine="slow", state="succeeded")]
+        levels = {check.name: check.level for check in rt.health().checks}
+        # If the machine stalls the worker, the queue really stands still.
+        if ends and (datetime.now(UTC) - max(ends)).total_seconds() < 2 and levels["workers"] == "ok":
+            assert levels["queues"] == "ok"
+        return rt.jobs.get(jobs[45]).ended_at
+
+    wait_until(stays_ok_to_job_45, 60, interval=0.2)
     for job in jobs:
         with suppress(Conflict):
             rt.jobs.cancel(job)
@@ -99,7 +105,7 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
 @pytest.mark.slow
 def test_a_queue_behind_a_long_job_is_advice_before_it_is_a_failure(project, deploy):
     rt = deploy(routines_stall_after=8)
-    rt.register("long", "shop.report", args=[60], overlap="allow", every="weekly", start=0)
+    rt.register("long", "shop.report", args=[60], overlap="allow", at="2199-01-01T00:00Z")
     project.worker(concurrency=1)
     rt.run("long")
     rt.run("long")
@@ -115,7 +121,7 @@ def test_a_broker_that_is_down_fails_until_the_job_is_sent(project, deploy, redi
         broker.kill()
         rt.flows.save("once", at=datetime.now(UTC), steps=["make"])
         wait_for_check(rt, "broker", "failure", "the broker is unavailable")
-        assert "the broker is unavailable" in wait_for_verdict(rt, "flow-once", "unsent").summary
+        wait_for_verdict(rt, "flow-once", "unsent", "has not been sent: the broker is unavailable")
         broker.start()
         wait_for_check(rt, "broker", "ok")
         wait_for_check(rt, "queues", "failure", "No worker reads the queue 'celery'")
@@ -199,6 +205,7 @@ def test_clocks_that_differ_or_went_back_are_reported(deploy, travel, redis_serv
     rt.reconcile(apply=True)
     assert check(rt, "clock").level == "ok"
 
+    travel(rt, 0)  # The clock stands still, so that the report stays fresh.
     seen = rt.core.store.link.now()
     redis_server.client.hset(PREFIX + "beats", "b", json.dumps({"host": "far", "seen": seen, "skew": 90_000}))
     assert check(rt, "clock").message == "The clock of far is 1 minute 30 seconds ahead of Redis's."

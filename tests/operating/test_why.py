@@ -11,6 +11,11 @@ from tests.harness import wait_until
 from tests.operating.checks import PREFIX, wait_for_verdict
 
 
+def exactly(slot):
+    """A whole second would stand for the last slot within it."""
+    return slot if slot.microsecond else slot + timedelta(milliseconds=1)
+
+
 def test_a_routine_through_an_outage_of_beats_and_then_of_workers(project, deploy):
     rt = deploy()
     rt.flows.save("my news", every=0.2, steps=["make"])
@@ -25,16 +30,16 @@ def test_a_routine_through_an_outage_of_beats_and_then_of_workers(project, deplo
     skipped = wait_for_verdict(rt, id, "overlap", "which no worker reads")
     assert skipped.job.id in skipped.summary
     assert "worker -Q celery" in skipped.advice
-    assert rt.why(id, skipped.job.slot).verdict == "stalled"
+    assert rt.why(id, exactly(skipped.job.slot)).verdict == "stalled"
     second = first + timedelta(seconds=0.2)
-    missed = rt.why(id, second + timedelta(milliseconds=1 if second.microsecond == 0 else 0))
+    missed = rt.why(id, exactly(second))
     assert (missed.verdict, missed.slot) == ("missed", second)
 
     project.worker(pool="solo")
     ran = wait_for_verdict(rt, id, "ran")
     assert re.search(r"late, and succeeded", ran.summary)
     assert "Steps: make succeeded (1 item)." in ran.details
-    assert "(missed)" in str(wait_until(lambda: rt.why(id, skipped.job.slot).details))
+    assert "(missed)" in str(wait_until(lambda: rt.why(id, exactly(skipped.job.slot)).details))
 
     rt.pause(id, "the feed is down")
     paused = wait_for_verdict(rt, id, "paused", "the feed is down")
@@ -42,7 +47,7 @@ def test_a_routine_through_an_outage_of_beats_and_then_of_workers(project, deplo
 
     # The command that it suggests does what it says.
     assert project.cli(*shlex.split(re.search(r"`routines (backfill.*?)`", missed.advice)[1])).returncode == 0
-    wait_until(lambda: "as a backfill" in rt.why(id, missed.slot + timedelta(milliseconds=1)).summary)
+    wait_until(lambda: "as a backfill" in rt.why(id, exactly(missed.slot)).summary)
 
 
 def test_slots_that_fail_wait_or_are_refused(project, deploy):
