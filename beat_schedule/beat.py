@@ -16,6 +16,8 @@ from .deployment import Deployment
 from .first_boot import FirstBoot
 from .watchdog import Watchdog
 
+_RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to declare all that they know.
+
 
 class Beat:
     def __init__(self, routines: Routines, schedule_file: str | None = None) -> None:
@@ -59,6 +61,8 @@ class Beat:
         self._roster.beat_leaves(self._id)
 
     def _pulse(self) -> None:
+        if self._epoch is None:
+            self._wait_for_witnesses()
         info = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
@@ -67,10 +71,12 @@ class Beat:
         }
         pulse = self._roster.beat_pulse(self._id, info, self._deployment.news())
         is_first, is_new_store = self._epoch is None, self._epoch != pulse["epoch"]
-        if is_new_store and not is_first:
-            self._after_data_loss()
+        self._core.planner.is_restoring = (
+            pulse["was_lost"] and pulse["now"] - int(pulse["epoch"]) < _RESTORING_FOR
+        )
         if is_new_store:
-            self._first_boot.on_new_store()
+            self._core.sender.disconnect()  # A broker in the same Redis has lost its bindings.
+            self._first_boot.on_new_store(was_lost=pulse["was_lost"])
         self._deployment.keep_declared(pulse, afresh=is_new_store)
         self._dispatcher.own_code = self._deployment.code
         self._dispatcher.foreign_code = self._deployment.foreign
@@ -84,11 +90,10 @@ class Beat:
         self._next_pulse = time.monotonic() + self._core.settings.pulse
         self._watchdog.make_round(pulse)
 
-    def _after_data_loss(self) -> None:
-        lost = "Redis lost its data; what code and boot hooks declare is back, but nothing else"
-        self._core.store.upkeep.note_damage(lost)
-        self._core.announce("damage", lost)
-        self._core.sender.disconnect()
+    def _wait_for_witnesses(self) -> None:
+        """A Redis that has just started empty may be new, or have lost its data. Older processes know."""
+        if (age := self._core.store.vitals.age_if_empty()) is not None:
+            time.sleep(max(2 * self._core.settings.pulse - age, 0))
 
     def _start_retention(self, job_id: str) -> None:
         self._chores.add(f"retention {job_id}", retention(self._core, job_id, self._id))

@@ -25,15 +25,16 @@ class FirstBoot:
         self._pending: list[str] | None = None
         self._has_tried = threading.Event()
 
-    def on_new_store(self) -> None:
+    def on_new_store(self, *, was_lost: bool) -> None:
         """Call it before declaring, so that timers are usually made with their old phase at once."""
         if self._pending is None:
-            self._pending = self._store.unmarked(self._chores)
+            # A store that lost its data had its first boot, and the old timers have gone stale since.
+            self._pending = self._store.unmarked([c for c in self._chores if not (was_lost and c == _TIMERS)])
             if self._pending:
                 threading.Thread(target=self._run, name="first-boot", daemon=True).start()
                 self._has_tried.wait(self._core.settings.lease / 4000)
         elif done := [chore for chore in self._chores if chore not in self._pending]:
-            self._store.mark(done)  # Redis lost the markers, and the sources have gone stale since.
+            self._store.mark(done)  # Redis lost the markers.
 
     def _run(self) -> None:
         pause = pulse = self._core.settings.pulse

@@ -48,6 +48,8 @@ class Planner:
         self._store = store
         # A beat remembers the phases of what it declares, to bring them back if Redis loses its data.
         self.phases: dict[tuple[str, str], int] | None = None
+        # After a loss, a routine that looks new may have just run, so it waits a full interval.
+        self.is_restoring = False
 
     def declare(
         self, declarations: Iterable[Declaration], *, dry_run: bool = False, repairing: bool = False
@@ -135,8 +137,9 @@ class Planner:
 
     def _new_timer(self, declaration: Declaration, given: Timer | None, now: int) -> tuple[int, int | None]:
         recurrence = declaration.definition.recurrence
+        is_celerys = declaration.id.startswith(BEAT)
         anchor, slot = first_timer(
-            declaration.id, recurrence, now, stagger=not declaration.id.startswith(BEAT)
+            declaration.id, recurrence, now, stagger=not is_celerys, wait=is_celerys or self.is_restoring
         )
         if given is None:
             remembered = self.phases and self.phases.get((declaration.id, recurrence.text))

@@ -9,7 +9,7 @@ from routines import names
 from routines.declarations import stored_flow_declaration
 from routines.errors import InvalidInput
 from routines.planning import Declaration
-from routines.schedule.slots import ON_TIME
+from routines.schedule.slots import LONGEST_STAGGER, ON_TIME
 from routines.store.entry import Entry, entry_or_none
 from routines.store.timers import Stored
 
@@ -146,8 +146,9 @@ class Reconciler:
                 policy.max_runs is not None or policy.bound(recurrence.after(now, entry.anchor)) is None
             )
         else:
-            # The margin spares timers when the clock is set back by a little.
-            furthest = recurrence.after(now + ON_TIME, entry.anchor) or recurrence.at or slot
+            # The margin spares timers when the clock is set back by a little, and a first slot's stagger.
+            margin = ON_TIME + (LONGEST_STAGGER if slot == entry.anchor else 0)
+            furthest = recurrence.after(now + margin, entry.anchor) or recurrence.at or slot
             is_sound = recurrence.after(slot - 1, entry.anchor) == policy.bound(slot) and slot <= furthest
         if is_sound:
             return None
@@ -172,7 +173,6 @@ class Reconciler:
         removed = timers.remove(repairs.remove, orphans=True)
         for id, stored, problem in repairs.flag:
             timers.flag(id, stored, problem, park=entry_or_none(stored.entry) is None)
-        if self._unattended and (lost := [id for id in removed if names.kind_of(id) in ("task", "flow")]):
+        if self._unattended and any(names.kind_of(id) in ("task", "flow") for id in removed):
             self._store.upkeep.note_damage("routines were deleted from the store, and must be declared again")
-            self._core.announce("damage", f"the entries of {len(lost)} routines are gone, such as {lost[0]}")
         return done | set(removed)

@@ -11,6 +11,7 @@ from routines.records import Check, Health
 from routines.store.link import StoreFull
 
 STORE = "store"
+_MAKE_ROOM = "Raise its `maxmemory`, or delete a backlog that has grown: `routines backlogs delete`."
 _Checker = Callable[[Survey], Finding]
 _CHECKS: dict[str, _Checker] = {
     "beats": process_checks.beats,
@@ -51,7 +52,7 @@ def _run(core: Core, checkers: Mapping[str, _Checker]) -> Health:
         raise
     except RoutinesError as error:
         is_full = isinstance(error, StoreFull)
-        advice = "Raise its `maxmemory`." if is_full else "Start Redis, or correct its URL and credentials."
+        advice = _MAKE_ROOM if is_full else "Start Redis, or correct its URL and credentials."
         checks = [Check(STORE, "failure", str(error), advice)]
     return Health(all(check.level != "failure" for check in checks), checks)
 

@@ -25,6 +25,7 @@ class Finding(NamedTuple):
 
 class Survey:
     def __init__(self, core: Core) -> None:
+        core.store.vitals.require_room()  # Nothing moves in a full Redis, and that explains all else.
         self.core = core
         self.store = core.store
         self.now = core.store.link.now()

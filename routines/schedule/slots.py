@@ -17,8 +17,10 @@ class Missed(NamedTuple):
     slots: int
 
 
-def first_timer(routine: str, recurrence: Recurrence, now: int, *, stagger: bool) -> tuple[int, int | None]:
-    """Return a new timer's anchor and first slot."""
+def first_timer(
+    routine: str, recurrence: Recurrence, now: int, *, stagger: bool, wait: bool = False
+) -> tuple[int, int | None]:
+    """Return a new timer's anchor and first slot. With `wait`, an interval first passes in full."""
     if recurrence.start is not None:
         # `start=now` is a little in the past by the time it is stored, and still means "begin with this".
         is_recent = now - ON_TIME <= recurrence.start <= now
@@ -26,7 +28,7 @@ def first_timer(routine: str, recurrence: Recurrence, now: int, *, stagger: bool
             recurrence.start - 1 if is_recent else now, recurrence.start
         )
     if every := recurrence.every:
-        slot = now + (stable_offset(routine, min(every, LONGEST_STAGGER)) if stagger else every)
+        slot = now + wait * every + stagger * stable_offset(routine, min(every, LONGEST_STAGGER))
         return slot, slot
     if recurrence.custom:
         return now, now

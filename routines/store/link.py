@@ -38,7 +38,7 @@ class Link:
         self._pools: dict[int, redis.ConnectionPool] = {}
         self._is_format_checked = False
         self._clock_read = (0, float("-inf"))
-        self._limits = {
+        self._standing: dict[str, object] = {  # Inputs of every script.
             "lease": settings.lease,
             "send_within": settings.lease // 2,
             "flow_limit": settings.flow_limit,
@@ -49,6 +49,10 @@ class Link:
     def pool(self) -> redis.ConnectionPool:
         pid = os.getpid()
         return self._pools.get(pid) or self._pools.setdefault(pid, self.address.make_pool())
+
+    def remember_epoch(self, epoch: str | None) -> None:
+        """From now on, scripts report a loss of data if they find a store of another birth."""
+        self._standing["epoch"] = epoch or False
 
     def command(self, name: str, key: str, *arguments: Any) -> Command:
         return (name, self.prefix + key, *arguments)
@@ -62,6 +66,13 @@ class Link:
 
     def together(self, *commands: Command) -> list[Any]:
         """Run the commands with nothing in between."""
+        try:
+            return self.transaction(*commands)
+        except StoreFull:
+            # A full Redis refuses every transaction, just when operators must look and delete.
+            return self.send(*commands)
+
+    def transaction(self, *commands: Command) -> list[Any]:
         replies: list[Any] = self.send(("MULTI",), *commands, ("EXEC",))[-1]
         for reply in replies:
             if isinstance(reply, RedisError):
@@ -94,7 +105,7 @@ class Link:
         """Run a script. Lua sees None as absent, and returns an empty list as an empty dict."""
         given = {name: value for name, value in inputs.items() if value is not None}
         source, sha = script(script_name)
-        arguments = (1, self.prefix, self.clock() if self.clock else "", orjson.dumps(self._limits | given))
+        arguments = (1, self.prefix, self.clock() if self.clock else "", orjson.dumps(self._standing | given))
         try:
             (reply,) = self.send(("EVALSHA", sha, *arguments), meanwhile=meanwhile)
         except NoScriptError:

@@ -24,6 +24,7 @@ class Roster:
         reply: dict[str, Any] = self._link.run(
             "beat_pulse", id=id, info=info, declares=declares, clock=clock, format=FORMAT
         )
+        self._link.remember_epoch(reply["epoch"])
         return reply
 
     def beat_leaves(self, id: str) -> None:
@@ -40,7 +41,9 @@ class Roster:
         for ids, worker in ((active, report["info"]["name"]), (held, None)):
             for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
                 self._link.run("vouch", ids=ids[start : start + 2000], worker=worker)
-        return bool(self._link.run("worker_pulse", id=id, **report))
+        reply = self._link.run("worker_pulse", id=id, **report)
+        self._link.remember_epoch(reply["epoch"])
+        return bool(reply["has_tasks"])
 
     def worker_leaves(self, id: str) -> None:
         self._link.together(*(self._link.command("HDEL", key, id) for key in ("workers", "worker_tasks")))

@@ -78,7 +78,7 @@ class Upkeep:
         self._link.call("HINCRBY", "counters", f"repair:{what}", amount)
 
     def note_damage(self, what: str) -> None:
-        self._link.call("HSET", "damage", what, self._link.now())
+        self._link.run("note_damage", what=what)
 
     def damage(self) -> dict[str, int]:
         """Return each loss that could not be repaired, with when it was found."""

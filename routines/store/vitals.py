@@ -27,6 +27,15 @@ class Vitals:
     def __init__(self, link: Link) -> None:
         self._link = link
 
+    def require_room(self) -> None:
+        """Raise StoreFull if Redis takes no writes, without making one."""
+        self._link.transaction(("PING",))
+
+    def age_if_empty(self) -> int | None:
+        """Return the whole seconds since Redis started, if no beat has used the store."""
+        uptime = None if self._link.call("HGET", "meta", "epoch") else self.server().get("uptime_in_seconds")
+        return int(uptime) if uptime else None
+
     def tally(self) -> Tally:
         sizes = {"routines": "HLEN", "timers": "ZCARD", "flows": "HLEN", "code": "SCARD", "invalid": "HLEN"}
         return Tally(*self._link.together(*(self._link.command(how, key) for key, how in sizes.items())))

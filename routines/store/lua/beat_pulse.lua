@@ -28,12 +28,13 @@ if call('ZCOUNT', P .. 'samples', minute, minute) == 0 then
   call('ZREMRANGEBYSCORE', P .. 'samples', minute + 1, '+inf')
 end
 
-local meta = call('HMGET', P .. 'meta', 'epoch', 'roster', 'clock_back')
+local meta = call('HMGET', P .. 'meta', 'epoch', 'roster', 'clock_back', 'lost')
 return {
   now = now,
   is_settled = is_settled,
   epoch = meta[1],
   roster = meta[2] or '0',
   clock_back = meta[3],
+  was_lost = meta[4] ~= false,
   has_code = call('HEXISTS', P .. 'beat_code', input.id) == 1,
 }

@@ -2,7 +2,7 @@
 -- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code}. A slot of false
 -- keeps the timer; a flow of true asks only that the flow still exists.
 -- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
---@include entries audit
+--@include entries audit damage
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
 local meta = call('HMGET', P .. 'meta', 'generation', 'format')
@@ -52,6 +52,7 @@ for position, row in ipairs(rows) do
 end
 
 if #written == 0 then return stale end
+witness_loss()  -- A beat may repair an empty store before its next pulse, and die in between.
 call('HSET', P .. 'meta', 'generation', generation, 'format', meta[2] or input.format)
 bulk('HSET', 'routines', entries)
 bulk('ZADD', 'timers', timers)

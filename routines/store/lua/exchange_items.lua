@@ -1,6 +1,6 @@
 -- Settles the items that a pass has leased, and leases up to `want` more as {id, JSON, attempt}.
 -- Returns false to a superseded pass.
---@include passes
+--@include passes damage
 local job = held_job(input.id, input.token)
 if not job then return false end
 local name = input.name
@@ -40,5 +40,5 @@ end
 bulk('ZREM', key('ready'), taken_ids)
 bulk('ZREM', key('ready'), gone)
 bulk('SADD', key('leased'), taken_ids)
-if #gone > 0 then emit('damage', job.routine, #gone .. ' backlog items were deleted from the store') end
+if #gone > 0 then note_damage('backlog items were deleted from the store', job.routine) end
 return leased

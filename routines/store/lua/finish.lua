@@ -1,5 +1,5 @@
 -- Records how an attempt ended. Returns false to a superseded attempt.
---@include endings
+--@include endings damage
 local job = held_job(input.id, input.token)
 if not job or (job.state == 'lost' and input.state ~= 'succeeded' and input.state ~= 'failed') then return false end
 touch(job)
@@ -22,6 +22,9 @@ else
   if input.seen and call('HEXISTS', P .. 'routines', job.routine) == 1 then
     local key, marks, moment = 'seen:' .. job.routine, {}, digits(now)
     for position, mark in ipairs(input.seen) do marks[2 * position - 1], marks[2 * position] = moment, mark end
+    if call('SADD', P .. 'have_seen', job.routine) == 0 and call('EXISTS', P .. key) == 0 then
+      note_damage("a flow's seen items were deleted from the store, so it handled them again", job.routine)
+    end
     bulk('ZADD', key, marks)
     -- The marks of this run always stay, or a source with more items than the limit would repeat itself.
     local expired = call('ZCOUNT', P .. key, '-inf', now - input.keep_seen_for)

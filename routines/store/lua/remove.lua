@@ -19,6 +19,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
     reindex_entry(id, entry, nil)
     if call('ZREM', P .. 'timers', id) == 1 or entry or has_source then removed[#removed + 1] = id end
     call('SREM', P .. 'code', id)
+    call('SREM', P .. 'have_seen', id)
     call('UNLINK', P .. 'skips:' .. id, P .. 'seen:' .. id)
     for _, hash in ipairs({'routines', 'invalid', 'polled', 'forgotten', 'deferrals'}) do
       call('HDEL', P .. hash, id)

@@ -1,4 +1,4 @@
--- A worker's sign of life. Returns whether the store has its list of tasks.
+-- A worker's sign of life. `has_tasks` is whether the store has its list of tasks.
 --@include pulse
 note_pulse()
 input.info.seen = now
@@ -9,4 +9,4 @@ for queue, messages in pairs(input.received) do
   call('HINCRBY', P .. 'received', queue, messages)
   call('HSET', P .. 'moved', queue, digits(now))
 end
-return call('HEXISTS', P .. 'worker_tasks', input.id) == 1
+return {epoch = call('HGET', P .. 'meta', 'epoch'), has_tasks = call('HEXISTS', P .. 'worker_tasks', input.id) == 1}

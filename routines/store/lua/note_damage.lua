@@ -1,0 +1,2 @@
+--@include damage
+note_damage(input.what)
