@@ -46,13 +46,14 @@ def mask(value: Any) -> Any:
     """
     if isinstance(value, str):
         return _mask_text(value)
+    if _is_record(value):
+        masked = _masked_fields(vars(value))
+        return dataclasses.replace(value, **masked) if masked else value
     if isinstance(value, Mapping):
         return {_legible(name): MASK if _is_secret(name, v) else mask(v) for name, v in value.items()}
     if isinstance(value, list | tuple):
         flags = [v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *value)]
         return [MASK if _is_secret(flag, v) else mask(v) for flag, v in zip(flags, value, strict=False)]
-    if _is_record(value):
-        return dataclasses.replace(value, **_mask_fields(vars(value)))
     if value is None or isinstance(value, int | float | date | time):
         return value
     return _mask_text(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
@@ -63,18 +64,20 @@ def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: mask(value) if _holds_records(value) else value for name, value in values.items()}
 
 
-def _mask_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    masked = {name: mask(v) if name in _FREE_FIELDS or _holds_records(v) else v for name, v in fields.items()}
+def _masked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    masked = {
+        name: mask(v) for name, v in fields.items() if v and (name in _FREE_FIELDS or _holds_records(v))
+    }
     # A flow's spec is edited and sent back, so its id, agent and label must stay as they are.
-    return masked | ({"spec": _mask_fields(fields["spec"])} if "spec" in fields else {})
+    return masked | ({"spec": spec | _masked_fields(spec)} if (spec := fields.get("spec")) else {})
 
 
 def _is_record(value: object) -> bool:
-    return dataclasses.is_dataclass(value) and type(value).__module__.startswith("routines.")
+    return type(value).__module__.startswith("routines.") and dataclasses.is_dataclass(value)
 
 
 def _holds_records(value: object) -> bool:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         value = list(value.values())
     return _is_record(value[0] if isinstance(value, list) and value else value)
 

@@ -21,7 +21,7 @@ router = APIRouter(include_in_schema=False)
 
 def _page(request: Request, rt: Routines, template: str, **values: Any) -> Response:
     """Every record that a page shows is masked here."""
-    values |= {"now": rt.stats.now(), "namespace": rt.core.namespace, "global_pause": rt.global_pause()}
+    values |= {"now": rt.stats.now(), "store_namespace": rt.core.namespace, "global_pause": rt.global_pause()}
     return render(request, template, **mask_records(values))
 
 

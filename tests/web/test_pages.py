@@ -67,4 +67,5 @@ def test_mistakes_get_a_page_that_names_them(client):
     ]:
         response = client.get(path)
         assert (response.status_code, words in response.text) == (status, True), path
+        assert "jinja2" not in response.text
         assert "default-src 'none'" in response.headers["content-security-policy"]
