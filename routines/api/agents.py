@@ -6,12 +6,13 @@ import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from routines.api.describe import no_such_agent
 from routines.api.paging import check_page
 from routines.api.pausing import set_pause
 from routines.api.saving import note_outcomes
 from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, to_json
 from routines.core import Core
-from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.errors import Conflict, InvalidInput, NotFound
 from routines.records import Agent, Page, Pause
 from routines.schedule.values import flag
 from routines.store.listing import pause_scope
@@ -46,10 +47,7 @@ class Agents:
     def require(self, id: str | int) -> Agent:
         if agent := self.get(id):
             return agent
-        id = check_id("id", id)
-        raise NotFound(
-            f"id: no agent is named {id!r}{suggestion(id, self._core.store.agents.ids(limit=2000))}"
-        )
+        raise NotFound(f"id: {no_such_agent(self._core, check_id('id', id))}")
 
     def list(self, *, prefix: str = "", limit: int = 100, offset: int = 0) -> Page[Agent]:
         check_page(limit, offset)

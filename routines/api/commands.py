@@ -2,27 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import islice, takewhile
 from typing import Any, Unpack
 
 from routines import names
-from routines.api.describe import no_such_routine
+from routines.api.backfilling import backfill
+from routines.api.describe import no_such_agent, no_such_routine
 from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.pausing import set_pause
 from routines.api.saving import save_all
 from routines.checks import check_id
 from routines.core import Core
 from routines.declarations import declare_each, routine_declaration
-from routines.errors import InvalidInput, NotFound, suggestion
+from routines.errors import InvalidInput, NotFound
 from routines.planning import Outcome
 from routines.reconcile import Coverage, Reconciler
 from routines.records import Backfill
-from routines.schedule.slots import slots_from
 from routines.schedule.timing import Timing
-from routines.schedule.values import Moment, moment, to_datetime
-
-LARGEST_BACKFILL = 10_000
-_NEVER_RAN = ("refused", "rejected", "skipped", "expired")
+from routines.schedule.values import Moment
 
 
 class Commands:
@@ -98,41 +94,7 @@ class Commands:
 
         Slots older than the records that retention has kept may have run, and are left out unless `force`.
         """
-        core, id = self.core, check_id("id", id)
-        entry = runnable_entry(core, id)
-        recurrence, policy = entry.definition[:2]
-        if recurrence.custom or recurrence.text == "{}":
-            raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
-        zone = recurrence.cron.zone if recurrence.cron else None
-        now = core.store.link.now()
-        first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
-        if last < first:
-            raise InvalidInput("start: lies in the future" if end is None else "end: lies before start")
-        in_range = takewhile(
-            lambda slot: slot <= min(last, now), slots_from(recurrence, policy, entry.anchor, first)
-        )
-        slots = list(islice(in_range, LARGEST_BACKFILL + 1))
-        if len(slots) > LARGEST_BACKFILL:
-            raise InvalidInput(f"start: the range holds more than {LARGEST_BACKFILL:,} slots; split it")
-
-        earlier = core.store.history.between(id, first, last)
-        ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}
-        (gist,) = core.store.history.forgotten([id])
-        unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
-        to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
-        # The id that a beat would give, so that a slot runs once whoever gets to it first.
-        used = {job["id"] for job in earlier}
-        ids = [names.slot_job_id(core.namespace, id, entry.generation, slot) for slot in to_run]
-        jobs = [new_job(id, entry, "backfill", slot=slot) for slot in to_run]
-        jobs = [job if own in used else job | {"id": own} for job, own in zip(jobs, ids, strict=True)]
-        if jobs and not dry_run:
-            launch(core, entry, jobs, patient=True)
-            core.note_change("backfill", id, f"{len(jobs)} slots")
-        lists = (to_run, sorted(ran.intersection(slots)), sorted(unknown))
-        to_run_times, ran_times, unknown_times = ([to_datetime(slot) for slot in group] for group in lists)
-        return Backfill(
-            to_run_times, ran_times, unknown_times, [] if dry_run else [job["id"] for job in jobs]
-        )
+        return backfill(self.core, check_id("id", id), start, end, dry_run=dry_run, force=force)
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
         """Audit every routine's timer against its source; with `apply`, repair what is found.
@@ -154,10 +116,10 @@ class Commands:
         return total
 
     def _agent_of(self, id: str, agent: str) -> str:
-        agent, agents = check_id("agent", agent), self.core.store.agents
+        agent = check_id("agent", agent)
         system = self.core.registry.systems.get(id.removeprefix(names.SYSTEM))
-        if system and not system.agents and not agents.read([agent])[0]:
-            raise NotFound(f"agent: no agent is named {agent!r}{suggestion(agent, agents.ids(limit=2000))}")
+        if system and not system.agents and not self.core.store.agents.read([agent])[0]:
+            raise NotFound(f"agent: {no_such_agent(self.core, agent)}")
         return agent
 
     def _existing(self, id: str) -> str:

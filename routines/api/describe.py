@@ -1,6 +1,6 @@
 """Builds `Routine` records from what the store holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from routines import names
@@ -52,6 +52,10 @@ def no_such_routine(core: Core, id: str) -> NotFound:
     ]
     hint = suggestion(exact[0], exact) if exact else suggestion(id, nearby)
     return NotFound(f"id: no routine is named {id!r}{hint}")
+
+
+def no_such_agent(core: Core, id: str, coming: Iterable[str] = ()) -> str:
+    return f"no agent is named {id!r}{suggestion(id, [*core.store.agents.ids(limit=2000), *coming])}"
 
 
 def _runs(jobs: Sequence[dict[str, Any]], gist: tuple[int, str] | None, count: int) -> list[Run]:

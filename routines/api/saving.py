@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from routines.api.describe import no_such_agent
 from routines.core import Core
-from routines.errors import InvalidInput, suggestion
+from routines.errors import InvalidInput
 from routines.planning import Declaration, Outcome
 
 
@@ -14,8 +15,7 @@ def check_agents(core: Core, declarations: Sequence[Declaration], coming: Collec
     wanted = [agent for agent in owners if agent not in coming]
     for agent, stored in zip(wanted, core.store.agents.read(wanted), strict=True):
         if stored is None:
-            hint = suggestion(agent, [*core.store.agents.ids(limit=2000), *coming])
-            raise InvalidInput(f"agent: no agent is named {agent!r}{hint} (in {owners[agent]!r})")
+            raise InvalidInput(f"agent: {no_such_agent(core, agent, coming)} (in {owners[agent]!r})")
 
 
 def save_all(core: Core, declarations: Sequence[Declaration]) -> list[Outcome]:

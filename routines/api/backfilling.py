@@ -1,0 +1,59 @@
+"""Running the past slots of a routine that have not run."""
+
+from itertools import islice, takewhile
+
+from routines import names
+from routines.api.launching import launch, new_job, runnable_entry
+from routines.core import Core
+from routines.errors import InvalidInput
+from routines.records import Backfill
+from routines.schedule.slots import slots_from
+from routines.schedule.values import Moment, moment, to_datetime
+from routines.store.entry import Entry
+
+LARGEST_BACKFILL = 10_000
+_NEVER_RAN = ("refused", "rejected", "skipped", "expired")
+
+
+def backfill(
+    core: Core, id: str, start: Moment, end: Moment | None, *, dry_run: bool, force: bool
+) -> Backfill:
+    entry = runnable_entry(core, id)
+    slots = _past_slots(core, id, entry, start, end)
+    earlier = core.store.history.between(id, slots[0], slots[-1]) if slots else []
+    ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}.intersection(slots)
+    (gist,) = core.store.history.forgotten([id])
+    unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
+    to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
+
+    jobs = []
+    if to_run and not dry_run:
+        used = {job["id"] for job in earlier}
+        for slot in to_run:
+            # The id that a beat would give, so that a slot runs once whoever gets to it first.
+            own = names.slot_job_id(core.namespace, id, entry.generation, slot)
+            jobs.append(new_job(id, entry, "backfill", slot=slot) | ({} if own in used else {"id": own}))
+        launch(core, entry, jobs, patient=True)
+        core.note_change("backfill", id, f"{len(jobs)} slots")
+    return Backfill(
+        slots=list(map(to_datetime, to_run)),
+        already_ran=list(map(to_datetime, sorted(ran))),
+        forgotten=list(map(to_datetime, sorted(unknown))),
+        jobs=[job["id"] for job in jobs],
+    )
+
+
+def _past_slots(core: Core, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:
+    recurrence, policy = entry.definition[:2]
+    if recurrence.custom or recurrence.text == "{}":
+        raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
+    zone = recurrence.cron.zone if recurrence.cron else None
+    now = core.store.link.now()
+    first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
+    if last < first:
+        raise InvalidInput("start: lies in the future" if end is None else "end: lies before start")
+    coming = slots_from(recurrence, policy, entry.anchor, first)
+    slots = list(islice(takewhile(lambda slot: slot <= min(last, now), coming), LARGEST_BACKFILL + 1))
+    if len(slots) > LARGEST_BACKFILL:
+        raise InvalidInput(f"start: the range holds more than {LARGEST_BACKFILL:,} slots; split it")
+    return slots
