@@ -1,6 +1,6 @@
 """Plans routines that bring a timer from elsewhere, for migration and import alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from routines.core import Core
 from routines.planning import Declaration
@@ -9,28 +9,33 @@ from routines.store.entry import entry_or_none
 _PAGE = 1000
 
 
-def with_claims(core: Core, declarations: Sequence[Declaration]) -> list[Declaration]:
+def with_claims(
+    core: Core, declarations: Sequence[Declaration], last_runs: Mapping[str, int]
+) -> list[Declaration]:
     """Let each timer replace a stored one that has not reached a slot here, as after a first boot.
 
-    One that has stays: moving it back would run a slot again.
+    One that has stays, since moving it back would run a slot again. It only moves on, past a slot that
+    the other scheduler's `last_runs` show it has run, as after going back for a while.
     """
-    claimed = list(declarations)
-    for start in range(0, len(claimed), _PAGE):
-        page = claimed[start : start + _PAGE]
-        differing = {
-            d.id: position
-            for position, (d, stored) in enumerate(
-                zip(page, core.store.timers.read([d.id for d in page]), strict=True), start
-            )
+    claimed: list[Declaration] = []
+    for start in range(0, len(declarations), _PAGE):
+        page = declarations[start : start + _PAGE]
+        stored_slots = {
+            d.id: stored.slot
+            for d, stored in zip(page, core.store.timers.read([d.id for d in page]), strict=True)
             if d.timer
             and (entry := entry_or_none(stored.entry))
             and entry.definition.recurrence.text == d.definition.recurrence.text
             and _moves(d, entry.anchor, stored.slot)
         }
-        for id in differing.keys() - core.store.moving.have_had_slots(list(differing)):
-            declaration = claimed[differing[id]]
-            assert declaration.timer
-            claimed[differing[id]] = declaration._replace(timer=declaration.timer._replace(replaces=True))
+        behind = {id for id, slot in stored_slots.items() if slot and slot <= last_runs.get(id, 0)}
+        staying = core.store.moving.have_had_slots(list(stored_slots)) - behind
+        claimed += [
+            d._replace(timer=d.timer._replace(replaces=True))
+            if d.timer and d.id in stored_slots and d.id not in staying
+            else d
+            for d in page
+        ]
     return claimed
 
 

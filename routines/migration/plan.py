@@ -30,6 +30,7 @@ class Wanted:
     name: str
     declaration: Declaration
     is_paused: bool = False
+    last_run: int | None = None
     note: str | None = None
 
 
@@ -75,7 +76,7 @@ def plan_entries(core: Core, entries: Iterable[Found]) -> Plan:
             left.append(Move(found.source, found.name, "left", reason=str(error)))
         else:
             is_paused = not found.enabled and declaration.definition.policy.enabled
-            plan.want(Wanted(found.source, found.name, declaration, is_paused))
+            plan.want(Wanted(found.source, found.name, declaration, is_paused, found.last_run))
     # An entry that the application has since registered for itself is no longer left behind.
     for move, stored in zip(left, core.store.timers.read([move.name for move in left]), strict=True):
         is_registered = stored.entry and kind_of(move.name) == "task"
@@ -93,7 +94,8 @@ def carry_out(core: Core, plan: Plan, *, dry_run: bool) -> list[Move]:
 def _carry_page(core: Core, page: Sequence[Wanted], dry_run: bool) -> list[Move]:
     ids, now = [wanted.declaration.id for wanted in page], core.store.link.now()
     stored_rows = core.store.timers.read(ids)
-    declarations = with_claims(core, [wanted.declaration for wanted in page])
+    last_runs = {w.declaration.id: w.last_run for w in page if w.last_run and w.last_run <= now}
+    declarations = with_claims(core, [wanted.declaration for wanted in page], last_runs)
     to_pause = _still_to_pause(core, [wanted.declaration.id for wanted in page if wanted.is_paused])
     moves, writes = [], []
     for wanted, declaration, stored in zip(page, declarations, stored_rows, strict=True):

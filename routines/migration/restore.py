@@ -45,7 +45,7 @@ def restore(
     declarations = [_timed(d, saved.get(d.id), now) for d in own] + [
         d for d in code if d.timer and d.id in saved
     ]
-    declarations = with_claims(core, declarations)
+    declarations = with_claims(core, declarations, last_runs={})
     runs = {d.id: saved[d.id].runs for d in declarations if d.timer and saved[d.id].runs}
     held = core.store.listing.pauses(list(pauses))
 

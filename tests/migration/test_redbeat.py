@@ -134,6 +134,21 @@ def test_the_url_is_read_as_redbeat_reads_it(project, query):
         assert "hunter2" not in str(refusal.value)
 
 
+def test_moving_in_again_repeats_no_run_that_redbeat_made_meanwhile(project, rt, redis_server):
+    for name in ("ran there", "did not"):
+        save(project, name, last_run_at=ago(30))
+    rt.migrate(apply=True)
+    for name in ("ran there", "did not"):
+        rt.run(name)  # Each now has a history here.
+        redis_server.client.delete(f"redbeat:{name}")
+    save(project, "ran there", last_run_at=ago(5))
+    save(project, "did not", last_run_at=ago(7))
+
+    assert outcomes(rt.migrate(apply=True)) == {"ran there": "rescheduled", "did not": "unchanged"}
+    assert (rt.get("ran there").next_run, rt.get("did not").next_run) == (ago(-19), ago(6))
+    assert set(outcomes(rt.migrate(apply=True)).values()) == {"unchanged"}
+
+
 def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
     save(project, "due", last_run_at=ago(1), every=2 * 3600, args=["due"])
     old = project.beat("-S", "redbeat.RedBeatScheduler")
