@@ -103,11 +103,11 @@ class Attempt:
 
     def wait_for_other_worker(self, reason: str) -> None:
         """This worker's code lacks what the job needs. During a deploy another worker's may have it."""
-        settings = self.core.settings
-        if self.started - self.record["started"] >= settings.target_wait:
+        settings, since = self.core.settings, self.record.get("unknown_since", self.started)
+        if self.started - since >= settings.target_wait:
             self.finish("rejected", reason=reason, delay=settings.lease // 2)
         else:
-            self.finish("waiting", reason=reason, delay=settings.lease // 2, free_attempt=True)
+            self.finish("waiting", reason=reason, delay=settings.lease // 2, unknown_since=since)
 
     def _steps_text(self) -> str | None:
         return orjson.dumps(self.steps).decode() if self.steps else None

@@ -7,8 +7,12 @@ job.error, job.steps, job.empty = input.error, input.steps or job.steps, input.e
 
 if input.state == 'waiting' then
   requeue(job, 'waiting', now + input.delay)
-  job.reason = input.reason
-  if input.free_attempt then job.attempt = job.attempt - 1 else count('retry') end
+  job.reason, job.unknown_since = input.reason, input.unknown_since
+  if not input.unknown_since then
+    count('retry')
+  else  -- The worker lacked the code, so this was no attempt.
+    job.attempt = job.attempt > 1 and job.attempt - 1 or nil
+  end
 elseif input.state == 'queued' then  -- Celery has put the task back itself.
   call('SADD', P .. 'queues', job.queue)
   requeue(job, 'queued')

@@ -73,6 +73,6 @@ end
 -- Takes a job off its worker without ending it.
 local function requeue(job, state, score)
   move(job, state, score)
-  job.token = nil
+  job.token, job.unknown_since = nil, nil
   free_seat(job)
 end
