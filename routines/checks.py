@@ -81,6 +81,17 @@ def to_json(field: str, value: object, largest: int = LARGEST_VALUE, *, sort: bo
     return text
 
 
+def stored_json(field: str, value: object, largest: int = LARGEST_VALUE, *, sort: bool = False) -> str:
+    """Like `to_json`, for what is later listed and exported, and so must be valid in UTF-8."""
+    text = to_json(field, value, largest, sort=sort)
+    if "\\ud" in text:
+        try:
+            json.dumps(json.loads(text), ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise InvalidInput(f"{field}: holds half of a surrogate pair, which is not text") from None
+    return text
+
+
 def is_reordered(first: str | None, second: str | None) -> bool:
     """Say whether two JSON texts differ at most in the order of their keys."""
     if not first or not second or len(first) != len(second):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from routines import names
-from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, to_json
+from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, stored_json
 from routines.errors import InvalidInput, NotAllowed, suggestion
 from routines.planning import Declaration
 from routines.registry import System
@@ -57,7 +57,7 @@ def flow_declaration(core: "Core", spec: object) -> Declaration:
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
     document.update(orjson.loads(definition.options or "{}"), steps=_steps(core, fields.get("steps")))
-    return Declaration(id, definition, to_json("steps", document))
+    return Declaration(id, definition, stored_json("steps", document))
 
 
 def stored_flow_declaration(core: "Core", id: str, text: str) -> Declaration:
@@ -120,7 +120,7 @@ def options_text(options: object, queue: object = None, priority: object = None)
         given["queue"] = check_id("queue", given["queue"])
     if "priority" in given:
         whole_number("priority", given["priority"], 0, 255)
-    return to_json("options", given, sort=True) if given else ""
+    return stored_json("options", given, sort=True) if given else ""
 
 
 @lru_cache(maxsize=1024)
@@ -176,4 +176,4 @@ def _arguments(core: "Core", task: str, args: object, kwargs: object) -> tuple[s
             known.__header__(*args, **kwargs)
         except TypeError as error:
             raise InvalidInput(f"args: {error}") from None
-    return to_json("args", args) if args else "", to_json("kwargs", kwargs) if kwargs else ""
+    return stored_json("args", args) if args else "", stored_json("kwargs", kwargs) if kwargs else ""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -79,6 +80,7 @@ class Settings:
 
     @classmethod
     def of(cls, app: Celery) -> "Settings":
+        _refuse_misspellings(app, [f"routines_{setting.name}" for setting in fields(cls)])
         found = {}
         for setting in fields(cls):
             name = f"routines_{setting.name}"
@@ -87,3 +89,13 @@ class Settings:
             elif (value := app.conf.get(name)) is not None:
                 found[setting.name] = setting.metadata["read"](name, value)
         return cls(**found)
+
+
+def _refuse_misspellings(app: Celery, known: list[str]) -> None:
+    """A misspelt namespace or URL would quietly put the routines in another store."""
+    for given in [*map(str, app.conf), *os.environ]:
+        name = given.lower().removeprefix(f"{app.namespace or 'celery'}_".lower())
+        if name.startswith("routines_") and name not in known:
+            # Only a near miss counts, as the app and its platform have names with this prefix too.
+            for near in get_close_matches(name, known, n=1, cutoff=0.9):
+                raise InvalidInput(f"{given}: not a setting; did you mean {near!r}?")

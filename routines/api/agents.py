@@ -10,7 +10,7 @@ from routines.api.describe import no_such_agent
 from routines.api.paging import check_page
 from routines.api.pausing import set_pause
 from routines.api.saving import note_outcomes
-from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, to_json
+from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, stored_json
 from routines.core import Core
 from routines.errors import Conflict, InvalidInput, NotFound
 from routines.records import Agent, Page, Pause
@@ -124,5 +124,5 @@ def _row(spec: object) -> AgentRow:
     return (
         check_id("id", fields.get("id")),
         None if active is None else flag("active", active),
-        None if metadata is None else to_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
+        None if metadata is None else stored_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
     )

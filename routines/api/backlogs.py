@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from routines.api.paging import check_page
-from routines.checks import check_id, check_list, from_json, to_json
+from routines.checks import check_id, check_list, from_json, stored_json, to_json
 from routines.core import Core
 from routines.errors import Conflict, NotFound, suggestion
 from routines.records import BacklogStatus, DeadItem, JobRecord, Page, when
@@ -31,7 +31,7 @@ class Backlogs:
         items = check_list("items", items)
         backlog, store = declared[name], self._core.store.backlogs
         is_deduped = bool(backlog.dedupe) if dedupe is None else dedupe
-        rows = [(_key(backlog, item) if is_deduped else "", to_json("items", item)) for item in items]
+        rows = [(_key(backlog, item) if is_deduped else "", stored_json("items", item)) for item in items]
         sizes, limit = store.sizes(name), self._core.settings.backlog_limit
         if sizes.waiting + sizes.leased + sizes.dead + len(rows) > limit:
             raise Conflict(

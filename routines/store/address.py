@@ -32,9 +32,11 @@ def address_of(app: Celery, settings: Settings) -> Address:
         options, name = _options(server, settings)
     except InvalidInput:
         raise
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, TypeError) as error:
         # Their messages quote the URL, password included.
-        raise InvalidInput("routines_url: neither it nor the broker's URL is a valid Redis URL") from None
+        whose = "routines_url" if settings.url else "broker_url"
+        hint = "; it has an option that Celery does not take" if isinstance(error, TypeError) else ""
+        raise InvalidInput(f"{whose}: not a Redis URL such as redis://host:6379/0{hint}") from None
 
     def make_pool() -> redis.ConnectionPool:
         if server.transport_cls == "sentinel":

@@ -142,7 +142,10 @@ class Link:
             raise self._explain(error) from None
 
     def _check_format(self) -> None:
-        (found,) = self._exchange([self.command("HGET", "meta", "format")])
+        # The second is the newest command that the store uses, so an old server is refused at once.
+        found, _ = self._exchange(
+            [self.command("HGET", "meta", "format"), self.command("ZMSCORE", "none", "")]
+        )
         if found not in (None, str(FORMAT)):
             raise RoutinesError(
                 f"the store has format {found!r}, but this release reads {FORMAT}: upgrade it"
@@ -154,6 +157,8 @@ class Link:
         is_lasting = isinstance(error, ResponseError) and ("WRONGTYPE" in text or "user_script:" in text[:40])
         if is_lasting and not isinstance(error, ReadOnlyError):
             return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
+        if text.startswith("unknown command") and "ZMSCORE" in text:
+            return RoutinesError(f"Redis at {self.address.name} is too old: version 6.2 or later is needed")
         if isinstance(error, OutOfMemoryError):
             return StoreFull(f"Redis at {self.address.name} is full: {text}")
         return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")

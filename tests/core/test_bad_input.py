@@ -49,6 +49,7 @@ FLOWS = [
     ({"steps": [{"use": "make", "cuont": 1}]}, "'cuont': .* did you mean 'count'"),
     ({"steps": [{"use": "make", "count": "many"}]}, "count: .*integer"),
     ({"steps": [{"use": "note", "value": {1, 2}}]}, "steps: cannot be serialised"),
+    ({"steps": [{"use": "note", "value": "\U0001f600\ud800"}]}, "steps: holds half of a surrogate pair"),
     ({"attempts": 0}, "attempts: "),
 ]
 ROUTINES = [

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from celery import Celery
 
-from routines import InvalidInput, Routines
+from routines import InvalidInput, Routines, RoutinesError
 from tests.core.shop import at
+from tests.harness import RedisServer
 
 
 def core(broker="redis://127.0.0.1", **conf):
@@ -33,14 +34,30 @@ def test_djangos_prefixed_settings_are_read():
     assert Routines(app).core.settings.flow_limit == 9
 
 
+def test_a_misspelt_name_is_refused_wherever_it_is_set(monkeypatch):
+    monkeypatch.setenv("ROUTINES_WEB_PORT", "tcp://10.0.0.1:80")  # As Kubernetes sets it for a service.
+    app = Celery("shop", set_as_current=False)
+    app.config_from_object({"CELERY_ROUTINES_KEEP_JOB": 9}, namespace="CELERY")
+    with pytest.raises(InvalidInput, match=r"^CELERY_ROUTINES_KEEP_JOB: "):
+        Routines(app).core.open_store()
+    core().open_store()
+
+    monkeypatch.setenv("ROUTINES_URI", "redis://127.0.0.1")
+    with pytest.raises(InvalidInput, match=r"^ROUTINES_URI: .* 'routines_url'"):
+        core().open_store()
+
+
 @pytest.mark.parametrize(
     ("conf", "message"),
     [
         ({"routines_lease": "soon"}, "^routines_lease: "),
+        ({"routines_namepsace": "eu"}, "^routines_namepsace: not a setting; .* 'routines_namespace'"),
         ({"routines_flow_limit": 0}, "^routines_flow_limit: "),
         ({"routines_aliases": "fortnightly"}, "^routines_aliases: "),
         ({"routines_url": "https://:hunter2@example.test"}, "^routines_url: "),
         ({"routines_url": "redis://:hunter2@127.0.0.1:port"}, "^routines_url: "),
+        ({"routines_url": "redis://:hunter2@127.0.0.1?db=3"}, "^routines_url: .* an option"),
+        ({"broker": "redis://:hunter2@127.0.0.1/zero"}, "^broker_url: "),
         ({"broker": "amqp://127.0.0.1"}, "^routines_url: is required"),
     ],
 )
@@ -67,3 +84,11 @@ def test_an_app_adds_aliases_and_gives_cron_its_zone(make_shop):
     rt.flows.save("a", every="fortnightly", steps=["note"])
     rt.flows.save("b", cron="0 10 * * *", steps=["note"])
     assert (rt.get("flow-a").schedule, rt.get("flow-b").next_run) == ("every 14 days", at("01:00"))
+
+
+def test_a_redis_that_lacks_a_needed_command_is_named_too_old(tmp_path):
+    with (
+        RedisServer(tmp_path, "--rename-command", "ZMSCORE", "") as server,
+        pytest.raises(RoutinesError, match="too old"),
+    ):
+        core(server.url).store.link.now()
