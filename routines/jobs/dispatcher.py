@@ -118,7 +118,7 @@ class Dispatcher:
             policy = Policy(end=policy.end, missed="all")
 
         if recurrence.custom:
-            last_run = self._core.store.timers.last_polled_run(id) or anchor
+            last_run = self._core.store.timers.last_polled_run(id, anchor)
             is_due, ask_again = self._core.beat_schedule[0][id].poll(last_run, now)
             slots, following = [slot] * is_due, policy.bound(ask_again)
             row.update({"polled": str(now)} if is_due else {})

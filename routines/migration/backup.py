@@ -113,7 +113,7 @@ def _timer(core: Core, id: str, entry: Entry, slot: int | None) -> dict[str, Any
     recurrence = entry.definition.recurrence
     timer = {"routine": id, "recurrence": json.loads(recurrence.text), "next": slot and _time(slot)}
     if recurrence.custom:
-        return timer | {"anchor": _time(core.store.timers.last_polled_run(id) or entry.anchor)}
+        return timer | {"anchor": _time(core.store.timers.last_polled_run(id, entry.anchor))}
     return timer | ({"anchor": _time(entry.anchor)} if recurrence.every else {})
 
 

@@ -83,9 +83,9 @@ class TimerStore:
     def claim(self, rows: Sequence[dict[str, Any]], meanwhile: Meanwhile = None) -> list[str]:
         return list(self._link.run("claim", meanwhile, rows=rows, quiet=True))
 
-    def last_polled_run(self, id: str) -> int | None:
-        moment = self._link.call("HGET", "polled", id)
-        return int(moment) if moment else None
+    def last_polled_run(self, id: str, anchor: int) -> int:
+        """The anchor counts as a run. It is the later one if the timer came from another scheduler."""
+        return max(int(self._link.call("HGET", "polled", id) or 0), anchor)
 
     def code_ids(self) -> set[str]:
         return set(self._link.call("SMEMBERS", "code"))

@@ -9,6 +9,7 @@ import pytest
 from celery.beat import PersistentScheduler
 
 from routines import InvalidInput
+from tests.faults.shop import watch_for
 from tests.harness import wait_until
 
 SHOP = """
@@ -92,10 +93,35 @@ def test_the_first_boot_adopts_timers_once_for_all_beats(project, redis_server):
     # Neither a loss of data nor a restart goes back to the file.
     beats.pop().kill()
     run_stock_beat(project, "state", weekly=4)
+    watch_for(project, 0.5)
     redis_server.client.flushall()
     wait_until(lambda: rt.get("beat-weekly"))
     beats[0].restart().wait_for_log("Routines is ready")
     assert (rt.get("beat-weekly").next_run, "Adopted" in beats[0].logs()) == (NOW + 5 * DAY, False)
+
+
+def test_a_running_beat_restores_the_phase_that_was_handed_over_after_its_boot(project, redis_server):
+    rt = project.write(SHOP, routines_lease=2).rt
+    project.beat().wait_for_log("Routines is ready")
+    rt.migrate(schedule_file=run_stock_beat(project, "elsewhere", weekly=2), apply=True)
+    watch_for(project, 0.5)
+
+    redis_server.client.flushall()
+
+    assert wait_until(lambda: rt.get("beat-weekly")).next_run == NOW + 5 * DAY
+
+
+def test_moving_in_again_repeats_no_run_of_a_custom_schedule(project):
+    rt = project.write(SHOP).rt
+    rt.migrate(schedule_file=run_stock_beat(project, rounded=20), apply=True)
+    ran_here = int((NOW - 10 * DAY).timestamp() * 1000)
+    rt.core.store.link.call("HSET", "polled", "beat-rounded", ran_here)
+    rt.migrate(schedule_file=run_stock_beat(project, rounded=0), apply=True)
+
+    project.beat()
+
+    wait_until(lambda: rt.get("beat-rounded").timer > datetime.now(UTC))
+    assert rt.jobs.list(routine="beat-rounded").total == 0
 
 
 def test_a_failed_adoption_stops_no_tick_and_is_made_good(project):

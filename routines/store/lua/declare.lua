@@ -25,8 +25,13 @@ for position, row in ipairs(rows) do
     end
     local entry = (is_new and generation or string.match(old, '^[^\t]*')) .. '\t' .. body
     if is_code then
+      local recurrence = string.match(body, '^[^\t]*\t([^\t]*)')
       if is_new then retire_timer(id, old) end
-      call('HDEL', P .. 'retired', id .. '\t' .. string.match(body, '^[^\t]*\t([^\t]*)'))
+      call('HDEL', P .. 'retired', id .. '\t' .. recurrence)
+      -- A timer from elsewhere took its place. Beats then declare again, and so learn the phase to restore.
+      if is_new and old and string.match(old, '^[^\t]*\t[^\t]*\t([^\t]*)') == recurrence then
+        call('HINCRBY', P .. 'meta', 'roster', 1)
+      end
       call('SADD', P .. 'code', id)
     elseif is_new and old then
       renewed[#renewed + 1] = id
