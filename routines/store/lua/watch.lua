@@ -90,6 +90,8 @@ local queues, indexed = {}, 0
 for _, queue in ipairs(call('SMEMBERS', P .. 'queues')) do
   indexed = indexed + call('ZCARD', P .. 'jobs:queued:' .. queue)
   queues[queue] = first_score('jobs:queued:' .. queue)
+  -- Tenants may each have a queue, and only those with jobs are worth a look each round.
+  if not queues[queue] then call('SREM', P .. 'queues', queue) end
 end
 for _, state in ipairs(input.states) do indexed = indexed + call('ZCARD', P .. 'jobs:' .. state) end
 local routines, targeted = call('HLEN', P .. 'routines'), 0
