@@ -29,7 +29,7 @@ class Policy:
 
     @cached_property
     def text(self) -> str:
-        """What differs from the defaults, which is all that is stored."""
+        """What differs from the defaults. Only that is stored, so they are part of the store's format."""
         values = ((field, getattr(self, field.name)) for field in fields(self))
         return orjson.dumps({field.name: value for field, value in values if value != field.default}).decode()
 
