@@ -149,7 +149,7 @@ def test_redis_restarts_empty(shop, server):
     wait_until(lambda: rt.get("flow-hooked"))
     shop.wait_for_records(ticks + 3, what="tick", timeout=40)
     assert rt.get("system-daily").next_run == phase
-    assert beat.logs().count("Data loss: Redis lost its data") == 1
+    assert (beat.logs() + shop.processes[1].logs()).count("Data loss: Redis lost its data") == 1
     assert any("lost its data" in damage for damage in rt.core.store.upkeep.damage())
 
 
