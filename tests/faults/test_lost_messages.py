@@ -20,7 +20,7 @@ def keep_the_queue_full(project, client, *, until_done):
             run_flow(project, "nap", "nap")
         return all(project.rt.jobs.get(job).state == "succeeded" for job in until_done)
 
-    wait_until(top_up)
+    wait_until(top_up, 90)  # The watchdog begins its count again after each stall.
 
 
 @pytest.mark.parametrize("leases", [1.5, pytest.param(60, marks=pytest.mark.slow)])
