@@ -42,7 +42,7 @@ def mask(value: Any) -> Any:
     """Return a copy of JSON-like data, or of the API's records, with "***" in place of secrets.
 
     They are known by the name of their field or flag, or by their place in a URL.
-    What JSON in UTF-8 cannot hold, such as bytes, becomes text that it can.
+    Values that JSON lacks, such as bytes, become text.
     """
     if isinstance(value, str):
         return _mask_text(value)
@@ -50,7 +50,7 @@ def mask(value: Any) -> Any:
         masked = _masked_fields(vars(value))
         return dataclasses.replace(value, **masked) if masked else value
     if isinstance(value, Mapping):
-        return {_legible(name): MASK if _is_secret(name, v) else mask(v) for name, v in value.items()}
+        return {name: MASK if _is_secret(name, v) else mask(v) for name, v in value.items()}
     if isinstance(value, list | tuple):
         flags = [v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *value)]
         return [MASK if _is_secret(flag, v) else mask(v) for flag, v in zip(flags, value, strict=False)]
@@ -88,14 +88,9 @@ def _is_secret(name: object, value: object) -> bool:
 
 
 def _mask_text(text: str) -> str:
-    text = _URL_SECRETS.sub(MASK, _legible(text))
+    text = _URL_SECRETS.sub(MASK, text)
     text = _URL.sub(lambda url: url[1] + _mask_path(url[2]) + f"?{MASK}" * bool(url[3]), text)
     return _ASSIGNMENT.sub(lambda found: "".join(found.groups("")) + MASK, text)
-
-
-def _legible(value: object) -> str:
-    """JSON escapes can put half a surrogate pair in a stored value."""
-    return str(value).encode(errors="replace").decode()
 
 
 def _mask_path(path: str) -> str:

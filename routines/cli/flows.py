@@ -107,12 +107,7 @@ def export(context: Context, file: Path | None, as_json: bool) -> None:
         raise InvalidInput(f"file: the name of {file} must end in {'.json' if as_json else '.toml or .json'}")
     with progress("Exporting"):
         document = context.rt.flows.export()
-        try:
-            # Half a surrogate pair becomes its escape, which JSON has and TOML lacks.
-            errors = "backslashreplace" if format == "json" else "strict"
-            content = write_document(document, format).encode(errors=errors)
-        except UnicodeEncodeError:
-            raise InvalidInput("format: TOML cannot hold text that is not valid Unicode; use JSON") from None
+        content = write_document(document, format).encode()
     if file is None:
         click.echo(content, nl=False)
         return

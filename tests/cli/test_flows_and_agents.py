@@ -43,13 +43,6 @@ def test_an_export_is_private_and_round_trips(cli, name):
     assert "must end in" in cli("flows", "export", "saved.yaml", code=2)
 
 
-def test_half_a_surrogate_pair_is_exported_as_json_alone(cli):
-    cli.rt.agents.save("ada", metadata={"name": "Ada \ud83d"})
-    assert "use JSON" in cli("flows", "export", "saved.toml", code=2)
-    cli("flows", "export", "saved.json")
-    assert cli("flows", "apply", "saved.json") == "1 unchanged.\n"
-
-
 def test_a_bad_file_stores_nothing(cli):
     Path("flows.toml").write_text(FLOWS.replace("hourly", "hourli"))
     assert "did you mean 'hourly'" in cli("flows", "apply", "flows.toml", code=2)

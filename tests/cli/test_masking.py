@@ -20,7 +20,6 @@ from routines.masking import mask
         ("redis://:ab/cd@host/0", "redis://***@host/0"),
         ("pg_dump --db-password abc --token -v", "pg_dump --db-password *** --token -v"),
         ([b"redis://:abc@host/\xff"], [r"redis://***@host/\xff"]),
-        ({"\ud83d": "\ud83d"}, {"?": "?"}),
         (make_dataclass("Login", ["password"])("abc"), "Login(password=***)"),
     ],
 )
