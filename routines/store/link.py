@@ -67,13 +67,10 @@ class Link:
     def together(self, *commands: Command) -> list[Any]:
         """Run the commands with nothing in between."""
         try:
-            return self.transaction(*commands)
+            replies: list[Any] = self.send(("MULTI",), *commands, ("EXEC",))[-1]
         except StoreFull:
             # A full Redis refuses every transaction, just when operators must look and delete.
             return self.send(*commands)
-
-    def transaction(self, *commands: Command) -> list[Any]:
-        replies: list[Any] = self.send(("MULTI",), *commands, ("EXEC",))[-1]
         for reply in replies:
             if isinstance(reply, RedisError):
                 raise self._explain(reply)

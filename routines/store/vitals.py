@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from routines.errors import RoutinesError
-from routines.store.link import Command, Link, pairs
+from routines.store.link import Command, Link, StoreFull, pairs
 
 SAMPLE = 20
 
@@ -28,8 +28,11 @@ class Vitals:
         self._link = link
 
     def require_room(self) -> None:
-        """Raise StoreFull if Redis takes no writes, without making one."""
-        self._link.transaction(("PING",))
+        """Raise if Redis is past its memory limit. Trying a write would need more than a reader's rights."""
+        size = {name: int(text) for name, text in self.server("memory").items() if text.isdecimal()}
+        limit = size.get("maxmemory")
+        if limit and size["used_memory"] - size.get("mem_not_counted_for_evict", 0) > limit:
+            raise StoreFull(f"Redis at {self._link.address.name} is full: it has reached `maxmemory`")
 
     def age_if_empty(self) -> int | None:
         """Return the whole seconds since Redis started, if no beat has used the store."""
@@ -84,10 +87,10 @@ class Vitals:
         moment = self._link.call("HGET", "meta", "clock_back")
         return int(moment) if moment else None
 
-    def server(self) -> dict[str, str]:
+    def server(self, section: str = "default") -> dict[str, str]:
         """Return what Redis says of itself. A managed Redis that refuses CONFIG still answers INFO."""
         with suppress(RoutinesError):
-            lines = self._link.send(("INFO",))[0].splitlines()
+            lines = self._link.send(("INFO", section))[0].splitlines()
             return dict(line.split(":", 1) for line in lines if ":" in line)
         return {}
 
