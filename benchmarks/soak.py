@@ -22,6 +22,7 @@ def main(minutes):
         click.echo("|--:" * 6 + "|")
         for minute in range(1, minutes + 1):
             time.sleep(max(began + minute * 60 - time.time(), 0))
+            stage.redis.slowlog_reset()  # The stage keeps a long one, which would count as growth.
             workers = sum(process.memory_info().rss for process in (worker, *worker.children()))
             sizes = " | ".join(
                 f"{size / 1e6:.1f}" for size in (beat.memory_info().rss, workers, stage.memory())

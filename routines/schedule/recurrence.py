@@ -72,6 +72,13 @@ class Recurrence:
         return self.custom or "manual"
 
 
-@lru_cache(maxsize=32_768)
 def read_recurrence(text: str) -> Recurrence:
+    # One-time routines pass through without end, and would only fill the cache.
+    return _read(text) if text.startswith('{"at"') else _read_cached(text)
+
+
+def _read(text: str) -> Recurrence:
     return Recurrence(**orjson.loads(text))
+
+
+_read_cached = lru_cache(maxsize=32_768)(_read)
