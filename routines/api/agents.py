@@ -62,6 +62,16 @@ class Agents:
     def resume(self, id: str | int) -> bool:
         return set_pause(self._core, agent=self._pausable(id), paused=False)
 
+    def pause_of(self, id: str | int) -> Pause | None:
+        """Return the agent's own pause, whether it is stored or the application supplies it."""
+        pauses = self._core.store.listing.pauses([pause_scope(agent=check_id("id", id))])
+        return next((Pause.read("agent", pause) for pause in pauses.values()), None)
+
+    @property
+    def are_supplied(self) -> bool:
+        """Whether a system schedule's `agents=` function supplies agents that the store need not hold."""
+        return any(system.agents for system in self._core.registry.systems.values())
+
     def delete(self, id: str | int, *, with_routines: bool = False) -> bool:
         """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`."""
         id, store = check_id("id", id), self._core.store
@@ -77,10 +87,7 @@ class Agents:
         return outcome == "deleted"
 
     def _pausable(self, id: str | int) -> str:
-        # Agents that the application's own function supplies are not in the store.
-        if any(system.agents for system in self._core.registry.systems.values()):
-            return check_id("id", id)
-        return self.require(id).id
+        return check_id("id", id) if self.are_supplied else self.require(id).id
 
     def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:
         store = self._core.store

@@ -10,6 +10,7 @@ from routines.cli.context import Context
 from routines.cli.options import complete_agent, read_time, routine_argument, wait_option
 from routines.cli.output import examples, json_option, print_json, progress, report, say
 from routines.cli.views import local
+from routines.errors import InvalidInput
 from routines.masking import mask
 from routines.operating.words import counted
 
@@ -43,6 +44,8 @@ def backfill(
 ) -> None:
     """Run the past slots that have not run, oldest first."""
     times = read_time("from", start), None if end is None else _end_of_second(read_time("to", end))
+    if times[1] and times[1] < times[0]:
+        raise InvalidInput("to: lies before --from")
     with progress("Backfilling"):
         result = context.rt.backfill(id, *times, dry_run=dry_run, force=force)
     if as_json:

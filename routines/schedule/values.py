@@ -58,10 +58,10 @@ def duration(field: str, value: object, aliases: Mapping[str, Duration] = ALIASE
 def moment(field: str, value: object, zone: str | None = None) -> int:
     """Read a datetime, ISO 8601 text or Unix seconds. A time with no offset needs `zone`."""
     if isinstance(value, str):
-        text = value.strip().upper()
+        text = value.strip()
         try:
             is_seconds = len(text) > len("20270101") and _NUMBER.fullmatch(text)
-            value = float(text) if is_seconds else datetime.fromisoformat(text)
+            value = float(text) if is_seconds else datetime.fromisoformat(text.upper())
         except ValueError:
             raise InvalidInput(f"{field}: {text[:50]!r} is not a time such as 2027-03-01T09:00Z") from None
     if isinstance(value, date) and not isinstance(value, datetime):

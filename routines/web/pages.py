@@ -120,7 +120,8 @@ def agent(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
     # An agent that the application's own function supplies has jobs, but no record.
     found = rt.agents.get(id) if page.total else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
-    return _page(request, rt, "agent.html", id=id.strip(), agent=found, owned=owned, page=page)
+    state = {"agent": found, "pause": rt.agents.pause_of(id), "can_pause": found or rt.agents.are_supplied}
+    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state)
 
 
 @router.get("/backlogs")

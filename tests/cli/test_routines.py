@@ -103,6 +103,7 @@ def test_times_are_local_and_can_be_typed_back(cli, in_tokyo):
     cli.rt.register("report", "shop.report", every="hourly", start="2020-01-01T00:00:00.250Z")
     stretch = ("backfill", "report", "--from", "2021-01-01 09:00:00", "--to", "2021-01-01 10:00:00")
     assert cli(*stretch, "--dry-run").splitlines()[:2] == ["2021-01-01 09:00:00", "2021-01-01 10:00:00"]
+    assert "to: lies before --from" in cli(*stretch[:-1], "2020-12-31", code=2)
     assert cli.json("jobs", "list") == []
     assert cli.json(*stretch)["slots"][0] == "2021-01-01T00:00:00.250000+00:00"
     assert "0 slots; 2 already ran" in cli(*stretch)

@@ -48,6 +48,19 @@ def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock
     assert "/agents/..%20" in pages
 
 
+def test_an_agent_that_the_application_supplies_can_be_paused(client, rt, clock, monkeypatch):
+    monkeypatch.setattr(rt.core.registry, "systems", {})
+    rt.system("sync", every="hourly", agents=lambda: ["outside"])(lambda job: None)
+    clock.advance("1h")
+    assert "/api/agents/outside/pause" in client.get("/agents/outside").text
+
+    assert client.post("/api/agents/outside/pause", json={"note": "unpaid"}).is_success
+
+    text = client.get("/agents/outside").text
+    assert "unpaid" in text
+    assert "/api/agents/outside/resume" in text
+
+
 def test_an_empty_store_says_what_to_do(client, redis_server):
     redis_server.client.flushall()
     pages = crawl(client)
@@ -59,7 +72,7 @@ def test_an_empty_store_says_what_to_do(client, redis_server):
 def test_mistakes_get_a_page_that_names_them(client):
     for path, status, words in [
         ("/routines/digest", 404, "did you mean &#39;system-digest&#39;"),
-        ("/routines/system-digest?at=soon", 422, "at: "),
+        ("/routines/system-digest?at=soon", 422, "at: &#39;soon&#39;"),
         ("/find-job?id=x", 404, "no job has the id"),
         ("/jobs?state=faild", 422, "did you mean &#39;failed&#39;"),
         ("/routines?offset=-1", 422, "offset: "),
