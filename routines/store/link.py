@@ -156,7 +156,7 @@ class Link:
             return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
         if text.startswith("unknown command") and "ZMSCORE" in text:
             return RoutinesError(f"Redis at {self.address.name} is too old: version 6.2 or later is needed")
-        if isinstance(error, OutOfMemoryError):
+        if isinstance(error, OutOfMemoryError) or "-OOM " in text:  # Redis 6.2 wraps a script's errors.
             return StoreFull(f"Redis at {self.address.name} is full: {text}")
         return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")
 

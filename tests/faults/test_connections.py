@@ -21,7 +21,7 @@ def password(folder):
 def acl_user(folder):
     """A user without the dangerous commands, and with only the channels that Celery needs."""
     with RedisServer(folder) as server:
-        rules = ["on", ">p@ss/word", "~*", "&/0.celery*", "+@all", "-@dangerous"]
+        rules = ["on", ">p@ss/word", "~*", "resetchannels", "&/0.celery*", "+@all", "-@dangerous"]
         server.client.execute_command("ACL SETUSER", "shop", *rules)
         server.client.execute_command("ACL SETUSER", "default", "off")
         yield f"redis://shop:p%40ss%2Fword@127.0.0.1:{server.port}/0"

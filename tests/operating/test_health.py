@@ -188,7 +188,8 @@ def test_each_deleted_key_heals_or_is_named(project, deploy, redis_server):
 def test_redis_settings_are_advice_even_where_config_is_refused(own_redis, deploy):
     rt, client = deploy(), own_redis.client
     assert (check(rt, "persistence").level, check(rt, "eviction").level) == ("ok", "ok")
-    client.config_set("appendonly", "no", "maxmemory-policy", "allkeys-lru")
+    client.config_set("appendonly", "no")
+    client.config_set("maxmemory-policy", "allkeys-lru")
     client.execute_command("ACL", "SETUSER", "default", "-config")
     assert check(rt, "persistence").level == check(rt, "eviction").level == "advice"
     assert "allkeys-lru" in check(rt, "eviction").message
