@@ -45,27 +45,30 @@ class HealthMonitor:
                 logger.exception("Health could not be checked")
 
     def _look(self) -> None:
+        announced = None
+        with suppress(RoutinesError):  # Read first, so that a beat that stalls announces nothing stale.
+            announced = self._core.store.vitals.failing()
         health = check_health(self._core)
         failing = sorted(check.name for check in health.checks if check.level == "failure")
         is_steady, self._seen = failing == self._seen, failing
-        before = self._change_to(failing) if is_steady else None
+        before = self._change_to(failing, announced) if is_steady else None
         if before is not None:
             self._announce(health, failing, [name for name in before if name not in failing])
 
-    def _change_to(self, failing: list[str]) -> list[str] | None:
+    def _change_to(self, failing: list[str], before: list[str] | None) -> list[str] | None:
         """Return what failed before, if it falls to this beat to announce the change."""
         with suppress(RoutinesError):
             store = self._core.store
-            if STORE not in failing:
+            if STORE not in failing and before is not None:
                 if beats := self._core.live(store.roster.beats()):
                     self._is_first_in_line = min(beats) == self._beat_id
-                before = store.vitals.failing()
-                before = store.vitals.swap_failing(failing) if before != failing else before
+                if before != failing and not store.vitals.swap_failing(before, failing):
+                    return None
                 if self._has_told_of_outage:
                     before, self._has_told_of_outage = [*before, STORE], False
                 return before if before != failing else None
         # Beats cannot agree through a Redis that is away or full, so the one that was first in line speaks.
-        if failing and self._is_first_in_line and not self._has_told_of_outage:
+        if STORE in failing and self._is_first_in_line and not self._has_told_of_outage:
             self._has_told_of_outage = True
             return []
         return None

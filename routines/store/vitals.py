@@ -98,9 +98,9 @@ class Vitals:
         """Return the names of the failing checks, as they were last announced."""
         return (self._link.call("GET", "health") or "").split()
 
-    def swap_failing(self, names: list[str]) -> list[str]:
-        """Store them, and return those that they replace. Of beats that race, one sees a difference."""
-        return (self._link.call("SET", "health", " ".join(names), "GET") or "").split()
+    def swap_failing(self, old: list[str], new: list[str]) -> bool:
+        """Return whether `old` was still stored. Of beats that race, one succeeds."""
+        return bool(self._link.run("swap_failing", old=" ".join(old), new=" ".join(new)))
 
 
 def _scores(flat: list[str]) -> dict[str, int]:

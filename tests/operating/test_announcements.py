@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from routines import InvalidInput
+from routines.operating import monitor
 from tests.harness import wait_until
 from tests.operating.checks import wait_for_check
 
@@ -104,3 +105,23 @@ def test_a_full_redis_is_announced_though_it_cannot_be_recorded(project, own_red
 def test_a_webhook_must_be_http(deploy):
     with pytest.raises(InvalidInput, match="routines_health_webhook: must start with http"):
         deploy(routines_health_webhook="example.com/hook").health()
+
+
+def test_a_beat_that_stalls_after_its_look_announces_nothing_stale(project, deploy, monkeypatch):
+    rt = deploy(LISTENER)
+    slow, quick = (monitor.HealthMonitor(rt.core, name) for name in ("slow", "quick"))
+
+    def look_and_stall(core):
+        monkeypatch.undo()
+        health = monitor.check_health(core)
+        core.store.upkeep.note_damage("something is gone")
+        quick._look()
+        quick._look()
+        return health
+
+    slow._look()
+    slow._look()
+    monkeypatch.setattr(monitor, "check_health", look_and_stall)
+    slow._look()
+
+    assert ["data" in record["failing"] for record in project.records()] == [False, True]
