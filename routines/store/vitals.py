@@ -35,8 +35,8 @@ class Vitals:
             raise StoreFull(f"Redis at {self._link.address.name} is full: it has reached `maxmemory`")
 
     def age_if_empty(self) -> int | None:
-        """Return the whole seconds since Redis started, if no beat has used the store."""
-        uptime = None if self._link.call("HGET", "meta", "epoch") else self.server().get("uptime_in_seconds")
+        """Return the whole seconds since Redis started, if the store holds no routine."""
+        uptime = None if self._link.call("EXISTS", "routines") else self.server().get("uptime_in_seconds")
         return int(uptime) if uptime else None
 
     def tally(self) -> Tally:
