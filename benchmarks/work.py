@@ -16,7 +16,7 @@ def fan_out(contender, agents):
         if contender != OURS:
             return {"jobs/s": agents / stage.call("send_in_a_loop", agents)}
         stage.call("add_agents", agents)
-        stage.beat()
+        _ticking_beat(stage)
         stage.worker(concurrency=1)
         first = round(time.time()) + 2
         stage.call("add_ticker", first, _TICK)
@@ -52,14 +52,14 @@ def per_agent(contender, agents, pack):
         if contender != OURS:
             return {"jobs/s": agents / stage.call("run_group", agents)}
         stage.call("add_agents", agents)
-        stage.beat()
+        _ticking_beat(stage)
         return {"jobs/s": agents / stage.call("run_for_each_agent")}
 
 
 def backlog(contender, items):
     with Stage(contender) as stage:
         if contender == OURS:
-            stage.beat()
+            _ticking_beat(stage)
             stage.worker()
             return {"items/s": items / stage.call("drain", items)}
         items = min(items, 10_000)
@@ -67,3 +67,9 @@ def backlog(contender, items):
         stage.worker()
         wait_until(lambda: not stage.redis.llen("celery"), 600, interval=0.02)
         return {"items/s": items / (time.time() - stage.moment("worker_ready"))}
+
+
+def _ticking_beat(stage):
+    """On a new, empty Redis a beat first waits for word of a loss of data, which is no part of the work."""
+    stage.beat()
+    wait_until(lambda: stage.redis.exists("routines:{celery}:beats"))
