@@ -63,9 +63,8 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
             guard_spawned_process(self.core, sender)
 
     def _on_worker_ready(self, sender: Any, **_: Any) -> None:
-        from routines.jobs.keeper import (
-            Keeper,
-        )  # It imports Celery's worker, which other processes can spare.
+        # It imports Celery's worker, which other processes can spare.
+        from routines.jobs.keeper import Keeper
 
         if sender.app is self.app:
             self._keeper = Keeper(self.core, sender)

@@ -98,9 +98,8 @@ class Backlogs:
         store = self._core.store
         waiting, leased, dead, first_ready, moved, pass_id = store.backlogs.sizes(name)
         current = next(map(JobRecord.read, store.history.read([pass_id] if pass_id else [])), None)
-        ready_since = when(
-            moved if first_ready == 0 else first_ready
-        )  # Items that were given back sort first.
+        # Items that were given back sort first, at 0.
+        ready_since = when(moved if first_ready == 0 else first_ready)
         return BacklogStatus(name, waiting, leased, dead, ready_since, when(moved), current)
 
 

@@ -88,9 +88,8 @@ class Sender:
 
     @contextmanager
     def _outbox(self) -> Iterator["Outbox"]:
-        from routines.jobs.outbox import (
-            Outbox,
-        )  # Most commands send nothing, and need not load the transport.
+        # Most commands send nothing, and need not load the transport.
+        from routines.jobs.outbox import Outbox
 
         pid = os.getpid()
         with self._locks.setdefault(pid, threading.RLock()):

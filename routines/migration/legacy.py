@@ -58,9 +58,8 @@ class _Broker:
 
     def remove(self, message: _Pending) -> None:
         if message.tag is None:
-            self._client.lrem(
-                message.key, 1, message.text
-            )  # A count of 0 would read the whole list each time.
+            # A count of 0 would read the whole list each time.
+            self._client.lrem(message.key, 1, message.text)
         else:
             self._client.hdel(self._key(self._option("unacked_key")), message.tag)
             self._client.zrem(self._key(self._option("unacked_index_key")), message.tag)
