@@ -152,9 +152,10 @@ def test_bodies_are_checked(client, rt, body, status):
     assert (rt.agents.get("ada") is not None) == (status == 201)
 
 
-def test_it_mounts_under_a_prefix(web_app, rt):
+def test_it_mounts_under_a_prefix(rt):
     rt.register("a/b", "shop.report", every="hourly")
-    browser = TestClient(Starlette(routes=[Mount("/ops/jobs", web_app)]))
+    # An app of its own: older FastAPI leaves the prefix out of a schema that was built before.
+    browser = TestClient(Starlette(routes=[Mount("/ops/jobs", create_app(rt, token=TOKEN))]))
     assert browser.get("/ops/jobs/api/routines").status_code == 401
     page = browser.get(f"/ops/jobs/routines/a%2Fb?token={TOKEN}")
     assert page.url.raw_path == b"/ops/jobs/routines/a%2Fb"
