@@ -6,12 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from routines.core import Core
 from routines.errors import InvalidInput, StoreUnavailable
-from routines.store.address import address_of
+from routines.store.address import address_of, client_options
 
 
 def has_redis_broker(core: Core) -> bool:
@@ -25,18 +23,9 @@ def broker_redis(core: Core) -> AbstractContextManager[Any]:
 
 def redbeat_redis(core: Core, url: str, tls: object) -> AbstractContextManager[Any]:
     """RedBeat's URL is redis-py's, which differs from Celery's in its schemes and options."""
-    timeout = core.settings.socket_timeout / 1000
+    tls_options = tls if isinstance(tls, dict) and url.startswith("rediss:") else {}
     try:
-        pool = redis.ConnectionPool.from_url(
-            url,
-            socket_timeout=timeout,
-            socket_connect_timeout=timeout,
-            retry=Retry(NoBackoff(), 0),
-            decode_responses=True,
-            encoding_errors="replace",
-            protocol=2,
-            **(tls if isinstance(tls, dict) and url.startswith("rediss:") else {}),
-        )
+        pool = redis.ConnectionPool.from_url(url, **client_options(core.settings), **tls_options)
         connection: Any = pool.make_connection()  # It checks the options, and does not connect.
     except (ValueError, TypeError, redis.RedisError):
         # Their messages may quote the URL, password included.

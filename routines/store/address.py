@@ -66,18 +66,21 @@ def _server(app: Celery, settings: Settings) -> Connection:
     return server
 
 
-def _options(server: Connection, settings: Settings) -> tuple[dict[str, Any], str]:
-    options: dict[str, Any] = {
-        "username": server.userid,
-        "password": server.password,
+def client_options(settings: Settings) -> dict[str, Any]:
+    """How to talk to any Redis, wherever it is."""
+    return {
         "socket_timeout": settings.socket_timeout / 1000,
         "socket_connect_timeout": settings.socket_timeout / 1000,
         "retry": Retry(NoBackoff(), 0),  # Callers know which of their scripts may safely run again.
         "decode_responses": True,
         "encoding_errors": "replace",
         "protocol": 2,
-        "max_connections": 10_000,
     }
+
+
+def _options(server: Connection, settings: Settings) -> tuple[dict[str, Any], str]:
+    options = client_options(settings)
+    options.update(username=server.userid, password=server.password, max_connections=10_000)
     database = server.virtual_host
     host = server.hostname or "127.0.0.1"
     if "://" in host:
