@@ -8,7 +8,7 @@ from typing import Any
 
 from routines.api.describe import no_such_agent
 from routines.api.paging import check_page
-from routines.api.pausing import set_pause
+from routines.api.pausing import read_pause, set_pause
 from routines.api.saving import note_outcomes
 from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, stored_json
 from routines.core import Core
@@ -64,8 +64,7 @@ class Agents:
 
     def pause_of(self, id: str | int) -> Pause | None:
         """Return the agent's own pause, whether it is stored or the application supplies it."""
-        pauses = self._core.store.listing.pauses([pause_scope(agent=check_id("id", id))])
-        return next((Pause.read("agent", pause) for pause in pauses.values()), None)
+        return read_pause(self._core, agent=check_id("id", id))
 
     @property
     def are_supplied(self) -> bool:
@@ -108,6 +107,11 @@ class Agents:
                     )
                 )
         return agents
+
+
+def agent_spec(id: str, active: bool, metadata: str) -> dict[str, Any]:
+    """Return a stored agent as `read_agents` takes it."""
+    return {"id": id, "active": active, "metadata": from_json(metadata)}
 
 
 def read_agents(agents: Iterable[object]) -> list[AgentRow]:

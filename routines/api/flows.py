@@ -8,7 +8,7 @@ from functools import partial
 from os import PathLike
 from typing import Any, Unpack
 
-from routines.api.agents import Agents, read_agents
+from routines.api.agents import Agents, agent_spec, read_agents
 from routines.api.commands import Commands
 from routines.api.describe import describe
 from routines.api.paging import check_page
@@ -126,7 +126,7 @@ class Flows:
         while ids := store.agents.ids(after=after, limit=_PAGE):
             for id, agent in zip(ids, store.agents.read(ids), strict=True):
                 if agent:
-                    agents.append({"id": id, "active": agent[0], "metadata": from_json(agent[1])})
+                    agents.append(agent_spec(id, *agent))
             after = ids[-1]
         return {"agents": agents, "flows": [spec for page in self._pages() for spec in self._specs(page)]}
 

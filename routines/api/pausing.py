@@ -2,7 +2,14 @@
 
 from routines.checks import check_text
 from routines.core import Core
+from routines.records import Pause
 from routines.store.listing import pause_scope
+
+
+def read_pause(core: Core, *, agent: str | None = None) -> Pause | None:
+    """Return the agent's own pause or, without an agent, that of everything."""
+    pauses = core.store.listing.pauses([pause_scope(agent=agent)])
+    return next((Pause.read("agent" if agent else "all", pause) for pause in pauses.values()), None)
 
 
 def set_pause(

@@ -9,13 +9,13 @@ from itertools import islice
 from routines import names
 from routines.api.describe import DEGRADED_AT, describe, no_such_routine
 from routines.api.paging import check_page
+from routines.api.pausing import read_pause
 from routines.checks import check_id, check_text
 from routines.core import Core
 from routines.records import AuditRecord, Page, Pause, Routine, Skip
 from routines.schedule.slots import slots_from
 from routines.schedule.values import choice, to_datetime, whole_number
 from routines.store.entry import entry_or_none
-from routines.store.listing import pause_scope
 
 KINDS = ("flow", "system", "beat", "task")
 STATUS_FILTERS = ("paused", "degraded", "invalid")
@@ -92,8 +92,7 @@ class Queries:
         ]
 
     def global_pause(self) -> Pause | None:
-        pauses = self.core.store.listing.pauses([pause_scope()])
-        return next((Pause.read("all", pause) for pause in pauses.values()), None)
+        return read_pause(self.core)
 
     def counters(self) -> dict[str, int]:
         """Return running totals, such as "job:failed", "skip:overlap" and "repair:expired lease"."""

@@ -11,6 +11,7 @@ from typing import Any
 from kombu.utils.json import JSONEncoder
 
 from routines import names
+from routines.api.agents import agent_spec
 from routines.api.flows import Flows
 from routines.checks import from_json
 from routines.core import Core
@@ -93,7 +94,7 @@ def _flow(flows: Flows, id: str, listed: Mapping[str, dict[str, Any]]) -> dict[s
 
 def _agent(id: str, stored: tuple[bool, str] | None) -> dict[str, Any]:
     active, metadata = stored or (False, "{}")  # The routines of an agent that is gone do not run.
-    return {"id": id, "active": active, "metadata": from_json(metadata)}
+    return agent_spec(id, active, metadata)
 
 
 def _routine(id: str, entry: Entry | None) -> dict[str, Any] | None:
