@@ -4,10 +4,9 @@ import textwrap
 import time
 from datetime import datetime
 
-from tests.harness import lockstep, wait_until
+from tests.harness import NEVER, lockstep, wait_until
 
 LEASE = 2
-NEVER = "2199-01-01T00:00Z"  # A start that keeps a routine's own slots out of a test.
 SOURCE = '''
 import ctypes, signal
 from pathlib import Path
@@ -55,12 +54,20 @@ TICK = f"""
 def tick(job):
     note("tick", job)
 """
+# Routines that come back after a loss of data: one from code, one from a boot hook.
+DECLARED = """
+@rt.system("daily", every="daily")
+def daily(job): ...
+
+@rt.on_boot
+def declare():
+    rt.flows.save("hooked", every="daily", steps=["last"])
+"""
 
 
 def deploy(project, source="", **conf):
     """Write the shared app with `source` added, on a short lease unless `conf` says otherwise."""
-    head = SOURCE if "routines_lease" in conf else lockstep.install(project) + SOURCE
-    return project.write(head + textwrap.dedent(source), **{"routines_lease": LEASE, **conf}).rt
+    return lockstep.write_app(project, SOURCE + textwrap.dedent(source), LEASE, conf)
 
 
 def run(project, id):

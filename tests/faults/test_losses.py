@@ -6,18 +6,12 @@ import pytest
 
 from routines import StoreUnavailable
 from routines_beat.beat import Beat
-from tests.faults.shop import deploy, key, outcome, run_flow
+from tests.faults.shop import DECLARED, deploy, key, outcome, run_flow
 from tests.harness import wait_until
 
 DAY = 86_400
-CODE = """
-@rt.system("daily", every="daily")
-def daily(job): ...
-
-@rt.on_boot
-def declare():
-    rt.flows.save("hooked", every="daily", steps=["last"])
-
+CODE = f"""
+{DECLARED}
 @rt.step("new")
 def new(job, items):
     return job.unseen(["a"])

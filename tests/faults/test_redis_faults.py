@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.faults.shop import (
+    DECLARED,
     LEASE,
     TICK,
     assert_each_slot_ran_once,
@@ -21,15 +22,6 @@ from tests.faults.shop import (
 )
 from tests.harness import Project, RedisServer, wait_until
 
-CODE = """
-@rt.system("daily", every="daily")
-def daily(job): ...
-
-@rt.on_boot
-def declare():
-    rt.flows.save("hooked", every="daily", steps=["last"])
-"""
-
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -40,7 +32,7 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def running_shop(server):
     with Project(server.folder, server.url, module_name="shared_shop") as project:
-        deploy(project, TICK + CODE, routines_keep_jobs=1000)
+        deploy(project, TICK + DECLARED, routines_keep_jobs=1000)
         impatient = {"ROUTINES_SOCKET_TIMEOUT": 1}  # Not for the test's own calls, which would fail by it.
         project.beat(env=impatient, wait=False)
         project.worker(concurrency=4, env=impatient)
@@ -155,7 +147,7 @@ def test_redis_restarts_empty(shop, server):
 
 @pytest.mark.slow
 def test_a_loss_that_no_beat_survives_is_like_a_first_boot(project, own_redis):
-    rt = deploy(project, CODE, beat_schedule={"daily": {"task": "plain", "schedule": 86_400}})
+    rt = deploy(project, DECLARED, beat_schedule={"daily": {"task": "plain", "schedule": 86_400}})
     beat = project.beat()
     beat.wait_for_log("Routines is ready")
     beat.kill()

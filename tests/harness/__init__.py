@@ -10,7 +10,10 @@ from .project import Project
 from .redis_server import RedisServer
 from .waiting import wait_until
 
+NEVER = "2199-01-01T00:00Z"  # A time that keeps a routine's own slots out of a test.
+
 __all__ = [
+    "NEVER",
     "Beat",
     "Process",
     "Project",

@@ -19,10 +19,12 @@ from celery import signals
 _STALL = 0.25  # Seconds without a sign.
 
 
-def install(project):
-    """Return the source by which the project's app takes part."""
-    shutil.copy(__file__, project.folder)
-    return f"if os.getpid() != {os.getpid()}: import lockstep\n"
+def write_app(project, source, short_lease, conf):
+    """Write the app, in lockstep on the short lease unless `conf` names its own, and return its `rt`."""
+    if "routines_lease" not in conf:
+        shutil.copy(__file__, project.folder)
+        source = f"if os.getpid() != {os.getpid()}: import lockstep\n{source}"
+    return project.write(source, **{"routines_lease": short_lease, **conf}).rt
 
 
 @contextmanager

@@ -22,12 +22,7 @@ def boom(job, items):
 @pytest.fixture
 def deploy(project):
     """Write the app, by default with a lease so short that health loses patience after three seconds."""
-
-    def write(source="", **conf):
-        head = SHOP if "routines_lease" in conf else lockstep.install(project) + SHOP
-        return project.write(head + source, **{"routines_lease": 1, **conf}).rt
-
-    return write
+    return lambda source="", **conf: lockstep.write_app(project, SHOP + source, 1, conf)
 
 
 @pytest.fixture

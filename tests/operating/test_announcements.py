@@ -9,7 +9,7 @@ import pytest
 
 from routines import InvalidInput
 from routines.operating import monitor
-from tests.harness import wait_until
+from tests.harness import NEVER, wait_until
 from tests.operating.checks import wait_for_check
 
 LISTENER = """
@@ -65,7 +65,7 @@ def test_two_beats_announce_each_change_once(project, own_redis, deploy, hook):
     def wait_for(name, side):
         return wait_until(lambda: [row for row in project.records() if name in row[side]], what=name)
 
-    rt.register("haunt", "shop.ghost", at="2199-01-01T00:00Z")
+    rt.register("haunt", "shop.ghost", at=NEVER)
     wait_for("tasks", "failing")
     rt.unregister("haunt")
     wait_for("tasks", "recovered")

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from routines import Conflict
-from tests.harness import RedisServer, wait_until
+from tests.harness import NEVER, RedisServer, wait_until
 from tests.operating.checks import (
     PREFIX,
     check,
@@ -69,7 +69,7 @@ def test_streaks_and_unknown_tasks_fail_until_they_are_dealt_with(project, deplo
 
 def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deploy):
     rt = deploy()
-    rt.register("slow", "shop.report", args=[0.1], overlap="allow", priority=3, at="2199-01-01T00:00Z")
+    rt.register("slow", "shop.report", args=[0.1], overlap="allow", priority=3, at=NEVER)
     rt.flows.save("news", steps=["make"], overlap="allow")
     _, worker = project.start(concurrency=1)
     wait_for_health(rt)
@@ -105,7 +105,7 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
 @pytest.mark.slow
 def test_a_queue_behind_a_long_job_is_advice_before_it_is_a_failure(project, deploy):
     rt = deploy(routines_stall_after=8)
-    rt.register("long", "shop.report", args=[60], overlap="allow", at="2199-01-01T00:00Z")
+    rt.register("long", "shop.report", args=[60], overlap="allow", at=NEVER)
     project.worker(concurrency=1)
     rt.run("long")
     rt.run("long")
