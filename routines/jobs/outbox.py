@@ -1,6 +1,5 @@
 """A kombu producer that gathers its messages, and puts them on a Redis broker with one LPUSH a queue."""
 
-import inspect
 import os
 from binascii import b2a_base64
 from collections import defaultdict
@@ -20,7 +19,12 @@ _PER_COMMAND = 1000
 _STOCK_HEADERS = 20  # Celery's nineteen and the library's one.
 _DELIVERY_MODES = {None: 2, "persistent": 2, "transient": 1}
 # The arguments of `publish` that do not become properties of the message as they are.
-_PUBLISH_OPTIONS = frozenset(inspect.signature(Producer.publish).parameters)
+# They are listed, as Sentry replaces that method with one whose signature names none.
+_PUBLISH_OPTIONS = frozenset(
+    {"routing_key", "delivery_mode", "mandatory", "immediate", "priority", "content_type", "content_encoding"}
+    | {"serializer", "headers", "compression", "exchange", "retry", "retry_policy", "declare", "expiration"}
+    | {"timeout", "confirm_timeout"}
+)
 _encode_other = json.JSONEncoder().default
 
 
