@@ -1,7 +1,5 @@
 """RabbitMQ as the broker, with Redis as the store."""
 
-import shutil
-
 import pytest
 
 from tests.faults.shop import (
@@ -16,37 +14,17 @@ from tests.faults.shop import (
     run_task,
     watch_for,
 )
-from tests.harness import Process, Project, free_port, wait_until
+from tests.harness import Project, RabbitMQServer, wait_until
 
-# Debian's command on PATH is a wrapper that switches to the system's user and folders.
-SERVER = shutil.which("rabbitmq-server", path="/usr/lib/rabbitmq/bin") or shutil.which("rabbitmq-server")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SERVER, reason="rabbitmq-server is not installed")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not RabbitMQServer.program, reason="rabbitmq-server is not installed"),
+]
 
 
 @pytest.fixture(scope="module")
 def rabbit(tmp_path_factory):
-    folder, port, mapper_port = tmp_path_factory.mktemp("rabbit"), free_port(), free_port()
-    (folder / "plugins").write_text("[].")
-    env = {
-        "HOME": folder,
-        "ERL_EPMD_PORT": mapper_port,
-        "RABBITMQ_NODENAME": f"rabbit{port}@localhost",
-        "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
-        "RABBITMQ_NODE_PORT": port,
-        "RABBITMQ_DIST_PORT": free_port(),
-        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1} +sbwt none",
-        "RABBITMQ_CONF_ENV_FILE": folder / "none",
-        "RABBITMQ_CONFIG_FILE": folder / "rabbitmq",
-        "RABBITMQ_ENABLED_PLUGINS_FILE": folder / "plugins",
-        "RABBITMQ_MNESIA_BASE": folder / "data",
-        "RABBITMQ_LOG_BASE": folder,
-        "RABBITMQ_LOGS": "-",
-    }
-    # RabbitMQ would otherwise start Erlang's port mapper as a daemon that outlives the test.
-    mapper = Process(["epmd", "-address", "127.0.0.1", "-port", mapper_port], folder, label="epmd")
-    server = Process([SERVER], folder, label="rabbitmq", env=env, ready_log="Server startup complete")
-    server.url = f"amqp://guest:guest@127.0.0.1:{port}//"
-    with mapper, server:
+    with RabbitMQServer(tmp_path_factory.mktemp("rabbit")) as server:
         yield server
 
 

@@ -5,8 +5,10 @@ Nothing imported here needs pytest; `tests.harness.nodes` adds the pytest-celery
 
 from .celery_processes import Beat, Worker
 from .ports import free_port
+from .postgres_server import PostgresServer
 from .process import Process, clean_environment
 from .project import Project
+from .rabbitmq_server import RabbitMQServer
 from .redis_server import RedisServer
 from .waiting import wait_until
 
@@ -15,8 +17,10 @@ NEVER = "2199-01-01T00:00Z"  # A time that keeps a routine's own slots out of a 
 __all__ = [
     "NEVER",
     "Beat",
+    "PostgresServer",
     "Process",
     "Project",
+    "RabbitMQServer",
     "RedisServer",
     "Worker",
     "clean_environment",

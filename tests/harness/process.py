@@ -12,11 +12,12 @@ from . import reaper
 from .waiting import wait_until
 
 _numbers = itertools.count(1)
+_DEPLOYMENT = ("ROUTINES_", "CELERY_", "FLOWER_", "SENTRY_", "OTEL_", "DD_")
 
 
 def clean_environment(extra=None):
     """This process's environment, less the settings that would point a child at a real deployment."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ROUTINES_", "CELERY_", "FLOWER_"))}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_DEPLOYMENT)}
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child would compile Celery again
     return {**inherited, "PYTHONUNBUFFERED": "1", **{k: str(v) for k, v in (extra or {}).items()}}
 
@@ -28,6 +29,7 @@ class Process:
     """
 
     live: ClassVar[list["Process"]] = []
+    user = None  # Whom to run as, if not this process's user.
 
     def __init__(self, command, folder, *, label="process", env=None, ready_log=None):
         self.command = [str(part) for part in command]
@@ -70,6 +72,7 @@ class Process:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                user=self.user,
             )
         reaper.watch(self.pid)
         Process.live.append(self)

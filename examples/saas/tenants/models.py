@@ -1,0 +1,33 @@
+from django.db import models
+
+
+class Tenant(models.Model):
+    """A customer. Its slug is its id as an agent."""
+
+    slug = models.SlugField(primary_key=True)
+    is_active = models.BooleanField(default=True)
+    has_card = models.BooleanField(default=True)
+
+
+class Order(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    is_shipped = models.BooleanField(default=False)
+
+
+class Invoice(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    job_id = models.CharField(max_length=64, unique=True)
+
+
+class Switch(models.Model):
+    """A feature that staff can turn off. With no row, it is on."""
+
+    name = models.SlugField(primary_key=True)
+    is_on = models.BooleanField(default=True)
+
+
+class TaskRun(models.Model):
+    task_id = models.CharField(max_length=64)
+    name = models.CharField(max_length=200)
+    queue = models.CharField(max_length=200)
+    status = models.CharField(max_length=20)

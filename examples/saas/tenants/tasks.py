@@ -1,0 +1,57 @@
+"""Tasks, steps and schedules. Celery discovers this module, and nothing else imports it."""
+
+from celery import shared_task
+from django.conf import settings
+from saas import rt
+
+from routines import PermanentError
+
+from .models import Invoice, Order, Switch, TaskRun, Tenant
+from .schedules import schedule_tenant
+
+
+@shared_task
+def count_tenants():
+    return Tenant.objects.filter(is_active=True).count()
+
+
+@shared_task
+def close_books():
+    TaskRun.objects.filter(status="SUCCESS").delete()
+
+
+@shared_task
+def mail_report(slug):
+    print(f"{slug} has {Invoice.objects.filter(tenant=slug).count()} invoices")
+
+
+rt.allow(mail_report)
+
+
+@rt.step("open-orders")
+def open_orders(job, items, *, limit: int = 100):
+    return list(Order.objects.filter(tenant=job.agent, is_shipped=False).values_list("pk", flat=True)[:limit])
+
+
+@rt.step("ship")
+def ship(job, items):
+    Order.objects.filter(pk__in=items).update(is_shipped=True)
+
+
+def is_billing_on():
+    return not Switch.objects.filter(name="billing", is_on=False).exists()
+
+
+@rt.system("billing", every=settings.PERIOD, per_agent=True, enabled=is_billing_on)
+def bill(job):
+    tenant = Tenant.objects.get(slug=job.agent)
+    if not tenant.has_card:
+        raise PermanentError(f"{tenant.slug} has no card")
+    # A job keeps its id when it is tried again, so nobody is billed twice.
+    Invoice.objects.get_or_create(job_id=job.id, tenant=tenant)
+
+
+@rt.on_boot
+def schedule_tenants():
+    for tenant in Tenant.objects.all():
+        schedule_tenant(tenant)

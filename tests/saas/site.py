@@ -1,0 +1,102 @@
+"""A copy of examples/saas, with its servers and processes."""
+
+import json
+import shutil
+import sqlite3
+import sys
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import httpx
+import psycopg
+from celery import Celery
+
+from routines import Routines
+from tests.harness import Beat, Process, RedisServer, Worker, free_port, wait_until
+from tests.harness.sentry_server import SentryServer
+
+EXAMPLE = Path(__file__).parents[2] / "examples/saas"
+_FILL_DATABASE = """
+from django.core.management import call_command
+call_command("migrate")
+call_command("loaddata", "tenants")
+"""
+
+
+@contextmanager
+def deployed(folder, *, postgres=None, env=None):
+    """Yield a `Site` whose database holds the example's tenants. None of its processes runs yet."""
+    shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("db.sqlite3"))
+    with RedisServer(folder) as redis, SentryServer() as sentry, ExitStack() as processes:
+        site = Site(folder, redis, sentry, postgres, env or {}, processes)
+        site.shell(_FILL_DATABASE)
+        yield site
+
+
+class Site:
+    """`rt` sees the site's store from this process, which has none of the site's code."""
+
+    def __init__(self, folder, redis, sentry, postgres, env, processes):
+        self.folder, self.redis, self.sentry, self.postgres = folder, redis, sentry, postgres
+        self._processes = processes
+        self._web_address = f"127.0.0.1:{free_port()}"
+        self.rt = Routines(Celery(broker=redis.url, set_as_current=False))
+        self.env = {
+            "DJANGO_SETTINGS_MODULE": "saas.settings",
+            "SAAS_BROKER_URL": redis.url,
+            "SAAS_POSTGRES_URL": postgres.url if postgres else "",
+            "SAAS_PERIOD": 1,
+            "SAAS_TRACE_FILE": folder / "spans.jsonl",
+            "SENTRY_DSN": sentry.dsn,
+            "no_proxy": "127.0.0.1",
+            **env,
+        }
+
+    def beat(self):
+        """Like `worker` and `web`, it returns the process at once; `wait_ready()` waits for it."""
+        return self._launch(Beat("saas", self.folder, env=self.env))
+
+    def worker(self):
+        return self._launch(Worker("saas", self.folder, "-Q", "celery,mail", env=self.env))
+
+    def web(self):
+        command = [sys.executable, "manage.py", "runserver", "--noreload", self._web_address]
+        return self._launch(Process(command, self.folder, label="web", env=self.env, ready_log="Quit the"))
+
+    def shell(self, source):
+        """Run Python in a new process, after `django.setup()`, and return what it printed."""
+        command = [sys.executable, "manage.py", "shell", "--verbosity=0", "--command", source]
+        process = self._launch(Process(command, self.folder, label="shell", env=self.env))
+        assert process.wait(90) == 0, process.tail()
+        return process.logs()
+
+    def post(self, path, **form):
+        return httpx.post(f"http://{self._web_address}{path}", data=form, timeout=30, trust_env=False)
+
+    def sql(self, statement):
+        """Run one statement in the site's database, and return its rows."""
+        if self.postgres:
+            connection = psycopg.connect(self.postgres.url, autocommit=True)
+        else:
+            connection = sqlite3.connect(self.folder / "db.sqlite3", timeout=30, isolation_level=None)
+        with closing(connection):
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def spans(self, name):
+        """OpenTelemetry's finished spans of this name."""
+        whole_lines = self.env["SAAS_TRACE_FILE"].read_text().split("\n")[:-1]
+        return [span for span in map(json.loads, whole_lines) if span["name"] == name]
+
+    def wait_for_job(self, routine, state="succeeded", **filters):
+        """Return the routine's latest job in this state."""
+        __tracebackhide__ = True
+
+        def found():
+            return self.rt.jobs.list(routine=routine, state=state, **filters).items
+
+        return wait_until(found, 60, what=f"a job of {routine} that is {state}")[0]
+
+    def _launch(self, process):
+        self._processes.callback(process.kill)
+        return process.start(wait=False)
