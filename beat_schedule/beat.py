@@ -5,15 +5,16 @@ import socket
 import time
 
 from routines import Routines
-from routines.jobs.dispatcher import Dispatcher
-from routines.operating.monitor import HealthMonitor
 from routines.signals import logger
 from routines.store.link import StoreFull
-from routines.tasks.retention import retention
+from routines.worker.guard import guard_tasks
 
 from .chores import Chores
 from .deployment import Deployment
+from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
+from .monitor import HealthMonitor
+from .retention import retention
 from .watchdog import Watchdog
 
 _RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to declare all that they know.
@@ -21,25 +22,30 @@ _RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to d
 
 class Beat:
     def __init__(self, routines: Routines, schedule_file: str | None = None) -> None:
-        self._core = core = routines.core
+        self._store = store = routines.store
+        self._catalog = catalog = routines.catalog
+        self._planner = planner = routines.planner
+        self._sender = sender = routines.sender
+        if routines.app.conf.task_always_eager:  # Tasks run here, with no worker to guard them.
+            guard_tasks(store, catalog)
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         self._chores = Chores()
-        self._deployment = Deployment(core, self._id)
-        self._first_boot = FirstBoot(core, self._id, schedule_file)
-        self._watchdog = Watchdog(core, self._deployment, self._chores)
-        self._dispatcher = Dispatcher(core, self._watchdog.mend, self._start_retention)
-        self._roster = core.store.roster
+        self._deployment = Deployment(store, catalog, planner, self._id)
+        self._first_boot = FirstBoot(store, catalog, planner, self._id, schedule_file)
+        self._watchdog = Watchdog(store, catalog, planner, sender, self._deployment, self._chores)
+        self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend, self._start_retention)
+        self._roster = store.roster
         self._epoch: str | None = None
         self._next_pulse = 0.0
         self._turned = time.monotonic()
-        self._monitor = HealthMonitor(core, self._id)
+        self._monitor = HealthMonitor(store, catalog, self._id)
 
     def tick(self) -> None:
         try:
             self._tick()
         except StoreFull:
             # Retention is a job, and a full Redis cannot record one.
-            for _ in self._core.store.upkeep.trim():
+            for _ in self._store.upkeep.trim():
                 pass
             raise
 
@@ -71,11 +77,9 @@ class Beat:
         }
         pulse = self._roster.beat_pulse(self._id, info, self._deployment.news())
         is_first, is_new_store = self._epoch is None, self._epoch != pulse["epoch"]
-        self._core.planner.is_restoring = (
-            pulse["was_lost"] and pulse["now"] - int(pulse["epoch"]) < _RESTORING_FOR
-        )
+        self._planner.is_restoring = pulse["was_lost"] and pulse["now"] - int(pulse["epoch"]) < _RESTORING_FOR
         if is_new_store:
-            self._core.sender.disconnect()  # A broker in the same Redis has lost its bindings.
+            self._sender.disconnect()  # A broker in the same Redis has lost its bindings.
             self._first_boot.on_new_store(was_lost=pulse["was_lost"])
         self._deployment.keep_declared(pulse, afresh=is_new_store)
         self._dispatcher.own_code = self._deployment.code
@@ -87,13 +91,13 @@ class Beat:
         if is_first:
             self._monitor.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
-        self._next_pulse = time.monotonic() + self._core.settings.pulse
+        self._next_pulse = time.monotonic() + self._store.settings.pulse
         self._watchdog.make_round(pulse)
 
     def _wait_for_witnesses(self) -> None:
         """A Redis that has just started empty may be new, or have lost its data. Older processes know."""
-        if (age := self._core.store.vitals.age_if_empty()) is not None:
-            time.sleep(max(2 * self._core.settings.pulse - age, 0))
+        if (age := self._store.vitals.age_if_empty()) is not None:
+            time.sleep(max(2 * self._store.settings.pulse - age, 0))
 
     def _start_retention(self, job_id: str) -> None:
-        self._chores.add(f"retention {job_id}", retention(self._core, job_id, self._id))
+        self._chores.add(f"retention {job_id}", retention(self._store, job_id, self._id))

@@ -6,33 +6,37 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from routines import InvalidInput, StoreUnavailable, acting_as
-from routines.checks import error_text
-from routines.core import Core
-from routines.declarations import system_declaration
-from routines.names import SYSTEM, derived_id
+from routines import InvalidInput, StoreUnavailable
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
+from routines.model.actor import acting_as
+from routines.model.checks import error_text
+from routines.model.entry import Definition, entry_or_none
+from routines.model.names import SYSTEM, derived_id
 from routines.signals import logger
-from routines.store.entry import Definition, entry_or_none
+from routines.store import Store
 
 _HOOK_RETRY = 30
 _HALF = 10
 
 
 class Deployment:
-    def __init__(self, core: Core, beat_id: str) -> None:
-        self._core = core
+    def __init__(self, store: Store, catalog: Catalog, planner: Planner, beat_id: str) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._planner = planner
         self._beat_id = beat_id
         self._roster: str | None = None
         self._hooks_wanted = 0
         self.foreign: list[str] = []
-        core.planner.phases = {}
+        planner.phases = {}
         self.reload()
 
     def reload(self) -> None:
-        self.code = self._core.code_declarations()
+        self.code = self._catalog.code_declarations()
         self._fresh = set(self.code)
         self._is_announced = False
-        for problem in self._core.beat_schedule[1].values():
+        for problem in self._catalog.beat_schedule[1].values():
             logger.error("An entry is left out: %s", problem)
 
     def news(self) -> dict[str, str] | None:
@@ -50,13 +54,13 @@ class Deployment:
     def start_boot_hooks(self) -> None:
         """Run the hooks beside the ticks, since one that saves a million flows must not hold up a slot."""
         self._hooks_wanted += 1
-        if self._core.registry.boot_hooks:
+        if self._catalog.registry.boot_hooks:
             threading.Thread(
                 target=self._run_hooks, args=[self._hooks_wanted], name="boot-hooks", daemon=True
             ).start()
 
     def _run_hooks(self, round: int) -> None:
-        pending = list(self._core.registry.boot_hooks)
+        pending = list(self._catalog.registry.boot_hooks)
         while pending and round == self._hooks_wanted:
             delay = _HOOK_RETRY
             for hook in list(pending):
@@ -77,21 +81,20 @@ class Deployment:
             time.sleep(delay if pending else 0)
 
     def _follow_switches(self) -> None:
-        core = self._core
-        for system in core.registry.systems.values():
+        for system in self._catalog.registry.systems.values():
             id = SYSTEM + system.name
             if (
                 callable(system.enabled)
-                and (enabled := core.is_enabled(system)) != self.code[id].definition.policy.enabled
+                and (enabled := self._catalog.is_enabled(system)) != self.code[id].definition.policy.enabled
             ):
-                self.code[id] = system_declaration(core, system, enabled=enabled)
+                self.code[id] = self._catalog.system_declaration(system, enabled=enabled)
                 self._fresh.add(id)
                 self._is_announced = False
 
     def _declare(self) -> None:
         held_back = self._held_back()
         wanted = (declaration for id, declaration in self.code.items() if id not in held_back)
-        outcomes = Counter(self._core.planner.declare(wanted))
+        outcomes = Counter(self._planner.declare(wanted))
         self._fresh.clear()
         outcomes.pop("unchanged", None)
         if outcomes:
@@ -105,7 +108,7 @@ class Deployment:
         A beat takes a routine over only as it boots or its switch turns. Not even then if its recurrence was
         replaced within a day: that is older code, which waits until the newer has left.
         """
-        store = self._core.store
+        store = self._store
         _, by_beat = store.roster.code_of_beats()
         by_beat.pop(self._beat_id, None)
         shared = [id for id in self.code if any(id in code for code in by_beat.values())]
@@ -122,7 +125,7 @@ class Deployment:
 
     def _retire(self) -> bool:
         """Return whether it is done."""
-        store = self._core.store
+        store = self._store
         roster, by_beat = store.roster.code_of_beats()
         foreign = store.timers.code_ids() - self.code.keys()
         unclaimed = sorted(foreign.difference(*by_beat.values()))

@@ -4,9 +4,12 @@ import threading
 import time
 from functools import partial
 
-from routines import RoutinesError, acting_as
-from routines.core import Core
+from routines import RoutinesError
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
+from routines.model.actor import acting_as
 from routines.signals import logger
+from routines.store import Store
 
 _TIMERS = "timers"
 _LEGACY = "legacy:"
@@ -16,12 +19,15 @@ _LONGEST_PAUSE = 300
 class FirstBoot:
     """It works beside the ticks, since a source that hangs or fails must not hold up a slot."""
 
-    def __init__(self, core: Core, beat_id: str, schedule_file: str | None) -> None:
-        self._core = core
+    def __init__(
+        self, store: Store, catalog: Catalog, planner: Planner, beat_id: str, schedule_file: str | None
+    ) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._planner = planner
         self._schedule_file = schedule_file
-        self._store = core.store.moving
-        self._take_turn = partial(self._store.take_turn, beat_id, core.settings.lease)
-        self._chores = [_TIMERS, *(_LEGACY + task for task in core.registry.legacy)]
+        self._take_turn = partial(self._store.moving.take_turn, beat_id, store.settings.lease)
+        self._chores = [_TIMERS, *(_LEGACY + task for task in catalog.registry.legacy)]
         self._pending: list[str] | None = None
         self._has_tried = threading.Event()
 
@@ -29,20 +35,22 @@ class FirstBoot:
         """Call it before declaring, so that timers are usually made with their old phase at once."""
         if self._pending is None:
             # A store that lost its data had its first boot, and the old timers have gone stale since.
-            self._pending = self._store.unmarked([c for c in self._chores if not (was_lost and c == _TIMERS)])
+            self._pending = self._store.moving.unmarked(
+                [c for c in self._chores if not (was_lost and c == _TIMERS)]
+            )
             if self._pending:
                 threading.Thread(target=self._run, name="first-boot", daemon=True).start()
-                self._has_tried.wait(self._core.settings.lease / 4000)
+                self._has_tried.wait(self._store.settings.lease / 4000)
         elif done := [chore for chore in self._chores if chore not in self._pending]:
-            self._store.mark(done)  # Redis lost the markers.
+            self._store.moving.mark(done)  # Redis lost the markers.
 
     def _run(self) -> None:
-        pause = pulse = self._core.settings.pulse
+        pause = pulse = self._store.settings.pulse
         while self._pending:
             try:
                 with acting_as("first boot"):
                     has_turn = self._take_turn()
-                    self._pending = self._store.unmarked(self._pending)
+                    self._pending = self._store.moving.unmarked(self._pending)
                     if has_turn:
                         self._work(self._pending)
                         self._pending = []
@@ -61,21 +69,23 @@ class FirstBoot:
         self._has_tried.set()
 
     def _work(self, chores: list[str]) -> None:
-        from routines.migration.migrate import adopt_timers
+        from routines.importers.migrate import adopt_timers
 
         try:
             if _TIMERS in chores:
-                adopt_timers(self._core, self._schedule_file)
-                self._store.mark([_TIMERS])
+                adopt_timers(self._store, self._catalog, self._planner, self._schedule_file)
+                self._store.moving.mark([_TIMERS])
         finally:  # A source that cannot be read is no reason to leave chains running.
             self._has_tried.set()
             self._end_chains([chore for chore in chores if chore != _TIMERS])
 
     def _end_chains(self, chores: list[str]) -> None:
-        from routines.migration.legacy import cancel_chains
+        from routines.importers.legacy import cancel_chains
 
         tasks = [chore.removeprefix(_LEGACY) for chore in chores]
-        for move in cancel_chains(self._core, tasks, dry_run=False, keep_alive=self._take_turn):
+        for move in cancel_chains(
+            self._store, self._catalog, tasks, dry_run=False, keep_alive=self._take_turn
+        ):
             logger.warning("Legacy chain of %s %s: %s", move.name, move.outcome, move.reason)
         if chores:
-            self._store.mark(chores)
+            self._store.moving.mark(chores)

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from routines.core import Core
-from routines.jobs.sender import BrokerUnavailable
+from routines.publish.sender import BrokerUnavailable, Sender
+from routines.store import Store
 
 Workers = Mapping[str, Mapping[str, Any]]
 
@@ -28,19 +28,20 @@ class _Mark:
 
 
 class LostMessages:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, store: Store, sender: Sender) -> None:
+        self._store = store
+        self._sender = sender
         self._marks: dict[str, _Mark] = {}
-        pulse = round(core.settings.pulse * 1000)
+        pulse = round(store.settings.pulse * 1000)
         self._suspicion = 2 * pulse
         # Long enough for a worker to report several times what it has prefetched.
-        self._grace = core.settings.lease * 35 // 100
+        self._grace = store.settings.lease * 35 // 100
         self._last_look = 0
         self._quiet_until = 0
 
     def look(self, oldest_by_queue: Mapping[str, int], now: int) -> None:
         """`oldest_by_queue` holds the earliest time at which a queued job was sent or vouched for."""
-        lease = self._core.settings.lease
+        lease = self._store.settings.lease
         if abs(now - self._last_look) > self._grace:
             self._marks.clear()  # What kept this beat from the store may have kept the workers from it too.
         self._last_look = now
@@ -49,14 +50,14 @@ class LostMessages:
         if not suspects or 0 < self._quiet_until - now <= lease:
             return
         try:
-            depths = {queue: self._core.sender.depth(queue) for queue in suspects}
+            depths = {queue: self._sender.depth(queue) for queue in suspects}
         except BrokerUnavailable:
             # Asking a silent broker blocks the tick, and workers will need time to reconnect.
             self._marks.clear()
             self._quiet_until = now + lease
             return
-        roster = self._core.store.roster
-        workers, received = self._core.live(roster.workers()), roster.received()
+        roster = self._store.roster
+        workers, received = self._store.roster.live(roster.workers()), roster.received()
         for queue, depth in depths.items():
             readers = {id: worker for id, worker in workers.items() if queue in worker["queues"]}
             if depth and not readers:
@@ -81,6 +82,6 @@ class LostMessages:
         if mark.passed_at is None or mark.unread:
             mark.passed_at = now
         elif now - mark.passed_at >= self._grace:
-            while self._core.store.jobs.lose(queue, before=mark.before, was_empty=mark.was_empty):
+            while self._store.jobs.lose(queue, before=mark.before, was_empty=mark.was_empty):
                 pass
             del self._marks[queue]

@@ -10,7 +10,7 @@ from celery import Celery
 from celery.beat import Scheduler
 
 from routines import InvalidInput, Routines, RoutinesError
-from routines.beat_entries import CELERY_FIELDS, beat_routine_id
+from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.signals import logger
 
 from .beat import Beat
@@ -42,14 +42,14 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
     @property
     def info(self) -> str:
         with _exit_on_mistake():
-            address = self.routines.core.store.link.address
+            address = self.routines.store.link.address
         return f"    . store -> {address.name}, namespace {address.namespace}"
 
     @property
     def schedule(self) -> Mapping[str, Any]:
         """The entries, for code that inspects them. It is read-only: `add` makes a change."""
         entries = (self.app.conf.beat_schedule or {}).items()
-        usable = self.routines.core.beat_schedule[0]
+        usable = self.routines.catalog.beat_schedule[0]
         return MappingProxyType(
             {
                 name: self._stock_entry(name, given)
@@ -74,7 +74,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     def update_from_dict(self, dict_: dict[str, Any]) -> None:
         self.app.conf.beat_schedule = {**(self.app.conf.beat_schedule or {}), **dict_}
-        self.routines.core.forget_beat_schedule()
+        self.routines.catalog.forget_beat_schedule()
         if self._beat:
             self._beat.reload_code()
 

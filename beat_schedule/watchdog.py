@@ -4,8 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from routines.core import Core
-from routines.reconcile import Coverage, Reconciler
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
+from routines.definitions.reconcile import Coverage, Reconciler
+from routines.publish.sender import Sender
+from routines.signals import announce
+from routines.store import Store
 
 from .chores import Chores
 from .deployment import Deployment
@@ -16,19 +20,30 @@ _ROUTINE_SWEEP = 3600  # Faults that leave every size right are found this often
 
 
 class Watchdog:
-    def __init__(self, core: Core, deployment: Deployment, chores: Chores) -> None:
-        self._core = core
+    def __init__(
+        self,
+        store: Store,
+        catalog: Catalog,
+        planner: Planner,
+        sender: Sender,
+        deployment: Deployment,
+        chores: Chores,
+    ) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._planner = planner
+        self._sender = sender
         self._deployment = deployment
         self._chores = chores
-        self._lost_messages = LostMessages(core)
+        self._lost_messages = LostMessages(store, sender)
         self._swept: dict[str, tuple[object, float]] = {}
         self._clock_back: str | None = None
         self._are_jobs_ahead = False
         self._next_routine_sweep = 0.0
 
     def make_round(self, pulse: Mapping[str, Any]) -> None:
-        store = self._core.store
-        backlogs = {name: backlog.attempts for name, backlog in self._core.registry.backlogs.items()}
+        store = self._store
+        backlogs = {name: backlog.attempts for name, backlog in self._catalog.registry.backlogs.items()}
         found = store.upkeep.watch(backlogs=backlogs)
 
         if not found["has_code"]:
@@ -81,7 +96,7 @@ class Watchdog:
         self._swept[name] = gaps, time.monotonic()
 
     def _bring_jobs_back(self) -> Iterator[None]:
-        yield from self._core.store.upkeep.reindex_jobs()
+        yield from self._store.upkeep.reindex_jobs()
         self._are_jobs_ahead = False
 
     def _routine_pages(self) -> Iterator[None]:
@@ -94,11 +109,14 @@ class Watchdog:
         self._next_routine_sweep = time.monotonic() + max(_ROUTINE_SWEEP, checked / 20)
 
     def _reconciler(self) -> Reconciler:
-        return Reconciler(self._core, self._deployment.code, apply=True, unattended=True)
+        return Reconciler(
+            self._store, self._catalog, self._planner, self._deployment.code, apply=True, unattended=True
+        )
 
     def _report(self, page: Coverage) -> None:
         repaired = [finding for finding in page.findings if finding.repaired]
         if repaired:
-            self._core.store.upkeep.count_repairs("timer", len(repaired))
+            self._store.upkeep.count_repairs("timer", len(repaired))
         for finding in repaired:
-            self._core.announce("repair", f"{finding.kind} timer: {finding.detail}", finding.routine)
+            detail = f"{finding.kind} timer: {finding.detail}"
+            announce(self._catalog.app, {"kind": "repair", "detail": detail, "routine": finding.routine})

@@ -13,7 +13,7 @@ def remove_duplicate_guard(rt: Routines) -> None:
     def start(self: JobStore, id: str, token: str, **message: Any) -> dict[str, Any]:
         if claim := guarded(self, id, token, **message):
             return claim
-        store = rt.core.store
+        store = rt.store
         (job,) = store.history.read([id])
         (stored,) = store.timers.read([job["routine"]])
         now = store.link.now()

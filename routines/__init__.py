@@ -17,16 +17,16 @@ from routines.errors import (
 if TYPE_CHECKING:
     from routines import signals
     from routines.api import Routines
-    from routines.core import acting_as
-    from routines.jobs.job import Job, current_job
+    from routines.model.actor import acting_as
     from routines.store.address import verify_certificates
+    from routines.worker.job import Job, current_job
 else:
     # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
     _HOMES = {
-        "Job": "jobs.job",
+        "Job": "worker.job",
         "Routines": "api",
-        "acting_as": "core",
-        "current_job": "jobs.job",
+        "acting_as": "model.actor",
+        "current_job": "worker.job",
         "signals": "signals",
         "verify_certificates": "store.address",
     }

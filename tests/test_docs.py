@@ -1,12 +1,11 @@
 """The manual's examples run, its links lead somewhere, and it names every setting."""
 
 import re
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from routines.settings import Settings
+from routines.model.settings import SETTINGS
 from tests.harness import wait_until
 
 ROOT = Path(__file__).parents[1]
@@ -71,7 +70,7 @@ def anchors(path):
 
 def test_every_setting_is_documented():
     text = PAGES["settings.md"].read_text()
-    assert [setting.name for setting in fields(Settings) if f"`{setting.name}`" not in text] == []
+    assert [name for name in SETTINGS if f"`{name}`" not in text] == []
 
 
 def test_the_readme_lists_every_page():

@@ -5,7 +5,7 @@ import os
 from celery import Celery
 
 from routines import verify_certificates
-from routines.up import private_redis_url
+from routines.dev import private_redis_url
 
 
 def make_celery(name: str, **settings: object) -> Celery:

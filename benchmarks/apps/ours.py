@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import islice
 
 from routines import Routines
-from routines.jobs.dispatcher import Dispatcher
-from routines.store.entry import read_entry
+from routines.model.entry import read_entry
+from routines_beat.dispatcher import Dispatcher
 
 from .common import DAY, crons, make_app, paced, timed
 
@@ -34,7 +34,7 @@ def handle(job, item):
 
 @contextmanager
 def days_ago(days):
-    link = rt.core.store.link
+    link = rt.store.link
     link.clock = lambda: int((time.time() - days * DAY) * 1000)
     yield
     link.clock = None
@@ -66,7 +66,7 @@ def add_due(count, kind="interval"):
 
 
 def leave_one_slot_due(ids):
-    timers, now = rt.core.store.timers, rt.core.store.link.now()
+    timers, now = rt.store.timers, rt.store.link.now()
 
     def move(page):
         stored = zip(page, timers.read(page), strict=True)
@@ -115,7 +115,7 @@ def add_ticker(first, gap):
 def fan_out():
     """Return the seconds from the tick until every child has been sent."""
     id = rt.run("system-each")
-    while (record := rt.core.store.history.read([id])[0])["state"] in ("unsent", "queued", "running"):
+    while (record := rt.store.history.read([id])[0])["state"] in ("unsent", "queued", "running"):
         time.sleep(0.01)
     return (record["since"] - record["created"]) / 1000
 
@@ -139,11 +139,11 @@ def drain(count):
 
 def add_history(routines, rounds):
     """Make job records through the real scripts. One job in fifty runs, and the rest are cancelled."""
-    store, link = rt.core.store, rt.core.store.link
+    store, link = rt.store, rt.store.link
     with days_ago(1.01):
         in_batches(rt.register_many, (routine("tenant", n, every=DAY // rounds) for n in range(routines)))
-    dispatcher = Dispatcher(rt.core, mend=print, run_retention=print)
-    send = rt.core.sender.send
+    dispatcher = Dispatcher(rt.store, rt.catalog, rt.sender, mend=print, run_retention=print)
+    send = rt.sender.send
 
     def send_and_end(jobs, meanwhile=None):
         send(jobs)
@@ -155,7 +155,7 @@ def add_history(routines, rounds):
         store.jobs.cancel([job.id for job in jobs], "benchmark")
         link.send(("UNLINK", "celery"))
 
-    rt.core.sender.send = send_and_end
+    rt.sender.send = send_and_end
     for round in range(rounds):
         with days_ago(1.01 - (round + 0.9) / rounds):
             while dispatcher.turn() == 0:

@@ -15,11 +15,15 @@ from routines.api.jobs import Jobs
 from routines.api.moving import Moving
 from routines.api.queries import Queries
 from routines.api.stats import Stats
-from routines.core import Core
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
-from routines.jobs.guard import guard_spawned_process, guard_tasks
+from routines.model.settings import Settings
+from routines.publish.sender import Sender
 from routines.signals import logger
-from routines.tasks import add_tasks
+from routines.store import Store
+from routines.worker.guard import guard_spawned_process, guard_tasks
+from routines.worker.tasks import add_tasks
 
 SCHEDULER = "routines_beat:RoutinesScheduler"
 
@@ -31,17 +35,21 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         if hasattr(app, "routines"):
             raise InvalidInput("app: it already has its Routines; import that one, or use app.routines")
         self.app = app
-        self.core = Core(app)
-        self.agents = Agents(self.core)
-        self.flows = Flows(self.core, self, self.agents)
-        self.jobs = Jobs(self.core)
-        self.backlogs = Backlogs(self.core)
-        self.stats = Stats(self.core)
+        self.settings = Settings(app)
+        self.store = store = Store(app, self.settings)
+        self.catalog = catalog = Catalog(app, self.settings)
+        self.planner = planner = Planner(store)
+        self.sender = sender = Sender(store, catalog)
+        self.agents = Agents(store, catalog)
+        self.flows = Flows(store, catalog, planner, self)
+        self.jobs = Jobs(store, catalog, planner, sender)
+        self.backlogs = Backlogs(store, catalog)
+        self.stats = Stats(store)
         app.routines = self
         if app.configured:
             self._select_scheduler()
         app.on_after_configure.connect(self._select_scheduler)
-        add_tasks(self.core, self.run)
+        add_tasks(store, catalog, sender, self.run)
         signals.worker_init.connect(self._on_worker_init)
         signals.worker_process_init.connect(self._on_worker_process_init)
         signals.worker_ready.connect(self._on_worker_ready)
@@ -52,22 +60,22 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.app.conf["beat_scheduler"] = SCHEDULER
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
-        from routines.jobs.reconnecting import Reconnecting
+        from routines.worker.reconnecting import Reconnecting
 
         if sender.app is self.app:
             self.app.steps["consumer"].add(Reconnecting)
-            guard_tasks(self.core)
+            guard_tasks(self.store, self.catalog)
 
     def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
         if os.environ.get("FORKED_BY_MULTIPROCESSING"):
-            guard_spawned_process(self.core, sender)
+            guard_spawned_process(self.store, self.catalog, sender)
 
     def _on_worker_ready(self, sender: Any, **_: Any) -> None:
         # It imports Celery's worker, which other processes can spare.
-        from routines.jobs.keeper import Keeper
+        from routines.worker.keeper import Keeper
 
         if sender.app is self.app:
-            self._keeper = Keeper(self.core, sender)
+            self._keeper = Keeper(self.store, self.catalog, sender)
             self._keeper.start()
 
     def _on_beat_init(self, sender: Any, **_: Any) -> None:

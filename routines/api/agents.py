@@ -6,40 +6,36 @@ import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from routines.api.describe import no_such_agent
 from routines.api.paging import check_page
-from routines.api.pausing import read_pause, set_pause
-from routines.api.saving import note_outcomes
-from routines.checks import check_fields, check_id, check_list, check_text, from_json, located, stored_json
-from routines.core import Core
-from routines.errors import Conflict, InvalidInput, NotFound
-from routines.records import Agent, Page, Pause
-from routines.schedule.values import flag
+from routines.definitions.agents import read_agent, read_agents, store_agents
+from routines.definitions.catalog import Catalog
+from routines.definitions.describe import no_such_agent
+from routines.definitions.pausing import read_pause, set_pause
+from routines.errors import Conflict, NotFound
+from routines.model.checks import (
+    check_id,
+    check_text,
+    from_json,
+)
+from routines.model.records import Agent, Page, Pause
+from routines.store import Store
 from routines.store.listing import pause_scope
-
-AgentRow = tuple[str, bool | None, str | None]
-_LARGEST_METADATA = 16 * 1024
 
 
 class Agents:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self._store = store
+        self._catalog = catalog
 
     def save(
         self, id: str | int, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None
     ) -> str:
         """Create or change an agent. What is not given stays as it is; a new agent is active."""
-        return self.store([_row({"id": id, "active": active, "metadata": metadata})])[0]
+        return store_agents(self._store, [read_agent({"id": id, "active": active, "metadata": metadata})])[0]
 
     def save_many(self, agents: Iterable[str | int | Mapping[str, Any]]) -> builtins.list[str]:
         """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
-        return self.store(read_agents(agents))
-
-    def store(self, rows: Sequence[AgentRow], *, dry_run: bool = False) -> builtins.list[str]:
-        outcomes = self._core.store.agents.save(rows, dry_run=dry_run)
-        if not dry_run:
-            note_outcomes(self._core, "agent", [row[0] for row in rows], outcomes)
-        return outcomes
+        return store_agents(self._store, read_agents(agents))
 
     def get(self, id: str | int) -> Agent | None:
         return next(iter(self._describe([check_id("id", id)])), None)
@@ -47,33 +43,33 @@ class Agents:
     def require(self, id: str | int) -> Agent:
         if agent := self.get(id):
             return agent
-        raise NotFound(f"id: {no_such_agent(self._core, check_id('id', id))}")
+        raise NotFound(f"id: {no_such_agent(self._store, check_id('id', id))}")
 
     def list(self, *, prefix: str = "", limit: int = 100, offset: int = 0) -> Page[Agent]:
         check_page(limit, offset)
-        prefix, agents = check_text("prefix", prefix), self._core.store.agents
+        prefix, agents = check_text("prefix", prefix), self._store.agents
         ids = agents.ids(prefix=prefix, offset=offset, limit=limit)
         return Page(self._describe(ids), agents.count(prefix), offset, limit)
 
     def pause(self, id: str | int, note: str | None = None) -> bool:
         """Skip the agent's flows, routines and per-agent jobs until it is resumed."""
-        return set_pause(self._core, agent=self._pausable(id), paused=True, note=note)
+        return set_pause(self._store, agent=self._pausable(id), paused=True, note=note)
 
     def resume(self, id: str | int) -> bool:
-        return set_pause(self._core, agent=self._pausable(id), paused=False)
+        return set_pause(self._store, agent=self._pausable(id), paused=False)
 
     def pause_of(self, id: str | int) -> Pause | None:
         """Return the agent's own pause, whether it is stored or the application supplies it."""
-        return read_pause(self._core, agent=check_id("id", id))
+        return read_pause(self._store, agent=check_id("id", id))
 
     @property
     def are_supplied(self) -> bool:
         """Whether a system schedule's `agents=` function supplies agents that the store need not hold."""
-        return any(system.agents for system in self._core.registry.systems.values())
+        return any(system.agents for system in self._catalog.registry.systems.values())
 
     def delete(self, id: str | int, *, with_routines: bool = False) -> bool:
         """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`."""
-        id, store = check_id("id", id), self._core.store
+        id, store = check_id("id", id), self._store
         while (outcome := store.agents.delete(id)) == "owner":
             owned = store.listing.owned_by(id)
             if owned and not with_routines:
@@ -82,14 +78,14 @@ class Agents:
             store.timers.remove(owned)
             store.listing.disown(id, owned)
         if outcome == "deleted":
-            self._core.note_change("agent deleted", id)
+            self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
 
     def _pausable(self, id: str | int) -> str:
         return check_id("id", id) if self.are_supplied else self.require(id).id
 
     def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:
-        store = self._core.store
+        store = self._store
         pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
         agents = []
         for id, stored, owned in zip(
@@ -107,33 +103,3 @@ class Agents:
                     )
                 )
         return agents
-
-
-def agent_spec(id: str, active: bool, metadata: str) -> dict[str, Any]:
-    """Return a stored agent as `read_agents` takes it."""
-    return {"id": id, "active": active, "metadata": from_json(metadata)}
-
-
-def read_agents(agents: Iterable[object]) -> list[AgentRow]:
-    rows: dict[str, AgentRow] = {}
-    for position, agent in enumerate(check_list("agents", agents), 1):
-        try:
-            row = _row(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None)
-            if rows.setdefault(row[0], row) is not row:
-                raise InvalidInput(f"id: {row[0]!r} is given twice")
-        except InvalidInput:
-            with located(f"agent number {position}"):
-                raise
-    return list(rows.values())
-
-
-def _row(spec: object) -> AgentRow:
-    fields = check_fields(spec, ("id", "active", "metadata"), "agent")
-    active, metadata = fields.get("active"), fields.get("metadata")
-    if metadata is not None and not isinstance(metadata, Mapping):
-        raise InvalidInput("metadata: must be a table of fields")
-    return (
-        check_id("id", fields.get("id")),
-        None if active is None else flag("active", active),
-        None if metadata is None else stored_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
-    )

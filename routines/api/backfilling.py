@@ -2,27 +2,39 @@
 
 from itertools import islice, takewhile
 
-from routines import names
 from routines.api.launching import launch, new_job, runnable_entry
-from routines.core import Core
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
-from routines.records import Backfill
+from routines.model import names
+from routines.model.entry import Entry
+from routines.model.records import Backfill
+from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
 from routines.schedule.values import Moment, moment, to_datetime
-from routines.store.entry import Entry
+from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
 _NEVER_RAN = ("refused", "rejected", "skipped", "expired")
 
 
 def backfill(
-    core: Core, id: str, start: Moment, end: Moment | None, *, dry_run: bool, force: bool
+    store: Store,
+    catalog: Catalog,
+    planner: Planner,
+    sender: Sender,
+    id: str,
+    start: Moment,
+    end: Moment | None,
+    *,
+    dry_run: bool,
+    force: bool,
 ) -> Backfill:
-    entry = runnable_entry(core, id)
-    slots = _past_slots(core, id, entry, start, end)
-    earlier = core.store.history.between(id, slots[0], slots[-1]) if slots else []
+    entry = runnable_entry(store, catalog, planner, id)
+    slots = _past_slots(store, id, entry, start, end)
+    earlier = store.history.between(id, slots[0], slots[-1]) if slots else []
     ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}.intersection(slots)
-    (gist,) = core.store.history.forgotten([id])
+    (gist,) = store.history.forgotten([id])
     unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
     to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
 
@@ -31,10 +43,10 @@ def backfill(
         used = {job["id"] for job in earlier}
         for slot in to_run:
             # The id that a beat would give, so that a slot runs once whoever gets to it first.
-            own = names.slot_job_id(core.namespace, id, entry.generation, slot)
+            own = names.slot_job_id(store.namespace, id, entry.generation, slot)
             jobs.append(new_job(id, entry, "backfill", slot=slot) | ({} if own in used else {"id": own}))
-        launch(core, entry, jobs, patient=True)
-        core.note_change("backfill", id, f"{len(jobs)} slots")
+        launch(store, catalog, sender, entry, jobs, patient=True)
+        store.history.note_change("backfill", id, f"{len(jobs)} slots")
     return Backfill(
         slots=list(map(to_datetime, to_run)),
         already_ran=list(map(to_datetime, sorted(ran))),
@@ -43,12 +55,12 @@ def backfill(
     )
 
 
-def _past_slots(core: Core, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:
+def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:
     recurrence, policy = entry.definition[:2]
     if recurrence.custom or recurrence.text == "{}":
         raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
     zone = recurrence.cron.zone if recurrence.cron else None
-    now = core.store.link.now()
+    now = store.link.now()
     first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
     if last < first:
         raise InvalidInput("start: lies in the future" if end is None else "end: lies before start")

@@ -8,31 +8,33 @@ from hashlib import blake2b
 from typing import Any
 
 from routines.api.paging import check_page
-from routines.checks import check_id, check_list, from_json, stored_json, to_json
-from routines.core import Core
+from routines.definitions.catalog import Catalog
+from routines.definitions.registry import Backlog
 from routines.errors import Conflict, NotFound, suggestion
-from routines.records import BacklogStatus, DeadItem, JobRecord, Page, when
-from routines.registry import Backlog
+from routines.model.checks import check_id, check_list, from_json, stored_json, to_json
+from routines.model.records import BacklogStatus, DeadItem, JobRecord, Page, when
 from routines.schedule.values import to_datetime
+from routines.store import Store
 
 _PAGE = 2000
 _PAGE_BYTES = 2 * 1024 * 1024
 
 
 class Backlogs:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self._store = store
+        self._catalog = catalog
 
     def push(self, name: str, items: Iterable[Any], *, dedupe: bool | None = None) -> int:
         """Add JSON values, and return how many were added. `dedupe` drops those already waiting."""
-        name, declared = check_id("name", name), self._core.registry.backlogs
+        name, declared = check_id("name", name), self._catalog.registry.backlogs
         if name not in declared:
             raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, declared)}")
         items = check_list("items", items)
-        backlog, store = declared[name], self._core.store.backlogs
+        backlog, store = declared[name], self._store.backlogs
         is_deduped = bool(backlog.dedupe) if dedupe is None else dedupe
         rows = [(_key(backlog, item) if is_deduped else "", stored_json("items", item)) for item in items]
-        sizes, limit = store.sizes(name), self._core.settings.backlog_limit
+        sizes, limit = store.sizes(name), self._store.settings.backlog_limit
         if sizes.waiting + sizes.leased + sizes.dead + len(rows) > limit:
             raise Conflict(
                 f"items: the backlog {name!r} would hold more than {limit:,} (routines_backlog_limit)"
@@ -48,7 +50,7 @@ class Backlogs:
     def dead(self, name: str, *, limit: int = 100, offset: int = 0) -> Page[DeadItem]:
         """Return the items that used up their attempts, oldest first."""
         check_page(limit, offset)
-        name, store = self._known(name), self._core.store.backlogs
+        name, store = self._known(name), self._store.backlogs
         items = [
             DeadItem(id, from_json(text), to_datetime(died), tries.get("count", 0), tries.get("error"))
             for id, died, text, tries in store.dead(name, offset, limit)
@@ -65,28 +67,28 @@ class Backlogs:
 
     def delete(self, name: str) -> bool:
         """Delete the backlog's items, waiting and dead, and cancel its pass. Return whether it had any."""
-        name, store = self._known(name), self._core.store
+        name, store = self._known(name), self._store
         existed = store.backlogs.delete(name)
         if pass_id := store.backlogs.sizes(name).pass_id:
             store.jobs.cancel([pass_id], "the backlog was deleted")
             store.backlogs.delete(name)  # The pass may have reported in between.
-        self._core.note_change("backlog deleted", name)
+        self._store.history.note_change("backlog deleted", name)
         return existed
 
     def _settle_dead(self, name: str, ids: Sequence[str] | None, *, discard: bool) -> int:
-        name, store = self._known(name), self._core.store.backlogs
+        name, store = self._known(name), self._store.backlogs
         wanted = store.dead_ids(name) if ids is None else [check_id("ids", id) for id in ids]
         count = sum(
             store.revive(name, wanted[n : n + 1000], discard=discard) for n in range(0, len(wanted), 1000)
         )
         if count:
-            self._core.note_change(
+            self._store.history.note_change(
                 "discard" if discard else "retry", f"backlog {name}", f"{count} dead items"
             )
         return count
 
     def _names(self) -> builtins.list[str]:
-        return sorted({*self._core.registry.backlogs, *self._core.store.backlogs.names()})
+        return sorted({*self._catalog.registry.backlogs, *self._store.backlogs.names()})
 
     def _known(self, name: str) -> str:
         name, known = check_id("name", name), self._names()
@@ -95,7 +97,7 @@ class Backlogs:
         return name
 
     def _status(self, name: str) -> BacklogStatus:
-        store = self._core.store
+        store = self._store
         waiting, leased, dead, first_ready, moved, pass_id = store.backlogs.sizes(name)
         current = next(map(JobRecord.read, store.history.read([pass_id] if pass_id else [])), None)
         # Items that were given back sort first, at 0.

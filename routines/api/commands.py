@@ -4,25 +4,30 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from routines import names
 from routines.api.backfilling import backfill
-from routines.api.describe import no_such_agent, no_such_routine
 from routines.api.launching import launch, new_job, runnable_entry
-from routines.api.pausing import set_pause
-from routines.api.saving import save_all
-from routines.checks import check_id
-from routines.core import Core
-from routines.declarations import declare_each, routine_declaration
+from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import declare_each, routine_declaration
+from routines.definitions.describe import no_such_agent, no_such_routine
+from routines.definitions.pausing import set_pause
+from routines.definitions.planner import Outcome, Planner
+from routines.definitions.reconcile import Coverage, Reconciler
+from routines.definitions.saving import save_all
 from routines.errors import InvalidInput, NotFound
-from routines.planning import Outcome
-from routines.reconcile import Coverage, Reconciler
-from routines.records import Backfill
+from routines.model import names
+from routines.model.checks import check_id
+from routines.model.records import Backfill
+from routines.publish.sender import Sender
 from routines.schedule.timing import Timing
 from routines.schedule.values import Moment
+from routines.store import Store
 
 
 class Commands:
-    core: Core
+    store: Store
+    catalog: Catalog
+    planner: Planner
+    sender: Sender
 
     def register(
         self,
@@ -42,49 +47,49 @@ class Commands:
         """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
         spec = {"id": id, "task": task, "args": args, "kwargs": kwargs, "options": options, "queue": queue}
         spec.update(priority=priority, agent=agent, label=label, enabled=enabled, **timing)
-        declarations = [routine_declaration(self.core, spec)]
-        return save_all(self.core, declarations)[0]
+        declarations = [routine_declaration(self.catalog, spec)]
+        return save_all(self.store, self.planner, declarations)[0]
 
     def register_many(self, routines: Iterable[Mapping[str, Any]]) -> list[Outcome]:
         """Register dicts of `register`'s arguments. If one is bad, none is stored."""
-        declarations = declare_each("routine", routines, partial(routine_declaration, self.core))
-        return save_all(self.core, declarations)
+        declarations = declare_each("routine", routines, partial(routine_declaration, self.catalog))
+        return save_all(self.store, self.planner, declarations)
 
     def unregister(self, id: str) -> bool:
         """Remove a registered routine, and return whether it existed. Its queued jobs are refused."""
         id = check_id("id", id)
         if id.startswith(names.RESERVED_PREFIXES):
             raise InvalidInput(f"id: {id!r} belongs to a flow or to code; delete it there, or pause it")
-        if removed := bool(self.core.store.timers.remove([id])):
-            self.core.note_change("routine deleted", id)
+        if removed := bool(self.store.timers.remove([id])):
+            self.store.history.note_change("routine deleted", id)
         return removed
 
     def pause(self, id: str, note: str | None = None) -> bool:
         """Skip the routine's slots until it is resumed. Return whether anything changed."""
         if (id := self._existing(id)) == names.RETENTION:
             raise InvalidInput("id: retention cannot be paused, as Redis would fill up")
-        return set_pause(self.core, routine=id, paused=True, note=note)
+        return set_pause(self.store, routine=id, paused=True, note=note)
 
     def resume(self, id: str) -> bool:
-        return set_pause(self.core, routine=self._existing(id), paused=False)
+        return set_pause(self.store, routine=self._existing(id), paused=False)
 
     def pause_all(self, note: str | None = None) -> bool:
         """Skip every routine's slots, and hold backlogs, until `resume_all`."""
-        return set_pause(self.core, paused=True, note=note)
+        return set_pause(self.store, paused=True, note=note)
 
     def resume_all(self) -> bool:
         """Lift `pause_all`. Routines and agents that were paused by name stay so."""
-        return set_pause(self.core, paused=False)
+        return set_pause(self.store, paused=False)
 
     def run(self, id: str, *, agent: str | None = None) -> str:
         """Start a job now, paused or not, and return its id. The timer is left alone."""
         id = check_id("id", id)
-        entry = runnable_entry(self.core, id)
+        entry = runnable_entry(self.store, self.catalog, self.planner, id)
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
         job = new_job(id, entry, "manual", agent=None if agent is None else self._agent_of(id, agent))
-        launch(self.core, entry, [job])
-        self.core.note_change("run", id, job["id"])
+        launch(self.store, self.catalog, self.sender, entry, [job])
+        self.store.history.note_change("run", id, job["id"])
         return str(job["id"])
 
     def backfill(
@@ -94,7 +99,17 @@ class Commands:
 
         Slots older than the records that retention has kept may have run, and are left out unless `force`.
         """
-        return backfill(self.core, check_id("id", id), start, end, dry_run=dry_run, force=force)
+        return backfill(
+            self.store,
+            self.catalog,
+            self.planner,
+            self.sender,
+            check_id("id", id),
+            start,
+            end,
+            dry_run=dry_run,
+            force=force,
+        )
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
         """Audit every routine's timer against its source; with `apply`, repair what is found.
@@ -103,27 +118,32 @@ class Commands:
         """
         total = Coverage()
         for page in Reconciler(
-            self.core, self.core.code_declarations(), apply=apply, unattended=False
+            self.store,
+            self.catalog,
+            self.planner,
+            self.catalog.code_declarations(),
+            apply=apply,
+            unattended=False,
         ).pages():
             total.covered += page.covered
             total.findings += page.findings
             if progress:
                 progress(page.covered + len(page.findings))
         if apply:
-            self.core.store.upkeep.forget_damage()
+            self.store.upkeep.forget_damage()
             if repaired := sum(finding.repaired for finding in total.findings):
-                self.core.note_change("reconcile", f"{repaired} routines")
+                self.store.history.note_change("reconcile", f"{repaired} routines")
         return total
 
     def _agent_of(self, id: str, agent: str) -> str:
         agent = check_id("agent", agent)
-        system = self.core.registry.systems.get(id.removeprefix(names.SYSTEM))
-        if system and not system.agents and not self.core.store.agents.read([agent])[0]:
-            raise NotFound(f"agent: {no_such_agent(self.core, agent)}")
+        system = self.catalog.registry.systems.get(id.removeprefix(names.SYSTEM))
+        if system and not system.agents and not self.store.agents.read([agent])[0]:
+            raise NotFound(f"agent: {no_such_agent(self.store, agent)}")
         return agent
 
     def _existing(self, id: str) -> str:
         id = check_id("id", id)
-        if self.core.store.timers.read([id])[0].entry is None and id not in self.core.code_declarations():
-            raise no_such_routine(self.core, id)
+        if self.store.timers.read([id])[0].entry is None and id not in self.catalog.code_declarations():
+            raise no_such_routine(self.store, id)
         return id

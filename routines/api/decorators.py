@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
-from routines import names
-from routines.checks import check_fields, check_id, check_text, located
-from routines.core import Core
-from routines.declarations import SYSTEM_FIELDS, options_text, system_declaration
+from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import SYSTEM_FIELDS, options_text
+from routines.definitions.registry import Backlog, System, add_once, check_function
+from routines.definitions.steps import Step
 from routines.errors import InvalidInput
-from routines.registry import Backlog, System, add_once, check_function
+from routines.model import names
+from routines.model.checks import check_fields, check_id, check_text, located
 from routines.schedule.timing import RetriedTiming
 from routines.schedule.values import Duration, duration, flag, whole_number
-from routines.steps import Step
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Decorators:
-    core: Core
+    catalog: Catalog
 
     def step(self, name: str) -> Callable[[Function], Function]:
         """Declare a step: `function(job, items, *, parameters)` returns the next step's items."""
@@ -26,7 +26,7 @@ class Decorators:
 
         def declare(function: Function) -> Function:
             check_function(f"step {name!r}", function, "job", "items")
-            add_once(self.core.registry.steps, "step", name, Step(name, function))
+            add_once(self.catalog.registry.steps, "step", name, Step(name, function))
             return function
 
         return declare
@@ -73,8 +73,8 @@ class Decorators:
         def declare(function: Function) -> Function:
             check_function(f"system schedule {name!r}", function, "job")
             system = make(function=function)
-            self.core.check_early(partial(system_declaration, system=system, enabled=True))
-            add_once(self.core.registry.systems, "system schedule", name, system)
+            self.catalog.check_early(system)
+            add_once(self.catalog.registry.systems, "system schedule", name, system)
             return function
 
         return declare
@@ -117,7 +117,7 @@ class Decorators:
 
         def declare(function: Function) -> Function:
             check_function(f"backlog {name!r}", function, "job", "item")
-            add_once(self.core.registry.backlogs, "backlog", name, make(function=function))
+            add_once(self.catalog.registry.backlogs, "backlog", name, make(function=function))
             return function
 
         return declare
@@ -125,7 +125,7 @@ class Decorators:
     def on_boot(self, function: Function) -> Function:
         """Have each beat call the function as it starts, and again if Redis loses its data."""
         check_function("on_boot", function)
-        self.core.registry.boot_hooks.append(function)
+        self.catalog.registry.boot_hooks.append(function)
         return function
 
     def legacy(self, *tasks: Any, queue: str | None = None) -> None:
@@ -134,8 +134,10 @@ class Decorators:
         `queue` is needed only for a queue that the app's settings do not name.
         """
         queue = None if queue is None else check_id("queue", queue)
-        self.core.registry.legacy.update({check_id("task", getattr(t, "name", t)): queue for t in tasks})
+        self.catalog.registry.legacy.update({check_id("task", getattr(t, "name", t)): queue for t in tasks})
 
     def allow(self, *tasks: Any) -> None:
         """Let routines target these Celery tasks, given as tasks or by name."""
-        self.core.registry.allowed.update([check_id("task", getattr(task, "name", task)) for task in tasks])
+        self.catalog.registry.allowed.update(
+            [check_id("task", getattr(task, "name", task)) for task in tasks]
+        )

@@ -5,15 +5,19 @@ from __future__ import annotations
 import builtins
 import time
 
-from routines import names
 from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.paging import check_page
-from routines.checks import check_id
-from routines.core import Core
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Planner
 from routines.errors import Conflict, InvalidInput, NotFound
-from routines.jobs.cancelling import cancel_with_children
-from routines.records import JobRecord, Page
+from routines.model import names
+from routines.model.actor import current_actor
+from routines.model.checks import check_id
+from routines.model.records import JobRecord, Page
+from routines.publish.sender import Sender
 from routines.schedule.values import choice
+from routines.store import Store
+from routines.worker.cancelling import cancel_with_children
 
 STATES = (*names.UNFINISHED, *names.ENDED)
 MOST_FILTERED = 5_000
@@ -21,11 +25,14 @@ _DEEPEST_OFFSET = 100_000
 
 
 class Jobs:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, store: Store, catalog: Catalog, planner: Planner, sender: Sender) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._planner = planner
+        self._sender = sender
 
     def get(self, id: str) -> JobRecord | None:
-        return next(map(JobRecord.read, self._core.store.history.read([check_id("id", id).lower()])), None)
+        return next(map(JobRecord.read, self._store.history.read([check_id("id", id).lower()])), None)
 
     def require(self, id: str) -> JobRecord:
         if job := self.get(id):
@@ -47,7 +54,7 @@ class Jobs:
         With more than one filter, only the latest 5,000 jobs of the parent, agent or routine are searched.
         """
         check_page(limit, offset)
-        history = self._core.store.history
+        history = self._store.history
         given = {"parent": parent, "agent": agent, "routine": routine}
         filters = {name: check_id(name, value) for name, value in given.items() if value is not None}
         state = None if state is None else choice("state", state, STATES)
@@ -68,7 +75,7 @@ class Jobs:
 
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""
-        return self._core.store.history.counts()
+        return self._store.history.counts()
 
     def wait(self, id: str, timeout: float = 60) -> JobRecord:
         """Return the job once it has ended, or raise TimeoutError."""
@@ -88,8 +95,8 @@ class Jobs:
             raise Conflict(
                 "id: a backlog's next pass comes by itself; to retry its dead items, use `backlogs retry`"
             )
-        entry = runnable_entry(self._core, job.routine)
-        (record,) = self._core.store.history.read([job.id])
+        entry = runnable_entry(self._store, self._catalog, self._planner, job.routine)
+        (record,) = self._store.history.read([job.id])
         # A fan-out that broke off never reached some agents, so it starts over.
         reached_all = job.children and job.state in ("partial", "failed") and not job.error
         again = new_job(
@@ -100,15 +107,15 @@ class Jobs:
             slot=record["slot"],
             retry_of=job.id if reached_all else None,
         )
-        launch(self._core, entry, [again])
-        self._core.note_change("retry", job.routine, f"{job.id} as {again['id']}")
+        launch(self._store, self._catalog, self._sender, entry, [again])
+        self._store.history.note_change("retry", job.routine, f"{job.id} as {again['id']}")
         return str(again["id"])
 
     def cancel(self, id: str) -> builtins.list[str]:
         """Cancel a job and its unfinished children, and return their ids. A running step runs on."""
         job = self.require(id)
-        cancelled = cancel_with_children(self._core.store, job.id, f"cancelled by {self._core.actor}")
+        cancelled = cancel_with_children(self._store, job.id, f"cancelled by {current_actor()}")
         if not cancelled:
             raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
-        self._core.note_change("cancel", job.routine, job.id)
+        self._store.history.note_change("cancel", job.routine, job.id)
         return cancelled

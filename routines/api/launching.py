@@ -4,26 +4,29 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from routines import names
-from routines.api.describe import no_such_routine
-from routines.core import Core
+from routines.definitions.catalog import Catalog
+from routines.definitions.describe import no_such_routine
+from routines.definitions.planner import Planner
 from routines.errors import Conflict, NotAllowed
-from routines.jobs.sender import BrokerUnavailable, Outgoing
+from routines.model import names
+from routines.model.entry import Entry, entry_or_none
+from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.signals import logger
-from routines.store.entry import Entry, entry_or_none
+from routines.store import Store
+from routines.worker.guard import guard_tasks
 
 
-def runnable_entry(core: Core, id: str) -> Entry:
-    (stored,) = core.store.timers.read([id])
-    if stored.entry is None and (declaration := core.code_declarations().get(id)):
-        core.planner.declare([declaration])  # No beat has run this code yet.
-        (stored,) = core.store.timers.read([id])
+def runnable_entry(store: Store, catalog: Catalog, planner: Planner, id: str) -> Entry:
+    (stored,) = store.timers.read([id])
+    if stored.entry is None and (declaration := catalog.code_declarations().get(id)):
+        planner.declare([declaration])  # No beat has run this code yet.
+        (stored,) = store.timers.read([id])
     if stored.entry is None:
-        raise no_such_routine(core, id)
+        raise no_such_routine(store, id)
     entry = entry_or_none(stored.entry)
     if entry is None:
         raise Conflict(f"id: the stored entry of {id!r} cannot be read; declare it again")
-    if names.kind_of(id) == "task" and not core.is_allowed(entry.definition.task):
+    if names.kind_of(id) == "task" and not catalog.is_allowed(entry.definition.task):
         raise NotAllowed(f"task: routines may not run {entry.definition.task!r}")
     return entry
 
@@ -37,21 +40,31 @@ def new_job(
     return {name: value for name, value in (job | fields).items() if value is not None}
 
 
-def launch(core: Core, entry: Entry, jobs: Sequence[dict[str, Any]], *, patient: bool = False) -> None:
+def launch(
+    store: Store,
+    catalog: Catalog,
+    sender: Sender,
+    entry: Entry,
+    jobs: Sequence[dict[str, Any]],
+    *,
+    patient: bool = False,
+) -> None:
     """Record the jobs and send those that need not wait. What cannot be sent from here, a beat sends."""
     routine, kind = jobs[0]["routine"], jobs[0]["kind"]
+    if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
+        guard_tasks(store, catalog)
     overlap = "allow" if kind == "agent" else entry.definition.policy.overlap
-    is_sendable = routine != names.RETENTION and (kind != "beat" or routine in core.beat_schedule[0])
+    is_sendable = routine != names.RETENTION and (kind != "beat" or routine in catalog.beat_schedule[0])
     for start in range(0, len(jobs), 500):
         page = {job["id"]: job for job in jobs[start : start + 500]}
-        ready = core.store.jobs.create(list(page.values()), overlap=overlap, patient=patient)
+        ready = store.jobs.create(list(page.values()), overlap=overlap, patient=patient)
         try:
             if is_sendable:
-                core.sender.send(
+                sender.send(
                     [Outgoing(id, kind, routine, entry.definition, page[id].get("agent")) for id in ready]
                 )
                 continue
         except BrokerUnavailable as error:
             logger.warning("A beat will send the job later: %s", error)
             is_sendable = False
-        core.store.jobs.put_back(ready)
+        store.jobs.put_back(ready)

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from routines.api.agents import Agents
-from routines.api.flows import Flows
-from routines.core import Core
-from routines.flow_files import read_document
-from routines.records import Change
+from routines.definitions.catalog import Catalog
+from routines.definitions.flow_files import read_document
+from routines.definitions.planner import Planner
+from routines.model.records import Change
+from routines.store import Store
 
 if TYPE_CHECKING:
-    from routines.migration.found import Migration
+    from routines.importers.found import Migration
 
 
 class Moving:
-    core: Core
-    agents: Agents
-    flows: Flows
+    store: Store
+    catalog: Catalog
+    planner: Planner
 
     def migrate(
         self,
@@ -34,25 +34,31 @@ class Moving:
 
         `steps` are for Data Machine's flows that have none here. `force` ignores RedBeat's lock.
         """
-        from routines.migration.migrate import migrate
-        from routines.migration.sources import find_sources
+        from routines.importers.migrate import migrate
+        from routines.importers.sources import find_sources
 
         found = find_sources(
-            self.core, file=schedule_file, redbeat_url=redbeat_url, redbeat_prefix=redbeat_prefix
+            self.store,
+            self.catalog,
+            file=schedule_file,
+            redbeat_url=redbeat_url,
+            redbeat_prefix=redbeat_prefix,
         )
-        return migrate(self.core, *found, data_machine, steps, apply=apply, force=force)
+        return migrate(
+            self.store, self.catalog, self.planner, *found, data_machine, steps, apply=apply, force=force
+        )
 
     def restore_legacy(self) -> int:
         """Put the cancelled messages of legacy chains back on the broker, and return their number."""
-        from routines.migration.legacy import restore_chains
+        from routines.importers.legacy import restore_chains
 
-        return restore_chains(self.core)
+        return restore_chains(self.store, self.catalog)
 
     def export(self, path: str | PathLike[str] | None = None) -> dict[str, Any]:
         """Return a backup of flows, agents, run-time routines, pauses and timers, and write it to `path`."""
-        from routines.migration.backup import make_backup, write_backup
+        from routines.backup.export import make_backup, write_backup
 
-        document = make_backup(self.core, self.flows)
+        document = make_backup(self.store)
         if path is not None:
             write_backup(document, path)
         return document
@@ -68,7 +74,14 @@ class Moving:
 
         Slots that have passed since the export are treated as missed, or dropped with `skip_missed`.
         """
-        from routines.migration.restore import LARGEST_BACKUP, restore
+        from routines.backup.restore import LARGEST_BACKUP, restore
 
         document = read_document(backup, LARGEST_BACKUP) if isinstance(backup, str | PathLike) else backup
-        return restore(self.core, self.agents, document, dry_run=dry_run, skip_missed=skip_missed)
+        return restore(
+            self.store,
+            self.catalog,
+            self.planner,
+            document,
+            dry_run=dry_run,
+            skip_missed=skip_missed,
+        )

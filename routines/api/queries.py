@@ -6,33 +6,39 @@ import builtins
 from datetime import datetime
 from itertools import islice
 
-from routines import names
-from routines.api.describe import DEGRADED_AT, describe, no_such_routine
 from routines.api.paging import check_page
-from routines.api.pausing import read_pause
-from routines.checks import check_id, check_text
-from routines.core import Core
-from routines.records import AuditRecord, Page, Pause, Routine, Skip
+from routines.definitions.catalog import Catalog
+from routines.definitions.describe import DEGRADED_AT, describe, no_such_routine
+from routines.definitions.pausing import read_pause
+from routines.definitions.planner import Planner
+from routines.model import names
+from routines.model.checks import check_id, check_text
+from routines.model.entry import entry_or_none
+from routines.model.records import AuditRecord, Page, Pause, Routine, Skip
+from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
 from routines.schedule.values import choice, to_datetime, whole_number
-from routines.store.entry import entry_or_none
+from routines.store import Store
 
 KINDS = ("flow", "system", "beat", "task")
 STATUS_FILTERS = ("paused", "degraded", "invalid")
 
 
 class Queries:
-    core: Core
+    store: Store
+    catalog: Catalog
+    planner: Planner
+    sender: Sender
 
     def get(self, id: str, *, recent: int = 10) -> Routine | None:
-        found = describe(self.core, [check_id("id", id)], recent=whole_number("recent", recent, 1, 1000))
+        found = describe(self.store, [check_id("id", id)], recent=whole_number("recent", recent, 1, 1000))
         return found[0] if found else None
 
     def require(self, id: str, *, recent: int = 10) -> Routine:
         """Like `get`, but raise NotFound with the nearest id."""
         if routine := self.get(id, recent=recent):
             return routine
-        raise no_such_routine(self.core, check_id("id", id))
+        raise no_such_routine(self.store, check_id("id", id))
 
     def list(
         self,
@@ -59,26 +65,24 @@ class Queries:
             # A timer that moves while the ids are being read may be seen twice.
             ids, total = [*dict.fromkeys(ids[offset : offset + limit])], len(ids)
         else:
-            ids, total = self.core.store.listing.soonest(offset, limit)
+            ids, total = self.store.listing.soonest(offset, limit)
         return Page(
-            describe(self.core, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
+            describe(self.store, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
         )
 
     def upcoming(self, id: str, count: int = 5) -> builtins.list[datetime]:
         """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known."""
         id = check_id("id", id)
-        (stored,) = self.core.store.timers.read([id])
+        (stored,) = self.store.timers.read([id])
         if stored.entry is None:
-            raise no_such_routine(self.core, id)
+            raise no_such_routine(self.store, id)
         entry = entry_or_none(stored.entry)
         if entry is None or stored.slot is None:
             return []
         recurrence, policy = entry.definition[:2]
         count = whole_number("count", count, 1, 10_000)
         if policy.max_runs:
-            count = min(
-                count, max(policy.max_runs - self.core.store.listing.standings([(id, "")])[0].runs, 0)
-            )
+            count = min(count, max(policy.max_runs - self.store.listing.standings([(id, "")])[0].runs, 0))
         slots = (
             [stored.slot] if recurrence.custom else slots_from(recurrence, policy, entry.anchor, stored.slot)
         )
@@ -88,22 +92,22 @@ class Queries:
         """Return the latest hundred stretches of slots that made no job, newest first."""
         return [
             Skip(s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail"))
-            for s in self.core.store.listing.skips(check_id("id", id))
+            for s in self.store.listing.skips(check_id("id", id))
         ]
 
     def global_pause(self) -> Pause | None:
-        return read_pause(self.core)
+        return read_pause(self.store)
 
     def counters(self) -> dict[str, int]:
         """Return running totals, such as "job:failed", "skip:overlap" and "repair:expired lease"."""
-        return self.core.store.upkeep.counters()
+        return self.store.upkeep.counters()
 
     def audit(self) -> builtins.list[AuditRecord]:
         """Return who made the latest thousand changes, newest first."""
-        return [AuditRecord(to_datetime(c.pop("at")), **c) for c in self.core.store.history.changes()]
+        return [AuditRecord(to_datetime(c.pop("at")), **c) for c in self.store.history.changes()]
 
     def _candidates(self, agent: str | None, status: str | None) -> builtins.list[str]:
-        listing = self.core.store.listing
+        listing = self.store.listing
         if status and not (status == "paused" and self.global_pause()):
             found = self._with_status(status)
             return sorted(found.intersection(listing.owned_by(agent)) if agent else found)
@@ -111,7 +115,7 @@ class Queries:
         return [id for id in ids if id != names.RETENTION] if status else ids
 
     def _with_status(self, status: str) -> set[str]:
-        listing = self.core.store.listing
+        listing = self.store.listing
         if status == "invalid":
             return set(listing.problems())
         if status == "degraded":

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, pairwise
 
-from routines.api.forecast import Forecast, forecast
-from routines.core import Core
+from routines.diagnostics.forecast import Forecast, forecast
 from routines.schedule.values import choice, to_datetime
+from routines.store import Store
 
 LATENESS_BOUNDS = ("50", "250", "1000", "5000", "30000", "300000", "inf")  # Milliseconds, as in start.lua.
 # Each window's number of periods, and their length.
@@ -51,29 +51,29 @@ class Summary:
 
 
 class Stats:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def now(self) -> datetime:
         """Return the time by the store's clock, which is the one that timers follow."""
-        return to_datetime(self._core.store.link.now())
+        return to_datetime(self._store.link.now())
 
     def summary(self) -> Summary:
-        core, store = self._core, self._core.store
+        store = self._store
         return Summary(
             now=self.now(),
-            namespace=core.namespace,
+            namespace=store.namespace,
             routines=store.listing.count(),
             agents=store.agents.count(),
-            beats=len(core.live(store.roster.beats())),
-            workers=len(core.live(store.roster.workers())),
+            beats=len(store.roster.live(store.roster.beats())),
+            workers=len(store.roster.live(store.roster.workers())),
             jobs=store.history.counts(),
         )
 
     def activity(self, window: str = "1h") -> Activity:
         """Return the last 15m, 1h, 6h or 24h. What ran while no beat did counts towards the time before."""
         count, length = WINDOWS[choice("window", window, tuple(WINDOWS))]
-        store = self._core.store
+        store = self._store
         now = store.link.now()
         starts = [now - now % length - back * length for back in reversed(range(count))]
         samples = store.stats.counters_from(starts)
@@ -90,7 +90,7 @@ class Stats:
 
     def forecast(self) -> Forecast:
         """Return the slots due in the coming 24 hours, estimated from a sample if there are many."""
-        return forecast(self._core)
+        return forecast(self._store)
 
 
 def family(counters: Mapping[str, int], name: str) -> dict[str, int]:

@@ -9,9 +9,9 @@ from routines.cli.inputs import parse_json
 from routines.cli.options import complete_agent, note_option, paging
 from routines.cli.output import examples, json_option, print_fields, print_json, report
 from routines.errors import Conflict
-from routines.masking import mask
-from routines.operating.words import counted
-from routines.records import Agent
+from routines.model.masking import mask
+from routines.model.records import Agent
+from routines.model.words import counted
 
 _agent_argument = click.argument("id", shell_complete=complete_agent)
 

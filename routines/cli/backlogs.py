@@ -8,8 +8,8 @@ from routines.cli.group import LazyGroup
 from routines.cli.inputs import FORMATS, parse_json, read_items
 from routines.cli.options import complete_backlog, paging
 from routines.cli.output import examples, json_option, progress, report
-from routines.operating.words import counted
-from routines.records import BacklogStatus
+from routines.model.records import BacklogStatus
+from routines.model.words import counted
 
 _backlog_argument = click.argument("name", shell_complete=complete_backlog)
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import click
 
+from routines.backup.export import SECTIONS
 from routines.cli.context import Context
 from routines.cli.output import examples, json_option, print_json, print_table, say
-from routines.migration.backup import SECTIONS
 
 
 @click.command("export", epilog=examples("-A shop export backup.json"))

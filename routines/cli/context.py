@@ -9,9 +9,9 @@ from celery import Celery
 from celery.app.utils import find_app
 
 from routines.api import Routines
-from routines.checks import error_text
+from routines.dev import adopt_private_redis, running_app
 from routines.errors import InvalidInput, RoutinesError
-from routines.up import adopt_private_redis, running_app
+from routines.model.checks import error_text
 
 DEFAULT_APP = "routines_workers.app:app"
 
@@ -28,7 +28,7 @@ class Context:
         rt = getattr(app, "routines", None)
         if not isinstance(rt, Routines):
             raise InvalidInput(f"app: {self.app_name!r} has no routines; add `rt = Routines(app)` to it")
-        rt.core.check_systems()
+        rt.catalog.check_systems()
         return rt
 
     def _load(self) -> Celery:

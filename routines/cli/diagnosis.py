@@ -6,7 +6,7 @@ from routines.cli.context import Context
 from routines.cli.options import read_time, routine_argument
 from routines.cli.output import examples, json_option, print_fields, print_json, print_table, say
 from routines.cli.views import full
-from routines.masking import mask
+from routines.model.masking import mask
 
 
 @click.command(

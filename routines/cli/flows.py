@@ -11,10 +11,10 @@ from routines.cli.group import LazyGroup
 from routines.cli.options import complete_agent, complete_flow, paging, wait_option
 from routines.cli.output import examples, json_option, print_json, print_table, progress, report, say
 from routines.cli.running import follow
+from routines.definitions.flow_files import write_document
 from routines.errors import InvalidInput
-from routines.flow_files import write_document
-from routines.masking import mask
-from routines.operating.words import counted
+from routines.model.masking import mask
+from routines.model.words import counted
 
 _flow_argument = click.argument("id", shell_complete=complete_flow)
 

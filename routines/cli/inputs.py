@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from routines.definitions.flow_files import LARGEST_FILE
 from routines.errors import InvalidInput
-from routines.flow_files import LARGEST_FILE
 
 FORMATS = ("text", "jsonl", "json")
 _FORMAT_OF = {"": "text", ".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}

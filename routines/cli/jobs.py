@@ -9,9 +9,9 @@ from routines.cli.group import LazyGroup
 from routines.cli.options import complete_agent, complete_routine, paging, wait_option
 from routines.cli.output import examples, json_option, print_fields, print_json, print_table, report, say
 from routines.cli.running import follow
-from routines.masking import mask
-from routines.names import BACKLOG
-from routines.operating.words import counted
+from routines.model.masking import mask
+from routines.model.names import BACKLOG
+from routines.model.words import counted
 
 _CHILDREN = 20
 

@@ -7,8 +7,8 @@ from routines.cli import views
 from routines.cli.context import Context
 from routines.cli.options import complete_agent, paging, routine_argument
 from routines.cli.output import examples, json_option, print_json
-from routines.masking import mask
-from routines.names import FLOW
+from routines.model.masking import mask
+from routines.model.names import FLOW
 
 _UPCOMING = 3
 _SKIPS = 5

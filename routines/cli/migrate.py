@@ -7,8 +7,8 @@ import click
 
 from routines.cli.context import Context
 from routines.cli.output import examples, json_option, print_json, print_table, report, say
-from routines.masking import mask
-from routines.migration.found import Migration
+from routines.importers.found import Migration
+from routines.model.masking import mask
 
 
 @click.command(

@@ -11,7 +11,7 @@ import click
 from routines.api import Routines
 from routines.cli.context import Context
 from routines.errors import RoutinesError
-from routines.names import FLOW
+from routines.model.names import FLOW
 from routines.schedule.values import duration, moment, to_datetime
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -6,7 +6,7 @@ from routines.cli.context import Context
 from routines.cli.options import Command, complete_agent, complete_routine, note_option
 from routines.cli.output import examples, json_option, report, say
 from routines.cli.views import full, pause_text
-from routines.masking import mask
+from routines.model.masking import mask
 
 
 def _scope(command: Command) -> Command:

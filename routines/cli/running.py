@@ -11,8 +11,8 @@ from routines.cli.options import complete_agent, read_time, routine_argument, wa
 from routines.cli.output import examples, json_option, print_json, progress, report, say
 from routines.cli.views import local
 from routines.errors import InvalidInput
-from routines.masking import mask
-from routines.operating.words import counted
+from routines.model.masking import mask
+from routines.model.words import counted
 
 
 @click.command(epilog=examples("run flow-news --wait", "run system-digest --agent ada"))
@@ -68,7 +68,7 @@ def _end_of_second(time: datetime) -> datetime:
 
 def follow(rt: Routines, job_id: str, *, wait: bool, as_json: bool) -> None:
     """Report a job that has just been made."""
-    if wait and not rt.core.live(rt.core.store.roster.workers()):
+    if wait and not rt.store.roster.live(rt.store.roster.workers()):
         click.echo("No worker is running. The job waits for one; Ctrl-C stops only this command.", err=True)
     with progress("Waiting for the job"):
         job = mask(rt.jobs.wait(job_id, timeout=math.inf) if wait else rt.jobs.require(job_id))

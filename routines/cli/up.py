@@ -7,9 +7,9 @@ from click.core import ParameterSource
 
 from routines.cli.context import Context
 from routines.cli.output import examples, plain
+from routines.dev.run_printer import RunPrinter
+from routines.dev.stack import Stack, web_is_installed
 from routines.errors import InvalidInput
-from routines.up.run_printer import RunPrinter
-from routines.up.stack import Stack, web_is_installed
 
 DEMO_APP = "routines_workers.demo.app:app"
 DEMO_INTRODUCTION = """\

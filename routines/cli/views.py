@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from routines.cli.output import print_fields, print_json, print_table, say
-from routines.masking import mask
-from routines.operating.words import span
-from routines.records import JobRecord, Page, Pause, Routine
+from routines.model.masking import mask
+from routines.model.records import JobRecord, Page, Pause, Routine
+from routines.model.words import span
 
 Item = TypeVar("Item")
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))

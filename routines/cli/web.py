@@ -7,8 +7,8 @@ import socket
 import click
 
 from routines.cli.context import Context
+from routines.dev.stack import web_is_installed
 from routines.errors import InvalidInput
-from routines.up.stack import web_is_installed
 
 DEFAULT_PORT = 8000
 
@@ -33,7 +33,7 @@ def web(context: Context, host: str, port: int | None) -> None:
     from routines.web import create_app
     from routines.web.tokens import new_token
 
-    made_token = None if context.rt.core.settings.web_token else new_token()
+    made_token = None if context.rt.settings.web_token else new_token()
     app = create_app(context.rt, token=made_token)
     app.openapi()  # Builds every route now, rather than during the first request.
     gc.freeze()  # A full collection of all that was imported would stall a request.

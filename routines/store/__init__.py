@@ -1,5 +1,8 @@
 """The only code that knows Redis keys. Every change that spans keys is a script in `lua/`."""
 
+from celery import Celery
+
+from routines.model.settings import Settings
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
 from routines.store.history import History
@@ -15,8 +18,11 @@ from routines.store.vitals import Vitals
 
 
 class Store:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    """It connects on first use."""
+
+    def __init__(self, app: Celery, settings: Settings) -> None:
+        self.settings = settings
+        self.link = link = Link(app, settings)
         self.timers = TimerStore(link)
         self.listing = Listing(link)
         self.jobs = JobStore(link)
@@ -28,3 +34,7 @@ class Store:
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
         self.vitals = Vitals(link)
+
+    @property
+    def namespace(self) -> str:
+        return self.link.address.namespace

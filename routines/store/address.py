@@ -12,7 +12,7 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from routines.errors import InvalidInput
-from routines.settings import Settings
+from routines.model.settings import Settings
 
 _REDIS_TRANSPORTS = ("redis", "rediss", "sentinel")
 
@@ -24,17 +24,18 @@ class Address(NamedTuple):
     make_pool: Callable[[], redis.ConnectionPool]
 
 
-def address_of(app: Celery, settings: Settings) -> Address:
+def address_of(app: Celery, settings: Settings, *, of_broker: bool = False) -> Address:
+    url = None if of_broker else settings.url
     broker_prefix = (app.conf.broker_transport_options or {}).get("global_keyprefix", "")
     namespace = settings.namespace or broker_prefix + app.conf.task_default_queue
     try:
-        server = _server(app, settings)
+        server = _server(app, url, settings)
         options, name = _options(server, settings)
     except InvalidInput:
         raise
     except (ValueError, KeyError, TypeError) as error:
         # Their messages quote the URL, password included.
-        whose = "routines_url" if settings.url else "broker_url"
+        whose = "routines_url" if url else "broker_url"
         hint = "; it has an option that Celery does not take" if isinstance(error, TypeError) else ""
         raise InvalidInput(f"{whose}: not a Redis URL such as redis://host:6379/0{hint}") from None
 
@@ -53,8 +54,8 @@ def verify_certificates(url: str) -> str:
     return url
 
 
-def _server(app: Celery, settings: Settings) -> Connection:
-    if url := settings.url:
+def _server(app: Celery, url: str | None, settings: Settings) -> Connection:
+    if url:
         server = Connection(verify_certificates(url), transport_options=dict(settings.transport_options))
     else:
         server = app.connection_for_write()

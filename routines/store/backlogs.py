@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from routines.names import BACKLOG
+from routines.model.names import BACKLOG
 from routines.store.link import Link, pairs, read_object
 
 _PARTS = ("items", "ready", "leased", "dead", "tries", "keys", "state")

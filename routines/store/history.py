@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from routines.names import ENDED, UNFINISHED
+from routines.model.actor import current_actor
+from routines.model.names import ENDED, UNFINISHED
 from routines.store.link import Link, pairs, read_object, under
 
 Record = dict[str, Any]
@@ -100,7 +101,8 @@ class History:
             f"jobs:queued:{q}" for q in queues
         ]
 
-    def note_change(self, change: Record) -> None:
+    def note_change(self, action: str, target: str, detail: str | None = None) -> None:
+        change = {"by": current_actor(), "action": action, "target": target, "detail": detail}
         self._link.run("note_change", change=change)
 
     def changes(self) -> list[Record]:

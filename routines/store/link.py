@@ -3,15 +3,18 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import orjson
 import redis
+from celery import Celery
 from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
 
 from routines.errors import RoutinesError, StoreUnavailable
-from routines.settings import Settings
-from routines.store.address import Address
+from routines.model.settings import Settings
+from routines.signals import announce
+from routines.store.address import Address, address_of
 from routines.store.scripts import script
 
 FORMAT = 1
@@ -26,23 +29,31 @@ class StoreFull(StoreUnavailable):
 class Link:
     """Safe to share between threads and across a fork. Commands skip redis-py's client, for speed."""
 
-    def __init__(
-        self, address: Address, settings: Settings, report: Callable[[dict[str, str]], None]
-    ) -> None:
-        self.address = address
+    def __init__(self, app: Celery, settings: Settings) -> None:
+        self.app = app
         self.settings = settings
-        self.prefix = address.key_prefix
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
-        self._report = report
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
         self._pools: dict[int, redis.ConnectionPool] = {}
         self._is_format_checked = False
         self._clock_read = (0, float("-inf"))
-        self._standing: dict[str, object] = {  # Inputs of every script.
-            "lease": settings.lease,
-            "send_within": settings.lease // 2,
-            "flow_limit": settings.flow_limit,
-            "keep_for": settings.keep_jobs_for,
+
+    @cached_property
+    def address(self) -> Address:
+        return address_of(self.app, self.settings)
+
+    @cached_property
+    def prefix(self) -> str:
+        return self.address.key_prefix
+
+    @cached_property
+    def _standing(self) -> dict[str, object]:
+        """The inputs of every script."""
+        return {
+            "lease": self.settings.lease,
+            "send_within": self.settings.lease // 2,
+            "flow_limit": self.settings.flow_limit,
+            "keep_for": self.settings.keep_jobs_for,
         }
 
     @property
@@ -109,7 +120,7 @@ class Link:
             (reply,) = self.send(("EVAL", source, *arguments))
         result, events = orjson.loads(reply)
         for event in events:
-            self._report(event)
+            announce(self.app, event)
         return result
 
     def send(self, *commands: Command, meanwhile: Meanwhile = None) -> list[Any]:

@@ -55,6 +55,11 @@ class Roster:
     def workers(self) -> dict[str, dict[str, Any]]:
         return self._reports("workers")
 
+    def live(self, reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+        """Keep the reports of the beats or workers that have been heard from within one and a half leases."""
+        now, silence = self._link.now(), self._link.settings.lease * 1.5
+        return {id: report for id, report in reports.items() if abs(now - report["seen"]) <= silence}
+
     def code_of_beats(self) -> tuple[str, dict[str, dict[str, str]]]:
         """Return the roster's version, and for each beat the digest of what it declares, by id."""
         command = self._link.command

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from routines.names import FLOW
+from routines.model.names import FLOW
 from routines.store.link import FORMAT, Link, Meanwhile, read_object, under
 
 PARKED = "inf"  # The score of a timer that has no next slot.

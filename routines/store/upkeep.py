@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from routines.names import ENDED, UNFINISHED
+from routines.model.entry import entry_or_none
+from routines.model.names import ENDED, UNFINISHED
 from routines.schedule.policy import Policy
-from routines.store.entry import entry_or_none
 from routines.store.history import History
 from routines.store.link import Link, pairs
 

@@ -1,51 +1,52 @@
 """A beat whose time a test turns. It jumps from one due moment to the next, on the real scripts."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import Self
 
-from routines import names
 from routines.api import Routines
-from routines.core import Core, acting_as
+from routines.definitions.planner import Declaration, Timer
+from routines.definitions.reconcile import Reconciler
 from routines.errors import InvalidInput, RoutinesError
-from routines.jobs.dispatcher import Dispatcher
-from routines.planning import Declaration, Timer
-from routines.reconcile import Reconciler
-from routines.records import JobRecord
+from routines.model import names
+from routines.model.actor import acting_as
+from routines.model.records import JobRecord
 from routines.schedule.values import Duration, Moment, duration, moment, to_datetime
-from routines.settings import Settings
-from routines.tasks.retention import retention
-from routines.testing.patching import overridden
+from routines.testing.patching import overridden, renewed
 from routines.testing.worker import Worker
+from routines_beat.dispatcher import Dispatcher
+from routines_beat.retention import retention
 
 _NEVER = 50 * 365 * 86_400_000  # Retention's interval here, so that every record stays for the test to read.
 _MOST_AT_ONCE = 20_000
-_CACHED = [name for name, value in vars(Core).items() if isinstance(value, cached_property)]
 
 
 class Clock:
     """Within its `with` block, the app uses the Redis at `url` and reaches no broker or result backend."""
 
     def __init__(self, rt: Routines, url: str, *, start: Moment = "2030-01-07T00:00Z") -> None:
-        self._rt, self._core, self._url = rt, rt.core, url
+        self._rt, self._url = rt, url
+        self._store, self._catalog, self._planner, self._sender = rt.store, rt.catalog, rt.planner, rt.sender
         self._now = moment("start", start, "UTC")
-        self._worker = Worker(rt.core, lambda: self.now)
+        self._worker = Worker(rt.store, rt.catalog, lambda: self.now)
         self._code: dict[str, Declaration] = {}
 
     def __enter__(self) -> Self:
-        core = self._core
-        core.app.loader.import_default_modules()
-        settings = replace(Settings.of(core.app), url=self._url, transport_options={}, retention_every=_NEVER)
+        self._catalog.app.loader.import_default_modules()
+        app, settings = self._rt.app, self._rt.settings
         with ExitStack() as stack:
-            stack.enter_context(overridden(core, forget=_CACHED, settings=settings))
+            stack.enter_context(renewed(settings, app))
+            settings.load()
+            vars(settings).update(url=self._url, transport_options={}, retention_every=_NEVER)
+            stack.enter_context(renewed(self._store.link, app, settings))
+            stack.enter_context(renewed(self._sender, self._store, self._catalog))
+            stack.enter_context(overridden(self._catalog, forget=["timing"]))
             stack.enter_context(self._worker.attached())
-            core.store.link.clock = lambda: self._now
-            stack.callback(core.store.link.pool.disconnect)
+            self._store.link.clock = lambda: self._now
+            stack.callback(self._store.link.pool.disconnect)
             self._declare_code()
             with acting_as("boot hook"):
-                for hook in core.registry.boot_hooks:
+                for hook in self._catalog.registry.boot_hooks:
                     hook()
             self._undo = stack.pop_all()
         return self
@@ -79,7 +80,7 @@ class Clock:
         self, routine: str | None = None, *, agent: str | None = None, state: str | None = None
     ) -> list[JobRecord]:
         """Return the matching jobs in order of slot, each fan-out followed by its children."""
-        history = self._core.store.history
+        history = self._store.history
         records = map(JobRecord.read, history.read(history.ids_in(None, 0, 10**9)[0]))
         found = [
             job
@@ -91,7 +92,7 @@ class Clock:
         return sorted(found, key=lambda job: (job.slot, job.routine, job.agent or "", job.created_at))
 
     def _run_until(self, end: int, workers: bool) -> None:
-        self._core.forget_beat_schedule()
+        self._catalog.forget_beat_schedule()
         self._declare_code()
         while True:
             coming = self._settle(workers)
@@ -100,12 +101,12 @@ class Clock:
             if workers and (eta := self._worker.next_due):
                 coming.append(moment("eta", eta) + bool(eta.microsecond % 1000))
             self._now = min([end, *coming])
-            if any(callable(system.enabled) for system in self._core.registry.systems.values()):
+            if any(callable(system.enabled) for system in self._catalog.registry.systems.values()):
                 self._declare_code()
 
     def _settle(self, workers: bool) -> list[int]:
         """Do all that is due at this moment, and return when more will be."""
-        dispatcher = Dispatcher(self._core, self._mend, self._run_retention)
+        dispatcher = Dispatcher(self._store, self._catalog, self._sender, self._mend, self._run_retention)
         dispatcher.own_code = self._code
         for _ in range(_MOST_AT_ONCE):
             is_idle = dispatcher.turn() > 0
@@ -114,22 +115,24 @@ class Clock:
                 has_run |= self._worker.run_one()
             if has_run:
                 continue
-            is_due, coming = self._core.store.upkeep.agenda(self._now)
+            is_due, coming = self._store.upkeep.agenda(self._now)
             if not is_due:
                 return coming
             if is_idle:  # A timer whose task is not allowed waits a while for newer code.
-                return [*coming, self._now + self._core.settings.target_wait // 10 + 1]
+                return [*coming, self._now + self._store.settings.target_wait // 10 + 1]
         raise RoutinesError(f"the work at {self.now.isoformat()} never ends: jobs keep making jobs")
 
     def _declare_code(self) -> None:
-        if problems := self._core.beat_schedule[1]:
+        if problems := self._catalog.beat_schedule[1]:
             raise InvalidInput(next(iter(problems.values())))
-        self._code = code = self._core.code_declarations()
+        self._code = code = self._catalog.code_declarations()
         code[names.RETENTION] = code[names.RETENTION]._replace(timer=Timer(self._now + _NEVER))
-        self._core.planner.declare(code.values())
+        self._planner.declare(code.values())
 
     def _mend(self, ids: list[str]) -> None:
-        Reconciler(self._core, self._code, apply=True, unattended=True).check(ids)
+        Reconciler(self._store, self._catalog, self._planner, self._code, apply=True, unattended=True).check(
+            ids
+        )
 
     def _run_retention(self, job_id: str) -> None:
-        list(retention(self._core, job_id, "test"))
+        list(retention(self._store, job_id, "test"))

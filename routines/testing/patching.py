@@ -17,3 +17,14 @@ def overridden(target: object, *, forget: Iterable[str] = (), **attributes: Any)
         for name in names:
             state.pop(name, None)
         state.update(saved)
+
+
+@contextmanager
+def renewed(target: object, *arguments: Any) -> Iterator[None]:
+    """Make an object as new, for all who hold it, and give it back its state afterwards."""
+    saved = vars(target)
+    target.__dict__ = vars(type(target)(*arguments))
+    try:
+        yield
+    finally:
+        target.__dict__ = saved

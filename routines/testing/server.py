@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import redis
 
+from routines.dev.child import Child
+from routines.dev.private_redis import redis_program
 from routines.errors import StoreUnavailable
-from routines.up.child import Child
-from routines.up.private_redis import redis_program
 
 _START_WITHIN = 60
 

@@ -16,17 +16,19 @@ from kombu import Connection
 from kombu.pools import ProducerPool
 from kombu.transport import memory
 
-from routines.core import Core
-from routines.jobs.guard import guard_tasks, job_header, record_outcome
+from routines.definitions.catalog import Catalog
 from routines.signals import logger
+from routines.store import Store
 from routines.testing.patching import overridden
+from routines.worker.guard import guard_tasks, job_header, record_outcome
 
 _NAME = "test@localhost"
 
 
 class Worker:
-    def __init__(self, core: Core, now: Callable[[], datetime]) -> None:
-        self._core = core
+    def __init__(self, store: Store, catalog: Catalog, now: Callable[[], datetime]) -> None:
+        self._store = store
+        self._catalog = catalog
         self._now = now
         self._waiting: list[tuple[datetime, int, Any]] = []
         self._order = count()
@@ -42,13 +44,13 @@ class Worker:
     @contextmanager
     def attached(self) -> Iterator[None]:
         """Take all that the app sends, tasks' own `delay` and `retry` included."""
-        app, transport = self._core.app, _transport(self._receive)
+        app, transport = self._catalog.app, _transport(self._receive)
 
         def connect(*_: Any, **__: Any) -> Connection:
             return Connection(transport=transport)
 
         pool, backend = connect().Pool(), CacheBackend(app, backend="memory")
-        guard_tasks(self._core)
+        guard_tasks(self._store, self._catalog)
         signals.task_postrun.connect(record_outcome)
         with ExitStack() as stack:
             for change in (
@@ -65,19 +67,20 @@ class Worker:
         if not self._waiting or self._waiting[0][0] > self._now():
             return False
         message = heappop(self._waiting)[2]
-        core, name, id = self._core, message.headers["task"], message.headers["id"]
-        if name not in core.app.tasks:
+        store, catalog = self._store, self._catalog
+        name, id = message.headers["task"], message.headers["id"]
+        if name not in catalog.app.tasks:
             logger.error("No task is named %r", name)
-            if job_header(core, message.headers):
-                core.store.jobs.put_back([id], unknown=f"unknown task: {name}")
+            if job_header(store, message.headers):
+                store.jobs.put_back([id], unknown=f"unknown task: {name}")
             return True
-        request = Request(message, app=core.app, hostname=_NAME)
+        request = Request(message, app=catalog.app, hostname=_NAME)
         if request.expires and request.expires < self._now():
-            core.store.jobs.cancel([id], "its message expired", state="expired")
+            store.jobs.cancel([id], "its message expired", state="expired")
             return True
         if name not in self._tracers:
-            guard_tasks(core)  # The test may have declared it since.
-            self._tracers[name] = build_tracer(name, request.task, app=core.app, hostname=_NAME)
+            guard_tasks(store, catalog)  # The test may have declared it since.
+            self._tracers[name] = build_tracer(name, request.task, app=catalog.app, hostname=_NAME)
         context = {**request.request_dict, **(message.payload[2] or {})}
         copy_context().run(self._tracers[name], id, request.args, request.kwargs, context)
         return True

@@ -20,7 +20,7 @@ def create_app(rt: Routines, *, token: str | None = None, read_token: str | None
 
     The tokens default to the settings `routines_web_token` and `routines_web_read_token`.
     """
-    settings = rt.core.settings
+    settings = rt.settings
     if not (token := (token or "").strip() or settings.web_token):
         token = new_token()
         logger.warning(

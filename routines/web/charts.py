@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from routines.api.forecast import Forecast
 from routines.api.stats import Activity, Lateness
+from routines.diagnostics.forecast import Forecast
 from routines.web.rendering import compact, number, seconds, tone
 
 _THINNEST = 1.5  # One failure among a million runs stays visible.

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 from routines import InvalidInput, Routines
 from routines.api.jobs import MOST_FILTERED
-from routines.records import Item, JobRecord, Page
+from routines.model.records import Item, JobRecord, Page
 
 LARGEST_PAGE = 100
 

@@ -13,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from routines import Routines, StoreUnavailable
 from routines.api.stats import family, starts_within
-from routines.names import ENDED, UNFINISHED
+from routines.model.names import ENDED, UNFINISHED
 from routines.web.inputs import Rt
 
 _SKIPS = ("missed", "paused", "inactive", "overlap", "deferred", "denied")

@@ -5,11 +5,12 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.responses import RedirectResponse
 
-from routines import Routines, names
+from routines import Routines
 from routines.api.jobs import MOST_FILTERED
 from routines.api.queries import KINDS, STATUS_FILTERS
 from routines.api.stats import WINDOWS
-from routines.masking import mask_records
+from routines.model import names
+from routines.model.masking import mask_records
 from routines.web import charts
 from routines.web.inputs import Offset, Rt, list_jobs, page_of
 from routines.web.paths import Id, url
@@ -21,7 +22,11 @@ router = APIRouter(include_in_schema=False)
 
 def _page(request: Request, rt: Routines, template: str, **values: Any) -> Response:
     """Every record that a page shows is masked here."""
-    values |= {"now": rt.stats.now(), "store_namespace": rt.core.namespace, "global_pause": rt.global_pause()}
+    values |= {
+        "now": rt.stats.now(),
+        "store_namespace": rt.store.namespace,
+        "global_pause": rt.global_pause(),
+    }
     return render(request, template, **mask_records(values))
 
 

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from routines import names
+from routines.model import names
 from routines.schedule.values import in_words
 from routines.web.paths import this_url, url
 

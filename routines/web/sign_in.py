@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from routines.checks import check_text
+from routines.model.checks import check_text
 from routines.web.paths import own_path, this_url, url
 from routines.web.problems import is_for_programs
 from routines.web.rendering import render

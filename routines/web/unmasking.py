@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from routines.checks import to_json
 from routines.errors import InvalidInput
-from routines.masking import MASK, mask
+from routines.model.checks import to_json
+from routines.model.masking import MASK, mask
 
 # Text that `mask` hides wherever a secret can stand: as a value, or in a URL's path or query.
 _PROBE = "Aa0" * 8 + "=x"

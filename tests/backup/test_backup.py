@@ -183,7 +183,7 @@ def test_a_file_that_is_replaced_becomes_private_and_a_cut_one_is_refused(projec
 
 
 def test_a_damaged_routine_is_named_and_the_rest_can_be_imported(rt, redis_server):
-    prefix = rt.core.store.link.prefix
+    prefix = rt.store.link.prefix
     redis_server.client.hset(f"{prefix}routines", "bounded", "garbage")
     redis_server.client.hset(f"{prefix}flows", "manual", "garbage")
     redis_server.client.hdel(f"{prefix}flows", "off")
@@ -199,6 +199,6 @@ def test_a_damaged_routine_is_named_and_the_rest_can_be_imported(rt, redis_serve
 
 def test_a_lost_index_hides_no_flow_from_the_backup(rt, redis_server):
     before = contents(rt)
-    redis_server.client.delete(f"{rt.core.store.link.prefix}index")
+    redis_server.client.delete(f"{rt.store.link.prefix}index")
 
     assert contents(rt) == before

@@ -2,7 +2,7 @@ from dataclasses import make_dataclass
 
 import pytest
 
-from routines.masking import mask
+from routines.model.masking import mask
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_pass_is_bounded_by_time(shop, rt, clock, warm, monkeypatch):
     def on_the_clock(attempt):
         return (clock.now - clock.jobs(state="running")[0].started_at) // timedelta(milliseconds=1)
 
-    monkeypatch.setattr("routines.jobs.attempt.Attempt.elapsed", property(on_the_clock))
+    monkeypatch.setattr("routines.worker.attempt.Attempt.elapsed", property(on_the_clock))
     rt.backlog("warm", budget="30s")(lambda job, item: clock.jump(10))
     rt.backlogs.push("warm", range(7))
     clock.advance()
@@ -131,14 +131,14 @@ def test_busy_puts_a_pass_off_and_so_does_its_own_failure(shop, rt, clock, warm)
 
 
 def test_a_push_just_before_a_pass_ends_is_not_stranded(shop, rt, clock, warm, monkeypatch):
-    push, finish, late = warm(), rt.core.store.jobs.finish, [["late"]]
+    push, finish, late = warm(), rt.store.jobs.finish, [["late"]]
 
     def push_then_finish(*args, **outcome):
         if late:
             push(late.pop())
         return finish(*args, **outcome)
 
-    monkeypatch.setattr(rt.core.store.jobs, "finish", push_then_finish)
+    monkeypatch.setattr(rt.store.jobs, "finish", push_then_finish)
     push(["first"])
     clock.advance()
     assert (shop.values(), len(passes(clock))) == (["first", "late"], 2)

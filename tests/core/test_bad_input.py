@@ -108,7 +108,7 @@ def test_a_bad_system_schedule(shop, rt, refuses):
         ({"every": 60, "name": "x" * 194}, "name: longer than"),
     ]
     refuses(lambda fields: rt.system(**{"name": "digest"} | fields)(shop.note), TIMING + cases)
-    assert rt.core.registry.systems == {}
+    assert rt.catalog.registry.systems == {}
 
 
 def test_a_bad_agent(rt, refuses):

@@ -88,7 +88,7 @@ def test_declaring_again_writes_nothing(shop, rt, clock, store):
             rt.agents.save("ada", metadata={"plan": "pro"}),
             *rt.flows.save_many(weekly_flows),
             rt.register("report", "shop.report", cron="H 9 * * *", args=[1]),
-            *rt.core.planner.declare(rt.core.code_declarations().values()),
+            *rt.planner.declare(rt.catalog.code_declarations().values()),
         ]
 
     rt.system("digest", every="daily")(shop.note)

@@ -47,7 +47,7 @@ class Fleet:
 
 @pytest.fixture
 def fleet(make_shop, monkeypatch):
-    monkeypatch.setattr("routines.operating.monitor.HealthMonitor.start", lambda self: None)
+    monkeypatch.setattr("routines_beat.monitor.HealthMonitor.start", lambda self: None)
     return Fleet(make_shop)
 
 
@@ -131,7 +131,7 @@ def test_a_beat_mends_timers_by_itself_when_the_clock_comes_back_from_a_year_ahe
     shop, beat, timers = fleet.shops["only"], fleet.beats["only"], fleet.timers()
 
     def work(days):
-        shop.rt.core.store.link.clock = lambda: int((START + timedelta(days=days)).timestamp() * 1000)
+        shop.rt.store.link.clock = lambda: int((START + timedelta(days=days)).timestamp() * 1000)
         beat._pulse()
         beat._dispatcher.turn()
         while beat._chores.work(is_idle=True):

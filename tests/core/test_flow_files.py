@@ -3,7 +3,7 @@
 import pytest
 
 from routines import InvalidInput
-from routines.flow_files import write_document
+from routines.definitions.flow_files import write_document
 from tests.core.shop import contents
 
 FILE = """

@@ -64,7 +64,7 @@ def test_twenty_clients_and_two_beats_make_one_job_a_slot(pair):
 
 def test_a_host_that_is_ahead_fires_nothing_early(pair):
     rt, now = pair.rt, datetime.now(UTC)
-    skews = sorted(report["skew"] / 1000 for report in rt.core.store.roster.beats().values())
+    skews = sorted(report["skew"] / 1000 for report in rt.store.roster.beats().values())
     assert skews == pytest.approx([-45, 45], abs=15)
     rt.register("later", "shop.report", at=now + timedelta(seconds=40))
     rt.register("soon", "shop.report", at=now + STEP)

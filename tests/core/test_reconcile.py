@@ -126,12 +126,12 @@ def test_what_has_no_sound_source_stays_invalid_until_it_is_saved_again(shop, rt
 
 def test_a_repair_gives_way_to_a_change_made_since_it_looked(shop, rt, store, monkeypatch):
     store.zrem(TIMERS, "flow-news")
-    move = rt.core.store.timers.move
+    move = rt.store.timers.move
 
     def save_first(moves):
         shop.hourly(start=at("09:00"))
         return move(moves)
 
-    monkeypatch.setattr(rt.core.store.timers, "move", save_first)
+    monkeypatch.setattr(rt.store.timers, "move", save_first)
     assert found(rt.reconcile(apply=True)) == [("flow-news", "missing", False)]
     assert rt.get("flow-news").next_run == at("09:00")

@@ -123,11 +123,11 @@ def test_a_late_attempt_that_meets_older_code_waits_for_newer(make_shop):
     shop.hourly(retry_delay="10m")
     shop.error = ValueError("not yet")
     shop.clock.advance("61m")
-    step, shop.error = shop.rt.core.registry.steps.pop("note"), None
+    step, shop.error = shop.rt.catalog.registry.steps.pop("note"), None
 
     shop.clock.advance_to(shop.clock.jobs()[0].due_at)
     shop.clock.advance("4m")
-    shop.rt.core.registry.steps["note"] = step
+    shop.rt.catalog.registry.steps["note"] = step
     shop.clock.advance("1m")
 
     assert [(job.state, job.attempts) for job in shop.clock.jobs()] == [("succeeded", 2)]
@@ -136,10 +136,10 @@ def test_a_late_attempt_that_meets_older_code_waits_for_newer(make_shop):
 def test_a_tick_that_waits_for_newer_code_is_still_void_once_rescheduled(make_shop):
     shop = make_shop()
     shop.hourly()
-    step = shop.rt.core.registry.steps.pop("note")
+    step = shop.rt.catalog.registry.steps.pop("note")
     shop.clock.advance("61m")
 
-    shop.rt.core.registry.steps["note"] = step
+    shop.rt.catalog.registry.steps["note"] = step
     shop.hourly(every="daily", start=at("12:00"))
     shop.clock.advance("1m")
 

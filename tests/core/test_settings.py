@@ -10,18 +10,18 @@ from tests.core.shop import at
 from tests.harness import RedisServer
 
 
-def core(broker="redis://127.0.0.1", **conf):
+def routines(broker="redis://127.0.0.1", **conf):
     app = Celery("shop", broker=broker, set_as_current=False)
     rt = Routines(app)
     app.conf.update(conf)
-    return rt.core
+    return rt
 
 
 def test_the_environment_wins_over_the_configuration(monkeypatch):
     monkeypatch.setenv("ROUTINES_LEASE", " 1m ")
     monkeypatch.setenv("ROUTINES_FLOW_LIMIT", "7")
     monkeypatch.setenv("ROUTINES_AGENT_LIMIT", "")
-    settings = core(
+    settings = routines(
         routines_lease=5, routines_agent_limit=3, routines_keep_jobs_for=timedelta(hours=1)
     ).settings
     assert (settings.lease, settings.flow_limit) == (60_000, 7)
@@ -31,7 +31,7 @@ def test_the_environment_wins_over_the_configuration(monkeypatch):
 def test_djangos_prefixed_settings_are_read():
     app = Celery("shop", set_as_current=False)
     app.config_from_object({"CELERY_ROUTINES_FLOW_LIMIT": 9}, namespace="CELERY")
-    assert Routines(app).core.settings.flow_limit == 9
+    assert Routines(app).settings.flow_limit == 9
 
 
 def test_a_misspelt_name_is_refused_wherever_it_is_set(monkeypatch):
@@ -39,12 +39,12 @@ def test_a_misspelt_name_is_refused_wherever_it_is_set(monkeypatch):
     app = Celery("shop", set_as_current=False)
     app.config_from_object({"CELERY_ROUTINES_KEEP_JOB": 9}, namespace="CELERY")
     with pytest.raises(InvalidInput, match=r"^CELERY_ROUTINES_KEEP_JOB: "):
-        Routines(app).core.open_store()
-    core().open_store()
+        Routines(app).settings.load()
+    routines().settings.load()
 
     monkeypatch.setenv("ROUTINES_URI", "redis://127.0.0.1")
     with pytest.raises(InvalidInput, match=r"^ROUTINES_URI: .* 'routines_url'"):
-        core().open_store()
+        routines().settings.load()
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_misspelt_name_is_refused_wherever_it_is_set(monkeypatch):
 )
 def test_a_bad_setting_is_named(conf, message):
     with pytest.raises(InvalidInput, match=message) as caught:
-        core(**conf).open_store()
+        routines(**conf).store.link.now()
     assert "hunter2" not in str(caught.value)
 
 
@@ -76,7 +76,7 @@ def test_a_bad_setting_is_named(conf, message):
     ],
 )
 def test_the_namespace_follows_what_already_separates_apps(conf, namespace):
-    assert core(**conf).namespace == namespace
+    assert routines(**conf).store.namespace == namespace
 
 
 def test_an_app_adds_aliases_and_gives_cron_its_zone(make_shop):
@@ -91,4 +91,4 @@ def test_a_redis_that_lacks_a_needed_command_is_named_too_old(tmp_path):
         RedisServer(tmp_path, "--rename-command", "ZMSCORE", "") as server,
         pytest.raises(RoutinesError, match="too old"),
     ):
-        core(server.url).store.link.now()
+        routines(server.url).store.link.now()

@@ -89,7 +89,7 @@ def test_only_allowed_tasks_can_be_registered(shop, rt):
 def test_a_task_that_is_no_longer_allowed_is_denied_when_it_fires(shop, rt, clock, heard, missed):
     rt.register("report", "shop.report", every="1h", start=at("01:00"), missed=missed)
     shop.hourly()
-    rt.core.registry.allowed.clear()
+    rt.catalog.registry.allowed.clear()
     clock.advance("210m")
     assert (shop.slots("report"), shop.slots("flow-news")) == ([], hours(1, 2, 3))
     assert shop.skips("report") == [("denied", *hours(1, 3), 3)]
@@ -106,7 +106,7 @@ def test_a_task_that_is_no_longer_allowed_is_denied_when_it_fires(shop, rt, cloc
 def test_a_delayed_job_is_checked_again_before_it_is_sent(shop, rt, clock):
     rt.register("report", "shop.report", at=at("01:00"), jitter="10m")
     clock.advance("1h")
-    rt.core.registry.allowed.clear()
+    rt.catalog.registry.allowed.clear()
     clock.advance("1h")
     assert [(job.state, job.reason) for job in clock.jobs()] == [("rejected", "denied: shop.report")]
 

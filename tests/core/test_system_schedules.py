@@ -38,7 +38,7 @@ def test_without_agents_it_runs_once_a_slot(shop, clock, digest):
 
 
 def test_each_active_agent_gets_one_job_a_slot_across_pages(shop, rt, clock, digest, monkeypatch):
-    monkeypatch.setattr("routines.tasks.system._PAGE", 4)
+    monkeypatch.setattr("routines.worker.system._PAGE", 4)
     rt.agents.save_many({"id": f"{n:02}", "active": not 4 <= n < 9} for n in range(15))
     digest()
     clock.advance("2h")
@@ -169,7 +169,7 @@ def test_pack_sends_fewer_messages_for_the_same_jobs(shop, rt, clock, digest):
 
 
 def test_a_slow_agent_does_not_hold_up_the_rest_of_its_pack(shop, rt, clock, monkeypatch):
-    monkeypatch.setattr("routines.tasks._PACK_PATIENCE", 0.2)
+    monkeypatch.setattr("routines.worker.tasks._PACK_PATIENCE", 0.2)
 
     @rt.system("digest", at=at("01:00"), per_agent=True, pack=10)
     def digest(job):

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from routines import Conflict, InvalidInput, NotFound, PermanentError, RetryAfter
-from routines.names import ENDED, UNFINISHED
+from routines.model.names import ENDED, UNFINISHED
 from tests.core.shop import contents
 
 SEEDS = range(int(os.environ.get("TRANSITION_SEEDS", 5)))
@@ -23,7 +23,7 @@ class Machine:
     def __init__(self, shop, store, seed):
         self.rt, self.clock, self.client = shop.rt, shop.clock, store
         self.random = random.Random(seed)
-        self.store = shop.rt.core.store
+        self.store = shop.rt.store
         self.depth, self.steps_left = 0, 150
         self.ended, self.started, self.pushed, self.handled = {}, set(), set(), set()
         self.violations = []

@@ -159,7 +159,7 @@ def test_retries_are_attempts_of_one_job(site):
 
 def test_a_task_that_chooses_its_own_id_still_runs_as_its_job(site):
     (run,) = site.wait_for_records(what="renamed")
-    lease = partial(observer(site).core.store.link.call, "ZSCORE", "jobs:running", run["job"])
+    lease = partial(observer(site).store.link.call, "ZSCORE", "jobs:running", run["job"])
     first = float(lease())
     wait_until(lambda: float(lease()) > first)
     (site.folder / "release").touch()

@@ -35,7 +35,7 @@ def test_the_scheduler_is_selected_and_reads_the_schedule(way, is_first):
         step(app)
 
     assert app.conf.beat_scheduler == SCHEDULER
-    cron = app.routines.core.code_declarations()["beat-nightly"].definition.recurrence.cron
+    cron = app.routines.catalog.code_declarations()["beat-nightly"].definition.recurrence.cron
     assert (cron.expression, cron.zone, cron.both_days) == ("0 3 * * *", "Asia/Tokyo", True)
 
 
@@ -48,7 +48,7 @@ def test_backend_cleanup_is_added_where_stock_beat_adds_it(backend, is_added):
     app = Celery(backend=backend, set_as_current=False)
     stock = Scheduler(app, lazy=True)
     stock.install_default_entries({})
-    ours = Routines(app).core.beat_schedule[0]
+    ours = Routines(app).catalog.beat_schedule[0]
 
     assert [f"beat-{name}" for name in stock.schedule] == list(ours)
     if is_added:
@@ -64,7 +64,7 @@ def test_other_schedulers_fields_are_understood_and_a_bad_entry_harms_no_other()
         "typo": {"task": "a", "schedule": 60, "kwarg": {}},
         "endless": {"task": "a", "schedule": float("inf")},
     }
-    entries, problems = Routines(app).core.beat_schedule
+    entries, problems = Routines(app).catalog.beat_schedule
 
     definition = entries["beat-off"].definition
     assert (definition.policy.enabled, definition.label) == (False, "Two lines")
@@ -84,4 +84,4 @@ def test_schedules_that_mean_never_give_timers_that_can_be_listed_and_restored(p
 
     assert rt.get("beat-long").next_run.year > 2100
     assert {change.outcome for change in rt.import_(rt.export())} == {"unchanged"}
-    assert rt.core.beat_schedule[0]["beat-never"].poll(0, 0) == (False, 36_500 * 86_400_000)
+    assert rt.catalog.beat_schedule[0]["beat-never"].poll(0, 0) == (False, 36_500 * 86_400_000)

@@ -111,18 +111,18 @@ def repairs(project):
 
 
 def key(project, name):
-    return project.rt.core.store.link.prefix + name
+    return project.rt.store.link.prefix + name
 
 
 def watch_for(project, leases):
     """Let the watchdog make its rounds for this many leases, to show that it leaves something alone."""
-    core = project.rt.core
-    end = core.store.link.now() + leases * core.settings.lease
+    rt = project.rt
+    end = rt.store.link.now() + leases * rt.settings.lease
 
     def has_watched():
-        return any(beat["seen"] > end for beat in core.store.roster.beats().values())
+        return any(beat["seen"] > end for beat in rt.store.roster.beats().values())
 
-    wait_until(has_watched, leases * core.settings.lease / 1000 + 30, interval=0.2)
+    wait_until(has_watched, leases * rt.settings.lease / 1000 + 30, interval=0.2)
 
 
 def assert_each_slot_ran_once(project):

@@ -61,5 +61,5 @@ def test_one_of_two_beats_is_frozen_for_a_minute(project):
     assert_each_slot_ran_once(project)
     frozen.thaw()
 
-    wait_until(lambda: len(project.rt.core.live(project.rt.core.store.roster.beats())) == 2)
+    wait_until(lambda: len(project.rt.store.roster.live(project.rt.store.roster.beats())) == 2)
     assert_each_slot_ran_once(project)

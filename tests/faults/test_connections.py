@@ -69,12 +69,12 @@ def test_beat_and_worker_run_with_a_key_prefix(tmp_path, server):
         options = {"global_keyprefix": "shop:"}
         rt = deploy(project, TICK, broker_transport_options=options, worker_enable_remote_control=False)
         job = run_flow(project, "flow", "last")
-        assert rt.core.sender.depth("celery") == 1
+        assert rt.sender.depth("celery") == 1
         beat, worker = project.start(pool="solo")
 
         assert outcome(project, job) == ("succeeded", 1)
         assert_each_slot_ran_once(project)
-        keys = rt.core.store.link.send(("SCAN", 0, "COUNT", 1000))[0][1]
+        keys = rt.store.link.send(("SCAN", 0, "COUNT", 1000))[0][1]
         assert keys
         assert [name for name in keys if not name.startswith("shop:")] == []
         assert "ss/word" not in beat.logs() + worker.logs()

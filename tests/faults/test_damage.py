@@ -75,11 +75,11 @@ def test_each_key_is_deleted_in_turn(project, redis_server):
     assert {*SOURCES, "timers", "meta"} <= set(names)
 
     for name in names:
-        rt.core.store.upkeep.forget_damage()
+        rt.store.upkeep.forget_damage()
         client.delete(prefix + name, name)
         if name in SOURCES:
             wait_until(
-                lambda: rt.core.store.upkeep.damage() or rt.list(status="invalid").items,
+                lambda: rt.store.upkeep.damage() or rt.list(status="invalid").items,
                 what=f"the loss of {name} to be named",
             )
             store()

@@ -32,7 +32,7 @@ def client(shop):
 
 def seconds_until(shop, condition):
     """Count by the pulses of beat and worker, so that time in which the machine stalls them is left out."""
-    roster, pulse = shop.rt.core.store.roster, shop.rt.core.settings.pulse
+    roster, pulse = shop.rt.store.roster, shop.rt.settings.pulse
 
     def pulses():
         rolls = roster.beats(), roster.workers()
@@ -66,7 +66,7 @@ def test_42_items_drain_after_their_wake_message_is_deleted(shop, client):
     beat = shop.processes[0]
     shop.app.control.cancel_consumer("celery", reply=True, timeout=30, limit=1)
     # The worker replies before it cancels.
-    wait_until(lambda: [len(w["queues"]) for w in shop.rt.core.store.roster.workers().values()] == [0])
+    wait_until(lambda: [len(w["queues"]) for w in shop.rt.store.roster.workers().values()] == [0])
     wait_until(lambda: not any(row["cmd"] == "brpop" and "b" in row["flags"] for row in client.client_list()))
     shop.rt.backlogs.push("warm", range(42))
     wait_until(lambda: client.delete("celery"))

@@ -242,7 +242,7 @@ def test_a_task_that_no_worker_knows_is_rejected(shop):
 def test_a_parent_is_settled_though_its_last_child_vanished(shop):
     parent = shop.rt.run("system-pair")
     child = shop.wait_for_records(what="hold", routine="system-pair")[0]["id"]
-    shop.rt.core.store.link.call("HDEL", "jobs", child)
+    shop.rt.store.link.call("HDEL", "jobs", child)
     release(shop, child)
 
     assert outcome(shop, parent) == ("partial", 1)

@@ -30,8 +30,8 @@ def test_a_loss_that_only_a_worker_survives(project, own_redis):
     rt = deploy(project, CODE)
     beat, _ = project.start()
     wait_until(lambda: rt.get("flow-hooked"))
-    started = rt.core.store.link.now()
-    wait_until(lambda: any(w["seen"] > started for w in rt.core.store.roster.workers().values()))
+    started = rt.store.link.now()
+    wait_until(lambda: any(w["seen"] > started for w in rt.store.roster.workers().values()))
     beat.kill()
     lost_at = time.time()
 
@@ -47,10 +47,10 @@ def test_a_loss_that_only_a_worker_survives(project, own_redis):
 
 def test_a_beat_that_repairs_an_empty_store_reports_it_before_its_next_pulse(project, redis_server):
     rt = deploy(project, CODE)
-    rt.core.store.roster.beat_pulse("beat", {}, None)
+    rt.store.roster.beat_pulse("beat", {}, None)
     redis_server.client.flushall()
 
-    rt.core.planner.declare(rt.core.code_declarations().values())
+    rt.planner.declare(rt.catalog.code_declarations().values())
 
     assert is_reported(rt, "Redis lost its data")
 
@@ -64,7 +64,7 @@ def test_a_first_beat_lets_older_processes_speak_before_it_uses_a_new_redis(proj
     beat.tick()
 
     beat.leave()
-    assert time.monotonic() - before >= rt.core.settings.pulse
+    assert time.monotonic() - before >= rt.settings.pulse
 
 
 def test_lost_seen_items_and_backlog_items_are_named(project, redis_server):

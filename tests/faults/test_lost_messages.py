@@ -56,7 +56,7 @@ def test_stopped_busy_and_slow_workers_add_no_messages(project, redis_server, le
 def test_a_purge_is_repaired_and_so_is_a_loss_from_a_queue_that_never_empties(project, redis_server):
     rt, client = deploy(project, STEPS), redis_server.client
     beat, worker = project.start(concurrency=1)
-    wait_until(rt.core.store.roster.workers)
+    wait_until(rt.store.roster.workers)
     worker.terminate()
     jobs = [run_flow(project, "purged", "last"), *(run_task(project, t, t) for t in ("late", "plain"))]
     assert client.delete("celery")

@@ -97,4 +97,4 @@ def test_a_killed_workers_flow_resumes_at_its_step_and_a_warm_shutdown_loses_not
     assert shop.records(id=job, what="last")[0]["items"] == ["a", "b"]
     assert repairs(shop).get("expired lease") == before["expired lease"]
     # It has run, or is back in the queue for the next worker.
-    wait_until(lambda: trail(shop, behind) or shop.rt.core.sender.depth("celery"))
+    wait_until(lambda: trail(shop, behind) or shop.rt.sender.depth("celery"))

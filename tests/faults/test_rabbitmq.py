@@ -45,7 +45,7 @@ def test_a_purge_is_repaired_and_a_busy_worker_is_not(shop, pool):
     wait_until(shop.app.control.purge)
     wait_until(lambda: repairs(shop))
     watch_for(shop, 2)
-    assert shop.rt.core.sender.depth(shop.app.conf.task_default_queue) == 1
+    assert shop.rt.sender.depth(shop.app.conf.task_default_queue) == 1
 
     shop.worker(pool=pool, concurrency=1)
     assert outcome(shop, purged) == ("succeeded", 1)

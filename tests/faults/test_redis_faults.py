@@ -142,7 +142,7 @@ def test_redis_restarts_empty(shop, server):
     shop.wait_for_records(ticks + 3, what="tick", timeout=40)
     assert rt.get("system-daily").next_run == phase
     assert (beat.logs() + shop.processes[1].logs()).count("Data loss: Redis lost its data") == 1
-    assert any("lost its data" in damage for damage in rt.core.store.upkeep.damage())
+    assert any("lost its data" in damage for damage in rt.store.upkeep.damage())
 
 
 @pytest.mark.slow
@@ -166,7 +166,7 @@ def test_a_redis_that_is_full_of_old_records_is_trimmed(project, own_redis):
     rt.flows.save("many", every=1, steps=["last"], overlap="allow")
     rt.pause("flow-many")
     jobs = rt.backfill("flow-many", time.time() - 5000).jobs
-    rt.core.store.jobs.cancel(jobs, "no longer wanted")
+    rt.store.jobs.cancel(jobs, "no longer wanted")
     own_redis.client.delete("celery")
     own_redis.client.config_set("maxmemory", own_redis.client.info()["used_memory"] - 300_000)
 
@@ -185,7 +185,7 @@ def test_jobs_wait_unsent_while_only_the_broker_is_down(tmp_path, redis_server):
         rt.flows.save("once", every=0.1, steps=["last"], max_runs=1)
 
         def broker_errors():
-            return [beat["broker_error"] for beat in rt.core.store.roster.beats().values()]
+            return [beat["broker_error"] for beat in rt.store.roster.beats().values()]
 
         wait_until(lambda: all(broker_errors()))
         watch_for(project, 1)

@@ -80,7 +80,7 @@ def _hold_beat_back(sender, **_):
     def tick_in_step():
         while any(map(_is_stalled, Path().glob("*.running"))):
             # After a silence of over half a lease, the watchdog gives everyone time to report.
-            time.sleep(0.6 * scheduler.routines.core.settings.lease / 1000)
+            time.sleep(0.6 * scheduler.routines.settings.lease / 1000)
         return tick()
 
     scheduler.tick = tick_in_step

@@ -86,7 +86,7 @@ def test_bad_flows_are_listed_with_the_reason(project, migrate):
 
 
 def test_a_repeated_id_is_left_and_a_damaged_flow_is_replaced(project, migrate, redis_server):
-    redis_server.client.hset(f"{project.rt.core.store.link.prefix}flows", "1", "garbage")
+    redis_server.client.hset(f"{project.rt.store.link.prefix}flows", "1", "garbage")
     migrate([flow(1, interval="daily"), flow(1, interval="hourly")], steps=["fetch"], apply=True)
 
     assert project.rt.flows.get(1).spec["every"] == 86400

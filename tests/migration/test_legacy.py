@@ -59,7 +59,7 @@ def test_the_first_boot_ends_a_chain_that_a_worker_holds_and_does_so_once(projec
 
     beat = project.beat()
     beat.wait_for_log("Legacy chain of shop.tick cancelled: message link")
-    wait_until(lambda: not shop.rt.core.store.moving.unmarked(["legacy:shop.tick"]))
+    wait_until(lambda: not shop.rt.store.moving.unmarked(["legacy:shop.tick"]))
     worker.wait_for_log("flagged as revoked: link")
     worker.terminate()
     assert queued(redis_server.client) == ["mail"]

@@ -163,7 +163,7 @@ def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
     assert outcomes(done) == {"due": "created", "overdue": "created", "weekly": "adopted"}
     redis_server.client.delete("redbeat::lock")
     new = project.beat()
-    wait_until(lambda: not rt.core.store.moving.unmarked(["timers"]))
+    wait_until(lambda: not rt.store.moving.unmarked(["timers"]))
     assert "not been carried over" not in new.logs()
     wait_until(lambda: rt.jobs.list(routine="overdue", state="queued").items)
     new.terminate()

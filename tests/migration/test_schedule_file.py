@@ -115,7 +115,7 @@ def test_moving_in_again_repeats_no_run_of_a_custom_schedule(project):
     rt = project.write(SHOP).rt
     rt.migrate(schedule_file=run_stock_beat(project, rounded=20), apply=True)
     ran_here = int((NOW - 10 * DAY).timestamp() * 1000)
-    rt.core.store.link.call("HSET", "polled", "beat-rounded", ran_here)
+    rt.store.link.call("HSET", "polled", "beat-rounded", ran_here)
     rt.migrate(schedule_file=run_stock_beat(project, rounded=0), apply=True)
 
     project.beat()

@@ -30,7 +30,7 @@ def travel():
     """Move the clock of this process's `rt` on, for what takes minutes to go wrong."""
 
     def move(rt, seconds):
-        link = rt.core.store.link
+        link = rt.store.link
         moment = link.now() + seconds * 1000
         link.clock = lambda: moment
 

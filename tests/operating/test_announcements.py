@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from routines import InvalidInput
-from routines.operating import monitor
+from routines_beat import monitor
 from tests.harness import NEVER, wait_until
 from tests.operating.checks import wait_for_check
 
@@ -109,12 +109,12 @@ def test_a_webhook_must_be_http(deploy):
 
 def test_a_beat_that_stalls_after_its_look_announces_nothing_stale(project, deploy, monkeypatch):
     rt = deploy(LISTENER)
-    slow, quick = (monitor.HealthMonitor(rt.core, name) for name in ("slow", "quick"))
+    slow, quick = (monitor.HealthMonitor(rt.store, rt.catalog, name) for name in ("slow", "quick"))
 
-    def look_and_stall(core):
+    def look_and_stall(store, catalog):
         monkeypatch.undo()
-        health = monitor.check_health(core)
-        core.store.upkeep.note_damage("something is gone")
+        health = monitor.check_health(store, catalog)
+        store.upkeep.note_damage("something is gone")
         quick._look()
         quick._look()
         return health

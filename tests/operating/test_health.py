@@ -59,7 +59,7 @@ def test_streaks_and_unknown_tasks_fail_until_they_are_dealt_with(project, deplo
 
     rt.register("haunt", "shop.ghost", every="daily", enabled=False)
     wait_for_check(rt, "tasks", "ok")
-    list(rt.core.store.upkeep.recount_targets())
+    list(rt.store.upkeep.recount_targets())
     wait_for_check(rt, "tasks", "ok")
     rt.pause("flow-broken")
     rt.agents.save("ada")
@@ -90,8 +90,8 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
             rt.jobs.cancel(job)
     rt.jobs.wait(rt.run("slow"))  # It comes out after the messages of the cancelled jobs.
 
-    wait_for_pulses(rt.core.store.roster.workers)
-    wait_until(lambda: not any(report["active"] for report in rt.core.store.roster.workers().values()))
+    wait_for_pulses(rt.store.roster.workers)
+    wait_until(lambda: not any(report["active"] for report in rt.store.roster.workers().values()))
     (child,) = psutil.Process(worker.pid).children()
     child.send_signal(signal.SIGSTOP)
     rt.flows.run("news")
@@ -134,7 +134,7 @@ def test_lost_data_fails_then_fades_and_is_cleared_by_reconcile(project, deploy,
     wait_for_check(rt, "data", "failure", "Redis lost its data")
     travel(rt, 3601)
     assert check(rt, "data").level == "advice"
-    rt.core.store.link.clock = None
+    rt.store.link.clock = None
     rt.reconcile(apply=True)
     assert check(rt, "data").level == "ok"
 
@@ -160,7 +160,7 @@ def test_each_deleted_key_heals_or_is_named(project, deploy, redis_server):
 
     def is_mended():
         rt.reconcile(apply=True)
-        wait_for_pulses(rt.core.store.roster.beats)
+        wait_for_pulses(rt.store.roster.beats)
         return rt.health().ok
 
     project.start(pool="solo")
@@ -175,13 +175,11 @@ def test_each_deleted_key_heals_or_is_named(project, deploy, redis_server):
             wait_until(is_mended)
             store()
         wait_for_health(rt)
-        wait_until(
-            lambda: rt.core.store.listing.targets().get("shop.report") == 1, what=f"targets, after {key}"
-        )
+        wait_until(lambda: rt.store.listing.targets().get("shop.report") == 1, what=f"targets, after {key}")
 
     # Deleting the last paused routine empties the same key, and is no loss.
     rt.unregister("report")
-    wait_for_pulses(rt.core.store.roster.beats)
+    wait_for_pulses(rt.store.roster.beats)
     assert check(rt, "data").level == "ok"
 
 
@@ -201,13 +199,13 @@ def test_clocks_that_differ_or_went_back_are_reported(deploy, travel, redis_serv
     rt = deploy()
     travel(rt, 365 * 86_400)
     rt.reconcile(apply=True)
-    rt.core.store.link.clock = None
+    rt.store.link.clock = None
     assert check(rt, "clock").level == "failure"
     rt.reconcile(apply=True)
     assert check(rt, "clock").level == "ok"
 
     travel(rt, 0)  # The clock stands still, so that the report stays fresh.
-    seen = rt.core.store.link.now()
+    seen = rt.store.link.now()
     redis_server.client.hset(PREFIX + "beats", "b", json.dumps({"host": "far", "seen": seen, "skew": 90_000}))
     assert check(rt, "clock").message == "The clock of far is 1 minute 30 seconds ahead of Redis's."
 

@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
+from routines.dev import folder, private_redis, running_app
+from routines.dev.child import Child
+from routines.dev.supervisor import Supervisor
 from routines.errors import Conflict
-from routines.up import folder, private_redis, running_app
-from routines.up.child import Child
-from routines.up.supervisor import Supervisor
 from tests.harness import Process, wait_until
 
 SUPERVISE_A_STUBBORN_CHILD = """
-from routines.up.child import Child
-from routines.up.supervisor import Supervisor
+from routines.dev.child import Child
+from routines.dev.supervisor import Supervisor
 with Supervisor(print) as supervisor:
     script = "trap 'echo no' TERM; echo ready; sleep 90 & wait; wait"
     supervisor.start(Child("stubborn", ["sh", "-c", script], print))

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 from starlette.testclient import TestClient
 
-from routines.declarations import FLOW_FIELDS, ROUTINE_FIELDS
+from routines.definitions.declarations import FLOW_FIELDS, ROUTINE_FIELDS
 from routines.web import create_app
 from routines.web.api.shapes import FlowBody, RoutineBody
 from tests.web.shop import SECRET, TOKEN, bearer

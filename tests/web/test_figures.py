@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 def pass_minutes(rt, clock, count, **options):
     """Turn the clock with a beat's pulse each minute, which samples the counters."""
     for _ in range(count):
-        rt.core.store.roster.beat_pulse("test", {}, None)
+        rt.store.roster.beat_pulse("test", {}, None)
         clock.advance(60, **options)
 
 

@@ -49,7 +49,7 @@ def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock
 
 
 def test_an_agent_that_the_application_supplies_can_be_paused(client, rt, clock, monkeypatch):
-    monkeypatch.setattr(rt.core.registry, "systems", {})
+    monkeypatch.setattr(rt.catalog.registry, "systems", {})
     rt.system("sync", every="hourly", agents=lambda: ["outside"])(lambda job: None)
     clock.advance("1h")
     assert "/api/agents/outside/pause" in client.get("/agents/outside").text

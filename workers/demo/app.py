@@ -6,7 +6,7 @@ from urllib.parse import quote
 import orjson
 
 from routines import Job, Routines
-from routines.up import state_folder
+from routines.dev import state_folder
 
 from ..celery_app import make_celery
 from ..steps import add_steps

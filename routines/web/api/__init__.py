@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Security
 from fastapi.security import HTTPBearer
 
-from routines.checks import check_fields
+from routines.model.checks import check_fields
 from routines.web.api import agents, backlogs, flows, jobs, overall, routines
 from routines.web.api.shapes import Problem
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from routines.masking import mask
-from routines.records import Agent, Page
+from routines.model.masking import mask
+from routines.model.records import Agent, Page
 from routines.web.api.shapes import CREATED, AgentBody, Changed, PauseBody, Saved, given, saved
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from routines.masking import mask
-from routines.records import BacklogStatus, DeadItem, Page
+from routines.model.masking import mask
+from routines.model.records import BacklogStatus, DeadItem, Page
 from routines.web.api.shapes import Counted, DeadItemsBody, PushBody, given
 from routines.web.inputs import Limit, Offset, Rt, page_of
 from routines.web.paths import Id

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from routines.masking import mask
-from routines.records import Flow, Page
+from routines.model.masking import mask
+from routines.model.records import Flow, Page
 from routines.web.api.shapes import CREATED, Changed, FlowBody, Saved, Started, saved
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id

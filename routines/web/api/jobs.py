@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from routines.masking import mask
-from routines.records import JobRecord, Page
+from routines.model.masking import mask
+from routines.model.records import JobRecord, Page
 from routines.web import inputs
 from routines.web.api.shapes import Counted, Started
 from routines.web.inputs import Limit, Offset, Rt

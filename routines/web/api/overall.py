@@ -4,10 +4,10 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from routines.api.forecast import Forecast
 from routines.api.stats import Activity, Summary
-from routines.masking import mask
-from routines.records import AuditRecord, Health, Page
+from routines.diagnostics.forecast import Forecast
+from routines.model.masking import mask
+from routines.model.records import AuditRecord, Health, Page
 from routines.web.api.shapes import Changed, PauseBody, given
 from routines.web.inputs import Limit, Offset, Rt, page_of
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from routines.masking import mask
-from routines.records import Explanation, Page, Routine, Skip
+from routines.model.masking import mask
+from routines.model.records import Explanation, Page, Routine, Skip
 from routines.web.api.shapes import (
     CREATED,
     Changed,

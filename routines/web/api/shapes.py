@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
-from routines.checks import check_fields, check_id
 from routines.errors import InvalidInput
+from routines.model.checks import check_fields, check_id
 
 Duration = int | float | str | None
 Moment = int | float | str | None

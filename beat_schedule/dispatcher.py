@@ -1,0 +1,190 @@
+"""One turn of a beat: claim the slots that are due, and send the jobs that are ready."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from routines.definitions.catalog import Catalog
+from routines.model import names
+from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
+from routines.schedule.offset import stable_offset
+from routines.schedule.policy import Policy
+from routines.schedule.slots import catch_up
+from routines.signals import logger
+from routines.store import Store
+from routines.store.link import Meanwhile
+from routines.store.timers import score_of, slot_of
+
+_TURN = 2500  # The most timers read at once.
+_BATCH = 250  # The most claimed by one script.
+_DEFERRAL = 60_000
+_Claims = tuple[list[dict[str, Any]], dict[str, Outgoing]]
+
+
+class Dispatcher:
+    """`mend` is given the ids of timers whose entry is missing or damaged; `run_retention`, a job's id."""
+
+    def __init__(
+        self,
+        store: Store,
+        catalog: Catalog,
+        sender: Sender,
+        mend: Callable[[list[str]], object],
+        run_retention: Callable[[str], object],
+    ) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._sender = sender
+        self._mend = mend
+        self._run_retention = run_retention
+        self.own_code: Collection[str] = ()
+        self.foreign_code: Sequence[str] = ()
+        self.broker_error: str | None = None
+        self._broker_retry_at = 0.0
+        # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
+        self._passed_over = 0
+        self._rewind_at = 0.0
+
+    def turn(self) -> float:
+        """Do one batch, and return the seconds until there may be more."""
+        began = time.monotonic()
+        if began >= self._rewind_at:
+            self._passed_over = 0
+        can_send = began >= self._broker_retry_at
+        timers = self._store.timers
+        due = timers.due(offset=self._passed_over, limit=_TURN, foreign=self.foreign_code, can_send=can_send)
+        passed_over = self._passed_over
+        outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
+        # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.
+        batches = self._batches(due["timers"], due["entries"], due["now"])
+        batch = next(batches, None)
+        while batch:
+            rows, planned = batch
+            plan_next = cache(partial(next, batches, None))
+            claimed = timers.claim(rows, meanwhile=partial(self._send, outgoing, plan_next))
+            outgoing, batch = [planned[id] for id in claimed], plan_next()
+        self._send(outgoing)
+        # Only a page full of others' timers puts the rewind off, or steady work would do so for ever.
+        if not passed_over or self._passed_over - passed_over == _TURN:
+            self._rewind_at = time.monotonic() + 1
+        if len(due["entries"]) > self._passed_over - passed_over:
+            return 0
+        return max(float(due["wake"] - due["now"]) / 1000 - (time.monotonic() - began), 0)
+
+    def _batches(self, timers: Sequence[str], texts: Sequence[str], now: int) -> Iterator[_Claims]:
+        rows: list[dict[str, Any]] = []
+        planned: dict[str, Outgoing] = {}
+        damaged = []
+        jobs = 0
+        for position, text in enumerate(texts):
+            id, score = timers[2 * position], timers[2 * position + 1]
+            try:
+                row = self._claim_row(id, score, read_entry(text or ""), now, planned)
+            except DamagedEntry:
+                damaged.append(id)
+                continue
+            if row is None:
+                self._passed_over += 1
+            else:
+                rows.append(row)
+            if len(planned) >= _BATCH or len(rows) >= _BATCH:
+                yield rows, planned
+                jobs, rows, planned = jobs + len(planned), [], {}
+                if jobs >= _TURN:  # One timer may bring many slots.
+                    break
+        if rows:
+            yield rows, planned
+        if damaged:
+            self._mend(damaged)
+
+    def _claim_row(
+        self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
+    ) -> dict[str, Any] | None:
+        """Return a row for claim.lua, or None to leave the timer to another beat."""
+        generation, anchor, definition = entry
+        recurrence, policy, task, agent = definition[:4]
+        kind, slot = names.kind_of(id), slot_of(score) or 0
+        row: dict[str, Any] = {
+            "id": id,
+            "kind": kind,
+            "slot": score,
+            "gen": generation,
+            "overlap": policy.overlap,
+        }
+        if kind == "system" or kind == "beat":
+            if id not in self.own_code:
+                return None
+        elif not self._catalog.is_allowed(task):
+            if now - slot < self._store.settings.target_wait:  # A beat with newer code may allow it.
+                return None
+            row["denied"] = task
+            # The wait must not turn denied slots into missed ones.
+            policy = Policy(end=policy.end, missed="all")
+
+        if recurrence.custom:
+            last_run = self._store.timers.last_polled_run(id, anchor)
+            is_due, ask_again = self._catalog.beat_schedule[0][id].poll(last_run, now)
+            slots, following = [slot] * is_due, policy.bound(ask_again)
+            row.update({"polled": str(now)} if is_due else {})
+        else:
+            slots, missed, following = catch_up(recurrence, policy, anchor, slot, now)
+            if missed:
+                row["missed"] = tuple(missed)
+        row["next"] = score_of(following)
+        runs: list[int | str] = []
+        row["runs"] = runs
+        for slot in slots:
+            job_id = names.slot_job_id(self._store.namespace, id, generation, slot)
+            runs += slot, job_id
+            planned[job_id] = Outgoing(job_id, kind, id, definition, agent or None)
+
+        if len(slots) > 1:
+            row["patient"] = True  # Slots that are caught up on take turns, rather than skip each other.
+        if agent:
+            row["agent"] = agent
+        if kind == "flow":
+            row["deferral"] = _DEFERRAL + stable_offset(id, _DEFERRAL)
+        if policy.jitter and slots:
+            row["jitter"] = stable_offset(f"jitter\t{id}", policy.jitter)
+        if policy.max_runs:
+            row["max_runs"] = policy.max_runs
+        return row
+
+    def _ready_jobs(self, jobs: Sequence[dict[str, Any]], texts: Sequence[str]) -> list[Outgoing]:
+        outgoing, refusals = [], []
+        for job, text in zip(jobs, texts, strict=True):
+            id, kind, routine = job["id"], job["kind"], job["routine"]
+            entry = entry_or_none(text)
+            if kind != "pass" and (not entry or (kind == "beat" and routine not in self.own_code)):
+                refusals.append((id, "refused", "the routine is no longer registered"))
+            elif kind == "task" and entry and not self._catalog.is_allowed(entry.definition.task):
+                self._store.jobs.put_back([id], unknown=f"denied: {entry.definition.task}")
+            else:
+                definition = entry.definition if entry else None
+                outgoing.append(
+                    Outgoing(id, kind, routine, definition, job.get("agent"), job.get("retries", 0))
+                )
+        if refusals:
+            self._store.jobs.mark_sent([], refusals)
+        return outgoing
+
+    def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:
+        # Retention runs in the beat, so that it needs neither the broker nor a worker on the default queue.
+        for job in [job for job in outgoing if job.routine == names.RETENTION]:
+            outgoing.remove(job)
+            self._run_retention(job.id)
+        if not outgoing or time.monotonic() < self._broker_retry_at:
+            return
+        try:
+            self._sender.send(outgoing, meanwhile)
+        except BrokerUnavailable as error:
+            if self.broker_error is None:
+                logger.error("Jobs will wait unsent: %s", error)
+            self.broker_error = str(error)
+            self._broker_retry_at = time.monotonic() + self._store.settings.pulse
+        else:
+            if self.broker_error:
+                logger.warning("The broker is back")
+            self.broker_error = None

@@ -1,0 +1,138 @@
+"""Reading a backup back. All of it is checked before anything is stored, and nothing is deleted."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from routines.backup.export import FORMAT, SECTIONS, VERSION
+from routines.definitions.agents import read_agents, store_agents
+from routines.definitions.carrying import with_claims
+from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import declare_each, flow_declaration, routine_declaration
+from routines.definitions.planner import Declaration, Planner, Timer
+from routines.definitions.saving import check_agents, store_all
+from routines.errors import InvalidInput
+from routines.model import names
+from routines.model.checks import as_label, check_fields, check_id, check_text, located
+from routines.model.records import Change
+from routines.schedule.values import moment, whole_number
+from routines.store import Store
+from routines.store.listing import pause_scope
+
+LARGEST_BACKUP = 1024 * 1024 * 1024
+Read = TypeVar("Read")
+
+
+class _SavedTimer(NamedTuple):
+    recurrence: object
+    timer: Timer
+    runs: int
+
+
+def restore(
+    store: Store,
+    catalog: Catalog,
+    planner: Planner,
+    document: object,
+    *,
+    dry_run: bool,
+    skip_missed: bool,
+) -> list[Change]:
+    tables = _sections(document)
+    agent_rows = read_agents(tables["agents"])
+    own = declare_each("flow", tables["flows"], partial(flow_declaration, catalog))
+    own += declare_each("routine", tables["routines"], partial(routine_declaration, catalog))
+    check_agents(store, own, coming={row[0] for row in agent_rows})
+    pauses = dict(_each("pause", tables["pauses"], _read_pause))
+    saved = dict(_each("timer", tables["timers"], _read_timer))
+
+    now = store.link.now() if skip_missed else None
+    code = [_timed(d, saved.get(id), now) for id, d in catalog.code_declarations().items()]
+    declarations = [_timed(d, saved.get(d.id), now) for d in own] + [
+        d for d in code if d.timer and d.id in saved
+    ]
+    declarations = with_claims(store, declarations, last_runs={})
+    runs = {d.id: saved[d.id].runs for d in declarations if d.timer and saved[d.id].runs}
+    held = store.listing.pauses(list(pauses))
+
+    outcomes = store_agents(store, agent_rows, dry_run=dry_run)
+    changes = [Change("agent", row[0], outcome) for row, outcome in zip(agent_rows, outcomes, strict=True)]
+    # Pauses and counts come before the timers that they hold back.
+    for scope, pause in pauses.items():
+        changes.append(Change("pause", pause.pop("name"), "unchanged" if scope in held else "created"))
+        if not dry_run and scope not in held:
+            store.listing.pause(scope, **pause)
+    if not dry_run:
+        store.moving.restore_runs(runs)
+    for declaration, outcome in zip(
+        declarations, store_all(store, planner, declarations, dry_run=dry_run), strict=True
+    ):
+        kind = "flow" if declaration.flow else "timer" if declaration.is_code else "routine"
+        changes.append(Change(kind, declaration.id.removeprefix(names.FLOW), outcome))
+    if not dry_run:
+        store.moving.restore_runs(runs)  # A timer that was replaced has lost its count.
+        store.history.note_change(
+            "import", "backup", f"{sum(c.outcome != 'unchanged' for c in changes)} changes"
+        )
+    timed = {declaration.id for declaration in declarations if declaration.timer}
+    return changes + [Change("timer", id, "skipped") for id in saved if id not in timed]
+
+
+def _sections(document: object) -> dict[str, list[Any]]:
+    if not isinstance(document, Mapping) or document.get("format") != FORMAT:
+        raise InvalidInput(
+            "file: not made by `routines export`; for a file of flows use `routines flows apply`"
+        )
+    if (version := document.get("version")) != VERSION:
+        raise InvalidInput(f"version: this release reads only the number {VERSION}, not {version!r:.20}")
+    check_fields(document, ("format", "version", "exported_at", "damaged", *SECTIONS), "backup")
+    for name in SECTIONS:
+        if not isinstance(document.get(name), list):
+            raise InvalidInput(f"{name}: must be a list, even if an empty one")
+    return {name: document[name] for name in SECTIONS}
+
+
+def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[str, Read]]) -> Iterator[tuple[str, Read]]:
+    seen = set()
+    for position, spec in enumerate(specs, 1):
+        with located(f"{what} number {position}"):
+            key, value = read(spec)
+            if key in seen:
+                raise InvalidInput(f"{what}: given twice")
+        seen.add(key)
+        yield key, value
+
+
+def _read_pause(spec: object) -> tuple[str, dict[str, Any]]:
+    fields = check_fields(spec, ("routine", "agent", "everything", "since", "by", "note"), "pause")
+    target = {name: check_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
+    if len(target) + (fields.get("everything") is True) != 1:
+        raise InvalidInput("pause: must name one routine, one agent or everything")
+    return pause_scope(**target), {
+        "name": target.get("routine") or (f"agent {target['agent']}" if target else "everything"),
+        "since": moment("since", fields.get("since")),
+        "by": as_label(fields.get("by")) or "import",
+        "note": check_text("note", fields.get("note") or "") or None,
+    }
+
+
+def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
+    fields = check_fields(spec, ("routine", "recurrence", "next", "anchor", "runs"), "timer")
+    slot, anchor = (None if fields.get(n) is None else moment(n, fields[n]) for n in ("next", "anchor"))
+    runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
+    timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs)
+    return check_id("routine", fields.get("routine")), timer
+
+
+def _timed(declaration: Declaration, saved: _SavedTimer | None, not_before: int | None) -> Declaration:
+    """A timer is of use only with the recurrence that it was made for."""
+    recurrence = declaration.definition.recurrence
+    if saved is None or saved.recurrence != json.loads(recurrence.text):
+        return declaration._replace(timer=None)
+    timer = saved.timer
+    if not_before and recurrence.custom:
+        timer = Timer(not_before, not_before)
+    elif not_before and timer.slot is not None and timer.slot <= not_before:
+        timer = timer._replace(slot=recurrence.after(not_before, timer.anchor or timer.slot))
+    return declaration._replace(timer=timer)

@@ -1,0 +1,1 @@
+"""What should exist: the code's declarations, and planning them into the store."""

@@ -1,0 +1,57 @@
+"""Agents as users write them: checked, stored and written back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from routines.definitions.saving import note_outcomes
+from routines.errors import InvalidInput
+from routines.model.checks import (
+    check_fields,
+    check_id,
+    check_list,
+    from_json,
+    located,
+    stored_json,
+)
+from routines.schedule.values import flag
+from routines.store import Store
+
+AgentRow = tuple[str, bool | None, str | None]
+_LARGEST_METADATA = 16 * 1024
+
+
+def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = False) -> list[str]:
+    outcomes = store.agents.save(rows, dry_run=dry_run)
+    if not dry_run:
+        note_outcomes(store, "agent", [row[0] for row in rows], outcomes)
+    return outcomes
+
+
+def agent_spec(id: str, active: bool, metadata: str) -> dict[str, Any]:
+    """Return a stored agent as `read_agents` takes it."""
+    return {"id": id, "active": active, "metadata": from_json(metadata)}
+
+
+def read_agents(agents: Iterable[object]) -> list[AgentRow]:
+    rows: dict[str, AgentRow] = {}
+    for position, agent in enumerate(check_list("agents", agents), 1):
+        try:
+            row = read_agent(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None)
+            if rows.setdefault(row[0], row) is not row:
+                raise InvalidInput(f"id: {row[0]!r} is given twice")
+        except InvalidInput:
+            with located(f"agent number {position}"):
+                raise
+    return list(rows.values())
+
+
+def read_agent(spec: object) -> AgentRow:
+    fields = check_fields(spec, ("id", "active", "metadata"), "agent")
+    active, metadata = fields.get("active"), fields.get("metadata")
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise InvalidInput("metadata: must be a table of fields")
+    return (
+        check_id("id", fields.get("id")),
+        None if active is None else flag("active", active),
+        None if metadata is None else stored_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
+    )

@@ -1,0 +1,137 @@
+"""The entries of Celery's `beat_schedule`, as routines. Their arguments and schedule objects stay in code."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from numbers import Real
+from typing import Any, NamedTuple
+
+from celery import Celery, schedules
+
+from routines.definitions.planner import Timer
+from routines.errors import InvalidInput
+from routines.model.checks import LONGEST_ID, as_label, check_fields, check_id, error_text
+from routines.model.entry import Definition
+from routines.model.names import BEAT, derived_id
+from routines.schedule.cron import from_crontab
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.timing import TimingReader
+from routines.schedule.values import moment, to_datetime
+from routines.signals import logger
+
+CELERY_FIELDS = ("task", "schedule", "args", "kwargs", "options", "relative", "name", "last_run_at", "app")
+_POLICY_FIELDS = (
+    "enabled",
+    "missed",
+    "missed_window",
+    "missed_limit",
+    "overlap",
+    "jitter",
+    "end",
+    "max_runs",
+    "pause_after",
+)
+_FIELDS = frozenset({*CELERY_FIELDS, "total_run_count", "description", *_POLICY_FIELDS})
+_SHORTEST_POLL = 10
+_DEFAULT_POLL = 300_000
+# Schedules say "never" with huge numbers, and a timer must stay a date.
+_LONGEST_WAIT = 36_500 * 86_400_000
+
+
+class BeatEntry(NamedTuple):
+    definition: Definition
+    schedule: Any
+    given: Mapping[str, Any]
+    timer: Timer | None = None
+
+    def arguments(self) -> tuple[list[Any], dict[str, Any]]:
+        from celery.beat import BeatLazyFunc
+
+        def evaluate(value: Any) -> Any:
+            return value() if isinstance(value, BeatLazyFunc) else value
+
+        args = [evaluate(value) for value in self.given.get("args") or ()]
+        return args, {name: evaluate(value) for name, value in (self.given.get("kwargs") or {}).items()}
+
+    def options(self) -> dict[str, Any]:
+        return as_beat_sends(self.given.get("options") or {})
+
+    def poll(self, last_run: int, now: int) -> tuple[bool, int]:
+        """Ask a custom schedule whether it is due, and return that with when to ask again."""
+        try:
+            # Stock beat notes a run by the schedule's own clock, and `relative` rounds in that zone.
+            noted = to_datetime(last_run).astimezone(zone := self.schedule.now().tzinfo)
+            is_due, wait = self.schedule.is_due(noted if zone else noted.replace(tzinfo=None))
+            wait = wait * 1000 if isinstance(wait, int | float) else _DEFAULT_POLL
+            return bool(is_due), now + round(min(max(wait, _SHORTEST_POLL), _LONGEST_WAIT))
+        except Exception:
+            logger.exception("The schedule of %s failed; it will be asked again", self.definition.task)
+            return False, now + _DEFAULT_POLL
+
+
+def as_beat_sends(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the header that Celery's schedulers put on every message."""
+    return {**options, "headers": {**(options.get("headers") or {}), "celery_beat_task": True}}
+
+
+def beat_routine_id(name: object) -> str:
+    """Return an entry's routine id. `add_periodic_task` makes names of any length from the arguments."""
+    text = BEAT + str(name)
+    if len(text) <= LONGEST_ID and text.isprintable() and text == text.strip():
+        return text
+    readable = "".join(character if character.isprintable() else " " for character in text[:150])
+    return f"{readable}#{derived_id(ascii(text))[:13]}"
+
+
+def read_beat_schedule(app: Celery, timing: TimingReader) -> tuple[dict[str, BeatEntry], dict[str, str]]:
+    """Return the entries by routine id, and the problem with each that cannot be used."""
+    app.finalize(auto=True)  # Handlers of on_after_finalize add entries.
+    schedule = dict(app.conf.beat_schedule or {})
+    if app.conf.result_expires and not app.backend.supports_autoexpire:
+        cleanup = {"task": "celery.backend_cleanup", "schedule": schedules.crontab("0", "4", "*")}
+        schedule.setdefault("celery.backend_cleanup", cleanup | {"options": {"expires": 12 * 3600}})
+    entries, problems = {}, {}
+    for name, given in schedule.items():
+        id = beat_routine_id(name)
+        try:
+            fields = dict(given) if hasattr(given, "is_due") else given  # A ScheduleEntry.
+            entries[id] = _read_entry(app, timing, check_fields(fields, _FIELDS, "entry"))
+        except Exception as error:  # A schedule object is the application's code, and can raise anything.
+            cause = error if isinstance(error, InvalidInput) else f"schedule: {error_text(error)}"
+            problems[id] = f"{cause} (in beat_schedule[{name!r:.60}])"
+    return entries, problems
+
+
+def zone_of(app: Celery) -> str | None:
+    """Return the IANA name of the app's time zone, or None if it goes by the host's."""
+    zone = app.timezone
+    return getattr(zone, "key", None) or ("UTC" if str(zone) == "UTC" else None)
+
+
+def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> BeatEntry:
+    schedule = given.get("schedule")
+    if not (isinstance(schedule, Real | timedelta) or hasattr(schedule, "is_due")):
+        raise InvalidInput("schedule: must be seconds, a timedelta or a Celery schedule")
+    schedule = schedules.maybe_schedule(schedule, given.get("relative", False), app=app)
+    recurrence = _recurrence(schedule, zone_of(app))
+    fields = {"overlap": "allow"} | {name: given[name] for name in _POLICY_FIELDS if name in given}
+    if recurrence.cron and (deadline := app.conf.beat_cron_starting_deadline) is not None:
+        fields.setdefault("missed_window", max(deadline, 1))
+    _, policy = timing.read("", fields)
+    label = as_label(given.get("description"))
+    definition = Definition(recurrence, policy, check_id("task", given.get("task")), label=label)
+    if last_run := given.get("last_run_at"):
+        timer = Timer.after_run(recurrence, moment("last_run_at", last_run, "UTC"))
+        return BeatEntry(definition, schedule, given, timer)
+    return BeatEntry(definition, schedule, given)
+
+
+def _recurrence(schedule: Any, zone: str | None) -> Recurrence:
+    if type(schedule) is schedules.schedule and not schedule.relative and not schedule.nowfun:
+        every = round(schedule.run_every / timedelta(milliseconds=1))
+        return Recurrence(every=min(max(every, 1), _LONGEST_WAIT))
+    if type(schedule) is schedules.crontab and str(schedule.tz) == zone and not schedule.nowfun:
+        return Recurrence(cron=from_crontab(schedule), tz=zone, both_days=True)
+    # An address in a default repr would make every boot look like a change.
+    description = re.sub(r" at 0x[0-9a-f]+", "", repr(schedule))[:300]
+    return Recurrence(custom=f"{type(schedule).__name__} {description}")

@@ -1,0 +1,98 @@
+"""The routines that one application's code declares, and the tasks that it lets routines run."""
+
+from functools import cached_property
+
+from celery import Celery
+
+from routines.definitions.beat_entries import BeatEntry, read_beat_schedule, zone_of
+from routines.definitions.planner import Declaration
+from routines.definitions.registry import Registry, System
+from routines.model import names
+from routines.model.checks import located
+from routines.model.entry import Definition
+from routines.model.settings import Settings
+from routines.schedule.policy import Policy
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.timing import TimingReader
+from routines.signals import logger
+
+_ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
+
+
+class Catalog:
+    """The registry and `beat_schedule`, read on first use, as the app may not be configured before."""
+
+    def __init__(self, app: Celery, settings: Settings) -> None:
+        self.app = app
+        self.settings = settings
+        self.registry = Registry()
+        self._last_enabled: dict[str, bool] = {}
+
+    @cached_property
+    def timing(self) -> TimingReader:
+        return TimingReader(self.settings.aliases, zone_of(self.app) or "UTC")
+
+    @cached_property
+    def beat_schedule(self) -> tuple[dict[str, BeatEntry], dict[str, str]]:
+        """The usable entries, and the problems with the others, by routine id."""
+        return read_beat_schedule(self.app, self.timing)
+
+    def forget_beat_schedule(self) -> None:
+        for cached in ("beat_schedule", "_scheduled_tasks"):
+            vars(self).pop(cached, None)
+
+    def check_early(self, system: System) -> None:
+        """Check a system schedule now if Celery has loaded its configuration, and otherwise at boot."""
+        if self.app.configured:
+            # A catalog of its own, as the application may still change that configuration.
+            Catalog(self.app, Settings(self.app)).system_declaration(system, enabled=True)
+
+    def check_systems(self) -> None:
+        """Raise for a mistake in a system schedule that `check_early` had to leave for later."""
+        for system in self.registry.systems.values():
+            self.system_declaration(system, enabled=True)
+
+    def is_allowed(self, task: str) -> bool:
+        return task in self.registry.allowed or task in _ALWAYS_ALLOWED or task in self._scheduled_tasks
+
+    def allowed_tasks(self) -> set[str]:
+        return {*self.registry.allowed, *_ALWAYS_ALLOWED, *self._scheduled_tasks}
+
+    def is_enabled(self, system: System) -> bool:
+        """Ask `enabled=`. If it fails, its last answer stands."""
+        if callable(system.enabled):
+            try:
+                self._last_enabled[system.name] = bool(system.enabled())
+            except Exception:
+                logger.exception("The `enabled` function of the system schedule %r failed", system.name)
+            return self._last_enabled.get(system.name, True)
+        return system.enabled
+
+    def code_declarations(self) -> dict[str, Declaration]:
+        """Return the routines that this process's code declares, by id."""
+        systems = self.registry.systems.values()
+        found = [
+            self._retention_declaration(),
+            *(self.system_declaration(system, enabled=self.is_enabled(system)) for system in systems),
+            *(Declaration(id, e.definition, timer=e.timer) for id, e in self.beat_schedule[0].items()),
+        ]
+        return {declaration.id: declaration for declaration in found}
+
+    def system_declaration(self, system: System, *, enabled: bool) -> Declaration:
+        id = names.SYSTEM + system.name
+        with located(f"system schedule {system.name!r}"):
+            recurrence, policy = self.timing.read(id, {**system.timing, "enabled": enabled})
+        # The arguments tell any beat, and operators, that the job fans out.
+        kwargs = '{"per_agent":true}' if system.per_agent else ""
+        task = names.DISPATCH_SYSTEM_TASK
+        definition = Definition(recurrence, policy, task, "", system.options, "", kwargs, system.label)
+        return Declaration(id, definition)
+
+    def _retention_declaration(self) -> Declaration:
+        recurrence, label = Recurrence(every=self.settings.retention_every), "Deletes old job records"
+        definition = Definition(recurrence, Policy(), names.DISPATCH_SYSTEM_TASK, label=label)
+        return Declaration(names.RETENTION, definition)
+
+    @cached_property
+    def _scheduled_tasks(self) -> set[str]:
+        return {entry.definition.task for entry in self.beat_schedule[0].values()}

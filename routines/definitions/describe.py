@@ -1,0 +1,132 @@
+"""Builds `Routine` records from what the store holds."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from routines.errors import NotFound, suggestion
+from routines.model import names
+from routines.model.checks import from_json
+from routines.model.entry import Definition, Entry, entry_or_none
+from routines.model.records import Pause, Routine, Run, Streak, when
+from routines.schedule.policy import Policy
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.timing import written_timing
+from routines.schedule.values import to_datetime
+from routines.store import Store
+from routines.store.listing import Standing
+from routines.store.timers import Stored
+
+DEGRADED_AT = 3
+_UNREADABLE = Entry(0, 0, Definition(Recurrence(custom="unknown"), Policy(), ""))
+
+
+def describe(store: Store, ids: Sequence[str], *, recent: int) -> list[Routine]:
+    """Return the routines that exist, each with its latest `recent` runs."""
+    read = zip(ids, store.timers.read(ids), strict=True)
+    found = [(id, stored) for id, stored in read if stored.entry is not None]
+    ids = [id for id, _ in found]
+    entries = [entry_or_none(stored.entry) or _UNREADABLE for _, stored in found]
+    standings = store.listing.standings(
+        [(id, e.definition.agent) for id, e in zip(ids, entries, strict=True)]
+    )
+    rows = zip(
+        found,
+        entries,
+        standings,
+        store.history.recent(ids, recent),
+        store.history.forgotten(ids),
+        strict=True,
+    )
+    return [
+        _routine(id, stored, entry, standing, _runs(jobs, gist, recent))
+        for (id, stored), entry, standing, jobs, gist in rows
+    ]
+
+
+def no_such_routine(store: Store, id: str) -> NotFound:
+    nearby, _ = store.listing.soonest(0, 2000)
+    prefixed = [prefix + id for prefix in (names.FLOW, names.SYSTEM, names.BEAT)]
+    exact = [name for name, stored in zip(prefixed, store.timers.read(prefixed), strict=True) if stored.entry]
+    hint = suggestion(exact[0], exact) if exact else suggestion(id, nearby)
+    return NotFound(f"id: no routine is named {id!r}{hint}")
+
+
+def no_such_agent(store: Store, id: str, coming: Iterable[str] = ()) -> str:
+    return f"no agent is named {id!r}{suggestion(id, [*store.agents.ids(limit=2000), *coming])}"
+
+
+def _runs(jobs: Sequence[dict[str, Any]], gist: tuple[int, str] | None, count: int) -> list[Run]:
+    runs = [Run(to_datetime(job["slot"]), job["state"], job["id"]) for job in jobs]
+    if gist and all(job["slot"] != gist[0] for job in jobs):
+        runs.append(Run(to_datetime(gist[0]), gist[1], None))
+        runs.sort(key=lambda run: run.slot, reverse=True)
+    return runs[:count]
+
+
+def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: list[Run]) -> Routine:
+    definition = entry.definition
+    in_force = (Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p)
+    pause = next(in_force, None)
+    streaks = {
+        kind: Streak(
+            streak["count"], to_datetime(streak["first"]), to_datetime(streak["last"]), streak["reason"]
+        )
+        for kind, streak in standing.streaks.items()
+    }
+    problem = standing.problem
+    if entry is _UNREADABLE or stored.score is None:
+        problem = problem or (
+            "it has no timer" if stored.score is None else "its stored entry cannot be read"
+        )
+
+    if problem:
+        status = "invalid"
+    elif not definition.policy.enabled:
+        status = "disabled"
+    elif pause and id != names.RETENTION:
+        status = "paused"
+    elif not standing.is_agent_active:
+        status = "inactive"
+    elif stored.slot is None:
+        status = "manual" if definition.recurrence.text == "{}" else "finished"
+    else:
+        is_degraded = any(s.count >= DEGRADED_AT for kind, s in streaks.items() if kind != "empty")
+        status = "degraded" if is_degraded else "active"
+
+    return Routine(
+        id=id,
+        kind=names.kind_of(id),
+        status=status,
+        schedule=definition.recurrence.describe(),
+        timing=written_timing(definition.recurrence, definition.policy),
+        task=definition.task,
+        args=_data(definition.args, []),
+        kwargs=_data(definition.kwargs, {}),
+        options=_data(definition.options, {}),
+        agent=definition.agent or None,
+        label=definition.label or None,
+        generation=entry.generation,
+        next_run=when(_next_run(entry, stored.slot, standing)) if status in ("active", "degraded") else None,
+        timer=when(stored.slot),
+        last_run=runs[0].slot if runs else None,
+        recent=runs,
+        pause=None if id == names.RETENTION else pause,
+        streaks=streaks,
+        problem=problem,
+    )
+
+
+def _next_run(entry: Entry, slot: int | None, standing: Standing) -> int | None:
+    """A timer that no beat has moved since a pause was lifted still points at a slot that will be skipped."""
+    recurrence, policy = entry.definition[:2]
+    for pause in sorted(standing.pauses.values(), key=lambda pause: pause["since"]):
+        if slot is not None and not recurrence.custom and pause["since"] <= slot < pause.get("until_", 0):
+            slot = policy.bound(recurrence.after(pause["until_"] - 1, entry.anchor))
+    return slot
+
+
+def _data(text: str, default: Any) -> Any:
+    try:
+        return from_json(text) if text else default
+    except ValueError:  # Damaged by hand. Its jobs fail with the reason; a listing must still work.
+        return default

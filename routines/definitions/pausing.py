@@ -1,0 +1,31 @@
+"""The pause of a routine, an agent or everything."""
+
+from routines.model.actor import current_actor
+from routines.model.checks import check_text
+from routines.model.records import Pause
+from routines.store import Store
+from routines.store.listing import pause_scope
+
+
+def read_pause(store: Store, *, agent: str | None = None) -> Pause | None:
+    """Return the agent's own pause or, without an agent, that of everything."""
+    pauses = store.listing.pauses([pause_scope(agent=agent)])
+    return next((Pause.read("agent" if agent else "all", pause) for pause in pauses.values()), None)
+
+
+def set_pause(
+    store: Store,
+    *,
+    paused: bool,
+    routine: str | None = None,
+    agent: str | None = None,
+    note: str | None = None,
+) -> bool:
+    scope, listing = pause_scope(routine, agent), store.listing
+    note = None if note is None else check_text("note", note) or None
+    changed = listing.pause(scope, note=note, by=current_actor()) if paused else listing.resume(scope)
+    if changed:
+        store.history.note_change(
+            "pause" if paused else "resume", routine or (f"agent {agent}" if agent else "everything"), note
+        )
+    return changed

@@ -1,0 +1,192 @@
+"""Plan, then apply: the one path by which routines are stored, whoever declares them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
+from typing import Literal, NamedTuple
+
+from routines.model.checks import is_reordered
+from routines.model.entry import Definition, Entry, entry_or_none
+from routines.model.names import BEAT, SYSTEM
+from routines.schedule.recurrence import Recurrence
+from routines.schedule.slots import first_timer
+from routines.store import Store
+from routines.store.timers import Stored, Write, score_of
+
+Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
+
+_BATCH = 1000
+_MOST_REMEMBERED = 100_000
+_GUESS = Stored(None, None, None)
+
+
+class Timer(NamedTuple):
+    """A timer carried over from elsewhere. Unless it `replaces`, it applies only in place of a new one."""
+
+    slot: int | None
+    anchor: int | None = None  # An interval's phase. The default is the slot.
+    replaces: bool = False
+
+    @classmethod
+    def after_run(cls, recurrence: Recurrence, last_run: int) -> "Timer":
+        """Return the timer of a scheduler that counts from a routine's last run."""
+        return cls(last_run if recurrence.custom else recurrence.after(last_run, last_run))
+
+
+class Declaration(NamedTuple):
+    id: str
+    definition: Definition
+    flow: str | None = None  # The flow's JSON, stored in the same step as its timer.
+    timer: Timer | None = None
+
+    @property
+    def is_code(self) -> bool:
+        return self.id.startswith((SYSTEM, BEAT))
+
+
+class Planner:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # A beat remembers the phases of what it declares, to bring them back if Redis loses its data.
+        self.phases: dict[tuple[str, str], int] | None = None
+        # After a loss, a routine that looks new may have just run, so it waits a full interval.
+        self.is_restoring = False
+
+    def declare(
+        self, declarations: Iterable[Declaration], *, dry_run: bool = False, repairing: bool = False
+    ) -> list[Outcome]:
+        """Store what differs. A repair writes no flow, and gives way to any change made since it looked."""
+        outcomes: list[Outcome] = []
+        remaining = iter(declarations)
+        while batch := list(islice(remaining, _BATCH)):
+            stored = self._store.timers.read([declaration.id for declaration in batch])
+            outcomes += self._settle(batch, stored, dry_run=dry_run, repairing=repairing)
+        return outcomes
+
+    def declare_one(self, declaration: Declaration, by: str) -> Outcome:
+        """Store one routine and note who did. If it is new or unchanged, that takes one round trip."""
+        return self._settle([declaration], [_GUESS], by=by)[0]
+
+    def _settle(
+        self,
+        batch: Sequence[Declaration],
+        seen: Sequence[Stored],
+        *,
+        dry_run: bool = False,
+        repairing: bool = False,
+        by: str | None = None,
+    ) -> list[Outcome]:
+        outcomes: dict[str, Outcome] = {declaration.id: "unchanged" for declaration in batch}
+        pending = list(zip(batch, seen, strict=True))
+        while pending := [pair for pair in pending if self._differs(*pair, repairing)]:
+            now = self._store.link.recent_now()
+            kept = self._retired_timers([declaration for declaration, _ in pending])
+            writes = []
+            for declaration, stored in pending:
+                outcome, write = self._plan(declaration, stored, kept.get(declaration.id), now)
+                outcomes[declaration.id] = outcome
+                writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
+            if dry_run:
+                break
+            stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS)
+            outcomes.update(dict.fromkeys(stale, "unchanged"))
+            pending = [
+                (declaration, stale[declaration.id]) for declaration, _ in pending if declaration.id in stale
+            ]
+        return [outcomes[declaration.id] for declaration in batch]
+
+    def _differs(self, declaration: Declaration, stored: Stored, repairing: bool) -> bool:
+        if stored.flow != declaration.flow and not is_reordered(stored.flow, declaration.flow):
+            return not repairing
+        if _replaces_timer(declaration) or not _is_same(declaration, stored):
+            return True
+        if self.phases is not None and not repairing and (entry := entry_or_none(stored.entry)):
+            self._remember(declaration, entry.anchor)
+        return False
+
+    def _plan(
+        self, declaration: Declaration, stored: Stored, kept: Timer | None, now: int
+    ) -> tuple[Outcome, Write]:
+        definition = declaration.definition
+        entry = entry_or_none(stored.entry)
+        outcome: Outcome
+        score: str | bool
+        replacement = declaration.timer if _replaces_timer(declaration) else None
+        if entry and entry.definition.recurrence.text == definition.recurrence.text and not replacement:
+            outcome, anchor = "updated", entry.anchor
+            score = _score_under_new_policy(entry, definition, stored.slot, now)
+        else:
+            outcome = "rescheduled" if stored.entry else "created"
+            # A timer that outlived its entry still knows the phase.
+            # So does a parked one know that a one-time flow has run.
+            has_survived = stored.slot is not None or (stored.score and declaration.flow)
+            survivor = Timer(stored.slot) if not entry and has_survived else None
+            anchor, slot = self._new_timer(
+                declaration, replacement or survivor or kept or declaration.timer, now
+            )
+            score = score_of(definition.policy.bound(slot))
+        self._remember(declaration, anchor)
+        return outcome, Write(
+            declaration.id,
+            False if stored.entry is None else stored.entry,
+            f"{anchor}\t{definition.text}",
+            outcome != "updated",
+            score,
+            declaration.flow or False,
+            declaration.is_code,
+        )
+
+    def _new_timer(self, declaration: Declaration, given: Timer | None, now: int) -> tuple[int, int | None]:
+        recurrence = declaration.definition.recurrence
+        is_celerys = declaration.id.startswith(BEAT)
+        anchor, slot = first_timer(
+            declaration.id, recurrence, now, stagger=not is_celerys, wait=is_celerys or self.is_restoring
+        )
+        if given is None:
+            remembered = self.phases and self.phases.get((declaration.id, recurrence.text))
+            return (remembered, recurrence.after(now, remembered)) if remembered else (anchor, slot)
+        if recurrence.start is None and (recurrence.every or recurrence.custom):
+            anchor = given.anchor or given.slot or anchor
+        if recurrence.custom:
+            return min(anchor, now), now
+        return anchor, recurrence.after(now if given.slot is None else given.slot - 1, anchor)
+
+    def _retired_timers(self, declarations: Sequence[Declaration]) -> dict[str, Timer]:
+        keys = [(d.id, d.definition.recurrence.text) for d in declarations if d.is_code]
+        found = zip(keys, self._store.timers.retired(keys), strict=True)
+        return {id: Timer(timer.get("slot"), timer["anchor"]) for (id, _), timer in found if timer}
+
+    def _remember(self, declaration: Declaration, anchor: int) -> None:
+        recurrence = declaration.definition.recurrence
+        if self.phases is None or not recurrence.every:
+            return
+        if declaration.is_code or len(self.phases) < _MOST_REMEMBERED:
+            self.phases[declaration.id, recurrence.text] = anchor
+
+
+def _replaces_timer(declaration: Declaration) -> bool:
+    return declaration.timer is not None and declaration.timer.replaces
+
+
+def _is_same(declaration: Declaration, stored: Stored) -> bool:
+    generation, _, rest = (stored.entry or "").partition("\t")
+    anchor, _, text = rest.partition("\t")
+    is_sound = len(generation) == 13 and (generation + anchor).isdecimal()
+    wanted = declaration.definition.text
+    if not is_sound or len(text) != len(wanted):
+        return False
+    return text == wanted or all(
+        old == new or (name in ("args", "kwargs") and is_reordered(old, new))
+        for name, old, new in zip_longest(Definition._fields, text.split("\t"), wanted.split("\t"))
+    )
+
+
+def _score_under_new_policy(entry: Entry, new: Definition, slot: int | None, now: int) -> str | bool:
+    """Return the timer's new score, or False to leave it. A policy can only park or restart a timer."""
+    if slot is not None:
+        return new.policy.bound(slot) is None and score_of(None)
+    old = entry.definition.policy
+    if (old.enabled, old.end, old.max_runs) == (new.policy.enabled, new.policy.end, new.policy.max_runs):
+        return False
+    return score_of(
+        new.policy.bound(now if new.recurrence.custom else new.recurrence.after(now, entry.anchor))
+    )

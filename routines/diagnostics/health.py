@@ -1,0 +1,71 @@
+"""Runs every check, and sums them up."""
+
+import socket
+from collections.abc import Callable, Mapping
+
+from routines.definitions.catalog import Catalog
+from routines.diagnostics import process_checks, store_checks, work_checks
+from routines.diagnostics.survey import Finding, Survey
+from routines.errors import InvalidInput, RoutinesError
+from routines.model.records import Check, Health
+from routines.store import Store
+from routines.store.link import StoreFull
+
+STORE = "store"
+_MAKE_ROOM = "Raise its `maxmemory`, or delete a backlog that has grown: `routines backlogs delete`."
+_Checker = Callable[[Survey], Finding]
+_CHECKS: dict[str, _Checker] = {
+    "beats": process_checks.beats,
+    "workers": process_checks.workers,
+    "broker": process_checks.broker,
+    "timers": work_checks.timers,
+    "coverage": store_checks.coverage,
+    "data": store_checks.data,
+    "queues": work_checks.queues,
+    "backlogs": work_checks.backlogs,
+    "tasks": process_checks.tasks,
+    "rejections": work_checks.rejections,
+    "failures": work_checks.failures,
+    "pauses": work_checks.pauses,
+    "clock": process_checks.clock,
+    "persistence": store_checks.persistence,
+    "eviction": store_checks.eviction,
+}
+
+
+def check_health(store: Store, catalog: Catalog) -> Health:
+    return _run(store, catalog, _CHECKS)
+
+
+def check_beat(store: Store, catalog: Catalog, host: str | None) -> Health:
+    return _run(
+        store, catalog, {"beat": lambda survey: process_checks.beat_on(survey, host or socket.gethostname())}
+    )
+
+
+def _run(store: Store, catalog: Catalog, checkers: Mapping[str, _Checker]) -> Health:
+    try:
+        survey = Survey(store, catalog)
+        address = store.link.address
+        checks = [
+            Check(STORE, "ok", f"Redis at {address.name} answers (namespace {address.namespace}).", None)
+        ]
+        checks += [_check(name, checker, survey) for name, checker in checkers.items()]
+    except InvalidInput:
+        raise
+    except RoutinesError as error:
+        is_full = isinstance(error, StoreFull)
+        advice = _MAKE_ROOM if is_full else "Start Redis, or correct its URL and credentials."
+        checks = [Check(STORE, "failure", str(error), advice)]
+    return Health(all(check.level != "failure" for check in checks), checks)
+
+
+def _check(name: str, checker: _Checker, survey: Survey) -> Check:
+    try:
+        return Check(name, *checker(survey))
+    except ConnectionError:
+        raise
+    except (RoutinesError, KeyError, TypeError, ValueError) as error:
+        # A key that was edited by hand must not hide what the other checks find.
+        message = f"What the store holds for this check cannot be read: {error}"
+        return Check(name, "failure", message, "Restore Redis from a backup, or delete the damaged key.")

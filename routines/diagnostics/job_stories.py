@@ -1,0 +1,166 @@
+"""What became of one job, in plain words."""
+
+from collections.abc import Callable, Mapping
+from shlex import quote
+from typing import Any, NamedTuple
+
+from routines.diagnostics.survey import START_BEAT, Survey
+from routines.model.records import JobRecord
+from routines.model.words import clock, counted, span
+
+Record = Mapping[str, Any]
+NOTHING = "Nothing needs doing."
+
+
+class Story(NamedTuple):
+    verdict: str
+    summary: str
+    advice: str = NOTHING
+    details: tuple[str, ...] = ()
+    job: Record | None = None
+
+
+def story_of_job(survey: Survey, job: Record) -> Story:
+    story = _TELLERS.get(job["state"], _ended_early)(survey, job)
+    return story._replace(details=(*story.details, *_facts(job)), job=job)
+
+
+def _ran(survey: Survey, job: Record) -> Story:
+    took = span(job["since"] - job.get("started", job["since"]))
+    if job["state"] == "succeeded":
+        return Story("ran", f"It ran {_start(job)}, and succeeded after {took}.")
+    cause = job.get("error") or job.get("reason")
+    retry = f"Fix the cause, then run the slot again: `routines jobs retry {job['id']}`."
+    if "started" not in job:
+        return Story("failed", f"It failed before it could start: {cause}", retry)
+    if job.get("children"):
+        retry = f"`routines jobs show {job['id']}` names the agents. {retry}"
+    outcome = "failed" if job["state"] == "failed" else "partly failed"
+    return Story(job["state"], f"It ran {_start(job)}, and {outcome} after {took}: {cause}", retry)
+
+
+def _running(survey: Survey, job: Record) -> Story:
+    if job["state"] == "fanned":
+        summary = f"It started {_start(job)}, and waits for {counted(job.get('open', 0), 'agent')}."
+        holdup = survey.holdup(job.get("queue", ""), patience=survey.grace)
+        if holdup and holdup.level == "failure":
+            return Story("stalled", summary, holdup.advice or NOTHING, (holdup.message,))
+        return Story("running", summary, f"Wait, or see which: `routines jobs show {job['id']}`.")
+    summary = f"It started {_start(job)}, and has been running for {span(survey.now - job['since'])}."
+    worker = job.get("worker", "")
+    if worker.startswith("beat@") or any(report["name"] == worker for report in survey.workers.values()):
+        return Story("running", summary, f"Wait, or stop it: `routines jobs cancel {job['id']}`.")
+    advice = "A beat takes the job back when its lease runs out." if survey.beats else START_BEAT
+    return Story("running", summary, advice, (f"Its worker, {worker}, has gone silent.",))
+
+
+def _queued(survey: Survey, job: Record) -> Story:
+    queue = job["queue"]
+    summary = f"It has been waiting in the queue {queue!r} for {span(survey.now - job['since'])}"
+    holdup = survey.holdup(queue, patience=0)
+    if holdup is None:
+        advice = "Wait. If this is usual and too slow, add workers."
+        return Story("queued", f"{summary}, behind other work.", advice)
+    ending = "." if survey.readers(queue) else ", which no worker reads."
+    verdict = "stalled" if holdup.level == "failure" else "queued"
+    return Story(verdict, summary + ending, holdup.advice or NOTHING, (holdup.message,))
+
+
+def _unsent(survey: Survey, job: Record) -> Story:
+    summary = "Its job is recorded but has not been sent"
+    if survey.broker_error:
+        return Story(
+            "unsent", f"{summary}: {survey.broker_error}", "Bring the broker back; it is then sent once."
+        )
+    if survey.beats:
+        return Story("unsent", f"{summary} yet.", "Wait a moment; a beat will send it.")
+    return Story("unsent", f"{summary}, and no beat is ticking.", START_BEAT)
+
+
+def _waiting(survey: Survey, job: Record) -> Story:
+    until, advice = clock(job.get("due", survey.now)), "Wait." if survey.beats else START_BEAT
+    if job["state"] == "deferred":
+        limit = survey.store.settings.flow_limit
+        summary = f"It is deferred until {until}, as {counted(limit, 'flow job')} or more are unfinished."
+        return Story(
+            "deferred", summary, "Add workers, or raise `routines_flow_limit`." if survey.beats else advice
+        )
+    if reason := job.get("reason"):
+        fix = _advice_for(reason)
+        return Story("waiting", f"It will be tried again at {until}: {reason}", fix or advice)
+    if job.get("error"):
+        return Story(
+            "waiting", f"It will be tried again at {until}, after this error: {job['error']}", advice
+        )
+    return Story("waiting", f"It is held until {until} by its jitter or spread.", advice)
+
+
+def _blocked(survey: Survey, job: Record) -> Story:
+    if job.get("line", "").startswith("\t"):
+        summary = f"It waits its turn, as the agent {job['agent']!r} has as many running jobs as it may."
+        return Story("blocked", summary, "Wait, or raise `routines_agent_limit`.")
+    advice = f"Wait, or see what is ahead of it: `routines jobs list --routine {quote(job['routine'])}`."
+    return Story("blocked", "It waits for an earlier run of the same routine to end.", advice)
+
+
+def _ended_early(survey: Survey, job: Record) -> Story:
+    state, reason = job["state"], job.get("reason") or "no reason was recorded"
+    cause = reason.partition(":")[0]
+    verdict = cause if cause in ("paused", "disabled", "denied") else state
+    again = f"If the slot should still run: `routines jobs retry {job['id']}`."
+    verb = "expired" if state == "expired" else f"was {state}"
+    return Story(verdict, f"Its job {verb} at {clock(job['since'])}: {reason}.", _advice_for(reason) or again)
+
+
+def allow_advice(task: str) -> str:
+    return f"If it may run, add `rt.allow({task!r})` to the app and restart beats and workers."
+
+
+def _advice_for(reason: str) -> str | None:
+    kind, _, subject = reason.partition(": ")
+    return {
+        "denied": allow_advice(subject),
+        "unknown task": "Deploy that code to the workers, and restart them.",
+        "no active agent": "Add or activate an agent: `routines agents save ID --active`.",
+        "the agent source failed": "Fix the `agents=` function; the worker's log has its traceback.",
+    }.get(kind)
+
+
+def _start(job: Record) -> str:
+    started = job.get("started", job["since"])
+    if trigger := job.get("trigger"):
+        return f"at {clock(started)}, as a {'manual run' if trigger == 'manual' else trigger}"
+    return f"at {clock(started)}, {span(started - job['slot'] - job.get('delay', 0))} late"
+
+
+def _facts(job: Record) -> list[str]:
+    record = JobRecord.read(job)
+    steps = (
+        f"{step.name} {step.state}" + ("" if step.items is None else f" ({counted(step.items, 'item')})")
+        for step in record.steps
+    )
+    children = ", ".join(f"{count:,} {state}" for state, count in record.children.items())
+    attempt = f", attempt {record.attempts} on {record.worker}" if record.worker else ""
+    facts = [
+        f"Job {record.id}{attempt}.",
+        record.steps and f"Steps: {', '.join(steps)}.",
+        children and f"Agents: {children}.",
+        record.was_deferred
+        and record.state != "deferred"
+        and "It was deferred first, as workers were behind.",
+    ]
+    return [fact for fact in facts if fact and isinstance(fact, str)]
+
+
+_TELLERS: dict[str, Callable[[Survey, Record], Story]] = {
+    "succeeded": _ran,
+    "partial": _ran,
+    "failed": _ran,
+    "running": _running,
+    "fanned": _running,
+    "queued": _queued,
+    "unsent": _unsent,
+    "waiting": _waiting,
+    "deferred": _waiting,
+    "blocked": _blocked,
+}

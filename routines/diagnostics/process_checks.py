@@ -1,0 +1,97 @@
+"""Checks on beats, workers, the broker between them, and their clocks."""
+
+from collections.abc import Iterable
+
+from routines.diagnostics.survey import START_BEAT, START_WORKER, Finding, Report, Survey
+from routines.model import names
+from routines.model.entry import entry_or_none
+from routines.model.words import counted, some, span
+from routines.schedule.slots import ON_TIME
+
+_LARGEST_SKEW = 5_000
+_RECENT = 3_600_000
+
+
+def beats(survey: Survey) -> Finding:
+    if survey.beats:
+        hosts = some(sorted({beat["host"] for beat in survey.beats}))
+        return Finding("ok", f"{counted(len(survey.beats), 'beat')} ticking, on {hosts}.")
+    return _no_beat(survey, survey.known_beats.values(), "")
+
+
+def beat_on(survey: Survey, host: str) -> Finding:
+    if pids := [str(beat["pid"]) for beat in survey.beats if beat["host"] == host]:
+        return Finding("ok", f"A beat is ticking on {host} (process {some(pids)}).")
+    return _no_beat(
+        survey, (beat for beat in survey.known_beats.values() if beat["host"] == host), f" on {host}"
+    )
+
+
+def workers(survey: Survey) -> Finding:
+    if not survey.workers:
+        return Finding("failure", "No worker is running.", START_WORKER)
+    queues = some(sorted({queue for worker in survey.workers.values() for queue in worker["queues"]}))
+    return Finding("ok", f"{counted(len(survey.workers), 'worker')} running, reading {queues or 'no queue'}.")
+
+
+def broker(survey: Survey) -> Finding:
+    count, ids = survey.store.vitals.unsent()
+    waiting = f"{counted(count, 'job')} waiting to be sent"
+    # A beat learns that the broker is back only by sending, so with nothing to send its error is stale.
+    if count and survey.broker_error:
+        advice = "Bring the broker back. The jobs will then be sent, once each."
+        return Finding("failure", f"{waiting}: {survey.broker_error}", advice)
+    unsent = (job["since"] for job in survey.store.history.read(ids) if job["state"] == "unsent")
+    if (wait := survey.now - min(unsent, default=survey.now)) > survey.grace:
+        advice = "Read the beats' logs." if survey.beats else START_BEAT
+        return Finding("failure", f"{waiting}, for {span(wait)}.", advice)
+    return Finding("ok", "No job is held up on its way to the broker.")
+
+
+def tasks(survey: Survey) -> Finding:
+    if not survey.workers:
+        return Finding("advice", "With no worker running, their tasks cannot be checked.", START_WORKER)
+    store = survey.store
+    systems = [names.SYSTEM + name for name in survey.catalog.registry.systems]
+    entries = (entry_or_none(stored.entry) for stored in store.timers.read(systems))
+    wanted = {
+        *store.listing.targets(),
+        *(
+            id
+            for id, entry in zip(systems, entries, strict=True)
+            if entry and entry.definition.policy.enabled
+        ),
+        *(names.BACKLOG + name for name in store.backlogs.names() if store.backlogs.sizes(name).waiting),
+    }
+    if unknown := sorted(wanted - survey.known_targets - {""}):
+        advice = "Deploy that code to the workers, or remove the routines that name it."
+        return Finding("failure", f"No worker knows {some(unknown)}.", advice)
+    return Finding("ok", "The workers know every scheduled task.")
+
+
+def clock(survey: Survey) -> Finding:
+    # Retention is always scheduled, so its timer shows whether timers were set by a clock that ran ahead.
+    (stored,) = survey.store.timers.read([names.RETENTION])
+    entry = entry_or_none(stored.entry)
+    ahead = (
+        stored.slot - survey.now - (entry.definition.recurrence.every or 0) if entry and stored.slot else 0
+    )
+    if ahead > ON_TIME:
+        advice = "A running beat resets them, and so does `routines flows reconcile-schedules --apply`."
+        return Finding("failure", f"Timers were set while Redis's clock was {span(ahead)} ahead.", advice)
+    advice = "Keep every host's clock in step, with NTP. Slots follow Redis's clock alone."
+    if (back := survey.store.vitals.clock_went_back()) and abs(survey.now - back) < _RECENT:
+        return Finding("advice", f"Redis's clock went back {span(survey.now - back)} ago.", advice)
+    worst = max(survey.beats, key=lambda beat: abs(beat["skew"]), default=None)
+    if worst and abs(worst["skew"]) > _LARGEST_SKEW:
+        way = "ahead of" if worst["skew"] > 0 else "behind"
+        return Finding(
+            "advice", f"The clock of {worst['host']} is {span(abs(worst['skew']))} {way} Redis's.", advice
+        )
+    return Finding("ok", "No beat's clock differs from Redis's.")
+
+
+def _no_beat(survey: Survey, reports: Iterable[Report], where: str) -> Finding:
+    last = max((beat["seen"] - beat.get("since_turn", 0) for beat in reports), default=None)
+    since = "" if last is None else f"; the last tick was {span(survey.now - last)} ago"
+    return Finding("failure", f"No beat is ticking{where}{since}.", START_BEAT)

@@ -1,0 +1,95 @@
+"""Checks on work that should be moving: timers, queues, backlogs, and routines that keep going wrong."""
+
+from collections.abc import Sequence
+from shlex import quote
+
+from routines.definitions.describe import DEGRADED_AT, describe
+from routines.diagnostics.survey import START_BEAT, Finding, Survey
+from routines.model.words import clock, counted, some, span
+from routines.store.listing import pause_scope
+from routines.store.vitals import SAMPLE
+
+
+def timers(survey: Survey) -> Finding:
+    count, oldest = survey.store.vitals.overdue(survey.now - survey.grace)
+    for id, slot in oldest.items():
+        message = f"{counted(count, 'timer')} overdue; the oldest is {id}, by {span(survey.now - slot)}."
+        return Finding("failure", message, f"See `routines why {quote(id)}`." if survey.beats else START_BEAT)
+    return Finding("ok", "No timer is overdue.")
+
+
+def queues(survey: Survey) -> Finding:
+    found = [survey.holdup(queue, patience=survey.grace) for queue in sorted(survey.queues)]
+    waiting = counted(sum(load.size for load in survey.queues.values()), "job")
+    return _worst(found) or Finding("ok", f"No queue is stalled ({waiting} waiting).")
+
+
+def backlogs(survey: Survey) -> Finding:
+    found = [_backlog(survey, name) for name in survey.store.backlogs.names()]
+    return _worst(found) or Finding("ok", "No backlog is stalled.")
+
+
+def rejections(survey: Survey) -> Finding:
+    return _streaks(survey, "rejected") or Finding("ok", "No routine keeps being rejected.")
+
+
+def failures(survey: Survey) -> Finding:
+    return _streaks(survey, "failed") or Finding("ok", "No routine keeps failing.")
+
+
+def pauses(survey: Survey) -> Finding:
+    for pause in survey.store.listing.pauses([pause_scope()]).values():
+        note = f": {pause['note']}" if pause.get("note") else "."
+        message = f"Everything has been paused since {clock(pause['since'])}{note}"
+        return Finding("advice", message, "`routines resume --all` lifts it.")
+    return Finding("ok", "There is no pause of everything.")
+
+
+def _backlog(survey: Survey, name: str) -> Finding | None:
+    store, stall_after = survey.store, survey.store.settings.stall_after
+    sizes = store.backlogs.sizes(name)
+    still = survey.now - max(sizes.first_ready or 0, sizes.moved or 0)
+    if sizes.waiting and still > survey.grace and not store.listing.pauses([pause_scope()]):
+        message = (
+            f"The backlog {name!r} has not moved for {span(still)} ({counted(sizes.waiting, 'item')} waiting)"
+        )
+        job = next(iter(store.history.read([sizes.pass_id] if sizes.pass_id else [])), None)
+        if job is None:
+            return Finding("failure", f"{message}, and has no next pass.", START_BEAT)
+        is_late = job["state"] != "running" and survey.now - job["slot"] > survey.grace
+        queue = job.get("queue", "")
+        is_stuck = is_late and (job["state"] != "queued" or survey.holdup(queue, patience=survey.grace))
+        if is_stuck or still > stall_after:
+            message = f"{message}; its pass is {job['state']}."
+            return Finding(
+                "failure" if is_stuck else "advice", message, f"See `routines jobs show {job['id']}`."
+            )
+    if sizes.dead:
+        advice = f"`routines backlogs dead {quote(name)}` lists them; then `retry` or `discard` them."
+        return Finding("advice", f"The backlog {name!r} has {counted(sizes.dead, 'dead item')}.", advice)
+    return None
+
+
+def _streaks(survey: Survey, kind: str) -> Finding | None:
+    ids, total = survey.store.listing.in_streak(kind, at_least=DEGRADED_AT, limit=SAMPLE)
+    routines = [routine for routine in describe(survey.store, ids, recent=1) if kind in routine.streaks]
+    if not routines:
+        return None
+    # Pausing or disabling a routine is how an operator says that they know.
+    routines.sort(key=lambda routine: routine.status != "degraded")
+    is_live = routines[0].status == "degraded" or total > len(ids)
+    lines = (
+        f"{routine.id}{'' if routine.status == 'degraded' else f' ({routine.status})'} "
+        f"{kind} {routine.streaks[kind].count:,} times in a row: {routine.streaks[kind].reason[:200]}"
+        for routine in routines
+    )
+    return Finding(
+        "failure" if is_live else "advice",
+        some(lines, total, "; "),
+        f"See `routines why {quote(routines[0].id)}`.",
+    )
+
+
+def _worst(findings: Sequence[Finding | None]) -> Finding | None:
+    found = sorted(filter(None, findings), key=lambda finding: finding.level != "failure")
+    return found[0]._replace(message=some((f.message for f in found), separator=" ")) if found else None

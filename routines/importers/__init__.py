@@ -1,0 +1,1 @@
+"""Moving in from other schedulers, whose own data is only ever read."""

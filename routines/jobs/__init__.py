@@ -1,1 +1,0 @@
-"""Jobs on their way: claiming slots, publishing, and the worker's attempt and lease."""

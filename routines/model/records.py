@@ -1,0 +1,262 @@
+"""What the Python API returns. Times are aware datetimes in UTC, and durations are seconds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+import orjson
+
+from routines.model.names import ENDED
+from routines.schedule.values import to_datetime
+
+Item = TypeVar("Item")
+Level = Literal["ok", "advice", "failure"]
+
+
+def when(milliseconds: int | None) -> datetime | None:
+    return None if milliseconds is None else to_datetime(milliseconds)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    total: int
+    offset: int
+    limit: int
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: int) -> Item:
+        return self.items[position]
+
+
+@dataclass(frozen=True)
+class StepOutcome:
+    name: str
+    state: str
+    seconds: float
+    items: int | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    id: str
+    routine: str
+    kind: str
+    state: str
+    trigger: str  # "schedule", "manual", "retry", "backfill", "pass", or "unknown" for a stray message.
+    slot: datetime
+    agent: str | None
+    parent: str | None
+    attempts: int
+    created_at: datetime
+    due_at: datetime | None  # When a waiting or deferred job is to be sent.
+    sent_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    queue: str | None
+    worker: str | None
+    reason: str | None
+    error: str | None
+    was_deferred: bool
+    steps: list[StepOutcome]
+    children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
+
+    @classmethod
+    def read(cls, record: Mapping[str, Any]) -> "JobRecord":
+        get, state = record.get, record["state"]
+        children = dict(get("children") or {})
+        if get("open"):
+            children["unfinished"] = record["open"]
+        steps = orjson.loads(get("steps") or "[]")
+        return cls(
+            id=record["id"],
+            routine=record["routine"],
+            kind=record["kind"],
+            state=state,
+            trigger=get("trigger", "schedule"),
+            slot=to_datetime(record["slot"]),
+            agent=get("agent"),
+            parent=get("parent"),
+            attempts=get("attempt", 0),
+            created_at=to_datetime(record["created"]),
+            due_at=when(get("due")),
+            sent_at=when(record["since"] if state == "queued" else get("sent")),
+            started_at=when(get("started")),
+            ended_at=when(record["since"] if state in ENDED else None),
+            queue=get("queue"),
+            worker=get("worker"),
+            reason=get("reason"),
+            error=get("error"),
+            was_deferred=get("deferred", False),
+            steps=[
+                StepOutcome(s["name"], s["state"], s["ms"] / 1000, s.get("items"), s.get("error"))
+                for s in steps
+            ],
+            children=children,
+        )
+
+
+@dataclass(frozen=True)
+class Pause:
+    scope: str  # "all", "routine" or "agent".
+    since: datetime
+    note: str | None
+    by: str | None
+
+    @classmethod
+    def read(cls, scope: str, record: Mapping[str, Any]) -> "Pause":
+        return cls(scope, to_datetime(record["since"]), record.get("note"), record.get("by"))
+
+
+@dataclass(frozen=True)
+class Streak:
+    count: int
+    first: datetime
+    last: datetime
+    reason: str
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Consecutive slots that made no job for one reason."""
+
+    reason: str  # "missed", "paused", "inactive", "overlap", "deferred" or "denied".
+    first: datetime
+    last: datetime
+    count: int
+    detail: str | None  # The pause's note, the agent, the job that was in the way, or the denied task.
+
+
+@dataclass(frozen=True)
+class Run:
+    """The gist of a job. Once retention has deleted its record, `job` is None."""
+
+    slot: datetime
+    state: str
+    job: str | None
+
+
+@dataclass(frozen=True)
+class Routine:
+    id: str
+    kind: str  # "flow", "system", "beat" or "task".
+    # "active", "degraded", "paused", "inactive" (its agent), "disabled", "manual", "finished" or "invalid".
+    status: str
+    schedule: str
+    timing: dict[str, Any]
+    task: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    options: dict[str, Any]
+    agent: str | None
+    label: str | None
+    generation: int
+    next_run: datetime | None  # None unless it is active or degraded.
+    timer: datetime | None  # The next slot, whether or not it will run.
+    last_run: datetime | None  # The slot of the latest job.
+    recent: list[Run]  # Newest first.
+    pause: Pause | None
+    streaks: dict[str, Streak]  # By "rejected", "failed" or "empty".
+    problem: str | None
+
+    @property
+    def paused(self) -> bool:
+        return self.pause is not None
+
+
+@dataclass(frozen=True)
+class Flow:
+    id: str
+    steps: list[dict[str, Any]]
+    spec: dict[str, Any]  # All its fields, as `save_many` takes them.
+    routine: Routine | None
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    active: bool
+    metadata: dict[str, Any]
+    routines: int
+    pause: Pause | None
+
+
+@dataclass(frozen=True)
+class BacklogStatus:
+    name: str
+    waiting: int
+    leased: int
+    dead: int
+    ready_since: datetime | None  # When the first waiting item was, or will be, ready.
+    moved_at: datetime | None
+    # The pass that runs or comes next. A running one is the lock: `worker` holds it since `started_at`.
+    current_pass: JobRecord | None
+
+
+@dataclass(frozen=True)
+class DeadItem:
+    id: str
+    item: Any
+    died_at: datetime
+    attempts: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """One line of a plan."""
+
+    kind: str  # "agent", "flow" or "routine".
+    id: str
+    outcome: str  # "created", "unchanged", "updated", "rescheduled" or "deleted".
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    at: datetime
+    by: str
+    action: str
+    target: str
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Backfill:
+    slots: list[datetime]  # Those that were given a job, or in a dry run would be.
+    already_ran: list[datetime]
+    forgotten: list[datetime]  # Too old for the records to tell; left out unless forced.
+    jobs: list[str]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    level: Level
+    message: str
+    advice: str | None
+
+
+@dataclass(frozen=True)
+class Health:
+    ok: bool  # No check is a failure.
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What became of one slot. docs/operations.md lists the verdicts."""
+
+    routine: str
+    slot: datetime | None
+    verdict: str
+    summary: str
+    details: list[str]
+    advice: str
+    job: JobRecord | None  # The slot's job, or the one that was in its way.

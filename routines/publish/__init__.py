@@ -1,0 +1,1 @@
+"""Sending jobs' messages to the broker."""

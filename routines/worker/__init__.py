@@ -1,0 +1,1 @@
+"""What runs on a worker: the library's tasks, a job's attempt, and its lease."""

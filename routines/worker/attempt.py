@@ -1,0 +1,122 @@
+"""One attempt at a job on a worker: its claim, its fencing token, and how it reports."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import orjson
+
+from routines.definitions.catalog import Catalog
+from routines.errors import PermanentError, RetryAfter, StoreUnavailable
+from routines.model.checks import error_text
+from routines.model.entry import entry_or_none
+from routines.schedule.offset import back_off
+from routines.schedule.policy import Policy
+from routines.signals import logger
+from routines.store import Store
+from routines.worker.job import Job
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_PATIENCE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
+_LONGEST_RETRY_DELAY = 7 * 86_400
+
+
+class Superseded(Exception):
+    """The job was cancelled, or its lease ran out and another attempt has it."""
+
+
+class Attempt:
+    def __init__(self, store: Store, catalog: Catalog, token: str, claim: dict[str, Any]) -> None:
+        self.store = store
+        self.catalog = catalog
+        self.token = token
+        self.record: dict[str, Any] = claim["job"]
+        self.id: str = self.record["id"]
+        self.started: int = claim["now"]
+        self.flow: str | None = claim.get("flow")
+        self.progress: str | None = claim.get("progress")
+        entry = entry_or_none(claim.get("entry"))
+        self.definition = entry.definition if entry else None
+        self.policy = entry.definition.policy if entry else Policy()
+        self.steps: list[dict[str, Any]] = []
+        self.marks: set[str] = set()
+        self.job = Job(self)
+        self._began = time.monotonic()
+
+    @classmethod
+    def claim(cls, store: Store, catalog: Catalog, id: str, **message: Any) -> "Attempt | None":
+        """Return None if the job must not run: the message is a duplicate, or is refused or put off."""
+        token = os.urandom(8).hex()
+        claim = cls.patiently(store.jobs.start, id, token, **message)
+        return cls(store, catalog, token, claim) if claim else None
+
+    @staticmethod
+    def patiently(
+        call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Outlast an outage of the store. Every script that is called this way may safely run twice."""
+        deadline = None
+        while True:
+            try:
+                return call(*args, **kwargs)
+            except StoreUnavailable as error:
+                if deadline is None:
+                    deadline = time.monotonic() + _PATIENCE
+                    logger.warning("Waiting for the store: %s", error)
+                elif time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+
+    @property
+    def elapsed(self) -> int:
+        return int((time.monotonic() - self._began) * 1000)
+
+    def is_current(self) -> bool:
+        return self.patiently(self.store.jobs.checkpoint, self.id, self.token)
+
+    def checkpoint(self, progress: str) -> None:
+        save = self.store.jobs.checkpoint
+        if not self.patiently(save, self.id, self.token, progress=progress, steps=self._steps_text()):
+            raise Superseded
+
+    def finish(self, state: str, **details: Any) -> None:
+        record = self.store.jobs.finish
+        if not self.patiently(record, self.id, self.token, state=state, steps=self._steps_text(), **details):
+            logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
+
+    def fail(self, error: BaseException) -> None:
+        """Record a failed attempt, and either the time of the next or the end of the job."""
+        delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
+        text = error_text(error)
+        if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
+            if self.elapsed >= self.policy.timeout:
+                text = "the worker process was stopped at the time limit"
+            else:
+                text, delay = f"the worker process exited ({text})", 0
+        if delay is None or self.job.attempt >= self.policy.attempts:
+            self.finish("failed", error=text)
+        else:
+            self.finish("waiting", error=text, delay=delay, reason="it will be tried again")
+
+    def wait_for_other_worker(self, reason: str) -> None:
+        """This worker's code lacks what the job needs. During a deploy another worker's may have it."""
+        settings, since = self.store.settings, self.record.get("unknown_since", self.started)
+        if self.started - since >= settings.target_wait:
+            self.finish("rejected", reason=reason, delay=settings.lease // 2)
+        else:
+            self.finish("waiting", reason=reason, delay=settings.lease // 2, unknown_since=since)
+
+    def _steps_text(self) -> str | None:
+        return orjson.dumps(self.steps).decode() if self.steps else None
+
+
+def retry_delay(error: BaseException, seed: str, attempt: int, first_delay: int) -> int | None:
+    """Return the milliseconds before the next attempt, or None if the error rules one out."""
+    if isinstance(error, PermanentError):
+        return None
+    if isinstance(error, RetryAfter) and isinstance(error.seconds, int | float) and error.seconds >= 0:
+        return round(min(error.seconds, _LONGEST_RETRY_DELAY) * 1000)
+    return back_off(seed, attempt, first_delay)

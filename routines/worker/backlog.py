@@ -1,0 +1,107 @@
+"""One pass over a backlog. However it ends, the store schedules the next as it records that."""
+
+from typing import Any
+
+from celery.exceptions import SoftTimeLimitExceeded
+
+from routines.definitions.registry import Backlog
+from routines.model import names
+from routines.model.checks import error_text, from_json
+from routines.signals import logger
+from routines.worker.attempt import Attempt, Superseded, retry_delay
+
+_ERRORS_IN_A_ROW = 3
+# Items are leased about this many milliseconds' worth at a time, which bounds what a crash repeats.
+_CHUNK_TIME = 50
+_LARGEST_CHUNK = 500
+
+
+def drain_backlog(attempt: Attempt) -> None:
+    name = attempt.job.routine.removeprefix(names.BACKLOG)
+    backlog = attempt.catalog.registry.backlogs.get(name)
+    if backlog is None:
+        attempt.wait_for_other_worker(f"unknown task: no worker has the backlog {name!r}")
+        return
+    drain = _Pass(attempt, backlog)
+    try:
+        drain.run()
+    except Superseded:
+        raise
+    except BaseException as error:
+        drain.exchange(want=0)
+        # The cause may be `busy` itself, and then no item's attempts would ever end the repeats.
+        attempt.finish("failed", error=error_text(error), delay=max(backlog.retry_delay, backlog.busy_delay))
+        raise
+
+
+class _Pass:
+    def __init__(self, attempt: Attempt, backlog: Backlog) -> None:
+        self._attempt = attempt
+        self._backlog = backlog
+        self._done: list[str] = []
+        self._failed: list[tuple[str, str, int | bool]] = []
+        self._handled = 0
+        self._errors: list[str] = []
+
+    def run(self) -> None:
+        attempt, backlog = self._attempt, self._backlog
+        chunk, is_busy = 1, False
+        while not self._is_over() and not (is_busy := bool(backlog.busy and backlog.busy())):
+            items = self.exchange(want=min(chunk, backlog.batch - self._handled))
+            if not items:
+                break
+            began = attempt.elapsed
+            for id, text, item_attempt in items:
+                self._handle(id, from_json(text), item_attempt)
+                if self._is_over() or attempt.elapsed - began > 2 * _CHUNK_TIME:
+                    break
+            chunk = (
+                min(chunk * 4, _LARGEST_CHUNK)
+                if attempt.elapsed - began < _CHUNK_TIME
+                else max(chunk // 2, 1)
+            )
+        self.exchange(want=0)
+        attempt.steps = [
+            {"name": backlog.name, "state": "succeeded", "items": self._handled, "ms": attempt.elapsed}
+        ]
+        if len(self._errors) >= _ERRORS_IN_A_ROW:
+            attempt.steps[0]["state"] = "failed"
+            reason = f"{_ERRORS_IN_A_ROW} items in a row failed"
+            attempt.finish("failed", reason=reason, error=self._errors[-1], delay=backlog.retry_delay)
+        elif is_busy:
+            attempt.finish(
+                "succeeded" if self._handled else "skipped", reason="busy", delay=backlog.busy_delay
+            )
+        else:
+            attempt.finish("succeeded", delay=backlog.rest)
+
+    def exchange(self, *, want: int) -> list[tuple[str, str, int]]:
+        """Settle what was handled, give back what was not, and lease more."""
+        attempt, backlog = self._attempt, self._backlog
+        settled = {"done": self._done, "failed": self._failed, "attempts": backlog.attempts, "want": want}
+        store = attempt.store.backlogs
+        items = attempt.patiently(store.exchange, backlog.name, attempt.id, attempt.token, **settled)
+        if items is None:
+            raise Superseded
+        self._done, self._failed = [], []
+        return items
+
+    def _is_over(self) -> bool:
+        is_spent = self._handled >= self._backlog.batch or self._attempt.elapsed >= self._backlog.budget
+        return (is_spent and self._handled > 0) or len(self._errors) >= _ERRORS_IN_A_ROW
+
+    def _handle(self, id: str, item: Any, item_attempt: int) -> None:
+        self._handled += 1
+        self._attempt.job.attempt = item_attempt
+        try:
+            self._backlog.function(self._attempt.job, item)
+        except BaseException as error:
+            delay = retry_delay(error, id, item_attempt, self._backlog.retry_delay)
+            self._errors.append(error_text(error))
+            self._failed.append((id, self._errors[-1], False if delay is None else delay))
+            if isinstance(error, SoftTimeLimitExceeded) or not isinstance(error, Exception):
+                raise
+            logger.exception("Item %s of the backlog %r failed", id, self._backlog.name)
+        else:
+            self._done.append(id)
+            self._errors.clear()

@@ -1,0 +1,80 @@
+"""Runs a flow's steps in order, with a checkpoint after each."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from celery.exceptions import SoftTimeLimitExceeded
+
+from routines.errors import InvalidInput, PermanentError
+from routines.model.checks import error_text, from_json, to_json
+from routines.store.link import read_object
+from routines.worker.attempt import Attempt
+
+LARGEST_ITEMS = 4 * 1024 * 1024
+
+
+def run_flow(attempt: Attempt) -> None:
+    # A later attempt goes on with the steps that the first began with, whatever has been saved since.
+    if attempt.progress:
+        progress = from_json(attempt.progress)
+    elif attempt.flow and "steps" in (read_object(attempt.flow) or ()):
+        progress = {"steps": from_json(attempt.flow)["steps"], "done": [], "marks": [], "items": []}
+    else:
+        attempt.finish("refused", reason="the flow is missing from the store, or cannot be read")
+        return
+    steps, items = progress["steps"], progress["items"]
+    attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
+    remaining = steps[len(attempt.steps) :]
+    if unknown := [step["use"] for step in remaining if step["use"] not in attempt.catalog.registry.steps]:
+        attempt.wait_for_other_worker(f"unknown step: {unknown[0]}")
+        return
+
+    for step in remaining:
+        is_last = len(attempt.steps) == len(steps) - 1
+        text = _run_step(attempt, step, items, is_last)
+        if text is None:
+            break
+        head = to_json(
+            "steps", {"steps": steps, "done": attempt.steps, "marks": list(attempt.marks)}, LARGEST_ITEMS
+        )
+        attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
+        items = from_json(text)  # The next step gets the same values whether or not it is resumed.
+        if attempt.elapsed > attempt.policy.timeout:
+            raise SoftTimeLimitExceeded(f"the flow ran for more than {attempt.policy.timeout / 1000:g} s")
+    attempt.finish(
+        "succeeded", seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None
+    )
+
+
+def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_last: bool) -> str | None:
+    """Run one step, and return as JSON the items that the next is to get, if any."""
+    parameters = dict(given)
+    step = attempt.catalog.registry.steps[parameters.pop("use")]
+    attempt.job.step = len(attempt.steps)
+    outcome: dict[str, Any] = {"name": step.name, "state": "failed"}
+    attempt.steps.append(outcome)
+    began = attempt.elapsed
+    try:
+        result = _as_items(
+            step.name, step.function(attempt.job, items, **step.arguments(parameters)), is_last
+        )
+        text = to_json("items", result, LARGEST_ITEMS) if result and not is_last else None
+    except BaseException as error:
+        outcome["error"] = error_text(error)
+        if isinstance(error, InvalidInput):
+            raise PermanentError(str(error)) from error
+        raise
+    finally:
+        outcome["ms"] = attempt.elapsed - began
+    outcome.update(state="succeeded", items=len(result))
+    return text
+
+
+def _as_items(name: str, result: object, is_last: bool) -> list[Any]:
+    if isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping):
+        return list(result)
+    if result is None or is_last:
+        return []
+    raise PermanentError(
+        f"the step {name!r} must return a list of items or None, not {type(result).__name__}"
+    )

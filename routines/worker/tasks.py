@@ -1,0 +1,111 @@
+"""The library's Celery tasks. All four claim a job, run its body, and record how it ended."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from threading import Timer
+from typing import Any
+
+from celery import Task
+from celery.exceptions import Ignore
+
+from routines.definitions.catalog import Catalog
+from routines.errors import PermanentError, RetryAfter
+from routines.model import names
+from routines.publish.sender import Sender
+from routines.signals import logger
+from routines.store import Store
+from routines.worker.attempt import Attempt, Superseded
+from routines.worker.backlog import drain_backlog
+from routines.worker.flow import run_flow
+from routines.worker.guard import claim_for, job_header, job_id_of
+from routines.worker.job import running
+from routines.worker.system import run_system_job
+
+_PACK_PATIENCE = 1.0  # Seconds after which the rest of a pack goes back to the beats.
+
+
+def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[[str], object]) -> None:
+    def add(task_name: str, prefix: str | None) -> None:
+        def task(self: Task, name: str = "", /, **described: Any) -> None:
+            header = job_header(store, self.request.headers)
+            if header and header[0] not in names.PLAIN_KINDS:
+                _run_message(store, catalog, sender, self, *header, described.get("jobs"))
+            elif prefix and name:
+                run_now(prefix + name)  # Called as a plain task, with a flow's or a schedule's name.
+            else:
+                raise PermanentError(f"{task_name} was sent by another namespace, or with no name to run")
+
+        task.__name__ = task_name.rpartition(".")[2]
+        options = {"ignore_result": True, "acks_late": False, "throws": (PermanentError, RetryAfter)}
+        # Retries belong to the job's record, whatever the app's base class asks for.
+        catalog.app.task(
+            task, name=task_name, bind=True, shared=False, typing=False, autoretry_for=(), **options
+        )
+
+    add(names.RUN_FLOW, names.FLOW)
+    add(names.DISPATCH_SYSTEM_TASK, names.SYSTEM)
+    add(names.RUN_SYSTEM_TASK, None)
+    add(names.DRAIN_BACKLOG, None)
+
+
+def run_attempt(attempt: Attempt, sender: Sender) -> None:
+    """Run the job's body. An error is recorded, and raised again for Celery's log and Flower."""
+    token = running.set(attempt.job)
+    try:
+        match attempt.record["kind"]:
+            case "flow":
+                run_flow(attempt)
+            case "pass":
+                drain_backlog(attempt)
+            case _:
+                run_system_job(attempt, sender)
+    except Superseded:
+        logger.info("Job %s was cancelled or superseded, so this attempt stops", attempt.id)
+    except BaseException as error:  # gevent's time limit is no Exception.
+        attempt.fail(error)
+        raise
+    finally:
+        running.reset(token)
+
+
+def _run_message(
+    store: Store,
+    catalog: Catalog,
+    sender: Sender,
+    task: Task,
+    kind: str,
+    routine: str,
+    pack: list[str] | None,
+) -> None:
+    if pack is None:
+        attempt = claim_for(
+            store, catalog, task, job_id_of(task.request, task.request.headers), kind, routine
+        )
+        if attempt is None:
+            raise Ignore
+        run_attempt(attempt, sender)
+        return
+    remaining = deque(pack)
+
+    def hand_back() -> None:
+        Attempt.patiently(store.jobs.put_back, list(_drain(remaining)))
+
+    # A timer, so that a slow agent delays the rest of its pack by a second rather than by its whole run.
+    timer = Timer(_PACK_PATIENCE, hand_back)
+    timer.daemon = True
+    timer.start()
+    for id in _drain(remaining):
+        try:
+            if attempt := claim_for(store, catalog, task, id, kind, routine):
+                run_attempt(attempt, sender)
+        except Exception:
+            logger.exception("Job %s of %s failed", id, routine)
+    timer.cancel()
+
+
+def _drain(ids: deque[str]) -> Iterator[str]:
+    """Two threads may drain at once, and each id goes to one of them."""
+    with suppress(IndexError):
+        while True:
+            yield ids.popleft()
