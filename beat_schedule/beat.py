@@ -1,4 +1,4 @@
-"""One beat's life: pulse, dispatch, a slice of its chores, and sleep. Any number run side by side."""
+"""One beat's life: heartbeat, dispatch, a slice of its maintenance, and sleep. Any number may run."""
 
 import os
 import socket
@@ -9,10 +9,10 @@ from routines.signals import logger
 from routines.store.link import StoreFull
 from routines.worker.guard import guard_tasks
 
-from .chores import Chores
 from .deployment import Deployment
 from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
+from .maintenance import Maintenance
 from .monitor import HealthMonitor
 from .retention import retention
 from .watchdog import Watchdog
@@ -29,14 +29,14 @@ class Beat:
         if routines.app.conf.task_always_eager:  # Tasks run here, with no worker to guard them.
             guard_tasks(store, catalog)
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
-        self._chores = Chores()
+        self._maintenance = Maintenance()
         self._deployment = Deployment(store, catalog, planner, self._id)
         self._first_boot = FirstBoot(store, catalog, planner, self._id, schedule_file)
-        self._watchdog = Watchdog(store, catalog, planner, sender, self._deployment, self._chores)
+        self._watchdog = Watchdog(store, catalog, planner, sender, self._deployment, self._maintenance)
         self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend, self._start_retention)
         self._roster = store.roster
         self._epoch: str | None = None
-        self._next_pulse = 0.0
+        self._next_heartbeat = 0.0
         self._turned = time.monotonic()
         self._monitor = HealthMonitor(store, catalog, self._id)
 
@@ -50,54 +50,56 @@ class Beat:
             raise
 
     def _tick(self) -> None:
-        if time.monotonic() >= self._next_pulse:
-            self._pulse()
+        if time.monotonic() >= self._next_heartbeat:
+            self._heartbeat()
         idle = self._dispatcher.turn()
         self._turned = time.monotonic()
-        has_chores = self._chores.work(is_idle=idle > 0)
-        if idle > 0 and not has_chores:
-            self._roster.wait_for_wake(max(min(idle, self._next_pulse - time.monotonic()), 0))
+        has_maintenance = self._maintenance.work(is_idle=idle > 0)
+        if idle > 0 and not has_maintenance:
+            self._roster.wait_for_wake(max(min(idle, self._next_heartbeat - time.monotonic()), 0))
 
     def reload_code(self) -> None:
         self._deployment.reload()
-        self._next_pulse = 0
+        self._next_heartbeat = 0
 
     def leave(self) -> None:
         self._monitor.stop()
         self._roster.beat_leaves(self._id)
 
-    def _pulse(self) -> None:
+    def _heartbeat(self) -> None:
         if self._epoch is None:
-            self._wait_for_witnesses()
+            self._wait_for_survivors()
         info = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "broker_error": self._dispatcher.broker_error,
             "since_turn": round((time.monotonic() - self._turned) * 1000),
         }
-        pulse = self._roster.beat_pulse(self._id, info, self._deployment.news())
-        is_first, is_new_store = self._epoch is None, self._epoch != pulse["epoch"]
-        self._planner.is_restoring = pulse["was_lost"] and pulse["now"] - int(pulse["epoch"]) < _RESTORING_FOR
+        heartbeat = self._roster.beat_heartbeat(self._id, info, self._deployment.news())
+        is_first, is_new_store = self._epoch is None, self._epoch != heartbeat["epoch"]
+        self._planner.is_restoring = (
+            heartbeat["was_lost"] and heartbeat["now"] - int(heartbeat["epoch"]) < _RESTORING_FOR
+        )
         if is_new_store:
             self._sender.disconnect()  # A broker in the same Redis has lost its bindings.
-            self._first_boot.on_new_store(was_lost=pulse["was_lost"])
-        self._deployment.keep_declared(pulse, afresh=is_new_store)
+            self._first_boot.on_new_store(was_lost=heartbeat["was_lost"])
+        self._deployment.keep_declared(heartbeat, afresh=is_new_store)
         self._dispatcher.own_code = self._deployment.code
         self._dispatcher.foreign_code = self._deployment.foreign
         if is_new_store:
             self._deployment.start_boot_hooks()
             self._watchdog.sweep_routines()
-            self._epoch = pulse["epoch"]
+            self._epoch = heartbeat["epoch"]
         if is_first:
             self._monitor.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
-        self._next_pulse = time.monotonic() + self._store.settings.pulse
-        self._watchdog.make_round(pulse)
+        self._next_heartbeat = time.monotonic() + self._store.settings.heartbeat
+        self._watchdog.make_round(heartbeat)
 
-    def _wait_for_witnesses(self) -> None:
+    def _wait_for_survivors(self) -> None:
         """A Redis that has just started empty may be new, or have lost its data. Older processes know."""
         if (age := self._store.vitals.age_if_empty()) is not None:
-            time.sleep(max(2 * self._store.settings.pulse - age, 0))
+            time.sleep(max(2 * self._store.settings.heartbeat - age, 0))
 
     def _start_retention(self, job_id: str) -> None:
-        self._chores.add(f"retention {job_id}", retention(self._store, job_id, self._id))
+        self._maintenance.add(f"retention {job_id}", retention(self._store, job_id, self._id))

@@ -43,13 +43,13 @@ class Deployment:
         """Return a digest of each routine that this beat declares, if the store does not have them."""
         return None if self._is_announced else {id: _digest(d.definition) for id, d in self.code.items()}
 
-    def keep_declared(self, pulse: Mapping[str, Any], *, afresh: bool) -> None:
+    def keep_declared(self, heartbeat: Mapping[str, Any], *, afresh: bool) -> None:
         """Declare again whenever a beat has come or gone, and retire what no live beat declares."""
-        self._is_announced = pulse["has_code"]
+        self._is_announced = heartbeat["has_code"]
         self._follow_switches()
-        if afresh or self._fresh or pulse["roster"] != self._roster:
+        if afresh or self._fresh or heartbeat["roster"] != self._roster:
             self._declare()
-            self._roster = pulse["roster"] if self._retire() else None
+            self._roster = heartbeat["roster"] if self._retire() else None
 
     def start_boot_hooks(self) -> None:
         """Run the hooks beside the ticks, since one that saves a million flows must not hold up a slot."""

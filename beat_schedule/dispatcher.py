@@ -183,7 +183,7 @@ class Dispatcher:
             if self.broker_error is None:
                 logger.error("Jobs will wait unsent: %s", error)
             self.broker_error = str(error)
-            self._broker_retry_at = time.monotonic() + self._store.settings.pulse
+            self._broker_retry_at = time.monotonic() + self._store.settings.heartbeat
         else:
             if self.broker_error:
                 logger.warning("The broker is back")

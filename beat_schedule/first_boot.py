@@ -27,7 +27,7 @@ class FirstBoot:
         self._planner = planner
         self._schedule_file = schedule_file
         self._take_turn = partial(self._store.moving.take_turn, beat_id, store.settings.lease)
-        self._chores = [_TIMERS, *(_LEGACY + task for task in catalog.registry.legacy)]
+        self._steps = [_TIMERS, *(_LEGACY + task for task in catalog.registry.legacy)]
         self._pending: list[str] | None = None
         self._has_tried = threading.Event()
 
@@ -36,16 +36,16 @@ class FirstBoot:
         if self._pending is None:
             # A store that lost its data had its first boot, and the old timers have gone stale since.
             self._pending = self._store.moving.unmarked(
-                [c for c in self._chores if not (was_lost and c == _TIMERS)]
+                [c for c in self._steps if not (was_lost and c == _TIMERS)]
             )
             if self._pending:
                 threading.Thread(target=self._run, name="first-boot", daemon=True).start()
                 self._has_tried.wait(self._store.settings.lease / 4000)
-        elif done := [chore for chore in self._chores if chore not in self._pending]:
+        elif done := [step for step in self._steps if step not in self._pending]:
             self._store.moving.mark(done)  # Redis lost the markers.
 
     def _run(self) -> None:
-        pause = pulse = self._store.settings.pulse
+        pause = heartbeat = self._store.settings.heartbeat
         while self._pending:
             try:
                 with acting_as("first boot"):
@@ -65,27 +65,27 @@ class FirstBoot:
                 self._has_tried.set()
                 time.sleep(pause)
             else:
-                time.sleep(pulse / 10 if self._pending else 0)
+                time.sleep(heartbeat / 10 if self._pending else 0)
         self._has_tried.set()
 
-    def _work(self, chores: list[str]) -> None:
+    def _work(self, steps: list[str]) -> None:
         from routines.importers.migrate import adopt_timers
 
         try:
-            if _TIMERS in chores:
+            if _TIMERS in steps:
                 adopt_timers(self._store, self._catalog, self._planner, self._schedule_file)
                 self._store.moving.mark([_TIMERS])
         finally:  # A source that cannot be read is no reason to leave chains running.
             self._has_tried.set()
-            self._end_chains([chore for chore in chores if chore != _TIMERS])
+            self._end_chains([step for step in steps if step != _TIMERS])
 
-    def _end_chains(self, chores: list[str]) -> None:
+    def _end_chains(self, steps: list[str]) -> None:
         from routines.importers.legacy import cancel_chains
 
-        tasks = [chore.removeprefix(_LEGACY) for chore in chores]
+        tasks = [step.removeprefix(_LEGACY) for step in steps]
         for move in cancel_chains(
             self._store, self._catalog, tasks, dry_run=False, keep_alive=self._take_turn
         ):
             logger.warning("Legacy chain of %s %s: %s", move.name, move.outcome, move.reason)
-        if chores:
-            self._store.moving.mark(chores)
+        if steps:
+            self._store.moving.mark(steps)

@@ -16,7 +16,7 @@ Workers = Mapping[str, Mapping[str, Any]]
 
 @dataclass
 class _Mark:
-    """Follows the jobs of one queue that nobody has vouched for since `before`."""
+    """Follows the jobs of one queue that nobody has reported since `before`."""
 
     before: int
     depth: int
@@ -32,15 +32,15 @@ class LostMessages:
         self._store = store
         self._sender = sender
         self._marks: dict[str, _Mark] = {}
-        pulse = round(store.settings.pulse * 1000)
-        self._suspicion = 2 * pulse
+        heartbeat = round(store.settings.heartbeat * 1000)
+        self._suspicion = 2 * heartbeat
         # Long enough for a worker to report several times what it has prefetched.
         self._grace = store.settings.lease * 35 // 100
         self._last_look = 0
         self._quiet_until = 0
 
     def look(self, oldest_by_queue: Mapping[str, int], now: int) -> None:
-        """`oldest_by_queue` holds the earliest time at which a queued job was sent or vouched for."""
+        """`oldest_by_queue` holds the earliest time at which a queued job was sent or reported."""
         lease = self._store.settings.lease
         if abs(now - self._last_look) > self._grace:
             self._marks.clear()  # What kept this beat from the store may have kept the workers from it too.

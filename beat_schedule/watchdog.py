@@ -11,9 +11,9 @@ from routines.publish.sender import Sender
 from routines.signals import announce
 from routines.store import Store
 
-from .chores import Chores
 from .deployment import Deployment
 from .lost_messages import LostMessages
+from .maintenance import Maintenance
 
 _UNHELPED_PAUSE = 60  # Seconds before a sweep that changed nothing is tried again.
 _ROUTINE_SWEEP = 3600  # Faults that leave every size right are found this often.
@@ -27,36 +27,36 @@ class Watchdog:
         planner: Planner,
         sender: Sender,
         deployment: Deployment,
-        chores: Chores,
+        maintenance: Maintenance,
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._planner = planner
         self._sender = sender
         self._deployment = deployment
-        self._chores = chores
+        self._maintenance = maintenance
         self._lost_messages = LostMessages(store, sender)
         self._swept: dict[str, tuple[object, float]] = {}
         self._clock_back: str | None = None
         self._are_jobs_ahead = False
         self._next_routine_sweep = 0.0
 
-    def make_round(self, pulse: Mapping[str, Any]) -> None:
+    def make_round(self, heartbeat: Mapping[str, Any]) -> None:
         store = self._store
         backlogs = {name: backlog.attempts for name, backlog in self._catalog.registry.backlogs.items()}
         found = store.upkeep.watch(backlogs=backlogs)
 
         if not found["has_code"]:
-            self._deployment.keep_declared(pulse, afresh=True)
-        if found["flow_gap"] < 0 and "names" not in self._chores:
+            self._deployment.keep_declared(heartbeat, afresh=True)
+        if found["flow_gap"] < 0 and "names" not in self._maintenance:
             self._deployment.start_boot_hooks()
-        if pulse["clock_back"] and pulse["clock_back"] != self._clock_back:
-            self._clock_back = pulse["clock_back"]
+        if heartbeat["clock_back"] and heartbeat["clock_back"] != self._clock_back:
+            self._clock_back = heartbeat["clock_back"]
             self.sweep_routines()
             self._are_jobs_ahead = True
-        if self._are_jobs_ahead and "jobs" not in self._chores:
-            self._chores.add("jobs", self._bring_jobs_back())
-        if time.monotonic() > self._next_routine_sweep and "routines" not in self._chores:
+        if self._are_jobs_ahead and "jobs" not in self._maintenance:
+            self._maintenance.add("jobs", self._bring_jobs_back())
+        if time.monotonic() > self._next_routine_sweep and "routines" not in self._maintenance:
             self.sweep_routines()
 
         self._sweep_on(
@@ -66,19 +66,19 @@ class Watchdog:
         self._sweep_on("jobs", [found["job_gap"]], store.upkeep.reindex_jobs)
         self._sweep_on("targets", [found["target_gap"]], store.upkeep.recount_targets)
         for name in found["unindexed_backlogs"]:
-            if f"backlog {name}" not in self._chores:
-                self._chores.add(f"backlog {name}", store.backlogs.recover_strays(name))
+            if f"backlog {name}" not in self._maintenance:
+                self._maintenance.add(f"backlog {name}", store.backlogs.recover_strays(name))
         if found["lost_pauses"]:
             store.upkeep.note_damage("pauses were deleted from the store, so what was paused runs again")
         if found["agent_gap"] < 0:
             store.upkeep.note_damage("agents were deleted from the store, and must be saved again")
         if found["job_gap"] < 0:
             store.upkeep.note_damage("job records were deleted from the store, so some runs may be missing")
-        self._lost_messages.look(found["queues"], pulse["now"])
+        self._lost_messages.look(found["queues"], heartbeat["now"])
 
     def sweep_routines(self) -> None:
         self._next_routine_sweep = 0.0  # So that it starts again if an outage breaks it off.
-        self._chores.add("routines", self._routine_pages())
+        self._maintenance.add("routines", self._routine_pages())
 
     def mend(self, ids: list[str]) -> None:
         self._report(self._reconciler().check(ids))
@@ -86,10 +86,10 @@ class Watchdog:
     def _sweep_on(self, name: str, gaps: list[int], pages: Callable[[], Iterator[object]]) -> None:
         if not any(gaps):
             self._swept.pop(name, None)
-        elif name not in self._chores:
+        elif name not in self._maintenance:
             last_gaps, when = self._swept.get(name, (None, 0.0))
             if gaps != last_gaps or time.monotonic() - when > _UNHELPED_PAUSE:
-                self._chores.add(name, self._noting(name, gaps, pages()))
+                self._maintenance.add(name, self._noting(name, gaps, pages()))
 
     def _noting(self, name: str, gaps: list[int], pages: Iterator[object]) -> Iterator[object]:
         yield from pages

@@ -25,7 +25,7 @@ def remove_duplicate_guard(rt: Routines) -> None:
 def remove_watchdog(rt: Routines) -> None:
     from routines_beat.watchdog import Watchdog
 
-    Watchdog.make_round = lambda self, pulse: None
+    Watchdog.make_round = lambda self, heartbeat: None
 
 
 SABOTAGE = {"duplicate-guard": remove_duplicate_guard, "watchdog": remove_watchdog}

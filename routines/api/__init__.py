@@ -72,11 +72,11 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
 
     def _on_worker_ready(self, sender: Any, **_: Any) -> None:
         # It imports Celery's worker, which other processes can spare.
-        from routines.worker.keeper import Keeper
+        from routines.worker.heartbeat import WorkerHeartbeat
 
         if sender.app is self.app:
-            self._keeper = Keeper(self.store, self.catalog, sender)
-            self._keeper.start()
+            self._heartbeat = WorkerHeartbeat(self.store, self.catalog, sender)
+            self._heartbeat.start()
 
     def _on_beat_init(self, sender: Any, **_: Any) -> None:
         if sender.app is self.app and not hasattr(sender.scheduler, "routines"):

@@ -92,7 +92,7 @@ class Settings:
         self._app = app
 
     @property
-    def pulse(self) -> float:
+    def heartbeat(self) -> float:
         """Seconds between a process's signs of life."""
         return min(self.lease / 10_000, 1.0)
 

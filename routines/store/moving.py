@@ -9,17 +9,17 @@ class Moving:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    def unmarked(self, chores: Sequence[str]) -> list[str]:
-        """Return the one-time chores that no beat has finished."""
-        marks = self._link.many("HMGET", "meta", [f"done:{chore}" for chore in chores])
-        return [chore for chore, mark in zip(chores, marks, strict=True) if mark is None]
+    def unmarked(self, steps: Sequence[str]) -> list[str]:
+        """Return the one-time steps that no beat has finished."""
+        marks = self._link.many("HMGET", "meta", [f"done:{step}" for step in steps])
+        return [step for step, mark in zip(steps, marks, strict=True) if mark is None]
 
-    def mark(self, chores: Sequence[str]) -> None:
+    def mark(self, steps: Sequence[str]) -> None:
         now = self._link.now()
-        self._link.send(*(self._link.command("HSETNX", "meta", f"done:{chore}", now) for chore in chores))
+        self._link.send(*(self._link.command("HSETNX", "meta", f"done:{step}", now) for step in steps))
 
     def take_turn(self, beat_id: str, length: int) -> bool:
-        """Become, or stay, the one beat that does the chores, for this many milliseconds."""
+        """Become, or stay, the one beat that does the steps, for this many milliseconds."""
         return bool(self._link.run("take_turn", beat=beat_id, length=length))
 
     def keep_cancelled(self, copies: Mapping[str, str]) -> None:

@@ -19,10 +19,12 @@ class Roster:
         self._subscription: Any = None
         self._deaf_until = 0.0
 
-    def beat_pulse(self, id: str, info: dict[str, Any], declares: Mapping[str, str] | None) -> dict[str, Any]:
+    def beat_heartbeat(
+        self, id: str, info: dict[str, Any], declares: Mapping[str, str] | None
+    ) -> dict[str, Any]:
         clock = self._link.clock() if self._link.clock else time.time_ns() // 1_000_000
         reply: dict[str, Any] = self._link.run(
-            "beat_pulse", id=id, info=info, declares=declares, clock=clock, format=FORMAT
+            "beat_heartbeat", id=id, info=info, declares=declares, clock=clock, format=FORMAT
         )
         self._link.remember_epoch(reply["epoch"])
         return reply
@@ -36,12 +38,12 @@ class Roster:
         )
         self.wake_beats()
 
-    def worker_pulse(self, id: str, *, active: Sequence[str], held: Sequence[str], **report: Any) -> bool:
+    def worker_heartbeat(self, id: str, *, active: Sequence[str], held: Sequence[str], **report: Any) -> bool:
         """Renew a worker's leases, and return whether the store has its list of tasks."""
         for ids, worker in ((active, report["info"]["name"]), (held, None)):
             for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
-                self._link.run("vouch", ids=ids[start : start + 2000], worker=worker)
-        reply = self._link.run("worker_pulse", id=id, **report)
+                self._link.run("renew", ids=ids[start : start + 2000], worker=worker)
+        reply = self._link.run("worker_heartbeat", id=id, **report)
         self._link.remember_epoch(reply["epoch"])
         return bool(reply["has_tasks"])
 

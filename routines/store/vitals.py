@@ -19,7 +19,7 @@ class Tally(NamedTuple):
 
 class QueueLoad(NamedTuple):
     size: int
-    front: dict[str, int]  # A sample of its jobs, with when each was sent or last vouched for by a worker.
+    front: dict[str, int]  # A sample of its jobs, with when each was sent or last reported by a worker.
     moved: int
 
 

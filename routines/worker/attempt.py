@@ -50,11 +50,11 @@ class Attempt:
     def claim(cls, store: Store, catalog: Catalog, id: str, **message: Any) -> "Attempt | None":
         """Return None if the job must not run: the message is a duplicate, or is refused or put off."""
         token = os.urandom(8).hex()
-        claim = cls.patiently(store.jobs.start, id, token, **message)
+        claim = cls.with_retries(store.jobs.start, id, token, **message)
         return cls(store, catalog, token, claim) if claim else None
 
     @staticmethod
-    def patiently(
+    def with_retries(
         call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Outlast an outage of the store. Every script that is called this way may safely run twice."""
@@ -75,16 +75,18 @@ class Attempt:
         return int((time.monotonic() - self._began) * 1000)
 
     def is_current(self) -> bool:
-        return self.patiently(self.store.jobs.checkpoint, self.id, self.token)
+        return self.with_retries(self.store.jobs.checkpoint, self.id, self.token)
 
     def checkpoint(self, progress: str) -> None:
         save = self.store.jobs.checkpoint
-        if not self.patiently(save, self.id, self.token, progress=progress, steps=self._steps_text()):
+        if not self.with_retries(save, self.id, self.token, progress=progress, steps=self._steps_text()):
             raise Superseded
 
     def finish(self, state: str, **details: Any) -> None:
         record = self.store.jobs.finish
-        if not self.patiently(record, self.id, self.token, state=state, steps=self._steps_text(), **details):
+        if not self.with_retries(
+            record, self.id, self.token, state=state, steps=self._steps_text(), **details
+        ):
             logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
 
     def fail(self, error: BaseException) -> None:

@@ -80,7 +80,7 @@ class _Pass:
         attempt, backlog = self._attempt, self._backlog
         settled = {"done": self._done, "failed": self._failed, "attempts": backlog.attempts, "want": want}
         store = attempt.store.backlogs
-        items = attempt.patiently(store.exchange, backlog.name, attempt.id, attempt.token, **settled)
+        items = attempt.with_retries(store.exchange, backlog.name, attempt.id, attempt.token, **settled)
         if items is None:
             raise Superseded
         self._done, self._failed = [], []

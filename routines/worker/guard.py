@@ -106,7 +106,7 @@ def _claim(store: Store, catalog: Catalog, task: Task) -> None:
     header = job_header(store, request.headers)
     if header is None:
         is_legacy = task.name in catalog.registry.legacy and not request.is_eager
-        if is_legacy and Attempt.patiently(store.moving.is_cancelled, request.id):
+        if is_legacy and Attempt.with_retries(store.moving.is_cancelled, request.id):
             raise Ignore
     elif header[0] in names.PLAIN_KINDS and not _has_borrowed_header(request, request.headers):
         attempt = claim_for(store, catalog, task, job_id_of(request, request.headers), *header)

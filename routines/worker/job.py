@@ -65,6 +65,6 @@ class Job:
         fresh = [mark for mark in by_mark if mark not in marks]
         if len(marks) + len(fresh) > MOST_MARKS:
             raise PermanentError(f"a run may look at no more than {MOST_MARKS:,} items with job.unseen()")
-        seen = self._attempt.patiently(self._attempt.store.timers.seen, self.routine, fresh)
+        seen = self._attempt.with_retries(self._attempt.store.timers.seen, self.routine, fresh)
         marks.update(fresh)
         return [by_mark[mark] for mark, is_seen in zip(fresh, seen, strict=True) if not is_seen]

@@ -37,7 +37,7 @@ def _has_agent_left(attempt: Attempt, system: System) -> bool:
     job, record = attempt.job, attempt.record
     if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
         return False
-    (agent,) = attempt.patiently(attempt.store.agents.read, [job.agent])
+    (agent,) = attempt.with_retries(attempt.store.agents.read, [job.agent])
     return not (agent and agent[0])
 
 
@@ -93,7 +93,7 @@ def _create_children(attempt: Attempt, sender: Sender, system: System, agents: l
     rows = [
         (id, agent, spread and stable_offset(f"{routine}\t{agent}", spread)) for id, agent in by_id.items()
     ]
-    ready = attempt.patiently(store.jobs.fan_out, attempt.id, attempt.token, rows, attempt.policy.overlap)
+    ready = attempt.with_retries(store.jobs.fan_out, attempt.id, attempt.token, rows, attempt.policy.overlap)
     if ready is None:
         raise Superseded
     with suppress(BrokerUnavailable):  # They are recorded as unsent, so a beat will send them.

@@ -89,7 +89,7 @@ def _run_message(
     remaining = deque(pack)
 
     def hand_back() -> None:
-        Attempt.patiently(store.jobs.put_back, list(_drain(remaining)))
+        Attempt.with_retries(store.jobs.put_back, list(_drain(remaining)))
 
     # A timer, so that a slow agent delays the rest of its pack by a second rather than by its whole run.
     timer = Timer(_PACK_PATIENCE, hand_back)

@@ -28,7 +28,7 @@ class Ticker:
             # A patched thread is a greenlet, which a busy job would starve.
             self._join = sys.modules["gevent"].get_hub().threadpool.spawn(self._run).wait
         else:
-            thread = threading.Thread(target=self._run, name="routines-keeper", daemon=True)
+            thread = threading.Thread(target=self._run, name="routines-heartbeat", daemon=True)
             thread.start()
             self._join = thread.join
 

@@ -20,23 +20,23 @@ class Fleet:
             shop.rt.system(id, **timing)(shop.note)
         self.shops[name], self.beats[name] = shop, Beat(shop.rt)
         self.rt = shop.rt
-        self.pulse()
+        self.heartbeat()
 
     def leave(self, name):
         self.beats.pop(name).leave()
-        self.pulse()
+        self.heartbeat()
 
     def kill(self, name):
         del self.beats[name]
         for _ in range(30):
-            self.pulse(seconds=1)
+            self.heartbeat(seconds=1)
 
-    def pulse(self, seconds=0):
+    def heartbeat(self, seconds=0):
         self.now += timedelta(seconds=seconds)
         for shop in self.shops.values():
             shop.clock.jump(seconds)
         for beat in [*self.beats.values()] * 2:
-            beat._pulse()
+            beat._heartbeat()
 
     def timers(self):
         return {routine.id: routine.timer for routine in self.rt.list() if "retention" not in routine.id}
@@ -59,7 +59,7 @@ def test_new_code_retires_only_what_it_dropped(fleet, end):
     fleet.boot("old", a=DAILY, b=DAILY)
     fleet.rt.register("c", "shop.report", every="daily")
     before = fleet.timers()
-    fleet.pulse(seconds=2)
+    fleet.heartbeat(seconds=2)
     fleet.boot("new", a=DAILY, b2=DAILY)
     assert fleet.timers().keys() == {"system-a", "system-b", "system-b2", "c"}
     end(fleet, "old")
@@ -73,7 +73,7 @@ def test_an_old_replica_that_boots_late_resets_nothing(fleet):
     fleet.boot("new", a=WEEKLY, b2=DAILY)
     fleet.leave("old")
     timers, generation = fleet.timers(), fleet.rt.get("system-a").generation
-    fleet.pulse(seconds=2)
+    fleet.heartbeat(seconds=2)
     fleet.boot("late", a=DAILY, b=DAILY)
     assert fleet.timing() == WEEKLY
     fleet.leave("late")
@@ -86,7 +86,7 @@ def test_an_old_replica_alone_for_a_moment_resets_nothing(fleet):
     fleet.leave("new")
     fleet.boot("late", a=DAILY, b=DAILY)
     fleet.leave("late")
-    fleet.pulse(seconds=2)
+    fleet.heartbeat(seconds=2)
     fleet.boot("new again", a=WEEKLY, b2=DAILY)
     assert fleet.timers() == timers
 
@@ -96,7 +96,7 @@ def test_a_rollback_with_two_replicas_applies_on_the_first_timer(fleet):
     timers = fleet.timers()
     fleet.boot("new", a=WEEKLY)
     fleet.leave("old")
-    fleet.pulse(seconds=2)
+    fleet.heartbeat(seconds=2)
     fleet.boot("back 1", a=DAILY)
     fleet.boot("back 2", a=DAILY)
     fleet.leave("new")
@@ -121,7 +121,7 @@ def test_an_old_replicas_switch_does_not_bring_back_its_recurrence(fleet):
     fleet.beats = dict(reversed(fleet.beats.items()))
     generation = fleet.rt.get("system-a").generation
     for switch[0], status in [(False, "disabled"), (True, "active")]:
-        fleet.pulse(seconds=1)
+        fleet.heartbeat(seconds=1)
         routine = fleet.rt.get("system-a")
         assert (routine.status, routine.generation) == (status, generation)
 
@@ -132,9 +132,9 @@ def test_a_beat_mends_timers_by_itself_when_the_clock_comes_back_from_a_year_ahe
 
     def work(days):
         shop.rt.store.link.clock = lambda: int((START + timedelta(days=days)).timestamp() * 1000)
-        beat._pulse()
+        beat._heartbeat()
         beat._dispatcher.turn()
-        while beat._chores.work(is_idle=True):
+        while beat._maintenance.work(is_idle=True):
             pass
 
     work(days=365)
@@ -151,7 +151,7 @@ def test_a_busy_beat_looks_again_at_what_lay_behind_another_beats_timer(fleet, m
 
     def run(seconds):
         for _ in range(seconds * 5):
-            fleet.pulse(seconds=0.2)
+            fleet.heartbeat(seconds=0.2)
             fleet.beats["new"]._dispatcher.turn()
 
     run(1)

@@ -31,21 +31,21 @@ def client(shop):
 
 
 def seconds_until(shop, condition):
-    """Count by the pulses of beat and worker, so that time in which the machine stalls them is left out."""
-    roster, pulse = shop.rt.store.roster, shop.rt.settings.pulse
+    """Count by the heartbeats of beat and worker, to leave out the time that the machine stalls."""
+    roster, heartbeat = shop.rt.store.roster, shop.rt.settings.heartbeat
 
-    def pulses():
+    def heartbeats():
         rolls = roster.beats(), roster.workers()
         return [max((report["seen"] / 1000 for report in roll.values()), default=0) for roll in rolls]
 
-    seconds, (last_beat, last_worker) = 0, pulses()
+    seconds, (last_beat, last_worker) = 0, heartbeats()
 
     def count():
         nonlocal seconds, last_beat, last_worker
-        beat, worker = pulses()
+        beat, worker = heartbeats()
         if beat > last_beat and worker > last_worker:
             # After a long silence the watchdog begins its wait again, on purpose.
-            seconds = 0 if beat - last_beat > 3 * pulse else seconds + pulse
+            seconds = 0 if beat - last_beat > 3 * heartbeat else seconds + heartbeat
             last_beat, last_worker = beat, worker
         return condition()
 

@@ -45,9 +45,9 @@ def test_a_loss_that_only_a_worker_survives(project, own_redis):
     assert rt.reconcile().findings == []
 
 
-def test_a_beat_that_repairs_an_empty_store_reports_it_before_its_next_pulse(project, redis_server):
+def test_a_beat_that_repairs_an_empty_store_reports_it_before_its_next_heartbeat(project, redis_server):
     rt = deploy(project, CODE)
-    rt.store.roster.beat_pulse("beat", {}, None)
+    rt.store.roster.beat_heartbeat("beat", {}, None)
     redis_server.client.flushall()
 
     rt.planner.declare(rt.catalog.code_declarations().values())
@@ -64,7 +64,7 @@ def test_a_first_beat_lets_older_processes_speak_before_it_uses_a_new_redis(proj
     beat.tick()
 
     beat.leave()
-    assert time.monotonic() - before >= rt.settings.pulse
+    assert time.monotonic() - before >= rt.settings.heartbeat
 
 
 def test_lost_seen_items_and_backlog_items_are_named(project, redis_server):

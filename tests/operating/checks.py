@@ -40,8 +40,8 @@ def wait_for_verdict(rt, id, verdict, text=""):
     return wait_until(matches, what=seen)
 
 
-def wait_for_pulses(reports):
+def wait_for_heartbeats(reports):
     """Wait until a process has made a whole round since now."""
     for _ in range(2):
         last = reports()
-        wait_until(lambda last=last: reports() not in (last, {}), what="a pulse")
+        wait_until(lambda last=last: reports() not in (last, {}), what="a heartbeat")

@@ -15,7 +15,7 @@ from tests.operating.checks import (
     check,
     wait_for_check,
     wait_for_health,
-    wait_for_pulses,
+    wait_for_heartbeats,
     wait_for_verdict,
 )
 
@@ -90,7 +90,7 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
             rt.jobs.cancel(job)
     rt.jobs.wait(rt.run("slow"))  # It comes out after the messages of the cancelled jobs.
 
-    wait_for_pulses(rt.store.roster.workers)
+    wait_for_heartbeats(rt.store.roster.workers)
     wait_until(lambda: not any(report["active"] for report in rt.store.roster.workers().values()))
     (child,) = psutil.Process(worker.pid).children()
     child.send_signal(signal.SIGSTOP)
@@ -160,7 +160,7 @@ def test_each_deleted_key_heals_or_is_named(project, deploy, redis_server):
 
     def is_mended():
         rt.reconcile(apply=True)
-        wait_for_pulses(rt.store.roster.beats)
+        wait_for_heartbeats(rt.store.roster.beats)
         return rt.health().ok
 
     project.start(pool="solo")
@@ -179,7 +179,7 @@ def test_each_deleted_key_heals_or_is_named(project, deploy, redis_server):
 
     # Deleting the last paused routine empties the same key, and is no loss.
     rt.unregister("report")
-    wait_for_pulses(rt.store.roster.beats)
+    wait_for_heartbeats(rt.store.roster.beats)
     assert check(rt, "data").level == "ok"
 
 

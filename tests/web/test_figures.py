@@ -11,9 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 
 def pass_minutes(rt, clock, count, **options):
-    """Turn the clock with a beat's pulse each minute, which samples the counters."""
+    """Turn the clock with a beat's heartbeat each minute, which samples the counters."""
     for _ in range(count):
-        rt.store.roster.beat_pulse("test", {}, None)
+        rt.store.roster.beat_heartbeat("test", {}, None)
         clock.advance(60, **options)
 
 

@@ -57,7 +57,7 @@ for position, row in ipairs(rows) do
 end
 
 if #written == 0 then return stale end
-witness_loss()  -- A beat may repair an empty store before its next pulse, and die in between.
+detect_loss()  -- A beat may repair an empty store before its next heartbeat, and die in between.
 call('HSET', P .. 'meta', 'generation', generation, 'format', meta[2] or input.format)
 bulk('HSET', 'routines', entries)
 bulk('ZADD', 'timers', timers)

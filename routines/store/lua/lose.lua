@@ -1,4 +1,4 @@
--- Deals with jobs that no worker has vouched for since `before`, though their queue has moved past them.
+-- Deals with jobs that no worker has reported since `before`, though their queue has moved past them.
 -- Returns whether there may be more.
 --@include endings
 local MOST_RESENDS = 10

@@ -1,4 +1,4 @@
--- Gives one beat at a time the first boot's chores. Returns whether the turn is the caller's.
+-- Gives one beat at a time the first boot's steps. Returns whether the turn is the caller's.
 local holder = call('GET', P .. 'turn')
 if holder and holder ~= input.beat then return false end
 call('SET', P .. 'turn', input.beat, 'PX', input.length)

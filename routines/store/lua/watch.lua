@@ -1,5 +1,5 @@
 -- The watchdog's round over jobs and backlogs. Each part looks at a bounded number of the oldest.
---@include endings pulse
+--@include endings heartbeat
 local function each(state, latest, limit, act)
   local ids = oldest('jobs:' .. state, latest, limit)
   load_jobs(ids)
@@ -64,8 +64,8 @@ local function recheck_parent(parent)
   end
 end
 
--- Asked here, because an outage may have come between the beat's pulse and this round.
-if note_pulse() then each('running', now, 200, expire_lease) end
+-- Asked here, because an outage may have come between the beat's heartbeat and this round.
+if note_heartbeat() then each('running', now, 200, expire_lease) end
 each('blocked', now - input.lease / 2, 100, recheck_blocked)
 each('fanned', now - input.lease / 2, 5, recheck_parent)
 

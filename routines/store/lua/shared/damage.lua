@@ -6,8 +6,8 @@ local function note_damage(what, routine)
   if math.abs(now - noted) > 60000 then emit('damage', routine, what) end
 end
 
--- `input.epoch` is the store's birth as the caller last saw it. Any process that outlives a loss bears witness.
-local function witness_loss()
+-- `input.epoch` is the store's birth as the caller last saw it. Any process that outlives a loss reports it.
+local function detect_loss()
   if not input.epoch then return end
   local meta = call('HMGET', P .. 'meta', 'epoch', 'lost')
   if meta[1] == input.epoch or meta[2] == input.epoch then return end

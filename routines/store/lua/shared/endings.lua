@@ -1,5 +1,5 @@
 -- The one way for a job to end, with all that follows from it.
---@include lanes streaks passes
+--@include locks streaks passes
 local function policy_of(routine)
   local entry = call('HGET', P .. 'routines', routine) or ''
   return decode(string.match(entry, '^[^\t]*\t[^\t]*\t[^\t]*\t([^\t]*)')) or {}

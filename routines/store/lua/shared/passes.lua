@@ -1,5 +1,5 @@
 -- A backlog's chain of passes. A pass is a job, and the backlog's lock is that job's lane and lease.
---@include lanes
+--@include locks
 local function backlog_key(name, part)
   return 'backlog:' .. part .. ':' .. name
 end

@@ -1,6 +1,6 @@
 -- A beat's sign of life. Drops the beats and workers that have gone silent, and samples the counters.
---@include pulse
-local is_settled = note_pulse()
+--@include heartbeat
+local is_settled = note_heartbeat()
 call('HSETNX', P .. 'meta', 'epoch', digits(now))
 call('HSETNX', P .. 'meta', 'format', input.format)
 input.info.seen, input.info.skew = now, input.clock - now

@@ -1,6 +1,6 @@
 -- A worker's sign of life. `has_tasks` is whether the store has its list of tasks.
---@include pulse
-note_pulse()
+--@include heartbeat
+note_heartbeat()
 input.info.seen = now
 call('HSET', P .. 'workers', input.id, cjson.encode(input.info))
 if input.tasks then call('HSET', P .. 'worker_tasks', input.id, cjson.encode(input.tasks)) end

@@ -1,8 +1,8 @@
 -- After a silence of every process (Redis was away, or its clock jumped), nothing expires for one lease.
 -- Returns whether that calm is over.
 --@include damage
-local function note_pulse()
-  witness_loss()
+local function note_heartbeat()
+  detect_loss()
   local meta = call('HMGET', P .. 'meta', 'pulse', 'calm_until')
   local gap, calm_until = now - (tonumber(meta[1]) or 0), tonumber(meta[2]) or 0
   if math.abs(gap) > input.lease / 2 then

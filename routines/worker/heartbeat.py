@@ -25,7 +25,7 @@ _BLOCKING_POOLS = ("solo", "gevent", "eventlet")
 _TIDY_EVERY = 500
 
 
-class Keeper:
+class WorkerHeartbeat:
     """Under prefork this thread is in the parent, so a job that holds the GIL still has its lease renewed."""
 
     def __init__(self, store: Store, catalog: Catalog, consumer: Any) -> None:
@@ -35,7 +35,7 @@ class Keeper:
         self._store = Store(catalog.app, store.settings)  # Its connections are this thread's alone.
         self._id = f"{consumer.hostname}:{os.getpid()}"
         self._pool = type(consumer.pool).__module__.rpartition(".")[2]
-        self._ticker = Ticker(self._try_pulse, store.settings.pulse)
+        self._ticker = Ticker(self._try_heartbeat, store.settings.heartbeat)
         self._is_failing = False
         self._is_known = False
         self._taken = 0
@@ -43,7 +43,7 @@ class Keeper:
         self._parting: list[Any] | None = None
         # Signal handlers run in the consumer's loop, which must not wait on Redis. They leave work here.
         self._arrivals: deque[str] = deque()
-        self._errands: deque[Callable[[], object]] = deque()
+        self._reports: deque[Callable[[], object]] = deque()
 
     def start(self) -> None:
         signals.task_received.connect(self._on_received)
@@ -54,9 +54,9 @@ class Keeper:
         cancel_on_revoke()
         self._ticker.start()
 
-    def _try_pulse(self) -> None:
+    def _try_heartbeat(self) -> None:
         try:
-            self._pulse()
+            self._heartbeat()
         except Exception as error:
             if not self._is_failing:
                 is_bug = not isinstance(error, RoutinesError)
@@ -65,7 +65,7 @@ class Keeper:
         else:
             self._is_failing = False
 
-    def _pulse(self) -> None:
+    def _heartbeat(self) -> None:
         active = _snapshot(state.active_requests)
         for request in active:
             if request.id in state.revoked and (ids := self._job_ids([request])):
@@ -82,7 +82,7 @@ class Keeper:
             "prefetch": self._consumer.initial_prefetch_count,
             "taken": self._taken,
         }
-        self._is_known = self._store.roster.worker_pulse(
+        self._is_known = self._store.roster.worker_heartbeat(
             self._id,
             info=info,
             tasks=None if self._is_known else self._known_targets(),
@@ -92,7 +92,7 @@ class Keeper:
             ),
             held=self._job_ids(self._waiting()),
         )
-        self._run_errands()
+        self._flush_reports()
 
     def _waiting(self) -> list[Any]:
         """Return the requests that wait for the pool, for their time, or for a rate limit."""
@@ -101,13 +101,13 @@ class Keeper:
         listed = [*_snapshot(state.reserved_requests), *_snapshot(state.scheduled_requests)]
         return [*limited, *listed, *(self._parting or ())]
 
-    def _run_errands(self) -> None:
-        while self._errands:
-            errand = self._errands.popleft()
+    def _flush_reports(self) -> None:
+        while self._reports:
+            report = self._reports.popleft()
             try:
-                errand()
+                report()
             except StoreUnavailable:
-                self._errands.appendleft(errand)
+                self._reports.appendleft(report)
                 raise
 
     def _known_targets(self) -> list[str]:
@@ -142,11 +142,11 @@ class Keeper:
             pack = header[0] == "agent" and request.kwargs.get("jobs")
             ids = pack or [job_id_of(request, request.headers)]
             outcome, reason = ("expired", "its message expired") if expired else ("cancelled", "revoked")
-            self._errands.append(partial(self._store.jobs.cancel, ids, reason, state=outcome))
+            self._reports.append(partial(self._store.jobs.cancel, ids, reason, state=outcome))
 
     def _on_unknown(self, name: str, id: str, message: Any, **_: Any) -> None:
         if job_header(self._store, message.headers):
-            self._errands.append(partial(self._store.jobs.put_back, [id], unknown=f"unknown task: {name}"))
+            self._reports.append(partial(self._store.jobs.put_back, [id], unknown=f"unknown task: {name}"))
 
     def _on_shutting_down(self, **_: Any) -> None:
         self._parting = self._waiting()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _LONGEST_NEGLECT = 0.1  # Seconds. A beat that is never idle still does a page this often.
 
 
-class Chores:
+class Maintenance:
     def __init__(self) -> None:
         self._pending: dict[str, Iterator[object]] = {}
         self._last_page = 0.0
@@ -18,7 +18,7 @@ class Chores:
         self._pending[name] = pages
 
     def work(self, *, is_idle: bool) -> bool:
-        """Do one page of the chore whose turn it is, and return whether any work is left."""
+        """Do one page of the task whose turn it is, and return whether any work is left."""
         if self._pending and (is_idle or time.monotonic() - self._last_page > _LONGEST_NEGLECT):
             name = next(iter(self._pending))
             pages = self._pending.pop(name)  # One that raises is dropped, and its owner starts it again.
