@@ -15,6 +15,7 @@ from routines.api.jobs import Jobs
 from routines.api.moving import Moving
 from routines.api.queries import Queries
 from routines.api.stats import Stats
+from routines.celery_internals.startup import check_worker
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
@@ -63,6 +64,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         from routines.worker.reconnecting import Reconnecting
 
         if sender.app is self.app:
+            check_worker(self.app)
             self.app.steps["consumer"].add(Reconnecting)
             guard_tasks(self.store, self.catalog)
 
