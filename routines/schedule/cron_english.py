@@ -4,6 +4,7 @@ from routines.schedule.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Fie
 
 
 def in_english(expression: str, both_days: bool) -> str:
+    """Describe a normalised expression, without its zone."""
     minute, hour, day, month, weekday = expression.split()
     either = not both_days and either_day(day, weekday)
     time = f"{_time(MINUTE, minute)} {_time(HOUR, hour)}"

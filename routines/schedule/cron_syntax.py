@@ -5,7 +5,7 @@ from struct import unpack
 from typing import Any
 
 from routines.errors import InvalidInput, suggestion
-from routines.schedule.cron_fields import DAY, FIELDS, HOUR, MINUTE, MONTH, WEEKDAY, matching_days
+from routines.schedule.cron_fields import DAY, FIELDS, HOUR, MINUTE, MONTH, WEEKDAY, has_a_date
 
 LONGEST_EXPRESSION = 600
 
@@ -31,12 +31,12 @@ def normalise(expression: str, seed: str) -> str:
     if len(fields) == 1 and fields[0] in _SHORTHANDS:
         return _SHORTHANDS[fields[0]]
     if len(fields) != 5:
-        raise wrong_shape(fields)
+        raise _wrong_shape(fields)
     if "h" in text:
         _resolve_hashes(fields, seed)
     minute, hour = MINUTE.canonical(fields[0]), HOUR.canonical(fields[1])
     day, month, weekday = DAY.canonical(fields[2]), MONTH.canonical(fields[3]), WEEKDAY.canonical(fields[4])
-    if day != "*" and not matching_days(day, month, weekday):
+    if day != "*" and not has_a_date(day, month, weekday):
         raise InvalidInput(f"cron: never runs, as no date has day {day}, month {month} and weekday {weekday}")
     return f"{minute} {hour} {day} {month} {weekday}"
 
@@ -58,7 +58,7 @@ def from_crontab(crontab: Any) -> str:
     return " ".join(parts)
 
 
-def wrong_shape(fields: list[str]) -> InvalidInput:
+def _wrong_shape(fields: list[str]) -> InvalidInput:
     """Explain why these are not the five fields of an expression."""
     first = fields[0] if fields else ""
     if first == "@reboot":

@@ -1,37 +1,74 @@
-"""How a routine's slots are treated. A change of policy never moves the grid."""
+"""How a routine's slots are treated. A change of policy never moves the grid.
 
-from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
+A field is declared once, by its line below. `Policy`, the keyword arguments, files, `beat_schedule` entries
+and the HTTP models all follow from it. The fields' order and defaults are part of the store's format.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, get_args
 
 import orjson
 
-MISSED = ("latest", "all", "skip")
-OVERLAP = ("skip", "allow", "buffer", "replace")
+from routines.schedule.values import Duration, Moment, choice, duration, flag, moment, whole_number
+
+MissedPolicy = Literal["latest", "all", "skip"]
+OverlapPolicy = Literal["skip", "allow", "buffer", "replace"]
 
 
-@dataclass(frozen=True)
+class Field:
+    """A field's stored default, and the function that reads what users write, with its limits."""
+
+    def __init__(self, default: object, read: Callable[..., object], **limits: Any) -> None:
+        self.default, self.read, self.limits = default, read, limits
+
+
+class SlotPolicy(TypedDict, total=False):
+    """The policy that every kind of routine takes."""
+
+    missed: Annotated[MissedPolicy | None, Field("latest", choice, choices=get_args(MissedPolicy))]
+    missed_window: Annotated[Duration | None, Field(None, duration, least=1000)]
+    missed_limit: Annotated[int | None, Field(100, whole_number, least=1, most=1000)]
+    overlap: Annotated[OverlapPolicy | None, Field("skip", choice, choices=get_args(OverlapPolicy))]
+    end: Annotated[Moment | None, Field(None, moment)]
+    max_runs: Annotated[int | None, Field(None, whole_number, least=1, most=10**9)]
+    jitter: Annotated[Duration | None, Field(0, duration)]
+    pause_after: Annotated[int | None, Field(None, whole_number, least=1, most=10**6)]
+
+
+class RetryPolicy(TypedDict, total=False):
+    """The policy of jobs that the library itself retries and times."""
+
+    attempts: Annotated[int | None, Field(3, whole_number, least=1, most=1000)]
+    retry_delay: Annotated[Duration | None, Field(5_000, duration)]
+    timeout: Annotated[Duration | None, Field(3_600_000, duration, least=100)]
+
+
+POLICY_FIELDS: dict[str, Field] = {
+    "enabled": Field(True, flag),
+    **{name: get_args(hint)[1] for name, hint in SlotPolicy.__annotations__.items()},
+    **{name: get_args(hint)[1] for name, hint in RetryPolicy.__annotations__.items()},
+    "pack": Field(1, whole_number, least=1, most=1000),
+}
+
+
 class Policy:
-    """Times and durations are milliseconds."""
+    """Has each field as an attribute, with times and durations in milliseconds. Unknown fields are left out.
 
-    enabled: bool = True
-    missed: str = "latest"
-    missed_window: int | None = None
-    missed_limit: int = 100
-    overlap: str = "skip"
-    end: int | None = None
-    max_runs: int | None = None
-    jitter: int = 0
-    pause_after: int | None = None
-    attempts: int = 3
-    retry_delay: int = 5_000
-    timeout: int = 3_600_000
-    pack: int = 1
+    `text` is what differs from the defaults, as it is stored.
+    """
 
-    @cached_property
-    def text(self) -> str:
-        """What differs from the defaults. Only that is stored, so they are part of the store's format."""
-        values = ((field, getattr(self, field.name)) for field in fields(self))
-        return orjson.dumps({field.name: value for field, value in values if value != field.default}).decode()
+    def __init__(self, **given: Any) -> None:
+        changed = {}
+        for name, field in POLICY_FIELDS.items():
+            setattr(self, name, value := given.get(name, field.default))
+            if value != field.default:
+                changed[name] = value
+        self.text = orjson.dumps(changed).decode()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def bound(self, slot: int | None) -> int | None:
         """Return the slot, or None if the routine is disabled or has ended by then."""
@@ -42,10 +79,12 @@ class Policy:
 
 @lru_cache(maxsize=8192)
 def read_policy(text: str) -> Policy:
+    """Read a stored policy. Raises ValueError or TypeError if it is damaged."""
     policy = Policy(**orjson.loads(text))
-    numbers = (value for name, value in vars(policy).items() if name not in ("missed", "overlap"))
-    if policy.missed not in MISSED or policy.overlap not in OVERLAP:
-        raise ValueError(f"not a policy: {text}")
-    if not all(number is None or isinstance(number, int) for number in numbers):
-        raise ValueError(f"not a policy: {text}")
+    for name, value in orjson.loads(policy.text).items():
+        field = POLICY_FIELDS[name]
+        if field.read not in (duration, moment):
+            field.read(name, value, **field.limits)
+        elif not isinstance(value, int):
+            raise ValueError(f"not a policy: {text}")
     return policy

@@ -7,25 +7,31 @@ import orjson
 
 from routines.schedule.cron import Cron
 from routines.schedule.values import LAST_MOMENT, in_words, to_datetime
+from routines.schedule.wall_clock import WallClock
+from routines.schedule.zones import from_wall, to_wall, zone_name
+
+_STORED = ("at", "both_days", "cron", "custom", "every", "start", "tz")
 
 
 class Recurrence:
     """An interval, a cron expression, one moment, or none of these. Equal grids have equal `text`.
 
     An interval's phase is not part of it: the methods take the timer's `anchor`, which is any one slot.
-    `custom` describes a Celery schedule object, whose slots only that object knows.
+    `custom` describes a Celery schedule object, whose slots only that object knows. `calendar` has
+    the slots of one that follows a wall clock. Fields that this release does not know are passed over.
     """
 
-    __slots__ = ("at", "cron", "custom", "every", "start", "text")
+    __slots__ = ("at", "calendar", "cron", "custom", "every", "start", "text")
 
     def __init__(self, **fields: Any) -> None:
-        fields = {name: value for name, value in fields.items() if value is not None}
+        fields = {name: value for name, value in fields.items() if value is not None and name in _STORED}
         self.text = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS).decode()
         self.every: int | None = fields.get("every")
         self.at: int | None = fields.get("at")
         self.start: int | None = fields.get("start")
         self.custom: str | None = fields.get("custom")
         self.cron = Cron(fields["cron"], fields["tz"], "both_days" in fields) if "cron" in fields else None
+        self.calendar: WallClock | None = self.cron
         numbers = (self.every, self.at, self.start)
         if any(type(n) is not int or n < 0 for n in numbers if n is not None) or self.every == 0:
             raise ValueError(f"not a recurrence: {self.text}")
@@ -33,14 +39,25 @@ class Recurrence:
     def __repr__(self) -> str:
         return f"Recurrence({self.text})"
 
+    @property
+    def zone(self) -> str | None:
+        """The IANA zone whose wall clock it follows, or None if it follows none."""
+        return self.calendar.zone if self.calendar else None
+
+    def in_zone(self, name: str) -> "Recurrence":
+        """Return the same wall-clock times, `start` included, in another zone. With no zone, it is itself."""
+        if self.zone in (None, zone := zone_name(name)):
+            return self
+        return _in_zone(self.text, zone)
+
     def after(self, moment: int, anchor: int) -> int | None:
         """Return the first slot strictly later than the moment."""
         if self.start is not None and moment < self.start:
             moment = self.start - 1
         if self.every:
             slot: int | None = moment + self.every - (moment - anchor) % self.every
-        elif self.cron:
-            slot = self.cron.after(moment)
+        elif self.calendar:
+            slot = self.calendar.after(moment)
         else:
             slot = self.at
         return slot if slot is not None and moment < slot < LAST_MOMENT else None
@@ -49,8 +66,8 @@ class Recurrence:
         """Return the last slot at or before the moment."""
         if self.every:
             slot: int | None = moment - (moment - anchor) % self.every
-        elif self.cron:
-            slot = self.cron.latest(moment)
+        elif self.calendar:
+            slot = self.calendar.latest(moment)
         else:
             slot = self.at
         return slot if slot is not None and (self.start or 0) <= slot <= moment else None
@@ -59,20 +76,22 @@ class Recurrence:
         """Return the number of slots from the slot `first` to the slot `last`, both included."""
         if self.every:
             return (last - first) // self.every + 1
-        return self.cron.count(first, last) if self.cron else 1
+        return self.calendar.count(first, last) if self.calendar else 1
 
     def describe(self) -> str:
+        """Return English such as "every 5 minutes"."""
         if self.every:
             words = in_words(self.every)
             return f"every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
-        if self.cron:
-            return self.cron.describe()
+        if self.calendar:
+            return self.calendar.describe()
         if self.at is not None:
             return f"once, at {to_datetime(self.at):%Y-%m-%d %H:%M:%S} UTC"
         return self.custom or "manual"
 
 
 def read_recurrence(text: str) -> Recurrence:
+    """Read a stored recurrence. Raises ValueError, TypeError or KeyError if it is damaged."""
     # One-time routines pass through without end, and would only fill the cache.
     return _read(text) if text.startswith('{"at"') else _read_cached(text)
 
@@ -82,3 +101,11 @@ def _read(text: str) -> Recurrence:
 
 
 _read_cached = lru_cache(maxsize=32_768)(_read)
+
+
+@lru_cache(maxsize=8192)
+def _in_zone(text: str, zone: str) -> Recurrence:
+    fields = orjson.loads(text)
+    if "start" in fields:
+        fields["start"] = max(from_wall(zone, to_wall(fields["tz"], fields["start"])), 0)
+    return Recurrence(**fields | {"tz": zone})

@@ -12,6 +12,8 @@ ON_TIME = 60_000  # A slot that is later than this counts as missed under missed
 
 
 class Missed(NamedTuple):
+    """Consecutive slots that will not run."""
+
     first: int
     last: int
     slots: int
@@ -32,7 +34,7 @@ def first_timer(
         return slot, slot
     if recurrence.custom:
         return now, now
-    return 0, recurrence.after(now, 0) if recurrence.cron else recurrence.at
+    return 0, recurrence.after(now, 0) if recurrence.calendar else recurrence.at
 
 
 def catch_up(

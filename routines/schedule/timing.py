@@ -1,14 +1,15 @@
 """The scheduling fields that users write, read into a recurrence and a policy and written back."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypedDict
+from zoneinfo import ZoneInfo
 
 import orjson
 
 from routines.errors import InvalidInput
 from routines.schedule import cron, values
-from routines.schedule.policy import MISSED, OVERLAP, Policy
+from routines.schedule.policy import POLICY_FIELDS, Policy, RetryPolicy, SlotPolicy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.values import Duration, Moment
 from routines.schedule.zones import zone_name
@@ -16,50 +17,26 @@ from routines.schedule.zones import zone_name
 SHORTEST_INTERVAL = 10
 
 
-class Timing(TypedDict, total=False):
-    """The fields that flows, system schedules and registered routines share. None means the default."""
-
+class _When(TypedDict, total=False):
     every: Duration | None
     cron: str | None
-    tz: str | None
+    tz: str | ZoneInfo | None
     both_days: bool | None  # Celery's meaning of a crontab: day of month and weekday must both match.
     at: Moment | None
     start: Moment | None
-    end: Moment | None
-    missed: str | None
-    missed_window: Duration | None
-    missed_limit: int | None
-    overlap: str | None
-    max_runs: int | None
-    jitter: Duration | None
-    pause_after: int | None
 
 
-class RetriedTiming(Timing, total=False):
+class Timing(_When, SlotPolicy, total=False):
+    """The fields that flows, system schedules and registered routines share. None means the default."""
+
+
+class RetriedTiming(Timing, RetryPolicy, total=False):
     """Flows and system schedules are also retried and timed by the library."""
 
-    attempts: int | None
-    retry_delay: Duration | None
-    timeout: Duration | None
 
-
-_POLICY_READERS: dict[str, Callable[[str, Any], Any]] = {
-    "enabled": values.flag,
-    "missed": partial(values.choice, choices=MISSED),
-    "missed_window": partial(values.duration, least=1000),
-    "missed_limit": partial(values.whole_number, least=1, most=1000),
-    "overlap": partial(values.choice, choices=OVERLAP),
-    "max_runs": partial(values.whole_number, least=1, most=10**9),
-    "jitter": values.duration,
-    "pause_after": partial(values.whole_number, least=1, most=10**6),
-    "attempts": partial(values.whole_number, least=1, most=1000),
-    "retry_delay": values.duration,
-    "timeout": partial(values.duration, least=100),
-    "pack": partial(values.whole_number, least=1, most=1000),
-}
-_DURATIONS = ("every", "missed_window", "jitter", "retry_delay", "timeout")
-_MOMENTS = ("at", "start", "end")
-FIELDS = frozenset({"cron", "tz", "both_days", *_DURATIONS, *_MOMENTS, *_POLICY_READERS})
+FIELDS = frozenset({*_When.__annotations__, *POLICY_FIELDS})
+_DURATIONS = {"every", *(name for name, field in POLICY_FIELDS.items() if field.read is values.duration)}
+_MOMENTS = ("at", "start", *(name for name, field in POLICY_FIELDS.items() if field.read is values.moment))
 
 
 class TimingReader:
@@ -72,6 +49,7 @@ class TimingReader:
         self._cached = lru_cache(maxsize=8192, typed=True)(self._read)
 
     def read(self, routine: str, fields: Mapping[str, Any]) -> tuple[Recurrence, Policy]:
+        """Read the timing among a routine's fields. Raises InvalidInput, naming the field."""
         timing = {name: value for name, value in fields.items() if value is not None and name in FIELDS}
         for name, value in timing.items():
             if isinstance(value, tuple) or value.__hash__ is None:
@@ -108,8 +86,12 @@ class TimingReader:
                 raise InvalidInput("cron: never runs, as no date matches both its day and its weekday")
         else:
             recurrence = Recurrence(at=moments.get("at"))
-        policy = {name: read(name, fields[name]) for name, read in _POLICY_READERS.items() if name in fields}
-        return recurrence, Policy(end=end, **policy)
+        policy = {
+            name: moments[name] if name in moments else field.read(name, fields[name], **field.limits)
+            for name, field in POLICY_FIELDS.items()
+            if name in fields
+        }
+        return recurrence, Policy(**policy)
 
 
 def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:

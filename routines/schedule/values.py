@@ -82,18 +82,26 @@ def moment(field: str, value: object, zone: str | None = None) -> int:
 
 
 def whole_number(field: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+    """Read a number in a range. JSON and spreadsheets may write 4 as 4.0."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not least <= value <= most
+        or value % 1
+    ):
         raise InvalidInput(f"{field}: must be a whole number from {least:,} to {most:,}")
-    return value
+    return int(value)
 
 
 def flag(field: str, value: object) -> bool:
+    """Read true or false, and nothing that merely counts as one."""
     if not isinstance(value, bool):
         raise InvalidInput(f"{field}: must be true or false")
     return value
 
 
 def choice(field: str, value: object, choices: tuple[str, ...]) -> str:
+    """Read one of the choices, whatever its case."""
     word = str(value).strip().lower()
     if word not in choices:
         hint = suggestion(word, choices)
@@ -102,6 +110,7 @@ def choice(field: str, value: object, choices: tuple[str, ...]) -> str:
 
 
 def to_datetime(milliseconds: int) -> datetime:
+    """Return a moment as an aware datetime in UTC."""
     return _EPOCH + milliseconds * _MILLISECOND
 
 

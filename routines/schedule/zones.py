@@ -1,6 +1,6 @@
 """Time zones: their names, and the spans of time over which a zone's clock runs evenly."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
@@ -25,8 +25,9 @@ class Span(NamedTuple):
     unreached: int
 
 
-def zone_name(text: str) -> str:
-    """Return the IANA spelling of a zone's name, whatever its case and spacing."""
+def zone_name(zone: object) -> str:
+    """Return the IANA spelling of a zone, given as a `ZoneInfo` or by its name in any case and spacing."""
+    text = str(zone) if isinstance(zone, tzinfo) else zone
     if not isinstance(text, str) or len(text) > _LONGEST_NAME:
         raise InvalidInput("tz: must be the name of an IANA time zone, such as 'Europe/Paris'")
     return _spelling(text)
@@ -38,6 +39,19 @@ def span_at(zone: str, moment: int) -> Span:
         if moment < span.end:
             break
     return span
+
+
+def to_wall(zone: str, moment: int) -> int:
+    """Return what the zone's clock shows at the moment."""
+    return moment + span_at(zone, moment).offset
+
+
+def from_wall(zone: str, wall: int) -> int:
+    """Return the first moment at which the zone's clock shows the time, or the end of its gap."""
+    span = span_at(zone, wall - DAY)
+    while wall - span.offset >= span.end:
+        span = span_at(zone, span.end)
+    return max(wall - span.offset, span.start)
 
 
 @lru_cache(maxsize=2048)

@@ -1,12 +1,17 @@
 """Slots of known expressions, at the moments where schedulers go wrong."""
 
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from celery.schedules import crontab
 
 from routines.errors import InvalidInput
 from routines.schedule.cron import Cron, from_crontab, normalise
+from routines.schedule.recurrence import Recurrence
 from routines.schedule.zones import zone_name
 
 
@@ -133,7 +138,9 @@ def test_describe(expression, both_days, english):
     assert cron(expression, "Asia/Tokyo", both_days).describe() == f"{english} (Asia/Tokyo)"
 
 
-@pytest.mark.parametrize("text", ["America/New_York", " america/new_york\n", "AMERICA / New York"])
+@pytest.mark.parametrize(
+    "text", ["America/New_York", " america/new_york\n", "AMERICA / New York", ZoneInfo("America/New_York")]
+)
 def test_zone_names_ignore_case_and_spacing(text):
     assert zone_name(text) == "America/New_York"
 
@@ -142,6 +149,32 @@ def test_zone_names_ignore_case_and_spacing(text):
 def test_a_mistaken_zone_gets_a_suggestion(text, meant):
     with pytest.raises(InvalidInput, match=rf"^tz: .*; did you mean '{meant}'\?$"):
         zone_name(text)
+
+
+def test_a_host_with_no_time_zones_of_its_own_has_slots():
+    command = [
+        sys.executable,
+        "-m",
+        "routines",
+        "next",
+        "0 9 * * *",
+        "--tz",
+        "asia/tokyo",
+        "--after",
+        "2027-03-01",
+    ]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONTZPATH": ""}, text=True)
+    assert "2027-03-01 09:00:00+09:00" in output
+
+
+def test_a_recurrence_keeps_its_wall_times_in_another_zone():
+    in_paris = Recurrence(cron="0 9 * * *", tz="Europe/Paris", start=ms("2027-03-01T08:00"))
+    in_tokyo = in_paris.in_zone("asia/tokyo")
+    assert (in_paris.zone, in_tokyo.zone) == ("Europe/Paris", "Asia/Tokyo")
+    assert in_tokyo.after(0, 0) == ms("2027-03-01T00:00")
+    assert in_tokyo.in_zone("Europe/Paris").text == in_paris.text
+    interval = Recurrence(every=1000)
+    assert (interval.zone, interval.in_zone("Asia/Tokyo")) == (None, interval)
 
 
 @pytest.mark.parametrize("text", ["", "localtime", "Europe", "../UTC", "+02:00", "x" * 101, None, ["UTC"]])

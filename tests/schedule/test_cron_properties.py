@@ -127,7 +127,7 @@ def test_the_edge_of_a_cached_period_may_fall_on_a_clock_change(change, minutes_
     """Zones are looked up a period at a time. This puts a period's start at each awkward place."""
     edge = ms(datetime.fromisoformat(change) + minutes_late * MINUTE)
     monkeypatch.setattr(
-        "routines.schedule.cron.span_at",
+        "routines.schedule.wall_clock.span_at",
         lambda zone, moment: next(
             span
             for span in zones._spans(zone, edge + (moment - edge) // zones._PERIOD * zones._PERIOD)
@@ -157,7 +157,7 @@ def test_slots_over_the_years_are_those_of_cronsim(zone):
 def test_after_latest_and_count_agree_in_every_zone():
     rng = random.Random(3)
     for zone in zones._names().values():
-        start = datetime(rng.randint(1900, 2100), rng.randint(1, 12), 1, tzinfo=UTC)
+        start = datetime(rng.randint(1901, 2100), rng.randint(1, 12), 1, tzinfo=UTC)
         cron = Cron(normalise(random_expression(rng, [start]), "id"), zone)
         slots = [cron.after(ms(start))]
         for _ in range(4):

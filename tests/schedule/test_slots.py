@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from routines.schedule.policy import MISSED, Policy
+from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import Missed, catch_up, first_timer
 
@@ -29,7 +29,7 @@ recurrences = st.one_of(
 )
 policies = st.builds(
     Policy,
-    missed=st.sampled_from(MISSED),
+    missed=st.sampled_from(["latest", "all", "skip"]),
     missed_window=st.none() | spans,
     missed_limit=st.integers(1, 5),
     end=st.none() | moments,
