@@ -59,7 +59,7 @@ def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment 
     recurrence, policy = entry.definition[:2]
     if recurrence.custom or recurrence.text == "{}":
         raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
-    zone = recurrence.cron.zone if recurrence.cron else None
+    zone = recurrence.zone
     now = store.link.now()
     first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
     if last < first:

@@ -2,16 +2,17 @@
 
 import dataclasses
 import json
-import shutil
 import sys
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import click
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -22,7 +23,6 @@ _COLOURS = {
 }
 _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
 _COLOURED_COLUMNS = ("Status", "State", "Outcome", "Level")
-_NARROWEST_COLUMN = 20
 _GAP = "  "
 
 
@@ -67,11 +67,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, em
         say(empty)
         return
     widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
-    if sys.stdout.isatty():
-        _fit(widths, headings, shutil.get_terminal_size().columns)
-    lines = [click.style(line, bold=True) for line in _lines(headings, headings, widths)]
-    lines += [line for row in cells for line in _lines(headings, row, widths)]
-    click.echo("\n".join(lines))
+    if not sys.stdout.isatty():  # rich would take seconds over a long list.
+        for row in (headings, *cells):
+            click.echo(_GAP.join(map(set_cell_size, row, widths)).rstrip())
+        return
+    table = Table(box=None, pad_edge=False)
+    for heading, width in zip(headings, widths, strict=True):
+        is_id = heading == "Id"  # Ids stay whole, so that they can be copied.
+        table.add_column(heading, overflow="fold", no_wrap=is_id, min_width=width if is_id else None)
+    for row in cells:
+        table.add_row(*map(Text.from_ansi, map(_styled, headings, row)))
+    Console().print(table, crop=False)
 
 
 @contextmanager
@@ -80,7 +86,6 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     if not sys.stderr.isatty():
         yield lambda count: None
         return
-    from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
@@ -97,29 +102,3 @@ def _as_data(value: Any) -> Any:
 def _styled(heading: str, text: str) -> str:
     colour = _COLOUR_OF.get(text) if heading in _COLOURED_COLUMNS else None
     return click.style(text, fg=colour) if colour else text
-
-
-def _fit(widths: list[int], headings: Sequence[str], room: int) -> None:
-    """Narrow the widest columns. Ids stay whole, so that they can be copied."""
-    flexible = [n for n, heading in enumerate(headings) if heading != "Id"]
-    for _ in range(sum(widths) + len(_GAP) * (len(widths) - 1) - room):
-        widest = max(flexible, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST_COLUMN:
-            return
-        widths[widest] -= 1
-
-
-def _lines(headings: Sequence[str], row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
-    wrapped = [_wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
-    for n in range(max(map(len, wrapped))):
-        parts = (lines[n] if n < len(lines) else "" for lines in wrapped)
-        columns = zip(headings, parts, widths, strict=True)
-        yield _GAP.join(
-            _styled(h, part) + " " * (width - cell_len(part)) for h, part, width in columns
-        ).rstrip()
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    if cell_len(text) <= width:
-        return [text]
-    return [piece for line in textwrap.wrap(text, width) for piece in chop_cells(line, width)]

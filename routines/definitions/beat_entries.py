@@ -14,23 +14,14 @@ from routines.model.checks import LONGEST_ID, as_label, check_fields, check_id, 
 from routines.model.entry import Definition
 from routines.model.names import BEAT, derived_id
 from routines.schedule.cron import from_crontab
+from routines.schedule.policy import SlotPolicy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
 from routines.schedule.values import moment, to_datetime
 from routines.signals import logger
 
 CELERY_FIELDS = ("task", "schedule", "args", "kwargs", "options", "relative", "name", "last_run_at", "app")
-_POLICY_FIELDS = (
-    "enabled",
-    "missed",
-    "missed_window",
-    "missed_limit",
-    "overlap",
-    "jitter",
-    "end",
-    "max_runs",
-    "pause_after",
-)
+_POLICY_FIELDS = ("enabled", *SlotPolicy.__annotations__)
 _FIELDS = frozenset({*CELERY_FIELDS, "total_run_count", "description", *_POLICY_FIELDS})
 _SHORTEST_POLL = 10
 _DEFAULT_POLL = 300_000

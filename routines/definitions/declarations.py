@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import orjson
@@ -32,7 +33,7 @@ SYSTEM_FIELDS = frozenset({"pack", *RetriedTiming.__annotations__})
 _OPTION_TYPES: dict[str, Any] = {
     **dict.fromkeys(("queue", "routing_key", "exchange", "serializer", "compression", "shadow"), str),
     **dict.fromkeys(("expires", "time_limit", "soft_time_limit"), int | float),
-    "priority": int,
+    "priority": Real,
     "headers": dict,
     "ignore_result": bool,
 }
@@ -64,12 +65,12 @@ def flow_declaration(catalog: Catalog, spec: object) -> Declaration:
 
 
 def stored_flow_declaration(catalog: Catalog, id: str, text: str) -> Declaration:
-    """Read a flow back without checking its steps, which this process's code may lack."""
+    """Read a flow back. Newer code may have saved it, so its steps and unknown fields go unchecked."""
     try:
-        fields = check_fields(orjson.loads(text), FLOW_FIELDS, "flow")
+        fields = orjson.loads(text)
     except orjson.JSONDecodeError:
         raise InvalidInput("flow: what is stored is not JSON") from None
-    if not isinstance(fields.get("steps"), list):
+    if not isinstance(fields, dict) or not isinstance(fields.get("steps"), list):
         raise InvalidInput("steps: missing from what is stored")
     return Declaration(id, _flow_definition(catalog, id, fields), text)
 
@@ -104,7 +105,7 @@ def options_text(options: object, queue: object = None, priority: object = None)
     if "queue" in given:
         given["queue"] = check_id("queue", given["queue"])
     if "priority" in given:
-        whole_number("priority", given["priority"], 0, 255)
+        given["priority"] = whole_number("priority", given["priority"], 0, 255)
     return stored_json("options", given, sort=True) if given else ""
 
 

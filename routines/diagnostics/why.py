@@ -42,8 +42,7 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     elif entry is None:
         story = standing_story(routine)
     else:
-        cron = entry.definition.recurrence.cron
-        asked = None if at is None else moment("at", at, cron.zone if cron else None)
+        asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
         slot, story = _Search(survey, routine, entry, stored.slot).find(asked)
         story = _with_present(survey, routine, story)
     return slot, story

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 from kombu.utils.json import JSONEncoder, object_hook
 
@@ -21,11 +22,11 @@ from_json = json.JSONDecoder(object_hook=object_hook).decode
 
 
 def check_id(field: str, value: object, prefix: str = "") -> str:
-    """Return the id without the spaces around it. A whole number, such as a database key, becomes text.
+    """Return the id without the spaces around it. A database key, whole number or UUID, becomes text.
 
     It must leave room for the `prefix` that makes it a routine's id.
     """
-    if type(value) is int:
+    if type(value) is int or isinstance(value, UUID):
         return str(value)
     if not isinstance(value, str) or not (text := value.strip()):
         raise InvalidInput(f"{field}: must be text that is not empty")

@@ -81,6 +81,15 @@ def test_damage_is_reported_without_a_write_and_mended_without_a_gap(shop, rt, c
     assert shop.slots(id) == hours(1, 2, 3)
 
 
+def test_a_flow_with_a_newer_releases_policy_field_keeps_firing_and_is_left_alone(shop, rt, clock, store):
+    edit(store, FLOWS, "news", '"steps"', '"novel":2,"steps"')
+    edit(store, ENTRIES, "flow-news", "\t{}\t", '\t{"novel":2}\t')
+    assert rt.reconcile(apply=True).findings == []
+    clock.advance("2h")
+    assert (shop.slots("flow-news"), rt.get("flow-news").status) == (hours(1, 2, 3), "active")
+    assert all("novel" in text for text in (store.hget(FLOWS, "news"), store.hget(ENTRIES, "flow-news")))
+
+
 def test_a_timer_that_was_lost_for_hours_accounts_for_its_slots(shop, rt, clock, store):
     store.zrem(TIMERS, "flow-news")
     clock.advance("3h")

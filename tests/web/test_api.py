@@ -35,6 +35,11 @@ def test_put_is_idempotent_and_keeps_the_timer(client, clock):
     assert [client.delete("/api/routines/report").json()["changed"] for _ in range(2)] == [True, False]
 
 
+def test_a_whole_number_may_have_a_point(client, rt):
+    assert client.put("/api/routines/report", json=REPORT | {"max_runs": 4.0, "priority": 2.0}).is_success
+    assert repr((rt.get("report").timing["max_runs"], rt.get("report").options)) == "(4, {'priority': 2})"
+
+
 @pytest.mark.parametrize("id", ["a/pause", "50% off", "a?b#c", "naïve 東京", "/", "a+b c"])
 def test_any_id_fits_in_a_path(client, rt, id):
     path = f"/api/routines/{quote(id, safe='')}"
@@ -51,7 +56,7 @@ def test_any_id_fits_in_a_path(client, rt, id):
         ({"evry": 5}, "did you mean 'every'?"),
         ({"every": "hourl"}, "did you mean 'hourly'?"),
         ({"args": SECRET}, "args: input should be a valid list"),
-        ({"every": True}, "every: input should be a valid integer or number or string"),
+        ({"every": True}, "every: must be seconds, a timedelta or a duration"),
         ({"agent": 7}, "agent: no agent is named '7'"),
         ({"id": "other"}, "id: differs"),
         ({"agent": "nobody"}, "agent: no agent is named"),

@@ -1,16 +1,14 @@
 """The bodies that the API takes and its short answers. The Python API checks the values."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
 from starlette.responses import Response
 
 from routines.errors import InvalidInput
 from routines.model.checks import check_fields, check_id
-
-Duration = int | float | str | None
-Moment = int | float | str | None
+from routines.schedule.timing import RetriedTiming, Timing
 
 
 class Body(BaseModel):
@@ -31,40 +29,30 @@ class Named(Body):
         return self.given() | {"id": id}
 
 
+def _with_fields(fields: type) -> Any:
+    """Return a base with the fields of a TypedDict. Their types go into the schema alone."""
+    hints = get_type_hints(fields).items()
+    declared: dict[str, Any] = {name: (Annotated[hint, SkipValidation], None) for name, hint in hints}
+    return create_model(fields.__name__, __base__=Body, **declared)
+
+
 class Scheduled(Named):
-    every: Duration = Field(None, examples=["hourly"])
-    cron: str | None = None
-    both_days: bool | None = None
-    tz: str | None = None
-    at: Moment = None
-    start: Moment = None
-    end: Moment = None
-    missed: str | None = None
-    missed_window: Duration = None
-    missed_limit: int | None = None
-    overlap: str | None = None
-    max_runs: int | None = None
-    jitter: Duration = None
-    pause_after: int | None = None
     agent: str | int | None = None
     label: str | None = None
     enabled: bool = True
     queue: str | None = None
-    priority: int | None = None
+    priority: SkipValidation[int | None] = None
 
 
-class RoutineBody(Scheduled):
+class RoutineBody(Scheduled, _with_fields(Timing)):  # type: ignore[misc]
     task: str
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     options: dict[str, Any] = {}
 
 
-class FlowBody(Scheduled):
+class FlowBody(Scheduled, _with_fields(RetriedTiming)):  # type: ignore[misc]
     steps: list[dict[str, Any] | str]
-    attempts: int | None = None
-    retry_delay: Duration = None
-    timeout: Duration = None
 
 
 class AgentBody(Named):
