@@ -145,14 +145,11 @@ class Sender:
     def _library_options(self, job: Outgoing) -> dict[str, Any]:
         if job.definition:
             fans_out = job.kind == "system" and job.definition.kwargs
-            options, timeout = (
-                job.definition.options,
-                (Policy() if fans_out else job.definition.policy).timeout,
-            )
+            options, timeout = job.definition.options, (Policy if fans_out else job.definition.policy).timeout
         elif backlog := self._catalog.registry.backlogs.get(job.routine.removeprefix(names.BACKLOG)):
             options, timeout = backlog.options, backlog.timeout
         else:
-            options, timeout = "", Policy().timeout
+            options, timeout = "", Policy.timeout
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
         # Flower turns the name into a Prometheus label, so it may hold only what code declares.
         return {**read_options(options), **limits, "shadow": "flow" if job.kind == "flow" else job.routine}

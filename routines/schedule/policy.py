@@ -6,7 +6,7 @@ and the HTTP models all follow from it. The fields' order and defaults are part 
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, get_args
+from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import orjson
 
@@ -50,25 +50,20 @@ POLICY_FIELDS: dict[str, Field] = {
     **{name: get_args(hint)[1] for name, hint in RetryPolicy.__annotations__.items()},
     "pack": Field(1, whole_number, least=1, most=1000),
 }
+_Defaults: Any = type("Defaults", (), {name: field.default for name, field in POLICY_FIELDS.items()})
 
 
-class Policy:
+class Policy(_Defaults):  # type: ignore[misc]
     """Has each field as an attribute, with times and durations in milliseconds. Unknown fields are left out.
 
     `text` is what differs from the defaults, as it is stored.
     """
 
     def __init__(self, **given: Any) -> None:
-        changed = {}
         for name, field in POLICY_FIELDS.items():
-            setattr(self, name, value := given.get(name, field.default))
-            if value != field.default:
-                changed[name] = value
-        self.text = orjson.dumps(changed).decode()
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+            if name in given and given[name] != field.default:
+                setattr(self, name, given[name])
+        self.text = orjson.dumps(vars(self)).decode()
 
     def bound(self, slot: int | None) -> int | None:
         """Return the slot, or None if the routine is disabled or has ended by then."""
