@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from routines.api import Routines
+from routines.celery_internals.isolation import overridden
 from routines.definitions.planner import Declaration, Timer
 from routines.definitions.reconcile import Reconciler
 from routines.errors import InvalidInput, RoutinesError
@@ -12,7 +13,7 @@ from routines.model import names
 from routines.model.actor import acting_as
 from routines.model.records import JobRecord
 from routines.schedule.values import Duration, Moment, duration, moment, to_datetime
-from routines.testing.patching import overridden, renewed
+from routines.testing.patching import renewed
 from routines.testing.worker import Worker
 from routines_beat.dispatcher import Dispatcher
 from routines_beat.retention import retention

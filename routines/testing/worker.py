@@ -1,7 +1,7 @@
 """A broker, a result backend and a worker in the test's own process. Messages are Celery's real ones."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import datetime
 from heapq import heappop, heappush
@@ -10,16 +10,12 @@ from typing import Any
 
 from celery import signals
 from celery.app.trace import build_tracer
-from celery.backends.cache import CacheBackend
 from celery.worker.request import Request
-from kombu import Connection
-from kombu.pools import ProducerPool
-from kombu.transport import memory
 
+from routines.celery_internals.isolation import isolated, overridden
 from routines.definitions.catalog import Catalog
 from routines.signals import logger
 from routines.store import Store
-from routines.testing.patching import overridden
 from routines.worker.guard import guard_tasks, job_header, record_outcome
 
 _NAME = "test@localhost"
@@ -44,22 +40,14 @@ class Worker:
     @contextmanager
     def attached(self) -> Iterator[None]:
         """Take all that the app sends, tasks' own `delay` and `retry` included."""
-        app, transport = self._catalog.app, _transport(self._receive)
-
-        def connect(*_: Any, **__: Any) -> Connection:
-            return Connection(transport=transport)
-
-        pool, backend = connect().Pool(), CacheBackend(app, backend="memory")
+        app = self._catalog.app
         guard_tasks(self._store, self._catalog)
         signals.task_postrun.connect(record_outcome)
-        with ExitStack() as stack:
-            for change in (
-                overridden(app, forget=["control"], _connection=connect, _pool=pool, _backend_cache=backend),
-                overridden(app, now=lambda: self._now().astimezone(app.timezone)),
-                overridden(app.amqp, _producer_pool=ProducerPool(pool)),
-                overridden(app.conf, task_always_eager=False),
-            ):
-                stack.enter_context(change)
+        with (
+            isolated(app, self._receive) as self._isolate_task,
+            overridden(app, now=lambda: self._now().astimezone(app.timezone)),
+            overridden(app.conf, task_always_eager=False),
+        ):
             yield
 
     def run_one(self) -> bool:
@@ -74,12 +62,13 @@ class Worker:
             if job_header(store, message.headers):
                 store.jobs.put_back([id], unknown=f"unknown task: {name}")
             return True
+        self._isolate_task(catalog.app.tasks[name])  # The test may have declared it since.
         request = Request(message, app=catalog.app, hostname=_NAME)
         if request.expires and request.expires < self._now():
             store.jobs.cancel([id], "its message expired", state="expired")
             return True
         if name not in self._tracers:
-            guard_tasks(store, catalog)  # The test may have declared it since.
+            guard_tasks(store, catalog)
             self._tracers[name] = build_tracer(name, request.task, app=catalog.app, hostname=_NAME)
         context = {**request.request_dict, **(message.payload[2] or {})}
         copy_context().run(self._tracers[name], id, request.args, request.kwargs, context)
@@ -90,11 +79,3 @@ class Worker:
             eta = message.headers.get("eta")
             due = datetime.fromisoformat(eta) if eta else self._now()
             heappush(self._waiting, (due, next(self._order), message))
-
-
-def _transport(receive: Callable[[Any], None]) -> type:
-    class Channel(memory.Channel):  # type: ignore[misc]
-        def _put(self, queue: str, message: Any, **_: Any) -> None:
-            receive(self.Message(message, channel=self))
-
-    return type("Transport", (memory.Transport,), {"Channel": Channel})
