@@ -5,8 +5,10 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+import redis
+from celery import Celery
 
-from routines import StoreUnavailable
+from routines import InvalidInput, Routines, StoreUnavailable
 from tests.faults.shop import TICK, assert_each_slot_ran_once, deploy, outcome, run_flow
 from tests.harness import Project, RedisServer, free_port
 
@@ -38,7 +40,7 @@ def tls(folder):
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     certificate, secret, port = folder / "server.crt", folder / "server.key", free_port()
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", secret]
     subprocess.run([*request.split(), *files], check=True, capture_output=True)
     listen = ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
@@ -86,6 +88,7 @@ def test_beat_and_worker_run_with_a_key_prefix(tmp_path, server):
     [
         (password, lambda url: url.replace("word@", "wrong@"), "invalid username-password"),
         (tls, lambda url: url.partition("?")[0], "certificate verify failed"),
+        (tls, lambda url: url.replace("127.0.0.1", "localhost"), "Hostname mismatch"),
     ],
 )
 def test_a_wrong_password_or_an_unknown_certificate_is_refused(tmp_path, redis_server, server, spoil, cause):
@@ -95,3 +98,42 @@ def test_a_wrong_password_or_an_unknown_certificate_is_refused(tmp_path, redis_s
         with pytest.raises(StoreUnavailable, match=cause) as refusal:
             rt.list()
         assert "wrong" not in str(refusal.value)
+
+
+class Vault(redis.CredentialProvider):
+    password = None
+
+    def get_credentials(self):
+        if self.password is None:
+            raise RuntimeError("the token hunter2 has expired")
+        return "default", self.password
+
+
+def store_at(**conf):
+    app = Celery("shop", set_as_current=False)
+    app.conf.update(conf)
+    return Routines(app)
+
+
+@pytest.mark.parametrize("unix_socket", [False, True])
+@pytest.mark.parametrize("setting", ["broker_url", "broker_write_url", "routines_url"])
+def test_a_credential_provider_is_asked_at_each_connection(tmp_path, monkeypatch, setting, unix_socket):
+    with RedisServer(tmp_path, unix_socket=unix_socket) as server:
+        url = server.url.replace("://", "://ignored:ignored@")
+        rt = store_at(**{setting: f"{url}?credential_provider={__name__}:Vault"})
+        for password in ("first", "second"):
+            monkeypatch.setattr(Vault, "password", password)
+            server.client.config_set("requirepass", password)
+            server.client.client_kill_filter(_type="normal")
+            assert list(rt.agents.list()) == []
+
+        monkeypatch.setattr(Vault, "password", None)
+        server.client.client_kill_filter(_type="normal")
+        with pytest.raises(StoreUnavailable, match=r"credential_provider .*Vault raised RuntimeError$"):
+            rt.agents.list()
+
+
+@pytest.mark.parametrize("name", ["no_such_module.Vault", "redis.Vault", "redis.VERSION"])
+def test_a_credential_provider_that_is_not_one_is_named(redis_server, name):
+    with pytest.raises(InvalidInput, match=f"^routines_url: credential_provider '{name}' "):
+        store_at(routines_url=f"{redis_server.url}?credential_provider={name}").list()
