@@ -17,6 +17,7 @@ from routines.errors import (
 if TYPE_CHECKING:
     from routines import signals
     from routines.api import Routines
+    from routines.api.shared import shared
     from routines.model.actor import acting_as
     from routines.store.address import verify_certificates
     from routines.worker.job import Job, current_job
@@ -27,6 +28,7 @@ else:
         "Routines": "api",
         "acting_as": "model.actor",
         "current_job": "worker.job",
+        "shared": "api.shared",
         "signals": "signals",
         "verify_certificates": "store.address",
     }
@@ -51,6 +53,7 @@ __all__ = [
     "StoreUnavailable",
     "acting_as",
     "current_job",
+    "shared",
     "signals",
     "verify_certificates",
 ]

@@ -14,11 +14,13 @@ from routines.api.flows import Flows
 from routines.api.jobs import Jobs
 from routines.api.moving import Moving
 from routines.api.queries import Queries
+from routines.api.shared import shared
 from routines.api.stats import Stats
 from routines.celery_internals.startup import check_worker
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
+from routines.integrations import CLEANUPS, JOB_WRAPPERS
 from routines.model.settings import Settings
 from routines.publish.sender import Sender
 from routines.signals import logger
@@ -39,6 +41,9 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.settings = Settings(app)
         self.store = store = Store(app, self.settings)
         self.catalog = catalog = Catalog(app, self.settings)
+        catalog.job_wrappers += JOB_WRAPPERS
+        catalog.cleanups += CLEANUPS
+        shared._attach(catalog)
         self.planner = planner = Planner(store)
         self.sender = sender = Sender(store, catalog)
         self.agents = Agents(store, catalog)

@@ -20,13 +20,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Decorators:
     catalog: Catalog
 
+    def _declare(self, add: Callable[[Catalog], object]) -> None:
+        add(self.catalog)
+
     def step(self, name: str) -> Callable[[Function], Function]:
         """Declare a step: `function(job, items, *, parameters)` returns the next step's items."""
         name = check_id("name", name)
 
         def declare(function: Function) -> Function:
             check_function(f"step {name!r}", function, "job", "items")
-            add_once(self.catalog.registry.steps, "step", name, Step(name, function))
+            step = Step(name, function)
+            self._declare(lambda catalog: add_once(catalog.declared.steps, "step", name, step))
             return function
 
         return declare
@@ -73,8 +77,8 @@ class Decorators:
         def declare(function: Function) -> Function:
             check_function(f"system schedule {name!r}", function, "job")
             system = make(function=function)
-            self.catalog.check_early(system)
-            add_once(self.catalog.registry.systems, "system schedule", name, system)
+            self._declare(lambda catalog: catalog.check_early(system))
+            self._declare(lambda catalog: add_once(catalog.declared.systems, "system schedule", name, system))
             return function
 
         return declare
@@ -117,7 +121,8 @@ class Decorators:
 
         def declare(function: Function) -> Function:
             check_function(f"backlog {name!r}", function, "job", "item")
-            add_once(self.catalog.registry.backlogs, "backlog", name, make(function=function))
+            backlog = make(function=function)
+            self._declare(lambda catalog: add_once(catalog.declared.backlogs, "backlog", name, backlog))
             return function
 
         return declare
@@ -125,7 +130,7 @@ class Decorators:
     def on_boot(self, function: Function) -> Function:
         """Have each beat call the function as it starts, and again if Redis loses its data."""
         check_function("on_boot", function)
-        self.catalog.registry.boot_hooks.append(function)
+        self._declare(lambda catalog: catalog.declared.boot_hooks.append(function))
         return function
 
     def legacy(self, *tasks: Any, queue: str | None = None) -> None:
@@ -134,10 +139,14 @@ class Decorators:
         `queue` is needed only for a queue that the app's settings do not name.
         """
         queue = None if queue is None else check_id("queue", queue)
-        self.catalog.registry.legacy.update({check_id("task", getattr(t, "name", t)): queue for t in tasks})
+        queues = dict.fromkeys(_task_names(tasks), queue)
+        self._declare(lambda catalog: catalog.declared.legacy.update(queues))
 
     def allow(self, *tasks: Any) -> None:
         """Let routines target these Celery tasks, given as tasks or by name."""
-        self.catalog.registry.allowed.update(
-            [check_id("task", getattr(task, "name", task)) for task in tasks]
-        )
+        allowed = _task_names(tasks)
+        self._declare(lambda catalog: catalog.declared.allowed.update(allowed))
+
+
+def _task_names(tasks: Iterable[Any]) -> list[str]:
+    return [check_id("task", getattr(task, "name", task)) for task in tasks]

@@ -1,12 +1,16 @@
 """The routines that one application's code declares, and the tasks that it lets routines run."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import ParamSpec, TypeVar
 
 from celery import Celery
 
+from routines.celery_internals.task_modules import import_task_modules
 from routines.definitions.beat_entries import BeatEntry, read_beat_schedule, zone_of
 from routines.definitions.planner import Declaration
 from routines.definitions.registry import Registry, System
+from routines.definitions.wrappers import JobWrapper
 from routines.model import names
 from routines.model.checks import located
 from routines.model.entry import Definition
@@ -15,6 +19,9 @@ from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
 from routines.signals import logger
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
 
@@ -25,8 +32,30 @@ class Catalog:
     def __init__(self, app: Celery, settings: Settings) -> None:
         self.app = app
         self.settings = settings
-        self.registry = Registry()
+        self.declared = Registry()  # For decorators to add to. Everything else reads `registry`.
+        self.job_wrappers: list[JobWrapper] = []
+        self.cleanups: list[Callable[[], object]] = []
+        self._has_task_modules = False
         self._last_enabled: dict[str, bool] = {}
+
+    @property
+    def registry(self) -> Registry:
+        """All that the code declares. Celery imports task modules only in workers and beats, so this does."""
+        if not self._has_task_modules:
+            self._has_task_modules = import_task_modules(self.app)
+        return self.declared
+
+    def call(
+        self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Call a function of the application's outside any task, with the clean-up that a task would get."""
+        for clean_up in self.cleanups:
+            clean_up()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            for clean_up in self.cleanups:
+                clean_up()
 
     @cached_property
     def timing(self) -> TimingReader:
@@ -62,7 +91,7 @@ class Catalog:
         """Ask `enabled=`. If it fails, its last answer stands."""
         if callable(system.enabled):
             try:
-                self._last_enabled[system.name] = bool(system.enabled())
+                self._last_enabled[system.name] = bool(self.call(system.enabled))
             except Exception:
                 logger.exception("The `enabled` function of the system schedule %r failed", system.name)
             return self._last_enabled.get(system.name, True)

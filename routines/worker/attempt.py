@@ -89,8 +89,8 @@ class Attempt:
         ):
             logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
 
-    def fail(self, error: BaseException) -> None:
-        """Record a failed attempt, and either the time of the next or the end of the job."""
+    def fail(self, error: BaseException) -> int | None:
+        """Record a failed attempt. Return the milliseconds until the next, or None if the job has ended."""
         delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
         text = error_text(error)
         if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
@@ -98,10 +98,11 @@ class Attempt:
                 text = "the worker process was stopped at the time limit"
             else:
                 text, delay = f"the worker process exited ({text})", 0
-        if delay is None or self.job.attempt >= self.policy.attempts:
+        if delay is None or self.job.attempt >= self.policy.attempts or self.record["kind"] == "pass":
             self.finish("failed", error=text)
-        else:
-            self.finish("waiting", error=text, delay=delay, reason="it will be tried again")
+            return None
+        self.finish("waiting", error=text, delay=delay, reason="it will be tried again")
+        return delay
 
     def wait_for_other_worker(self, reason: str) -> None:
         """This worker's code lacks what the job needs. During a deploy another worker's may have it."""

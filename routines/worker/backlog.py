@@ -1,10 +1,12 @@
 """One pass over a backlog. However it ends, the store schedules the next as it records that."""
 
+import logging
 from typing import Any
 
 from celery.exceptions import SoftTimeLimitExceeded
 
 from routines.definitions.registry import Backlog
+from routines.definitions.wrappers import OnError
 from routines.model import names
 from routines.model.checks import error_text, from_json
 from routines.signals import logger
@@ -16,13 +18,13 @@ _CHUNK_TIME = 50
 _LARGEST_CHUNK = 500
 
 
-def drain_backlog(attempt: Attempt) -> None:
+def drain_backlog(attempt: Attempt, on_error: OnError) -> None:
     name = attempt.job.routine.removeprefix(names.BACKLOG)
     backlog = attempt.catalog.registry.backlogs.get(name)
     if backlog is None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the backlog {name!r}")
         return
-    drain = _Pass(attempt, backlog)
+    drain = _Pass(attempt, backlog, on_error)
     try:
         drain.run()
     except Superseded:
@@ -35,9 +37,10 @@ def drain_backlog(attempt: Attempt) -> None:
 
 
 class _Pass:
-    def __init__(self, attempt: Attempt, backlog: Backlog) -> None:
+    def __init__(self, attempt: Attempt, backlog: Backlog, on_error: OnError) -> None:
         self._attempt = attempt
         self._backlog = backlog
+        self._on_error = on_error
         self._done: list[str] = []
         self._failed: list[tuple[str, str, int | bool]] = []
         self._handled = 0
@@ -101,7 +104,10 @@ class _Pass:
             self._failed.append((id, self._errors[-1], False if delay is None else delay))
             if isinstance(error, SoftTimeLimitExceeded) or not isinstance(error, Exception):
                 raise
-            logger.exception("Item %s of the backlog %r failed", id, self._backlog.name)
+            is_dead = delay is None or item_attempt >= self._backlog.attempts
+            self._on_error(error, is_final=is_dead)
+            level = logging.ERROR if is_dead else logging.WARNING
+            logger.log(level, "Item %s of the backlog %r failed", id, self._backlog.name, exc_info=True)
         else:
             self._done.append(id)
             self._errors.clear()

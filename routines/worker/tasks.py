@@ -7,9 +7,10 @@ from threading import Timer
 from typing import Any
 
 from celery import Task
-from celery.exceptions import Ignore
+from celery.exceptions import Ignore, Retry
 
 from routines.definitions.catalog import Catalog
+from routines.definitions.wrappers import OnError, around_job
 from routines.errors import PermanentError, RetryAfter
 from routines.model import names
 from routines.publish.sender import Sender
@@ -50,23 +51,37 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
 
 
 def run_attempt(attempt: Attempt, sender: Sender) -> None:
-    """Run the job's body. An error is recorded, and raised again for Celery's log and Flower."""
-    token = running.set(attempt.job)
+    """Run the job's body. An error is recorded, and Celery is told of it as a failure or as a retry."""
+    job = attempt.job
+    tags = {"routine": job.routine, "job": job.id, "attempt": str(job.attempt)}
+    if job.agent:
+        tags["agent"] = job.agent
+    token = running.set(job)
+    try:
+        with around_job(attempt.catalog.job_wrappers, job.routine, tags) as on_error:
+            _run_body(attempt, sender, on_error)
+    finally:
+        running.reset(token)
+
+
+def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None:
     try:
         match attempt.record["kind"]:
             case "flow":
                 run_flow(attempt)
             case "pass":
-                drain_backlog(attempt)
+                drain_backlog(attempt, on_error)
             case _:
                 run_system_job(attempt, sender)
     except Superseded:
         logger.info("Job %s was cancelled or superseded, so this attempt stops", attempt.id)
     except BaseException as error:  # gevent's time limit is no Exception.
-        attempt.fail(error)
-        raise
-    finally:
-        running.reset(token)
+        delay = attempt.fail(error)
+        on_error(error, is_final=delay is None)
+        if delay is None or not isinstance(error, Exception):
+            raise
+        logger.warning("Job %s of %s will be tried again", attempt.id, attempt.job.routine, exc_info=True)
+        raise Retry(exc=error, when=delay / 1000) from error  # It sends nothing: a beat will.
 
 
 def _run_message(
@@ -99,6 +114,8 @@ def _run_message(
         try:
             if attempt := claim_for(store, catalog, task, id, kind, routine):
                 run_attempt(attempt, sender)
+        except Retry:
+            continue
         except Exception:
             logger.exception("Job %s of %s failed", id, routine)
     timer.cancel()

@@ -25,3 +25,34 @@ def test_plain_tasks_pass_through_the_router_and_the_base_class(site):
 
     assert runs("beat-count-tenants") == [("tenants.tasks.count_tenants", "celery", "SUCCESS")]
     assert runs("report-ada") == [("tenants.tasks.mail_report", "mail", "SUCCESS")]
+
+
+def test_the_web_process_schedules_with_steps_and_tasks_that_only_celery_discovers(site):
+    response = site.post("/tenants/di")
+
+    assert (response.status_code, response.json()["tenant"]) == (200, "di")
+    assert site.wait_for_job("report-di")
+    wait_until(lambda: site.sql("SELECT is_shipped FROM tenants_order WHERE tenant_id = 'di'") == [(True,)])
+
+
+def test_a_reusable_apps_schedule_runs(site):
+    wait_until(lambda: site.rt.get("system-usage") and site.rt.agents.get("cy"))
+
+    assert site.rt.jobs.wait(site.rt.run("system-usage")).state == "succeeded"
+
+
+def test_a_job_that_fails_for_good_reaches_sentry_and_opentelemetry(site):
+    site.post("/tenants/ed", has_card="no")
+    job = site.wait_for_job("system-billing", "failed", agent="ed")
+
+    def events():
+        return [event for event in site.sentry.received("event") if event["tags"].get("job") == job.id]
+
+    def spans():
+        return [span for span in site.spans("system-billing") if span["attributes"]["job"] == job.id]
+
+    (event,), (span,) = wait_until(events), wait_until(spans)
+    assert (event["transaction"], event["tags"]["agent"]) == ("system-billing", "ed")
+    assert event["exception"]["values"][0]["value"] == "ed has no card"
+    assert (span["status"]["status_code"], span["attributes"]["agent"]) == ("ERROR", "ed")
+    site.post("/tenants/ed")

@@ -8,7 +8,7 @@ from celery.schedules import crontab
 
 SECRET_KEY = "only for this example"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
-INSTALLED_APPS = ["tenants"]
+INSTALLED_APPS = ["tenants", "usage"]
 ROOT_URLCONF = "saas.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "Europe/Berlin"

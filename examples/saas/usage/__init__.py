@@ -1,0 +1,1 @@
+"""A reusable app: it knows nothing of the project that installs it."""
