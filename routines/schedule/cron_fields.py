@@ -19,8 +19,8 @@ _HASHED = re.compile(r"h(?:\((?P<low>\w+)-(?P<high>\w+)\))?(?:/(?P<step>\d+))?",
 _MONTHLY_WEEKDAY = re.compile(r"(?P<day>\w+?)(?P<which>#\d+|l)|l(?P<last>\d)", re.ASCII)
 _SHORTEST_STEPPED = 5  # Fewer values read better as a list.
 
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
+MONTH_NAMES = "january february march april may june july august september october november december"
+WEEKDAY_NAMES = "sunday monday tuesday wednesday thursday friday saturday"
 
 
 class Field:
@@ -175,8 +175,8 @@ _MONTHLY_WEEKDAYS += [f"{day}L" for day in range(7)]
 MINUTE = Field(0, "minute", 0, 59)
 HOUR = Field(1, "hour", 0, 23)
 DAY = Field(2, "day of month", 1, 31, monthly=["L"])
-MONTH = Field(3, "month", 1, 12, _MONTHS)
-WEEKDAY = Field(4, "weekday", 0, 6, _WEEKDAYS, _MONTHLY_WEEKDAYS)
+MONTH = Field(3, "month", 1, 12, MONTH_NAMES)
+WEEKDAY = Field(4, "weekday", 0, 6, WEEKDAY_NAMES, _MONTHLY_WEEKDAYS)
 FIELDS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)
 
 

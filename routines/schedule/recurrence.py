@@ -6,15 +6,16 @@ from typing import Any
 import orjson
 
 from routines.schedule.cron import Cron
+from routines.schedule.rrule import RRule
 from routines.schedule.values import LAST_MOMENT, in_words, to_datetime
 from routines.schedule.wall_clock import WallClock
 from routines.schedule.zones import from_wall, to_wall, zone_name
 
-_STORED = ("at", "both_days", "cron", "custom", "every", "start", "tz")
+_STORED = ("at", "both_days", "cron", "custom", "every", "rrule", "start", "tz")
 
 
 class Recurrence:
-    """An interval, a cron expression, one moment, or none of these. Equal grids have equal `text`.
+    """An interval, a cron expression, a rule, one moment, or none of these. Equal grids have equal `text`.
 
     An interval's phase is not part of it: the methods take the timer's `anchor`, which is any one slot.
     `custom` describes a Celery schedule object, whose slots only that object knows. `calendar` has
@@ -32,6 +33,8 @@ class Recurrence:
         self.custom: str | None = fields.get("custom")
         self.cron = Cron(fields["cron"], fields["tz"], "both_days" in fields) if "cron" in fields else None
         self.calendar: WallClock | None = self.cron
+        if "rrule" in fields:
+            self.calendar = RRule.read(fields["rrule"], fields["tz"], self.start)
         numbers = (self.every, self.at, self.start)
         if any(type(n) is not int or n < 0 for n in numbers if n is not None) or self.every == 0:
             raise ValueError(f"not a recurrence: {self.text}")
@@ -48,7 +51,7 @@ class Recurrence:
         """Return the same wall-clock times, `start` included, in another zone. With no zone, it is itself."""
         if self.zone in (None, zone := zone_name(name)):
             return self
-        return _in_zone(self.text, zone)
+        return _in_zone(self, zone)
 
     def after(self, moment: int, anchor: int) -> int | None:
         """Return the first slot strictly later than the moment."""
@@ -104,8 +107,10 @@ _read_cached = lru_cache(maxsize=32_768)(_read)
 
 
 @lru_cache(maxsize=8192)
-def _in_zone(text: str, zone: str) -> Recurrence:
-    fields = orjson.loads(text)
+def _in_zone(recurrence: Recurrence, zone: str) -> Recurrence:
+    fields, calendar = orjson.loads(recurrence.text), recurrence.calendar
     if "start" in fields:
-        fields["start"] = max(from_wall(zone, to_wall(fields["tz"], fields["start"])), 0)
+        # A rule knows its start even if that lay in a gap of the first zone's clock.
+        wall = calendar.rule.start if isinstance(calendar, RRule) else None
+        fields["start"] = max(from_wall(zone, wall or to_wall(fields["tz"], fields["start"])), 0)
     return Recurrence(**fields | {"tz": zone})

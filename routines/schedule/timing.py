@@ -1,6 +1,7 @@
 """The scheduling fields that users write, read into a recurrence and a policy and written back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import lru_cache
 from typing import Any, TypedDict
 from zoneinfo import ZoneInfo
@@ -11,15 +12,20 @@ from routines.errors import InvalidInput
 from routines.schedule import cron, values
 from routines.schedule.policy import POLICY_FIELDS, Policy, RetryPolicy, SlotPolicy
 from routines.schedule.recurrence import Recurrence
+from routines.schedule.rrule_syntax import as_datetime, read_rule, rule_zone, wall_time
 from routines.schedule.values import Duration, Moment
-from routines.schedule.zones import zone_name
+from routines.schedule.zones import from_wall, zone_name
 
 SHORTEST_INTERVAL = 10
+RECURRENCES = ("every", "cron", "rrule", "at")
+NEEDS_RECURRENCE = "every: give a recurrence, as every, cron, rrule or at"
 
 
 class _When(TypedDict, total=False):
     every: Duration | None
     cron: str | None
+    rrule: str | None
+    exclude: Sequence[Moment] | None  # Dates, or single slots, that a rule leaves out.
     tz: str | ZoneInfo | None
     both_days: bool | None  # Celery's meaning of a crontab: day of month and weekday must both match.
     at: Moment | None
@@ -52,29 +58,43 @@ class TimingReader:
         """Read the timing among a routine's fields. Raises InvalidInput, naming the field."""
         timing = {name: value for name, value in fields.items() if value is not None and name in FIELDS}
         for name, value in timing.items():
-            if isinstance(value, tuple) or value.__hash__ is None:
-                raise InvalidInput(f"{name}: must be a single value, not a {type(value).__name__}")
-            if getattr(value, "fold", 0):  # Both readings of a repeated hour are equal as keys of the cache.
-                timing[name] = value.isoformat()
+            if name == "exclude":
+                if not isinstance(value, list | tuple | set | frozenset):
+                    raise InvalidInput("exclude: must be a list; put a single date in a list of its own")
+                timing[name] = tuple(_exact(_single(name, item)) for item in value)
+            elif getattr(_single(name, value), "fold", 0):
+                timing[name] = _exact(value)
+        # A rule follows the zone of its start, which the cache would not tell apart. UTC is only a spelling.
+        zone = getattr(fields.get("start"), "tzinfo", None) if "rrule" in timing else None
+        if isinstance(zone, ZoneInfo) and zone.key != "UTC":
+            timing.setdefault("tz", zone)
         is_hashed = "h" in str(timing.get("cron", "")).lower()
         return self._cached(routine if is_hashed else "", **timing)
 
     def _read(self, seed: str, **fields: Any) -> tuple[Recurrence, Policy]:
-        given = [name for name in ("every", "cron", "at") if name in fields]
+        given = [name for name in RECURRENCES if name in fields]
         if len(given) > 1:
             raise InvalidInput(f"{given[1]}: give one recurrence, not both {given[0]} and {given[1]}")
         zone = zone_name(fields["tz"]) if "tz" in fields else None
+        rule, excluded = None, fields.get("exclude", ())
+        if "rrule" in fields:
+            zone = rule_zone(fields["rrule"], zone) or self._default_zone
+            rule = _rule(fields["rrule"], zone, fields.pop("start", None), excluded)
+        elif excluded:
+            raise InvalidInput("exclude: needs rrule")
         moments = {name: values.moment(name, fields[name], zone) for name in _MOMENTS if name in fields}
         start, end = moments.get("start"), moments.get("end")
         if start is not None and given not in (["every"], ["cron"]):
-            raise InvalidInput("start: needs every or cron; for a single run use at")
-        if end is not None and end < moments.get("at", start or 0):
+            raise InvalidInput("start: needs every, cron or rrule; for a single run use at")
+        if end is not None and end < moments.get("at", (rule.start if rule else start) or 0):
             raise InvalidInput("end: lies before the first slot")
         both_days = values.flag("both_days", fields.get("both_days", False)) or None
         if both_days and given != ["cron"]:
             raise InvalidInput("both_days: needs cron")
 
-        if "every" in fields:
+        if rule:
+            recurrence = rule
+        elif "every" in fields:
             every = values.duration("every", fields["every"], self._aliases, least=SHORTEST_INTERVAL)
             recurrence = Recurrence(every=every, start=start)
         elif "cron" in fields:
@@ -92,6 +112,38 @@ class TimingReader:
             if name in fields
         }
         return recurrence, Policy(**policy)
+
+
+def _single(name: str, value: object) -> Any:
+    if isinstance(value, tuple) or value.__hash__ is None:
+        raise InvalidInput(f"{name}: must be a single value, not a {type(value).__name__}")
+    return value
+
+
+def _exact(value: object) -> object:
+    """Keep apart values that are equal as keys of the cache, such as both readings of a repeated hour."""
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _rule(text: str, zone: str, start: object, excluded: Sequence[object]) -> Recurrence:
+    rule = read_rule(text, zone, excluded)
+    first = None if rule.start is None else from_wall(zone, rule.start)
+    if start is not None:
+        wall, written = wall_time("start", start, zone), as_datetime("start", start)
+        given = from_wall(zone, wall)
+        if written.tzinfo and written.astimezone(ZoneInfo(zone)).fold:
+            given = int(written.timestamp()) * 1000
+        if rule.start is None:
+            rule = rule._replace(start=wall)
+        elif wall != rule.start and given != first:
+            raise InvalidInput("start: differs from the rule's DTSTART; give one of them")
+        first = given
+    if rule.start is None and (need := rule.need_of_start):
+        raise InvalidInput(f"start: a rule needs one, or a DTSTART, if it {need}")
+    recurrence = Recurrence(rrule=rule.text, tz=zone, start=first if first and first > 0 else None)
+    if recurrence.after(0, 0) is None:
+        raise InvalidInput("rrule: never runs, as no time matches it between its start and its end")
+    return recurrence
 
 
 def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:
