@@ -21,7 +21,7 @@ from routines.model.checks import (
     stored_json,
 )
 from routines.model.entry import Definition
-from routines.schedule.timing import RetriedTiming, Timing, written_timing
+from routines.schedule.timing import NEEDS_RECURRENCE, RetriedTiming, Timing, written_timing
 from routines.schedule.values import duration, whole_number
 
 MOST_STEPS = 100
@@ -86,7 +86,7 @@ def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
         raise NotAllowed(f"task: routines may not run {task!r}{hint}")
     recurrence, policy = catalog.timing.read(id, fields)
     if recurrence.text == "{}":
-        raise InvalidInput("every: give a recurrence, as every, cron or at")
+        raise InvalidInput(NEEDS_RECURRENCE)
     args, kwargs = _arguments(catalog, task, fields.get("args") or (), fields.get("kwargs") or {})
     agent, options, label = _common(fields)
     return Declaration(id, Definition(recurrence, policy, task, agent, options, args, kwargs, label))

@@ -14,12 +14,13 @@ from routines.importers.found import Move
 from routines.importers.plan import Plan, Wanted
 from routines.model.checks import as_label, check_id, from_json
 from routines.schedule.recurrence import Recurrence
+from routines.schedule.timing import RECURRENCES
 from routines.schedule.values import flag, moment
 from routines.store import Store
 from routines.store.link import read_object
 
 NAME = "Data Machine"
-_SCHEDULE_FIELDS = ("every", "cron", "tz", "both_days", "at", "start", "enabled")
+_SCHEDULE_FIELDS = (*RECURRENCES, "tz", "both_days", "start", "exclude", "enabled")
 
 
 def plan_flows(

@@ -19,7 +19,7 @@ class Found:
 
     source: str
     name: str
-    last_run: int | None = None  # None if it is due at once.
+    last_run: int | None = None  # None if it is not known, and 0 if it is due at once whatever its schedule.
     enabled: bool = True
     spec: dict[str, Any] = field(default_factory=dict)  # The arguments of `rt.register`.
     problem: str | None = None  # Why it cannot become a routine. It can still hand over its timer.

@@ -160,8 +160,11 @@ def _own_routine(catalog: Catalog, found: Found, now: int) -> Declaration:
 
 
 def _timer(recurrence: Recurrence, last_run: int | None, now: int) -> Timer:
-    if last_run is None and recurrence.every:
+    if not last_run and recurrence.every:
         return Timer(now)
+    if last_run == 0:
+        # A custom schedule's timer is its last run, where 0 would count as none.
+        return Timer(1 if recurrence.custom else recurrence.latest(now, 0) or recurrence.after(now, 0))
     return Timer.after_run(recurrence, now if last_run is None else last_run)
 
 

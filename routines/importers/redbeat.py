@@ -10,7 +10,9 @@ from routines.definitions.catalog import Catalog
 from routines.errors import InvalidInput
 from routines.importers.foreign_redis import broker_redis, has_redis_broker, redbeat_redis
 from routines.importers.found import Found, Source, crontab_timing
+from routines.importers.redbeat_rules import rule_timing
 from routines.model.checks import error_text
+from routines.schedule.slots import ON_TIME
 from routines.schedule.values import moment
 from routines.store import Store
 
@@ -89,19 +91,30 @@ def _entries(store: Store, catalog: Catalog, client: Any, prefix: str) -> list[F
 
 
 def _fill(found: Found, definition: str, meta: str | None, zone: str | None) -> None:
-    if last_run := json.loads(meta or "{}", object_hook=_revive).get("last_run_at"):
-        found.last_run = moment("last_run_at", last_run)
+    runs = json.loads(meta or "{}", object_hook=_revive)
+    if last_run := runs.get("last_run_at"):
+        # `datetime.min` is how an application asks RedBeat for a run at once.
+        found.last_run = 0 if last_run.year < 1970 else moment("last_run_at", last_run)
     fields = json.loads(definition, object_hook=_revive)
     found.enabled = bool(fields.get("enabled", True))
     options = {name: value for name, value in (fields.get("options") or {}).items() if value is not None}
     found.spec = {name: fields.get(name) for name in ("task", "args", "kwargs")}
     found.spec.update(_timing(fields["schedule"], zone), options=as_beat_sends(options))
+    if "rrule" in found.spec and not runs.get("total_run_count"):
+        # RedBeat notes an entry's making as a run, which would cost a rule that starts then its first slot.
+        start = fields["schedule"]["dtstart"] * 1000
+        if found.last_run is None:
+            found.last_run = 0
+        elif 0 <= found.last_run - start <= ON_TIME:
+            found.last_run = start - 1
 
 
 def _timing(schedule: dict[str, Any], zone: str | None) -> dict[str, Any]:
     kind = schedule["__type__"]
     if kind == "crontab":
         return crontab_timing(schedule, zone)
+    if kind == "rrule":
+        return rule_timing(schedule, zone)
     if kind == "interval" and not schedule.get("relative"):
         return {"every": schedule["every"]}
     if kind == "interval" and schedule["every"] in _RELATIVE:

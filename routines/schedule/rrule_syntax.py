@@ -70,8 +70,8 @@ class Rule(NamedTuple):
         return "names no day" if self.frequency in FREQUENCIES[:3] and not self.names_days else None
 
     @property
-    def text(self) -> str:
-        """The one spelling of the rule. Defaults are left out."""
+    def line(self) -> str:
+        """The one spelling of the RRULE line's value. Defaults are left out."""
         parts = {
             "FREQ": self.frequency.upper(),
             "INTERVAL": self.interval != 1 and self.interval,
@@ -81,13 +81,28 @@ class Rule(NamedTuple):
             "BYDAY": ",".join(f"{which or ''}{WEEKDAYS[day]}" for which, day in self.weekdays),
             **{name: ",".join(map(str, values)) for name, values in self.by.items()},
         }
+        return ";".join(f"{name}={value}" for name, value in parts.items() if value)
+
+    @property
+    def text(self) -> str:
+        """The rule with its start and exclusions, as it is stored."""
         lines = {
             "DTSTART": self.start is not None and _written([self.start]),
-            "RRULE": ";".join(f"{name}={value}" for name, value in parts.items() if value),
+            "RRULE": self.line,
             "EXDATE": _written(self.excluded_times),
             "EXDATE;VALUE=DATE": _written(self.excluded_days, "%Y%m%d"),
         }
         return "\n".join(f"{name}:{value}" for name, value in lines.items() if value)
+
+    def fields(self) -> dict[str, object]:
+        """Return the same as `rrule`, `start` and `exclude`, whose times have no offset."""
+        form = "%Y-%m-%dT%H:%M:%S"
+        excluded = _items(_written(self.excluded_days, "%Y-%m-%d")) + _items(
+            _written(self.excluded_times, form)
+        )
+        start = self.start is not None and _written([self.start], form)
+        fields = {"rrule": self.line, "start": start, "exclude": excluded}
+        return {name: value for name, value in fields.items() if value}
 
 
 class _Line(NamedTuple):

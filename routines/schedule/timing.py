@@ -12,6 +12,7 @@ from routines.errors import InvalidInput
 from routines.schedule import cron, values
 from routines.schedule.policy import POLICY_FIELDS, Policy, RetryPolicy, SlotPolicy
 from routines.schedule.recurrence import Recurrence
+from routines.schedule.rrule import RRule
 from routines.schedule.rrule_syntax import as_datetime, read_rule, rule_zone, wall_time
 from routines.schedule.values import Duration, Moment
 from routines.schedule.zones import from_wall, zone_name
@@ -148,7 +149,13 @@ def _rule(text: str, zone: str, start: object, excluded: Sequence[object]) -> Re
 
 def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:
     """Return JSON fields that any application reads back into the same recurrence and policy."""
-    return dict(_written(recurrence.text, policy.text))
+    fields = dict(_written(recurrence.text, policy.text))
+    if isinstance(calendar := recurrence.calendar, RRule):
+        fields |= calendar.rule.fields()
+        start = values.to_datetime(recurrence.start or 0).astimezone(ZoneInfo(calendar.zone))
+        if start.fold:  # Only an offset can name the second of two readings.
+            fields["start"] = start.isoformat()
+    return fields
 
 
 @lru_cache(maxsize=8192)

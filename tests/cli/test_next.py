@@ -53,3 +53,33 @@ def test_a_hashed_expression_gives_the_times_of_the_routine(cli):
     shown = cli.json("next", "H H 1 1 *", "--tz", "Asia/Tokyo", "--id", "report-42", "--after", "2100-06-01")
     assert datetime.fromisoformat(shown[0]) == cli.rt.get("report-42").next_run
     assert "add --id" in cli("next", "H H 1 1 *")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [
+            "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU",
+            "--start",
+            "2027-03-16 09:00",
+            "--tz",
+            "Europe/Berlin",
+            "--exclude",
+            "2027-04-13",
+        ],
+        ["DTSTART;TZID=Europe/Berlin:20270316T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2\nEXDATE:20270413T070000Z"],
+    ],
+)
+def test_a_rule_is_previewed_in_its_zone(arguments):
+    english, *slots = run(*arguments, "--after", "2027-01-01", "--count", "3").stdout.splitlines()
+    assert english.startswith("every 2 weeks on Tuesday at 09:00")
+    assert [slot[9:29] for slot in slots] == [
+        "03-16 09:00:00+01:00",
+        "03-30 09:00:00+02:00",
+        "04-27 09:00:00+02:00",
+    ]
+
+
+def test_a_rule_that_needs_a_start_is_previewed_from_now():
+    result = run("FREQ=MINUTELY;INTERVAL=3;COUNT=4", "--json")
+    assert (len(json.loads(result.stdout)), "add --start" in result.stderr) == (4, True)

@@ -1,12 +1,13 @@
 """Moving in from keys that RedBeat itself wrote."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
 from celery import Celery
 from celery.schedules import crontab, schedule
+from dateutil.rrule import FR, MO
 from redbeat import RedBeatSchedulerEntry
 from redbeat.schedules import rrule
 
@@ -25,6 +26,7 @@ app.conf.beat_schedule = {"weekly": {"task": "shop.report", "schedule": 7 * 8640
 ZONE = "Asia/Tokyo"  # It repeats no hour, whose two readings RedBeat cannot tell apart.
 NOW = datetime.now(ZoneInfo(ZONE)).replace(microsecond=0)
 HOUR = timedelta(hours=1)
+PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 
 def ago(hours):
@@ -79,10 +81,51 @@ def test_a_dry_run_writes_nothing_and_apply_does_as_it_said(project, rt, redis_s
     assert rt.get("off").status == "active"
 
 
+def test_a_rule_keeps_the_slots_that_redbeat_gave_it(project, rt):
+    summer = datetime(2020, 7, 1, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+    rules = {
+        "fortnightly": rrule("WEEKLY", ago(1000), interval=2, byweekday=[MO, FR], wkst=6, until=ago(-900)),
+        "month end": rrule("MONTHLY", summer, byweekday=[0, 1, 2, 3, 4], bysetpos=-1),
+        "india": rrule("DAILY", summer.replace(tzinfo=timezone(5.5 * HOUR)), byhour=[0, 9]),
+    }
+    for name, rule in rules.items():
+        save(project, name, rule)
+
+    assert set(outcomes(rt.migrate(apply=True)).values()) == {"created"}
+
+    for name, rule in rules.items():
+        theirs = rule.rrule.replace(dtstart=rule.dtstart.astimezone(timezone(rule.dtstart.utcoffset())))
+        assert rt.upcoming(name, 12) == list(theirs.xafter(datetime.now(UTC), 12))
+    assert [rt.get(name).timing["tz"] for name in ("fortnightly", "month end")] == [ZONE, "Etc/GMT-2"]
+    assert set(outcomes(rt.migrate(apply=True)).values()) == {"unchanged"}
+
+
+@pytest.mark.parametrize("runs", [0, 1])
+def test_a_counted_rule_that_starts_now_has_all_the_slots_that_have_not_run(project, rt, redis_server, runs):
+    rule = rrule("MINUTELY", interval=3, count=4)
+    save(project, "four", rule)
+    if runs:
+        last_run = {"__type__": "datetime", **dict(zip(PARTS, datetime.now(UTC).timetuple(), strict=False))}
+        meta = json.dumps({"last_run_at": last_run, "total_run_count": 1})
+        redis_server.client.hset("redbeat:four", "meta", meta)
+    rt.migrate(apply=True)
+    assert rt.upcoming("four", 9) == list(rule.rrule)[runs:]
+
+
+@pytest.mark.parametrize("name", ["weekly", "interval", "crontab", "rule"])
+def test_a_last_run_of_datetime_min_is_due_at_once(project, rt, redis_server, name):
+    save(project, name, {"crontab": crontab(0, 9, "mon"), "rule": rrule("DAILY", ago(50))}.get(name, 86400))
+    last_run = {"__type__": "datetime", **dict(zip(PARTS, (1, 1, 1, 0, 0, 0), strict=True))}
+    redis_server.client.hset(f"redbeat:{name}", "meta", json.dumps({"last_run_at": last_run}))
+    (move,) = rt.migrate(apply=True).moves
+    first, second = rt.upcoming(move.routine, 2)
+    assert first <= datetime.now(UTC) < second
+
+
 def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, redis_server):
     save(project, "fine")
     save(project, "denied", task="os.system")
-    save(project, "rule", rrule("DAILY"))
+    save(project, "rule", rrule("YEARLY", byeaster=0))
     save(project, "flow-1")
     save(project, "delayed", options={"countdown": 5})
     save(project, "broken")
@@ -94,7 +137,7 @@ def test_what_cannot_be_carried_is_listed_and_harms_nothing_else(project, rt, re
     result = project.cli("flows", "migrate-routines", "--apply", "--json")
 
     moves = {move["name"]: move for move in json.loads(result.stdout)["moves"]}
-    reasons = {"denied": "rt.allow", "rule": "rrule", "flow-1": "must not start", "delayed": "countdown"}
+    reasons = {"denied": "rt.allow", "rule": "BYEASTER", "flow-1": "must not start", "delayed": "countdown"}
     for name, reason in (reasons | {"broken": "cannot be read", "fine ": "given twice"}).items():
         assert (moves[name]["outcome"], reason in moves[name]["reason"]) == ("left", True)
     assert (result.returncode, moves["fine"]["outcome"], moves["taken"]["outcome"]) == (

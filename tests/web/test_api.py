@@ -35,6 +35,18 @@ def test_put_is_idempotent_and_keeps_the_timer(client, clock):
     assert [client.delete("/api/routines/report").json()["changed"] for _ in range(2)] == [True, False]
 
 
+def test_a_rule_is_put_and_read_back_as_it_was_written(client):
+    timing = {
+        "rrule": "FREQ=WEEKLY",
+        "start": "2030-01-08T09:00:00",
+        "tz": "Asia/Tokyo",
+        "exclude": ["2030-01-08"],
+    }
+    assert client.put("/api/routines/report", json={"task": "shop.report", **timing}).status_code == 201
+    routine = client.get("/api/routines/report").json()
+    assert (routine["timing"], routine["next_run"]) == (timing, "2030-01-15T00:00:00Z")
+
+
 def test_a_whole_number_may_have_a_point(client, rt):
     assert client.put("/api/routines/report", json=REPORT | {"max_runs": 4.0, "priority": 2.0}).is_success
     assert repr((rt.get("report").timing["max_runs"], rt.get("report").options)) == "(4, {'priority': 2})"
