@@ -11,7 +11,7 @@ from routines.definitions.steps import Step
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import check_fields, check_id, check_text, located
-from routines.schedule.timing import RetriedTiming
+from routines.schedule.timing import NEEDS_RECURRENCE, RECURRENCES, RetriedTiming
 from routines.schedule.values import Duration, duration, flag, whole_number
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -56,8 +56,8 @@ class Decorators:
             check_fields(timing, SYSTEM_FIELDS, "system schedule")
             if names.SYSTEM + name == names.RETENTION:
                 raise InvalidInput("name: the library uses this one")
-            if all(timing.get(field) is None for field in ("every", "cron", "at")):
-                raise InvalidInput("every: give a recurrence, as every, cron or at")
+            if all(timing.get(field) is None for field in RECURRENCES):
+                raise InvalidInput(NEEDS_RECURRENCE)
             if (spread or pack) and not per_agent:
                 raise InvalidInput(f"{'spread' if spread else 'pack'}: needs per_agent=True")
             if agents is not None and not callable(agents):
