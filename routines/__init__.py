@@ -12,45 +12,126 @@ from routines.errors import (
     RetryAfter,
     RoutinesError,
     StoreUnavailable,
+    WaitTimeout,
 )
 
 if TYPE_CHECKING:
     from routines import signals
     from routines.api import Routines
     from routines.api.shared import shared
+    from routines.api.stats import Activity, Lateness, Period, Summary
+    from routines.definitions.planner import Outcome
+    from routines.definitions.reconcile import Coverage, Finding
+    from routines.diagnostics.forecast import Forecast, Hour
+    from routines.importers.found import Migration, Move
     from routines.model.actor import acting_as
+    from routines.model.records import (
+        Agent,
+        AuditRecord,
+        Backfill,
+        BacklogStatus,
+        Change,
+        Check,
+        DeadItem,
+        Explanation,
+        Flow,
+        Health,
+        JobRecord,
+        Level,
+        Page,
+        Pause,
+        Routine,
+        Run,
+        StepOutcome,
+        Streak,
+    )
+    from routines.model.specs import AgentSpec, FlowSpec, Id, RoutineSpec
+    from routines.schedule.policy import MissedPolicy, OverlapPolicy
+    from routines.schedule.timing import RetriedTiming, Timing
+    from routines.schedule.values import Duration, Moment
     from routines.store.address import verify_certificates
     from routines.worker.job import Job, current_job
 else:
     # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
-    _HOMES = {
-        "Job": "worker.job",
-        "Routines": "api",
-        "acting_as": "model.actor",
-        "current_job": "worker.job",
-        "shared": "api.shared",
-        "signals": "signals",
-        "verify_certificates": "store.address",
-    }
+    _HOMES = (
+        "model.records",
+        "model.names",
+        "model.specs",
+        "model.actor",
+        "schedule.values",
+        "schedule.policy",
+        "schedule.timing",
+        "store.address",
+        "worker.job",
+        "api",
+        "api.shared",
+        "api.stats",
+        "definitions.planner",
+        "definitions.reconcile",
+        "diagnostics.forecast",
+        "importers.found",
+    )
 
     def __getattr__(name):
-        if name not in _HOMES:
-            raise AttributeError(f"module 'routines' has no attribute {name!r}")
-        module = import_module(f"routines.{_HOMES[name]}")
-        return globals().setdefault(name, module if name == "signals" else getattr(module, name))
+        if name == "signals":
+            return import_module("routines.signals")
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"routines.{home}"), name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'routines' has no attribute {name!r}")
 
 
 __all__ = [
+    "Activity",
+    "Agent",
+    "AgentSpec",
+    "AuditRecord",
+    "Backfill",
+    "BacklogStatus",
+    "Change",
+    "Check",
     "Conflict",
+    "Coverage",
+    "DeadItem",
+    "Duration",
+    "Explanation",
+    "Finding",
+    "Flow",
+    "FlowSpec",
+    "Forecast",
+    "Health",
+    "Hour",
+    "Id",
     "InvalidInput",
     "Job",
+    "JobRecord",
+    "Lateness",
+    "Level",
+    "Migration",
+    "MissedPolicy",
+    "Moment",
+    "Move",
     "NotAllowed",
     "NotFound",
+    "Outcome",
+    "OverlapPolicy",
+    "Page",
+    "Pause",
+    "Period",
     "PermanentError",
+    "RetriedTiming",
     "RetryAfter",
+    "Routine",
+    "RoutineSpec",
     "Routines",
     "RoutinesError",
+    "Run",
+    "StepOutcome",
     "StoreUnavailable",
+    "Streak",
+    "Summary",
+    "Timing",
+    "WaitTimeout",
     "acting_as",
     "current_job",
     "shared",

@@ -28,6 +28,10 @@ class StoreUnavailable(RoutinesError, ConnectionError):
     """Redis cannot be reached, or refuses the command."""
 
 
+class WaitTimeout(RoutinesError, TimeoutError):
+    """`rt.jobs.wait` ran out of time. The job goes on."""
+
+
 class PermanentError(Exception):
     """Raised by a step or handler to fail without further attempts."""
 

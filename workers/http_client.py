@@ -1,4 +1,4 @@
-"""HTTP for the built-in steps: guarded addresses, bounded time and size, and no URL in any message.
+"""HTTP for the built-in steps: filtered addresses, bounded time and size, and no URL in any message.
 
 It drives httpx's transport directly. httpx's client would look the host up again, read redirect
 bodies without a limit, and log whole URLs, which often hold secrets.
@@ -15,8 +15,8 @@ import httpx
 
 from routines import PermanentError, RetryAfter
 
+from .address_filter import AddressFilter
 from .deadline import Deadline
-from .guard import AddressGuard
 
 MAX_BYTES = 10_000_000
 MAX_REDIRECTS = 5
@@ -50,8 +50,8 @@ def parse_url(text: str) -> httpx.URL:
 
 
 class HttpClient:
-    def __init__(self, guard: AddressGuard) -> None:
-        self._guard = guard
+    def __init__(self, address_filter: AddressFilter) -> None:
+        self._filter = address_filter
 
     def get(self, url: str, headers: Mapping[str, str], timeout: float) -> Document:
         with self._exchange(parse_url(url), headers, None, timeout) as (final_url, response):
@@ -105,7 +105,7 @@ class HttpClient:
             all_headers["Authorization"] = f"Basic {credentials}"
         all_headers.update(headers)
 
-        addresses = self._guard.resolve(host, port)
+        addresses = self._filter.resolve(host, port)
         while True:
             left = deadline.remaining()
             timeouts = httpx.Timeout(left, connect=left / min(len(addresses), 3)).as_dict()

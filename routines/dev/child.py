@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 # Waits for the end of its input, which comes only if the supervisor dies, and then ends the child.
-ORPHAN_GUARD = """
+REAPER = """
 read -r _
 kill -TERM "$1"
 for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 "$1" && sleep 1; done
@@ -50,8 +50,8 @@ class Child:
             pass_fds=self._pass_fds,
             start_new_session=True,
         )
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", ORPHAN_GUARD, "guard", str(self._process.pid)],
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", REAPER, "reaper", str(self._process.pid)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -73,8 +73,8 @@ class Child:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        self._guard.kill()
-        self._guard.communicate()
+        self._reaper.kill()
+        self._reaper.communicate()
         self._relay.join(timeout=5)  # A process that left the group may hold the pipe open.
 
     def _relay_output(self, process: "subprocess.Popen[str]") -> None:

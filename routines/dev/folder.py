@@ -14,6 +14,7 @@ LOCK_WAIT_SECONDS = 2
 
 
 def state_folder() -> Path:
+    """Return `.routines` in the working directory, where `routines up` keeps its files."""
     return Path.cwd() / ".routines"
 
 

@@ -1,10 +1,14 @@
 """The ready-made app and its steps on the real library."""
 
+import ast
 import json
 import ssl
+from pathlib import Path
 
 import pytest
 
+import routines
+import routines_workers
 from routines import InvalidInput
 from routines_workers.celery_app import make_celery
 from routines_workers.steps import add_steps
@@ -81,3 +85,18 @@ def test_a_bad_parameter_is_refused_when_the_flow_is_saved(project, step, field)
 def test_the_broker_checks_certificates_as_the_store_does(monkeypatch):
     monkeypatch.setenv("ROUTINES_URL", "rediss://redis.test/0")
     assert make_celery("shop").connection_for_write().ssl == {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+
+
+def test_the_ready_made_app_imports_public_names_alone():
+    imported = set()
+    for path in Path(routines_workers.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                imported |= {module + alias.name for alias in node.names}
+    ours = {name for name in imported if name.startswith(("routines.", "routines_beat"))}
+    assert "routines.Routines" in ours
+    assert ours - {f"routines.{name}" for name in routines.__all__} == {
+        "routines.dev.private_redis_url",
+        "routines.dev.state_folder",
+    }

@@ -8,10 +8,10 @@ import pytest
 
 from routines import PermanentError, RetryAfter
 from routines_workers import http_client
-from routines_workers.guard import AddressGuard
+from routines_workers.address_filter import AddressFilter
 from routines_workers.http_client import MAX_BYTES, HttpClient, RequestFailed
 
-client = HttpClient(AddressGuard(["127.0.0.1", "localhost"]))
+client = HttpClient(AddressFilter(["127.0.0.1", "localhost"]))
 
 
 @pytest.mark.parametrize(

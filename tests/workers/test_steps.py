@@ -8,13 +8,13 @@ from decimal import Decimal
 import pytest
 
 from routines import PermanentError
-from routines_workers.guard import AddressGuard
+from routines_workers.address_filter import AddressFilter
 from routines_workers.http_client import HttpClient
 from routines_workers.steps.fetch import MAX_ITEM_BYTES, MAX_ITEMS, MAX_TOTAL_BYTES, Fetch
 from routines_workers.steps.save import Save
 from routines_workers.steps.webhook import Webhook
 
-http = HttpClient(AddressGuard(["127.0.0.1"]))
+http = HttpClient(AddressFilter(["127.0.0.1"]))
 fetch, webhook = Fetch(http).run, Webhook(http).run
 
 RSS = """<?xml version="1.0" encoding="iso-8859-1"?><rss version="2.0"><channel><item>

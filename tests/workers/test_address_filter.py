@@ -6,7 +6,7 @@ from ipaddress import ip_address
 import pytest
 
 from routines import InvalidInput, PermanentError
-from routines_workers.guard import AddressGuard, is_public
+from routines_workers.address_filter import AddressFilter, is_public
 from routines_workers.http_client import HttpClient, RequestFailed
 
 NOT_PUBLIC = """
@@ -18,7 +18,7 @@ PUBLIC = "93.184.216.34 172.32.0.1 2606:2800:220:1::1 ::ffff:93.184.216.34 64:ff
 
 
 def get(url, *allowed):
-    return HttpClient(AddressGuard(allowed)).get(url, {}, 30)
+    return HttpClient(AddressFilter(allowed)).get(url, {}, 30)
 
 
 def test_only_public_addresses_count_as_public():
@@ -27,9 +27,9 @@ def test_only_public_addresses_count_as_public():
 
 
 def test_one_private_address_among_public_ones_refuses_the_host():
-    AddressGuard().check("feed.test", 80, PUBLIC.split())
+    AddressFilter().check("feed.test", 80, PUBLIC.split())
     with pytest.raises(PermanentError):
-        AddressGuard().check("feed.test", 80, [*PUBLIC.split(), "10.0.0.1"])
+        AddressFilter().check("feed.test", 80, [*PUBLIC.split(), "10.0.0.1"])
 
 
 @pytest.mark.parametrize(
@@ -43,16 +43,16 @@ def test_one_private_address_among_public_ones_refuses_the_host():
     ],
 )
 def test_a_listed_entry_allows_itself_and_no_more(entry, host, address, neighbour):
-    guard = AddressGuard([entry])
-    guard.check(host, 80, [address])
+    address_filter = AddressFilter([entry])
+    address_filter.check(host, 80, [address])
     with pytest.raises(PermanentError):
-        guard.check(*neighbour)
+        address_filter.check(*neighbour)
 
 
 @pytest.mark.parametrize("entry", ["*", "http://wiki.test/", "10.0.0.1/8", "wiki.test:http", "[1]"])
 def test_a_malformed_entry_is_refused(entry):
     with pytest.raises(InvalidInput, match=r"^ROUTINES_ALLOW_HOSTS: "):
-        AddressGuard([entry])
+        AddressFilter([entry])
 
 
 @pytest.mark.parametrize("spelling", ["127.0.0.1", "localhost", "2130706433", "127.1", "[::ffff:127.0.0.1]"])
@@ -62,7 +62,7 @@ def test_loopback_is_refused_however_it_is_spelled(site, spelling):
     assert site.connections == 0
 
 
-def test_a_redirect_is_guarded_too(site, other_site):
+def test_a_redirect_is_filtered_too(site, other_site):
     site.pages["/"] = (302, {"Location": other_site.url}, "")
     with pytest.raises(PermanentError, match="not a public address"):
         get(site.url, site.host)

@@ -28,7 +28,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address in GLOBAL_UNICAST and address.is_global
 
 
-class AddressGuard:
+class AddressFilter:
     """`allowed` holds host names, `host:port` pairs, addresses and networks such as `10.1.0.0/16`."""
 
     def __init__(self, allowed: Iterable[str] = ()) -> None:

@@ -1,0 +1,42 @@
+"""The dicts that `save_many` and `register_many` take. Each has the arguments of the call for one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Required, TypedDict
+from uuid import UUID
+
+from routines.schedule.timing import RetriedTiming, Timing
+
+Id = str | int | UUID
+"""An id as the application has it, such as a primary key. It is stored and returned as text."""
+
+
+class _Common(TypedDict, total=False):
+    id: Required[Id]
+    agent: Id | None
+    label: str | None
+    enabled: bool
+    queue: str | None
+    priority: int | None
+
+
+class FlowSpec(_Common, RetriedTiming, total=False):
+    """A flow, as `rt.flows.save_many` takes it."""
+
+    steps: Required[Sequence[Mapping[str, Any] | str]]  # A step's name, or {"use": name, **parameters}.
+
+
+class RoutineSpec(_Common, Timing, total=False):
+    """A scheduled Celery task, as `rt.register_many` takes it."""
+
+    task: Required[Any]  # A task, or its name.
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any] | None
+    options: Mapping[str, Any] | None
+
+
+class AgentSpec(TypedDict, total=False):
+    """An agent, as `rt.agents.save_many` takes it."""
+
+    id: Required[Id]
+    active: bool | None
+    metadata: Mapping[str, Any] | None
