@@ -1,5 +1,6 @@
 """The steps called directly. test_app.py runs them under a real beat and worker."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field
 from datetime import date
@@ -45,6 +46,70 @@ def test_rss_and_atom_give_the_same_fields(site, body):
     [item] = fetch(Job(), [], url=f"http://ada:secret@{site.host}/feed?token=secret")
     assert (item["title"], item["link"]) == ("Café", f"{site.url}/feed#one")
     assert item["published"] == "2026-12-01T09:00:00Z"
+
+
+def rss(*items, channel=""):
+    entries = "".join(f"<item>{item}</item>" for item in items)
+    return f'<rss version="2.0"><channel {channel}>{entries}</channel></rss>'
+
+
+def post(guid, link):
+    return f"<guid>{guid}</guid><link>{link}</link>"
+
+
+@pytest.mark.parametrize("channel", ["", 'xml:base="/blog/"'])
+def test_a_guid_is_kept_as_written_wherever_the_feed_moves(site, channel):
+    site.pages = dict.fromkeys(["/token-1/rss", "/token-2/rss"], rss("<guid>1001</guid>", channel=channel))
+    job = Job()
+    site.pages["/"] = (302, {"Location": "/token-1/rss"}, "")
+    [item] = fetch(job, [], url=site.url)
+    assert item["id"] == "1001"
+    assert "token" not in json.dumps(item)
+    site.pages["/"] = (302, {"Location": "/token-2/rss"}, "")
+    assert fetch(job, [], url=site.url) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("2020/1/10 14:33:00", "2020-01-10T14:33:00Z"),
+        ("2020-1-10 9:05", "2020-01-10T09:05:00Z"),
+        ("2020.01.10 14:33:00 +0800", "2020-01-10T06:33:00Z"),
+        ("2020-01-10 14:33:00 GMT", "2020-01-10T14:33:00Z"),
+        ("2020-01-10T14:33:00.123-05:00", "2020-01-10T19:33:00Z"),
+        ("20200110T143300Z", "2020-01-10T14:33:00Z"),
+        ("2020/1/2 at noon", None),
+        ("2020/2/30", None),
+        ("1578666780", None),
+        ("soon", None),
+    ],
+)
+def test_a_date_is_right_or_null(site, written, read):
+    site.pages["/"] = rss(f"<pubDate>{written}</pubDate>")
+    assert fetch(Job(), [], url=site.url)[0]["published"] == read
+
+
+@pytest.mark.parametrize("runs", [["ab", "ab", "b"], ["a", "ab", "b", "bc"], ["a", "ba", "cb", "c"]])
+def test_posts_that_share_a_guid_come_once_each(site, runs):
+    job, items = Job(), []
+    for names in runs:
+        site.pages["/"] = rss(*(post("same", f"https://a.invalid/{name}") for name in names))
+        items = fetch(job, items, url=site.url)
+    assert [item["link"][-1] for item in items] == sorted(set("".join(runs)))
+
+
+def test_a_post_whose_link_changes_is_not_new(site):
+    job = Job()
+    for link, count in (("/draft", 1), ("/final", 0)):
+        site.pages["/"] = rss(post("1", link))
+        assert len(fetch(job, [], url=site.url)) == count
+
+
+def test_what_the_first_release_marked_as_seen_stays_seen(site):
+    site.pages["/"] = rss(post("1002", "/new"), post("1001", "/old"), post("urn:x", "/older"))
+    marked = [json.dumps([site.url, id]).encode() for id in (f"{site.url}/1001", "urn:x")]
+    job = Job(seen={hashlib.sha256(text).hexdigest() for text in marked})
+    assert [item["id"] for item in fetch(job, [], url=site.url)] == ["1002"]
 
 
 @pytest.mark.parametrize(
