@@ -8,6 +8,7 @@ from routines.cli.group import LazyGroup
 from routines.cli.inputs import FORMATS, parse_json, read_items
 from routines.cli.options import complete_backlog, paging
 from routines.cli.output import examples, json_option, progress, report
+from routines.model.masking import mask_data
 from routines.model.records import BacklogStatus
 from routines.model.words import counted
 
@@ -102,7 +103,7 @@ def dead(context: Context, name: str, limit: int, offset: int, as_json: bool) ->
             d.id,
             views.local(d.died_at),
             d.attempts,
-            views.brief(views.data(d.item)),
+            views.brief(views.data(d.item, mask_data)),
             views.brief(d.error),
         ],
         "No dead items.",

@@ -14,6 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from routines.model.checks import is_showable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _COLOURS = {
@@ -34,7 +36,7 @@ def examples(*commands: str) -> str:
 def plain(value: object) -> str:
     """Return one line, with control characters written as escapes."""
     text = "-" if value is None else str(value)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return text if text.isprintable() else "".join(c if is_showable(c) else ascii(c)[1:-1] for c in text)
 
 
 def say(line: object = "") -> None:

@@ -43,9 +43,9 @@ def full(time: datetime | None) -> str | None:
     return f"{local(time)} {time.astimezone():%Z} ({relative(time)})" if time else None
 
 
-def data(value: object) -> str | None:
+def data(value: object, hide: Callable[[object], object] = mask) -> str | None:
     """Return masked JSON on one line, or None for an empty list or table."""
-    return None if value in ([], {}) else json.dumps(mask(value), ensure_ascii=False, default=str)
+    return None if value in ([], {}) else json.dumps(hide(value), ensure_ascii=False, default=str)
 
 
 def brief(text: str | None) -> str | None:

@@ -1,6 +1,8 @@
 """Limits on the ids, text and data that users hand in."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +11,14 @@ from uuid import UUID
 from kombu.utils.json import JSONEncoder, object_hook
 
 from routines.errors import InvalidInput, suggestion
-from routines.model.masking import mask
+from routines.model.masking import mask_text, secrets_in
 
 LONGEST_ID = 200
 LONGEST_TEXT = 500
 LARGEST_VALUE = 256 * 1024
 DEEPEST_VALUE = 64
+
+_REVERSING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 # Celery's own JSON, so that dates, UUIDs and decimals arrive as they would in any task.
 _encoders = [JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=sort) for sort in (False, True)]
@@ -30,6 +34,8 @@ def check_id(field: str, value: object, prefix: str = "") -> str:
         return str(value)
     if not isinstance(value, str) or not (text := value.strip()):
         raise InvalidInput(f"{field}: must be text that is not empty")
+    if not text.isprintable():  # Unlike in other text, since two ids must not look the same.
+        raise InvalidInput(f"{field}: must be one line of printable characters, unlike {text[:50]!r}")
     return check_text(field, text, LONGEST_ID - len(prefix))
 
 
@@ -38,9 +44,14 @@ def check_text(field: str, value: object, longest: int = LONGEST_TEXT) -> str:
         raise InvalidInput(f"{field}: must be text")
     if len(value) > longest:
         raise InvalidInput(f"{field}: longer than {longest} characters")
-    if not (text := value.strip()).isprintable():
+    if not (text := value.strip()).isprintable() and not all(map(is_showable, text)):
         raise InvalidInput(f"{field}: must be one line of printable characters, unlike {text[:50]!r}")
     return text
+
+
+def is_showable(character: str) -> bool:
+    """Any space, joiner or emoji is, however new. What breaks or reorders a line is not."""
+    return unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and not _REVERSING.match(character)
 
 
 def check_list(field: str, value: object) -> Iterable[Any]:
@@ -51,7 +62,7 @@ def check_list(field: str, value: object) -> Iterable[Any]:
 
 def as_label(value: object) -> str:
     """Make one printable line of text from elsewhere, which is no reason to refuse what it describes."""
-    text = "".join(character if character.isprintable() else " " for character in str(value or ""))
+    text = "".join(character if is_showable(character) else " " for character in str(value or ""))
     return " ".join(text.split())[:LONGEST_TEXT].rstrip()
 
 
@@ -103,10 +114,10 @@ def is_reordered(first: str | None, second: str | None) -> bool:
         return False
 
 
-def error_text(error: BaseException) -> str:
-    """Return what is recorded of an error: bounded, and with its secrets masked."""
+def error_text(error: BaseException, *parameters: object) -> str:
+    """Return what is recorded of an error: bounded, and without credentials or these parameters' secrets."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return str(mask(text[:4000]))[:2000].encode(errors="replace").decode()
+    return mask_text(text[:8000], secrets_in(parameters))[:2000].encode(errors="replace").decode()
 
 
 @contextmanager

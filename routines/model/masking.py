@@ -1,62 +1,94 @@
-"""Hides secrets in what is shown to people. Stored data and exports stay whole."""
+"""Hides secrets in what is shown to people. Definitions and exports stay whole in the store.
+
+In data, a secret is known by the name of its field. In parameters, it may also be part of a URL or a command
+line. In text, such as an error or a note, only credentials and a job's own secrets are hidden.
+"""
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, time
 from typing import Any
+from urllib.parse import quote, unquote
 
 MASK = "***"
+_SHORTEST_SECRET = 4  # A shorter one would be found in every other word.
 
 _SECRET_WORDS = (
     r"passw(?:or)?d|passphrase|secret|token(?!s|i[sz])|credential|authori[sz]ation|cookie|signature|bearer"
-    r"|(?:api|access|private|signing|license|encryption)[-_ ]?key"
-    r"|(?<![a-z])(?:auth|key|pass|pwd|pw|pin|sig|jwt|dsn|session)(?![a-z])"
+    r"|(?:api|access|account|app|client|encryption|license|master|private|signing|ssh|subscription)[-_ ]?key"
+    r"|(?<![a-z])(?:auth|pass|pwd|pw|pin|sig|jwt|dsn|session|x-(?:[a-z]{1,20}-)?key)(?![a-z])"
 )
 _SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FLAG_OR_HEADER = re.compile(r"--?[\w-]{1,40}|authorization|cookie|x-[\w-]{1,40}", re.IGNORECASE)
-_ASSIGNMENT = re.compile(
-    rf"""((?:{_SECRET_WORDS})[\w-]{{0,20}}(?:=|["']:\s?))(?:"[^"]*"|'[^']*'|[^\s&;,]+)"""
-    r"|(\b(?:authorization|cookie|x-[\w-]{0,20}(?:key|token)):\s?)[^'\"\n]+"
-    r"|(\bbearer\s)[\w.~+/=-]{6,}"
-    rf"|((?<!\S)--[\w-]{{0,20}}(?:{_SECRET_WORDS}) )[^\s-]\S*",
-    re.IGNORECASE,
+
+
+def _patterns(*patterns: str) -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+
+
+# Each pattern's group is the secret.
+_CREDENTIALS = _patterns(
+    r":(?:\\*/){2}([^/\s?#\"]*)@",  # JSON may write a slash as \/.
+    r":(?:\\*/){2}([^/\s:\[\"]*:(?!\d*(?:\\*/|[?#]))[^\s@\"]{1,200})@",  # The password has a bare / or #.
+    r"(?::|%(?:25)?3a)(?:%2f%2f)((?:(?!%2f)[^\s/&'\"]){1,500})(?:%40|@)",
+    r"%253a%252f%252f((?:(?!%252f)[^\s/&'\"]){1,500})%2540",
+    rf"(?:[?&]|%3f|%26)(?:key|[\w-]{{0,20}}(?:{_SECRET_WORDS}))(?:=|%3d)([^\s&#'\"]+)",
+    r"\bpassword=('[^']*'|\"[^\"]*\"|[^\s&;,'\"]+)",  # A database's connection string.
 )
-_URL_SECRETS = re.compile(
-    r"(?<=://)[^/\s]*(?=@)"
-    r"|(?<=://)[^/\s:\[]*:(?!\d*/)[^\s@]{1,200}(?=@)"  # A password with a slash that was not encoded.
-    r"|(?<=\?)(?=[^\s'\"=?]*=)[^\s'\"]+"  # The query of a bare path, which HTTP clients' errors quote.
+_IN_PARAMETERS = _patterns(
+    r"://[^\s?'\"]{0,2000}\?([^\s'\"]+)",
+    rf"""(?:{_SECRET_WORDS})[\w-]{{0,20}}(?:=|["']:\s?)("[^"]*"|'[^']*'|(?!\*\*\*)[^\s&;,]+)""",
+    r"\b(?:authorization|cookie|x-[\w-]{0,20}(?:key|token)):\s?([^'\"\n]+)",
+    r"\bbearer\s([\w.~+/=-]{6,})",
+    rf"(?<!\S)--[\w-]{{0,20}}(?:{_SECRET_WORDS}) ([^\s-]\S*)",
 )
-_URL = re.compile(r"(://[^/\s?'\"]{0,300})([^\s?'\"]*)(\?[^\s'\"]+)?")
+_URL_PATH = re.compile(r"://[^/\s?'\"]{0,300}([^\s?'\"]*)")
 # Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
 _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
+
 # Fields of the API's records that hold what users and their tasks wrote. Ids stay usable.
-_FREE_FIELDS = {
-    *("args", "kwargs", "options", "steps", "metadata", "item"),
-    *("error", "reason", "problem", "message", "summary", "details", "detail", "note"),
+_PARAMETER_FIELDS = {"args", "kwargs", "options", "steps", "metadata"}
+_TEXT_FIELDS = {
+    "item",
+    "label",
+    "note",
+    "error",
+    "reason",
+    "problem",
+    "message",
+    "summary",
+    "details",
+    "detail",
 }
 
 
 def mask(value: Any) -> Any:
-    """Return a copy of JSON-like data, or of the API's records, with "***" in place of secrets.
+    """Return a copy of parameters, or of the API's records, with "***" in place of secrets.
 
-    They are known by the name of their field or flag, or by their place in a URL.
     Values that JSON lacks, such as bytes, become text.
     """
-    if isinstance(value, str):
-        return _mask_text(value)
-    if _is_record(value):
-        masked = _masked_fields(vars(value))
-        return dataclasses.replace(value, **masked) if masked else value
-    if isinstance(value, Mapping):
-        return {name: MASK if _is_secret(name, v) else mask(v) for name, v in value.items()}
-    if isinstance(value, list | tuple):
-        flags = [v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *value)]
-        return [MASK if _is_secret(flag, v) else mask(v) for flag, v in zip(flags, value, strict=False)]
-    if value is None or isinstance(value, int | float | date | time):
-        return value
-    return _mask_text(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
+    return _masked(value, _mask_parameter)
+
+
+def mask_data(value: Any) -> Any:
+    """Like `mask`, for an item or a result, whose links and words stay whole but for credentials."""
+    return _masked(value, mask_text)
+
+
+def mask_text(text: str, secrets: Iterable[str] = ()) -> str:
+    """Hide the credentials in URLs, and the given secrets, as `secrets_in` returns them."""
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return _hide(text, _CREDENTIALS)
+
+
+def secrets_in(parameters: Any) -> list[str]:
+    """Return what `mask` would hide, in each spelling that an error may quote it in, longest first."""
+    found = set(_secrets(parameters))
+    found |= {spell(text) for text in found for spell in (unquote, _quoted, _escaped)}
+    return sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,12 +96,48 @@ def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: mask(value) if _holds_records(value) else value for name, value in values.items()}
 
 
+def _masked(value: Any, hide: Callable[[str], str]) -> Any:
+    if _is_record(value):
+        masked = _masked_fields(vars(value))
+        return dataclasses.replace(value, **masked) if masked else value
+    if isinstance(value, Mapping | list | tuple):
+        shown = [MASK if _is_secret(name, v) else _masked(v, hide) for name, v in _named(value)]
+        return dict(zip(value, shown, strict=True)) if isinstance(value, Mapping) else shown
+    if value is None or isinstance(value, int | float | date | time):
+        return value
+    return hide(_as_text(value))
+
+
 def _masked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     masked = {
-        name: mask(v) for name, v in fields.items() if v and (name in _FREE_FIELDS or _holds_records(v))
+        name: mask_data(value) if name in _TEXT_FIELDS else mask(value)
+        for name, value in fields.items()
+        if value and (name in _TEXT_FIELDS or name in _PARAMETER_FIELDS or _holds_records(value))
     }
-    # A flow's spec is edited and sent back, so its id, agent and label must stay as they are.
+    # A flow's spec is edited and sent back, so its id and agent must stay as they are.
     return masked | ({"spec": spec | _masked_fields(spec)} if (spec := fields.get("spec")) else {})
+
+
+def _secrets(value: Any, *, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for name, item in _named(value):
+            yield from _secrets(item, is_secret=is_secret or _is_secret(name, item))
+    elif value is not None and not isinstance(value, bool):
+        text = _as_text(value)
+        if is_secret:
+            yield from (text, text.removeprefix("Bearer ").removeprefix("Basic "))
+        for pattern in (*_CREDENTIALS, *_IN_PARAMETERS):
+            for found in pattern.findall(text):
+                yield from (found.strip("'\""), found.partition(":")[2])  # After a user comes the password.
+        yield from (part for path in _URL_PATH.findall(text) for part in _tokens_in(path))
+
+
+def _named(values: Mapping[Any, Any] | list[Any] | tuple[Any, ...]) -> Iterable[tuple[Any, Any]]:
+    """Pair each value with its name. In a list, that is the flag or header before it."""
+    if isinstance(values, Mapping):
+        return values.items()
+    flags = (v if isinstance(v, str) and _FLAG_OR_HEADER.fullmatch(v) else "" for v in ("", *values))
+    return zip(flags, values, strict=False)
 
 
 def _is_record(value: object) -> bool:
@@ -87,11 +155,33 @@ def _is_secret(name: object, value: object) -> bool:
     return not is_blank and bool(_SECRET_NAME.search(_CAMEL_HUMP.sub("_", str(name))))
 
 
-def _mask_text(text: str) -> str:
-    text = _URL_SECRETS.sub(MASK, text)
-    text = _URL.sub(lambda url: url[1] + _mask_path(url[2]) + f"?{MASK}" * bool(url[3]), text)
-    return _ASSIGNMENT.sub(lambda found: "".join(found.groups("")) + MASK, text)
+def _mask_parameter(text: str) -> str:
+    text = _hide(mask_text(text), _IN_PARAMETERS)
+    for path in _URL_PATH.findall(text):
+        for token in _tokens_in(path):
+            text = text.replace(f"/{token}", f"/{MASK}")
+    return text
 
 
-def _mask_path(path: str) -> str:
-    return "/".join(MASK if _TOKEN.search(part) else part for part in path.split("/"))
+def _tokens_in(path: str) -> Iterator[str]:
+    return filter(_TOKEN.search, path.split("/"))
+
+
+def _hide(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
+    for pattern in patterns:
+        text = pattern.sub(
+            lambda m: m.string[m.start() : m.start(1)] + MASK + m.string[m.end(1) : m.end()], text
+        )
+    return text
+
+
+def _as_text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _quoted(text: str) -> str:
+    return quote(text, safe="", errors="replace")
+
+
+def _escaped(text: str) -> str:
+    return repr(text)[1:-1]

@@ -25,7 +25,7 @@ class Bar:
 class Chart:
     bars: Sequence[Bar]
     top: float
-    label: Callable[[float], str]
+    format: Callable[[float], str]
 
     def boxes(self, bar: Bar) -> list[tuple[str, float, float]]:
         """Return each part's tone, top edge and height."""
@@ -72,9 +72,9 @@ def _lateness_note(lateness: Lateness) -> str:
     return f"mean {seconds(lateness.mean)}, {most}"
 
 
-def _chart(bars: Sequence[Bar], label: Callable[[float], str], *, least: float) -> Chart:
+def _chart(bars: Sequence[Bar], format: Callable[[float], str], *, least: float) -> Chart:
     """The top of the scale is a round number whose half is round too."""
     highest = max(least, *(sum(amount for _, amount in bar.parts) for bar in bars))
     unit = 10.0 ** math.floor(math.log10(highest))
     steps = (2, 4, 6, 8, 10) if unit == 1 else (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10)
-    return Chart(bars, next(step * unit for step in steps if step * unit >= highest * 0.9999), label)
+    return Chart(bars, next(step * unit for step in steps if step * unit >= highest * 0.9999), format)

@@ -42,6 +42,7 @@ class Attempt:
         self.definition = entry.definition if entry else None
         self.policy = entry.definition.policy if entry else Policy()
         self.steps: list[dict[str, Any]] = []
+        self.parameters: object = None  # What the job was given. Its secrets are kept out of the record.
         self.marks: set[str] = set()
         self.job = Job(self)
         self._began = time.monotonic()
@@ -92,7 +93,7 @@ class Attempt:
     def fail(self, error: BaseException) -> int | None:
         """Record a failed attempt. Return the milliseconds until the next, or None if the job has ended."""
         delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
-        text = error_text(error)
+        text = error_text(error, self.parameters)
         if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
             if self.elapsed >= self.policy.timeout:
                 text = "the worker process was stopped at the time limit"

@@ -100,7 +100,7 @@ class _Pass:
             self._backlog.function(self._attempt.job, item)
         except BaseException as error:
             delay = retry_delay(error, id, item_attempt, self._backlog.retry_delay)
-            self._errors.append(error_text(error))
+            self._errors.append(error_text(error, item))
             self._failed.append((id, self._errors[-1], False if delay is None else delay))
             if isinstance(error, SoftTimeLimitExceeded) or not isinstance(error, Exception):
                 raise

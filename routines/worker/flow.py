@@ -24,6 +24,7 @@ def run_flow(attempt: Attempt) -> None:
         return
     steps, items = progress["steps"], progress["items"]
     attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
+    attempt.parameters = steps
     remaining = steps[len(attempt.steps) :]
     if unknown := [step["use"] for step in remaining if step["use"] not in attempt.catalog.registry.steps]:
         attempt.wait_for_other_worker(f"unknown step: {unknown[0]}")
@@ -60,7 +61,7 @@ def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_l
         )
         text = to_json("items", result, LARGEST_ITEMS) if result and not is_last else None
     except BaseException as error:
-        outcome["error"] = error_text(error)
+        outcome["error"] = error_text(error, attempt.parameters)
         if isinstance(error, InvalidInput):
             raise PermanentError(str(error)) from error
         raise
