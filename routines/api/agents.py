@@ -6,7 +6,9 @@ import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from routines.api.agent_slots import AgentSkip, agent_schedules, agent_skips
 from routines.api.paging import check_page
+from routines.api.searching import AGENT_STATUSES, find_agents
 from routines.definitions.agents import read_agent, read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_agent
@@ -17,7 +19,8 @@ from routines.model.checks import (
     check_text,
     from_json,
 )
-from routines.model.records import Agent, Page, Pause
+from routines.model.records import Agent, Page, Pause, Routine
+from routines.schedule.values import choice
 from routines.store import Store
 from routines.store.listing import pause_scope
 
@@ -45,11 +48,37 @@ class Agents:
             return agent
         raise NotFound(f"id: {no_such_agent(self._store, check_id('id', id))}")
 
-    def list(self, *, prefix: str = "", limit: int = 100, offset: int = 0) -> Page[Agent]:
+    def list(
+        self,
+        *,
+        search: str = "",
+        prefix: str = "",
+        status: str | None = None,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> Page[Agent]:
+        """Return agents by id. `search` is part of an id or a metadata value, in any case and accents."""
         check_page(limit, offset)
-        prefix, agents = check_text("prefix", prefix), self._store.agents
-        ids = agents.ids(prefix=prefix, offset=offset, limit=limit)
-        return Page(self._describe(ids), agents.count(prefix), offset, limit)
+        search, prefix, agents = (
+            check_text("search", search),
+            check_text("prefix", prefix),
+            self._store.agents,
+        )
+        status = None if status is None else choice("status", status, AGENT_STATUSES)
+        if search or status:
+            ids = find_agents(self._store, search=search, prefix=prefix, status=status)
+            ids, total = ids[offset : offset + limit], len(ids)
+        else:
+            ids, total = agents.ids(prefix=prefix, offset=offset, limit=limit), agents.count(prefix)
+        return Page(self._describe(ids), total, offset, limit)
+
+    def schedules(self, id: str | int) -> builtins.list[Routine]:
+        """Return the per-agent system schedules, each with this agent's own runs, status and next run."""
+        return agent_schedules(self._store, self._catalog, check_id("id", id))
+
+    def skips(self, id: str | int) -> builtins.list[AgentSkip]:
+        """Return the slots skipped in those schedules and in its first 50 routines, newest first."""
+        return agent_skips(self._store, self._catalog, check_id("id", id))
 
     def pause(self, id: str | int, note: str | None = None) -> bool:
         """Skip the agent's flows, routines and per-agent jobs until it is resumed."""

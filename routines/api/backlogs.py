@@ -10,10 +10,10 @@ from typing import Any
 from routines.api.paging import check_page
 from routines.definitions.catalog import Catalog
 from routines.definitions.registry import Backlog
-from routines.errors import Conflict, NotFound, suggestion
+from routines.errors import Conflict, InvalidInput, NotFound, suggestion
 from routines.model.checks import check_id, check_list, from_json, stored_json, to_json
 from routines.model.records import BacklogStatus, DeadItem, JobRecord, Page, when
-from routines.schedule.values import to_datetime
+from routines.schedule.values import LAST_MOMENT, Moment, moment, to_datetime, whole_number
 from routines.store import Store
 
 _PAGE = 2000
@@ -57,13 +57,30 @@ class Backlogs:
         ]
         return Page(items, store.sizes(name).dead, offset, limit)
 
-    def retry(self, name: str, ids: Sequence[str] | None = None) -> int:
-        """Give dead items, or all of them, fresh attempts. Return how many."""
-        return self._settle_dead(name, ids, discard=False)
+    def retry(
+        self,
+        name: str,
+        ids: Sequence[str] | None = None,
+        *,
+        until: Moment | None = None,
+        limit: int | None = None,
+    ) -> int:
+        """Give dead items fresh attempts, and return how many. They are chosen as for `discard`."""
+        return self._settle_dead(name, self._chosen(name, ids, until, limit), discard=False)
 
-    def discard(self, name: str, ids: Sequence[str] | None = None) -> int:
-        """Delete dead items, or all of them. Return how many."""
-        return self._settle_dead(name, ids, discard=True)
+    def discard(
+        self,
+        name: str,
+        ids: Sequence[str] | None = None,
+        *,
+        until: Moment | None = None,
+        limit: int | None = None,
+    ) -> int:
+        """Delete dead items, and return how many. Without `ids`, the oldest `limit` that had died by `until`.
+
+        With neither, all of them. A status's `last_death` and `dead` leave out what has died since.
+        """
+        return self._settle_dead(name, self._chosen(name, ids, until, limit), discard=True)
 
     def delete(self, name: str) -> bool:
         """Delete the backlog's items, waiting and dead, and cancel its pass. Return whether it had any."""
@@ -75,9 +92,20 @@ class Backlogs:
         self._store.history.note_change("backlog deleted", name)
         return existed
 
-    def _settle_dead(self, name: str, ids: Sequence[str] | None, *, discard: bool) -> int:
+    def _chosen(
+        self, name: str, ids: Sequence[str] | None, until: Moment | None, limit: int | None
+    ) -> builtins.list[str]:
+        if ids is not None:
+            if until is not None or limit is not None:
+                raise InvalidInput("ids: give them, or until and limit, but not both")
+            return [check_id("ids", id) for id in check_list("ids", ids)]
+        latest = LAST_MOMENT if until is None else moment("until", until)
+        limit = None if limit is None else whole_number("limit", limit, 0, 10**9)
+        deaths = {id: died for id, died, *_ in self._store.backlogs.dead(self._known(name), 0, 10**9)}
+        return sorted((id for id in deaths if deaths[id] <= latest), key=lambda id: (deaths[id], id))[:limit]
+
+    def _settle_dead(self, name: str, wanted: Sequence[str], *, discard: bool) -> int:
         name, store = self._known(name), self._store.backlogs
-        wanted = store.dead_ids(name) if ids is None else [check_id("ids", id) for id in ids]
         count = sum(
             store.revive(name, wanted[n : n + 1000], discard=discard) for n in range(0, len(wanted), 1000)
         )
@@ -100,9 +128,10 @@ class Backlogs:
         store = self._store
         waiting, leased, dead, first_ready, moved, pass_id = store.backlogs.sizes(name)
         current = next(map(JobRecord.read, store.history.read([pass_id] if pass_id else [])), None)
+        last_death = next((died for _, died, *_ in store.backlogs.dead(name, max(dead - 1, 0), 1)), None)
         # Items that were given back sort first, at 0.
         ready_since = when(moved if first_ready == 0 else first_ready)
-        return BacklogStatus(name, waiting, leased, dead, ready_since, when(moved), current)
+        return BacklogStatus(name, waiting, leased, dead, ready_since, when(moved), current, when(last_death))
 
 
 def _key(backlog: Backlog, item: object) -> str:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import re
 import time
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.paging import check_page
@@ -12,7 +15,7 @@ from routines.definitions.planner import Planner
 from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model import names
 from routines.model.actor import current_actor
-from routines.model.checks import check_id
+from routines.model.checks import check_id, check_text
 from routines.model.records import JobRecord, Page
 from routines.publish.sender import Sender
 from routines.schedule.values import choice
@@ -22,6 +25,7 @@ from routines.worker.cancelling import cancel_with_children
 STATES = (*names.UNFINISHED, *names.ENDED)
 MOST_FILTERED = 5_000
 _DEEPEST_OFFSET = 100_000
+_IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]")
 
 
 class Jobs:
@@ -39,6 +43,18 @@ class Jobs:
             return job
         raise NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
 
+    def find(self, text: str) -> JobRecord:
+        """Like `require`, for an id as Celery's log and Flower show it, such as `flow[ID]`.
+
+        A pack's task id gives the fan-out that the pack belongs to.
+        """
+        text = check_text("id", text, 2000)
+        ids = [*_IN_BRACKETS.findall(text)[::-1], text]
+        for id in (id.strip(" '\"").lower() for id in ids):
+            if found := self._store.history.read([id]):
+                return JobRecord.read(found[0])
+        return self.require(ids[0])
+
     def list(
         self,
         *,
@@ -52,6 +68,7 @@ class Jobs:
         """Return jobs, newest first. A fan-out's children are listed under their parent and their agent.
 
         With more than one filter, only the latest 5,000 jobs of the parent, agent or routine are searched.
+        With `routine` and `state`, a fan-out's children are too.
         """
         check_page(limit, offset)
         history = self._store.history
@@ -69,7 +86,10 @@ class Jobs:
         else:
             ids, _ = history.ids_of(*next(iter(filters.items())), 0, MOST_FILTERED)
             wanted = (filters | ({"state": state} if state else {})).items()
-            matches = [record for record in history.read(ids) if wanted <= record.items()]
+            records = history.read(ids)
+            if filters.keys() == {"routine"} and state:
+                records = self._with_children(records, state)
+            matches = [record for record in records if wanted <= record.items()]
             records, total = matches[offset : offset + limit], len(matches)
         return Page([JobRecord.read(record) for record in records], total, offset, limit)
 
@@ -119,3 +139,17 @@ class Jobs:
             raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
         self._store.history.note_change("cancel", job.routine, job.id)
         return cancelled
+
+    def _with_children(self, records: Sequence[Mapping[str, Any]], state: str) -> builtins.list[Any]:
+        """Add the children of the fan-outs that have some in this state, up to the limit of a search."""
+        found, room = [], MOST_FILTERED
+        for record in records:
+            found.append(record)
+            is_among = (
+                record.get("open") if state in names.UNFINISHED else state in (record.get("children") or ())
+            )
+            for page in self._store.history.children(record["id"]) if is_among and room > 0 else ():
+                found += page
+                if (room := room - len(page)) <= 0:
+                    break
+        return found

@@ -5,23 +5,25 @@ from __future__ import annotations
 import builtins
 from datetime import datetime
 from itertools import islice
+from typing import Unpack
 
 from routines.api.paging import check_page
+from routines.api.previewing import Preview, preview
+from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines
 from routines.definitions.catalog import Catalog
-from routines.definitions.describe import DEGRADED_AT, describe, no_such_routine
+from routines.definitions.describe import describe, no_such_routine, statuses
 from routines.definitions.pausing import read_pause
 from routines.definitions.planner import Planner
-from routines.model import names
 from routines.model.checks import check_id, check_text
 from routines.model.entry import entry_or_none
 from routines.model.records import AuditRecord, Page, Pause, Routine, Skip
 from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
+from routines.schedule.timing import RetriedTiming
 from routines.schedule.values import choice, to_datetime, whole_number
 from routines.store import Store
 
-KINDS = ("flow", "system", "beat", "task")
-STATUS_FILTERS = ("paused", "degraded", "invalid")
+MOST_EXAMINED = 20_000
 
 
 class Queries:
@@ -47,28 +49,51 @@ class Queries:
         kind: str | None = None,
         agent: str | None = None,
         status: str | None = None,
+        order: str | None = None,
         limit: int = 100,
         offset: int = 0,
         recent: int = 1,
     ) -> Page[Routine]:
-        """Return routines, soonest first; with `agent` or `status`, by id. `search` is part of an id.
+        """Return routines. `search` is part of an id, a label or a task, whatever its case and accents.
 
-        While everything is paused, the paused routines are soonest first too.
+        `order` is "soonest", or "id", which stays the same as they run. The default is "id" with `agent` or
+        `status`, and otherwise "soonest".
         """
         check_page(limit, offset)
         search = check_text("search", search)
         kind = kind and choice("kind", kind, KINDS)
         agent = None if agent is None else check_id("agent", agent)
-        status = None if status is None else choice("status", status, STATUS_FILTERS)
-        if search or kind or agent or status:
-            ids = _matching(self._candidates(agent, status), search.lower(), kind)
-            # A timer that moves while the ids are being read may be seen twice.
-            ids, total = [*dict.fromkeys(ids[offset : offset + limit])], len(ids)
+        status = None if status is None else choice("status", status, STATUSES)
+        order = choice("order", order or ("id" if agent or status else "soonest"), ORDERS)
+        if search or kind or agent or status or order == "id":
+            ids = find_routines(self.store, search=search, kind=kind, agent=agent, status=status, order=order)
+            ids, total = ids[offset : offset + limit], len(ids)
         else:
             ids, total = self.store.listing.soonest(offset, limit)
         return Page(
             describe(self.store, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
         )
+
+    def next_up(self, count: int = 5) -> builtins.list[Routine]:
+        """Return the routines that will run next, from among the 20,000 with the soonest timers."""
+        count = whole_number("count", count, 1, 1000)
+        found: builtins.list[str] = []
+        offset, size = 0, 2 * count
+        while len(found) < count and offset < MOST_EXAMINED:
+            if not (ids := self.store.listing.soonest(offset, size)[0]):
+                break
+            found += [
+                id for id, status in statuses(self.store, ids).items() if status in ("active", "degraded")
+            ]
+            offset, size = offset + size, min(size * 10, 2000)
+        return describe(self.store, [*dict.fromkeys(found)][:count], recent=1)
+
+    def preview(self, id: str, *, enabled: bool = True, **timing: Unpack[RetriedTiming]) -> Preview:
+        """Return this timing in English, with the next five slots that saving it now under `id` would give.
+
+        It stores nothing. Raises InvalidInput as saving would.
+        """
+        return preview(self.store, self.catalog.timing, check_id("id", id), {**timing, "enabled": enabled})
 
     def upcoming(self, id: str, count: int = 5) -> builtins.list[datetime]:
         """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known."""
@@ -105,34 +130,3 @@ class Queries:
     def audit(self) -> builtins.list[AuditRecord]:
         """Return who made the latest thousand changes, newest first."""
         return [AuditRecord(to_datetime(c.pop("at")), **c) for c in self.store.history.changes()]
-
-    def _candidates(self, agent: str | None, status: str | None) -> builtins.list[str]:
-        listing = self.store.listing
-        if status and not (status == "paused" and self.global_pause()):
-            found = self._with_status(status)
-            return sorted(found.intersection(listing.owned_by(agent)) if agent else found)
-        ids = listing.owned_by(agent) if agent else listing.all_soonest()
-        return [id for id in ids if id != names.RETENTION] if status else ids
-
-    def _with_status(self, status: str) -> set[str]:
-        listing = self.store.listing
-        if status == "invalid":
-            return set(listing.problems())
-        if status == "degraded":
-            return {
-                id
-                for kind in ("rejected", "failed")
-                for id in listing.in_streak(kind, at_least=DEGRADED_AT)[0]
-            }
-        scopes = listing.pauses()
-        owned = (id for scope in scopes if scope.startswith("a:") for id in listing.owned_by(scope[2:]))
-        return {*owned, *(scope[2:] for scope in scopes if scope.startswith("r:"))}
-
-
-def _matching(ids: list[str], search: str, kind: str | None) -> list[str]:
-    if search:
-        ids = [id for id in ids if search in id.lower()]
-    if kind == "task":
-        return [id for id in ids if not id.startswith(names.RESERVED_PREFIXES)]
-    prefix = f"{kind}-"
-    return [id for id in ids if id.startswith(prefix)] if kind else ids

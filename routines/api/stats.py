@@ -50,6 +50,20 @@ class Summary:
     jobs: dict[str, int]  # Records, by state.
 
 
+@dataclass(frozen=True)
+class Worker:
+    """A worker's latest report."""
+
+    id: str
+    name: str
+    host: str
+    pid: int
+    queues: list[str]
+    active: int  # Tasks that it was running, whoever sent them.
+    seen_at: datetime
+    is_alive: bool  # False once it has been silent for one and a half leases.
+
+
 class Stats:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -69,6 +83,25 @@ class Stats:
             workers=len(store.roster.live(store.roster.workers())),
             jobs=store.history.counts(),
         )
+
+    def workers(self) -> list[Worker]:
+        """Return the workers by name. One that died stays until a beat drops its report."""
+        reports = self._store.roster.workers()
+        alive = self._store.roster.live(reports)
+        workers = (
+            Worker(
+                id,
+                r["name"],
+                r["host"],
+                r["pid"],
+                list(r["queues"]),
+                r["active"],
+                to_datetime(r["seen"]),
+                id in alive,
+            )
+            for id, r in reports.items()
+        )
+        return sorted(workers, key=lambda worker: (worker.name, worker.id))
 
     def activity(self, window: str = "1h") -> Activity:
         """Return the last 15m, 1h, 6h or 24h. What ran while no beat did counts towards the time before."""

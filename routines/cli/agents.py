@@ -10,7 +10,6 @@ from routines.cli.options import complete_agent, note_option, paging
 from routines.cli.output import examples, json_option, print_fields, print_json, report
 from routines.errors import Conflict
 from routines.model.masking import mask
-from routines.model.records import Agent
 from routines.model.words import counted
 
 _agent_argument = click.argument("id", shell_complete=complete_agent)
@@ -32,7 +31,7 @@ def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json:
         context.rt.agents.list(prefix=prefix, limit=limit, offset=offset),
         as_json,
         ("Id", "Status", "Routines", "Metadata"),
-        lambda agent: [agent.id, _status(agent), agent.routines, views.brief(views.data(agent.metadata))],
+        lambda agent: [agent.id, agent.status, agent.routines, views.brief(views.data(agent.metadata))],
         "No agent's id starts with that." if prefix else "No agents. `routines agents save ID` adds one.",
     )
 
@@ -53,7 +52,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
     print_fields(
         {
             "Id": agent.id,
-            "Status": _status(agent),
+            "Status": agent.status,
             "Paused": views.pause_text(agent.pause),
             "Metadata": views.data(agent.metadata),
             "Routines": owned + [f"and {rest:,} more"] * (rest > 0),
@@ -112,7 +111,3 @@ def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> Non
         raise Conflict(f"id: the agent {agent.id!r} owns {owned}; to delete those too, add --with-routines")
     changed = context.rt.agents.delete(agent.id, with_routines=with_routines)
     report(as_json, {"changed": changed}, f"Deleted the agent {agent.id}.")
-
-
-def _status(agent: Agent) -> str:
-    return "paused" if agent.pause else "active" if agent.active else "inactive"

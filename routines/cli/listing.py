@@ -2,7 +2,7 @@
 
 import click
 
-from routines.api.queries import KINDS, STATUS_FILTERS
+from routines.api.searching import KINDS, ORDERS, STATUSES
 from routines.cli import views
 from routines.cli.context import Context
 from routines.cli.options import complete_agent, paging, routine_argument
@@ -17,7 +17,8 @@ _SKIPS = 5
 @click.command("list", epilog=examples("list", "list --status degraded", "list news --agent ada --json"))
 @click.argument("search", default="")
 @click.option("--kind", type=click.Choice(KINDS, case_sensitive=False))
-@click.option("--status", type=click.Choice(STATUS_FILTERS, case_sensitive=False))
+@click.option("--status", type=click.Choice(STATUSES, case_sensitive=False))
+@click.option("--order", type=click.Choice(ORDERS, case_sensitive=False), help="By id, pages stay the same.")
 @click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Only this agent's routines.")
 @paging(100)
 @json_option
@@ -27,6 +28,7 @@ def list_routines(
     search: str,
     kind: str | None,
     status: str | None,
+    order: str | None,
     agent: str | None,
     limit: int,
     offset: int,
@@ -34,9 +36,11 @@ def list_routines(
 ) -> None:
     """List routines, soonest first.
 
-    SEARCH is part of an id.
+    SEARCH is part of an id, a label or a task.
     """
-    page = context.rt.list(search=search, kind=kind, status=status, agent=agent, limit=limit, offset=offset)
+    page = context.rt.list(
+        search=search, kind=kind, status=status, order=order, agent=agent, limit=limit, offset=offset
+    )
     is_filtered = search or kind or status or agent
     views.print_listing(
         page,

@@ -22,25 +22,15 @@ _UNREADABLE = Entry(0, 0, Definition(Recurrence(custom="unknown"), Policy(), "")
 
 def describe(store: Store, ids: Sequence[str], *, recent: int) -> list[Routine]:
     """Return the routines that exist, each with its latest `recent` runs."""
-    read = zip(ids, store.timers.read(ids), strict=True)
-    found = [(id, stored) for id, stored in read if stored.entry is not None]
-    ids = [id for id, _ in found]
-    entries = [entry_or_none(stored.entry) or _UNREADABLE for _, stored in found]
-    standings = store.listing.standings(
-        [(id, e.definition.agent) for id, e in zip(ids, entries, strict=True)]
-    )
-    rows = zip(
-        found,
-        entries,
-        standings,
-        store.history.recent(ids, recent),
-        store.history.forgotten(ids),
-        strict=True,
-    )
-    return [
-        _routine(id, stored, entry, standing, _runs(jobs, gist, recent))
-        for (id, stored), entry, standing, jobs, gist in rows
-    ]
+    found = _read(store, ids)
+    ids = [id for id, *_ in found]
+    rows = zip(found, store.history.recent(ids, recent), store.history.forgotten(ids), strict=True)
+    return [_routine(*row, _runs(jobs, gist, recent)) for row, jobs, gist in rows]
+
+
+def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
+    """Return the status of each routine that exists, in order, without reading its history."""
+    return {row[0]: _status(*row) for row in _read(store, ids)}
 
 
 def no_such_routine(store: Store, id: str) -> NotFound:
@@ -53,6 +43,40 @@ def no_such_routine(store: Store, id: str) -> NotFound:
 
 def no_such_agent(store: Store, id: str, coming: Iterable[str] = ()) -> str:
     return f"no agent is named {id!r}{suggestion(id, [*store.agents.ids(limit=2000), *coming])}"
+
+
+def _read(store: Store, ids: Sequence[str]) -> list[tuple[str, Stored, Entry, Standing]]:
+    read = zip(ids, store.timers.read(ids), strict=True)
+    found = [
+        (id, stored, entry_or_none(stored.entry) or _UNREADABLE)
+        for id, stored in read
+        if stored.entry is not None
+    ]
+    standings = store.listing.standings([(id, entry.definition.agent) for id, _, entry in found])
+    return [(*row, standing) for row, standing in zip(found, standings, strict=True)]
+
+
+def _problem(stored: Stored, entry: Entry, standing: Standing) -> str | None:
+    if standing.problem:
+        return standing.problem
+    if stored.score is None:
+        return "it has no timer"
+    return "its stored entry cannot be read" if entry is _UNREADABLE else None
+
+
+def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> str:
+    if _problem(stored, entry, standing):
+        return "invalid"
+    if not entry.definition.policy.enabled:
+        return "disabled"
+    if id != names.RETENTION and any("until_" not in pause for pause in standing.pauses.values()):
+        return "paused"
+    if not standing.is_agent_active:
+        return "inactive"
+    if stored.slot is None:
+        return "manual" if entry.definition.recurrence.text == "{}" else "finished"
+    is_degraded = any(s["count"] >= DEGRADED_AT for kind, s in standing.streaks.items() if kind != "empty")
+    return "degraded" if is_degraded else "active"
 
 
 def _runs(jobs: Sequence[dict[str, Any]], gist: tuple[int, str] | None, count: int) -> list[Run]:
@@ -73,26 +97,7 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
         )
         for kind, streak in standing.streaks.items()
     }
-    problem = standing.problem
-    if entry is _UNREADABLE or stored.score is None:
-        problem = problem or (
-            "it has no timer" if stored.score is None else "its stored entry cannot be read"
-        )
-
-    if problem:
-        status = "invalid"
-    elif not definition.policy.enabled:
-        status = "disabled"
-    elif pause and id != names.RETENTION:
-        status = "paused"
-    elif not standing.is_agent_active:
-        status = "inactive"
-    elif stored.slot is None:
-        status = "manual" if definition.recurrence.text == "{}" else "finished"
-    else:
-        is_degraded = any(s.count >= DEGRADED_AT for kind, s in streaks.items() if kind != "empty")
-        status = "degraded" if is_degraded else "active"
-
+    status = _status(id, stored, entry, standing)
     return Routine(
         id=id,
         kind=names.kind_of(id),
@@ -112,7 +117,7 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
         recent=runs,
         pause=None if id == names.RETENTION else pause,
         streaks=streaks,
-        problem=problem,
+        problem=_problem(stored, entry, standing),
     )
 
 

@@ -187,6 +187,10 @@ class Agent:
     routines: int
     pause: Pause | None
 
+    @property
+    def status(self) -> str:
+        return "paused" if self.pause else "active" if self.active else "inactive"
+
 
 @dataclass(frozen=True)
 class BacklogStatus:
@@ -198,6 +202,7 @@ class BacklogStatus:
     moved_at: datetime | None
     # The pass that runs or comes next. A running one is the lock: `worker` holds it since `started_at`.
     current_pass: JobRecord | None
+    last_death: datetime | None  # When the newest dead item died.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
 from routines.store.roster import Roster
+from routines.store.scans import Scans
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
@@ -31,6 +32,7 @@ class Store:
         self.backlogs = BacklogStore(link)
         self.moving = Moving(link)
         self.roster = Roster(link)
+        self.scans = Scans(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
         self.vitals = Vitals(link)

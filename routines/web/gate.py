@@ -11,9 +11,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from routines import InvalidInput, acting_as
 from routines.web.paths import keep_slashes_in_ids, own_path
 from routines.web.problems import problem_response
-from routines.web.sign_in import client_of, find_viewer, follow_link
+from routines.web.sign_in import client_of, find_user, find_viewer, follow_link
 
 LARGEST_BODY = 1024 * 1024
+_OPEN_PATHS = ("/sign-in", "/sign-out", "/livez")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -44,7 +45,7 @@ class Gate:
         try:
             if redirect := follow_link(request):
                 return await redirect(scope, receive, send_with_headers)
-            actor = _admit(request, is_open=is_static or own_path(request) in ("/sign-in", "/sign-out"))
+            actor = await _admit(request, is_open=is_static or own_path(request) in _OPEN_PATHS)
             body: list[Message] = [{"type": "http.request", "body": await _read_body(request)}]
         except (HTTPException, InvalidInput) as error:
             return await problem_response(request, error)(scope, receive, send_with_headers)
@@ -58,19 +59,21 @@ class Gate:
             return await self._app(scope, replay, send_with_headers)
 
 
-def _admit(request: Request, *, is_open: bool) -> str:
+async def _admit(request: Request, *, is_open: bool) -> str:
     """Refuse the request, or return the name to record its changes under."""
     is_change = request.method not in ("GET", "HEAD")
     has_header = request.headers.get("authorization", "").lower().startswith("bearer ")
-    # A browser adds the cookie by itself, whichever site asks; it never adds a bearer token.
-    viewer = None if is_open else find_viewer(request, by_header=has_header)
-    if is_change and not (has_header and viewer) and not _is_same_origin(request):
+    user = None if is_open else await find_user(request)
+    viewer = None if is_open else user or find_viewer(request, by_header=has_header)
+    # A browser adds cookies by itself, whichever site asks; it never adds a bearer token.
+    is_by_header = viewer and has_header and not (user and request.cookies)
+    if is_change and not is_by_header and not _is_same_origin(request):
         raise HTTPException(403, "origin: a change needs a bearer token, or must come from the dashboard")
     if viewer is None:
         return ""
     if is_change and not viewer.can_write:
-        raise HTTPException(403, "token: it is read-only")
-    request.state.viewer = viewer
+        raise HTTPException(403, "user: may only read" if user else "token: it is read-only")
+    request.state.viewer, request.state.is_apps_user = viewer, user is not None
     way = f"{'api' if has_header else 'dashboard'}@{client_of(request)}"
     return f"{viewer.name} ({way})" if viewer.name else way
 

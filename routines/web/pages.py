@@ -1,20 +1,27 @@
 """The dashboard's pages. They only read: their buttons call the HTTP API."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
+from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
-from routines import Routines
+from routines import Conflict, Routines
 from routines.api.jobs import MOST_FILTERED
-from routines.api.queries import KINDS, STATUS_FILTERS
+from routines.api.queries import MOST_EXAMINED
+from routines.api.searching import AGENT_STATUSES, KINDS, STATUSES
 from routines.api.stats import WINDOWS
 from routines.model import names
-from routines.model.masking import mask_records
+from routines.model.masking import mask, mask_records
+from routines.model.records import Routine
 from routines.web import charts
+from routines.web.forms import build_form
 from routines.web.inputs import Offset, Rt, list_jobs, page_of
+from routines.web.owners import where_to_edit
 from routines.web.paths import Id, url
 from routines.web.rendering import render
+from routines.web.specs import routine_spec
 
 ROWS = 25
 router = APIRouter(include_in_schema=False)
@@ -28,6 +35,10 @@ def _page(request: Request, rt: Routines, template: str, **values: Any) -> Respo
         "global_pause": rt.global_pause(),
     }
     return render(request, template, **mask_records(values))
+
+
+def _menu(name: str, words: Iterable[str]) -> dict[str, str]:
+    return {"": f"any {name}"} | {word: word for word in words}
 
 
 @router.get("/")
@@ -46,7 +57,8 @@ def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
         runs_chart=charts.runs_chart(activity),
         lateness_chart=charts.lateness_chart(activity),
         load_chart=charts.load_chart(forecast),
-        soonest=[routine for routine in rt.list(limit=12) if routine.next_run][:5],
+        soonest=rt.next_up(),
+        most_examined=MOST_EXAMINED,
         failures=rt.jobs.list(state="failed", limit=5),
     )
 
@@ -59,6 +71,7 @@ def routines(
     kind: str = "",
     agent: str = "",
     status: str = "",
+    order: str = "",
     offset: Offset = 0,
 ) -> Response:
     page = rt.list(
@@ -66,12 +79,41 @@ def routines(
         kind=kind or None,
         agent=agent or None,
         status=status or None,
+        order=order or "soonest",
         limit=ROWS,
         offset=offset,
         recent=12,
     )
-    chosen = {"search": search, "kind": kind, "agent": agent, "status": status}
-    return _page(request, rt, "routines.html", page=page, chosen=chosen, kinds=KINDS, statuses=STATUS_FILTERS)
+    chosen = {"search": search, "kind": kind, "agent": agent, "status": status, "order": order}
+    orders = {"": "soonest first", "id": "in order of id"}
+    menus = {"kind": _menu("kind", KINDS), "status": _menu("status", STATUSES), "order": orders}
+    return _page(request, rt, "routines.html", page=page, chosen=chosen, menus=menus)
+
+
+@router.get("/new/{kind}")
+def new(request: Request, rt: Rt, kind: Literal["routine", "flow"]) -> Response:
+    return _editor(request, rt, kind, None, None)
+
+
+@router.get("/routines/{id}/edit")
+def edit(request: Request, rt: Rt, id: Id) -> Response:
+    found = rt.require(id, recent=1)
+    if owner := where_to_edit(rt, found):
+        raise Conflict(owner.replace("`", ""))
+    if found.kind == "flow":
+        return _editor(
+            request, rt, "flow", found, mask(rt.flows.require(found.id.removeprefix(names.FLOW))).spec
+        )
+    return _editor(request, rt, "routine", found, routine_spec(mask(found)))
+
+
+def _editor(
+    request: Request, rt: Routines, kind: str, routine: Routine | None, spec: dict[str, Any] | None
+) -> Response:
+    if not request.state.viewer.can_write:
+        raise HTTPException(403, "You may only read.")
+    known = rt.catalog.registry.steps if kind == "flow" else rt.catalog.allowed_tasks()
+    return _page(request, rt, "editor.html", kind=kind, routine=routine, form=build_form(kind, spec, known))
 
 
 @router.get("/routines/{id}")
@@ -83,6 +125,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
         "routine.html",
         routine=found,
         flow=rt.flows.get(found.id.removeprefix(names.FLOW)) if found.kind == "flow" else None,
+        owner=where_to_edit(rt, found),
         at=at,
         why=rt.why(id, at=at or None),
         upcoming=rt.upcoming(id),
@@ -103,7 +146,7 @@ def jobs(
 
 @router.get("/find-job")
 def find_job(request: Request, rt: Rt, id: str) -> Response:
-    return RedirectResponse(url(request, "jobs", rt.jobs.require(id).id), 303)
+    return RedirectResponse(url(request, "jobs", rt.jobs.find(id).id), 303)
 
 
 @router.get("/jobs/{id}")
@@ -114,9 +157,15 @@ def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -
 
 
 @router.get("/agents")
-def agents(request: Request, rt: Rt, prefix: str = "", offset: Offset = 0) -> Response:
-    page = rt.agents.list(prefix=prefix, limit=ROWS, offset=offset)
-    return _page(request, rt, "agents.html", page=page, prefix=prefix)
+def agents(
+    request: Request, rt: Rt, search: str = "", prefix: str = "", status: str = "", offset: Offset = 0
+) -> Response:
+    page = rt.agents.list(search=search, prefix=prefix, status=status or None, limit=ROWS, offset=offset)
+    chosen, menus = (
+        {"search": search, "prefix": prefix, "status": status},
+        {"status": _menu("status", AGENT_STATUSES)},
+    )
+    return _page(request, rt, "agents.html", page=page, chosen=chosen, menus=menus)
 
 
 @router.get("/agents/{id}")
@@ -126,7 +175,8 @@ def agent(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
     found = rt.agents.get(id) if page.total else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
     state = {"agent": found, "pause": rt.agents.pause_of(id), "can_pause": found or rt.agents.are_supplied}
-    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state)
+    slots = {"schedules": rt.agents.schedules(id), "skips": rt.agents.skips(id)[:10]}
+    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state, **slots)
 
 
 @router.get("/backlogs")
@@ -140,6 +190,11 @@ def backlog(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
     dead = rt.backlogs.dead(name, limit=ROWS, offset=offset)
     passes = rt.jobs.list(routine=names.BACKLOG + found.name, limit=5)
     return _page(request, rt, "backlog.html", backlog=found, page=dead, passes=passes)
+
+
+@router.get("/workers")
+def workers(request: Request, rt: Rt, offset: Offset = 0) -> Response:
+    return _page(request, rt, "workers.html", page=page_of(rt.stats.workers(), ROWS, offset))
 
 
 @router.get("/changes")

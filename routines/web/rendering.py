@@ -13,18 +13,21 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from routines.model import names
+from routines.model.records import AuditRecord
 from routines.schedule.values import in_words
+from routines.web.forms import DURATIONS, MOMENTS
 from routines.web.paths import this_url, url
 
 _TONES = {
-    "good": ("succeeded", "active", "ok"),
-    "bad": ("failed", "lost", "rejected", "refused", "invalid", "failure", "denied"),
+    "good": ("succeeded", "active", "ok", "alive"),
+    "bad": ("failed", "lost", "rejected", "refused", "invalid", "failure", "denied", "silent"),
     "warn": ("partial", "expired", "degraded", "paused", "advice", "missed"),
     "busy": ("running", "fanned"),
     "wait": ("unsent", "queued", "waiting", "deferred", "blocked"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC")
+_JOB_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _COMMAND = re.compile(r"`([^`]+)`")
 
 
@@ -68,6 +71,30 @@ def _owner_url(context: Context, routine: str) -> str:
     return url(context["request"], "routines" if name == routine else "backlogs", name)
 
 
+@pass_context
+def _change_url(context: Context, change: AuditRecord) -> str | None:
+    """Return the page of what was changed, if that was one thing and the change left it there."""
+    request, subject = context["request"], change.action.partition(" ")[0]
+    kind, _, name = change.target.partition(" ")
+    if change.action.endswith("deleted"):
+        return None
+    if subject in ("agent", "routine"):
+        return url(request, f"{subject}s", change.target)
+    if subject not in ("pause", "resume", "run", "retry", "cancel", "discard", "backfill"):
+        return None
+    if kind in ("agent", "backlog") and name:
+        return url(request, f"{kind}s", name)
+    return url(request) if change.target == "everything" else _owner_url(context, change.target)
+
+
+@pass_context
+def _with_job_links(context: Context, text: str) -> Markup:
+    link = Markup('<a href="{}">{}</a>')
+    return Markup(
+        _JOB_ID.sub(lambda id: link.format(url(context["request"], "jobs", id[0]), id[0]), str(escape(text)))
+    )
+
+
 _templates = Environment(
     loader=PackageLoader("routines.web"),
     autoescape=True,
@@ -84,9 +111,12 @@ _templates.filters.update(
     prose=_prose,
     json=_as_json,
     in_words=lambda length: in_words(round(length * 1000)),
+    from_iso=datetime.fromisoformat,
     owner_url=_owner_url,
+    change_url=_change_url,
+    with_job_links=_with_job_links,
 )
-_templates.globals.update(between=between, names=names)
+_templates.globals.update(between=between, names=names, durations=DURATIONS, moments=MOMENTS)
 
 
 def compile_templates() -> None:
@@ -98,6 +128,8 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: A
     text = _templates.get_template(template).render(
         request=request,
         viewer=getattr(request.state, "viewer", None),
+        is_apps_user=getattr(request.state, "is_apps_user", False),
+        takes_tokens=bool(request.app.state.tokens),
         url=partial(url, request),
         this_url=partial(this_url, request),
         status=status,

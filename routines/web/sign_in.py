@@ -1,17 +1,24 @@
-"""Who is asking: a bearer token, or a browser that signed in by link or form."""
+"""Who is asking: a user of the application, a bearer token, or a browser that signed in with a token."""
 
+from collections.abc import Awaitable, Callable
+from inspect import isawaitable
+from typing import Annotated
 from urllib.parse import parse_qsl
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from routines.model.checks import check_text
+from routines.errors import InvalidInput
+from routines.model.checks import as_label, check_text
 from routines.web.paths import own_path, this_url, url
 from routines.web.problems import is_for_programs
 from routines.web.rendering import render
 from routines.web.tokens import SESSION_SECONDS, Tokens, Viewer
+
+Authenticate = Callable[[Request], Viewer | Awaitable[Viewer | None] | None]
 
 _LONGEST_NAME = 60
 router = APIRouter(include_in_schema=False)
@@ -19,6 +26,20 @@ router = APIRouter(include_in_schema=False)
 
 def client_of(request: Request) -> str:
     return request.client.host if request.client else "local"
+
+
+async def find_user(request: Request) -> Viewer | None:
+    """Ask the application's own function, if it gave one."""
+    authenticate: Authenticate | None = request.app.state.authenticate
+    if authenticate is None:
+        return None
+    answer = await run_in_threadpool(authenticate, request)  # It may well read a database.
+    user = await answer if isawaitable(answer) else answer
+    if user is None:
+        return None
+    if not isinstance(user, Viewer) or not isinstance(user.can_write, bool) or not as_label(user.name):
+        raise TypeError("authenticate: must return None, or Viewer(can_write, name) with a bool and a name")
+    return Viewer(user.can_write, as_label(user.name))
 
 
 def find_viewer(request: Request, *, by_header: bool) -> Viewer:
@@ -54,10 +75,18 @@ async def sign_in_form(request: Request) -> Response:
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-    name = check_text("name", form.get("name", ""), _LONGEST_NAME)
     target, home = form.get("next", ""), url(request)
     is_ours = target.startswith(home) and target.isprintable() and target[1:2] not in ("/", "\\")
-    return _sign_in(request, form.get("token", ""), name, target if is_ours else home)
+    return _sign_in(request, form.get("token", ""), form.get("name", ""), target if is_ours else home)
+
+
+@router.post("/api/session")
+async def name_session(request: Request, name: Annotated[str, Body(embed=True)]) -> Response:
+    """Give a name to a browser that signed in without one."""
+    if request.state.is_apps_user:
+        raise HTTPException(409, "name: the application says who you are")
+    viewer = Viewer(request.state.viewer.can_write, check_text("name", name, _LONGEST_NAME))
+    return _with_session(request, JSONResponse({"name": viewer.name}), viewer)
 
 
 @router.post("/sign-out")
@@ -68,17 +97,32 @@ async def sign_out(request: Request) -> Response:
 
 
 def _sign_in(request: Request, token: str, name: str, target: str) -> Response:
-    tokens = _tokens(request)
-    viewer = tokens.check_token(token, client_of(request), name)
+    def refuse(status: int, refusal: str) -> Response:
+        return render(request, "sign_in.html", status=status, next=target, name=name, refusal=refusal)
+
+    try:
+        checked_name = check_text("name", name, _LONGEST_NAME)
+        viewer = _tokens(request).check_token(token, client_of(request), checked_name)
+    except InvalidInput as error:
+        return refuse(422, str(error))
+    except HTTPException as error:
+        response = refuse(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
     if viewer is None:
-        return render(request, "sign_in.html", status=401, next=target, name=name, is_wrong=True)
-    response = RedirectResponse(target, 303)
+        return refuse(401, "That token is wrong. A generated one changes at each restart.")
+    return _with_session(request, RedirectResponse(target, 303), viewer)
+
+
+def _with_session(request: Request, response: Response, viewer: Viewer) -> Response:
+    # Any proxy is believed on this, trusted or not, since a false word can only make the cookie stricter.
+    scheme = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip().lower()
     response.set_cookie(
         _cookie_name(request),
-        tokens.new_session(viewer),
+        _tokens(request).new_session(viewer),
         max_age=SESSION_SECONDS,
         path=url(request),
-        secure=request.scope["scheme"] == "https",
+        secure="https" in (request.scope["scheme"], scheme),
         httponly=True,
         samesite="lax",
     )

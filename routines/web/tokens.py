@@ -17,6 +17,8 @@ _MOST_CLIENTS = 10_000
 
 @dataclass(frozen=True)
 class Viewer:
+    """Who is asking: whether they may change things, and the name to record changes under."""
+
     can_write: bool
     name: str = ""
 
@@ -26,9 +28,9 @@ def new_token() -> str:
 
 
 class Tokens:
-    def __init__(self, token: str, read_token: str | None) -> None:
+    def __init__(self, token: str | None, read_token: str | None) -> None:
         read_token = read_token and read_token.strip()
-        if token == read_token:
+        if token and token == read_token:
             raise InvalidInput("ROUTINES_WEB_READ_TOKEN: must differ from ROUTINES_WEB_TOKEN")
         given = {True: token, False: read_token}
         self._keys = {can_write: text.encode() for can_write, text in given.items() if text}
@@ -36,27 +38,46 @@ class Tokens:
             raise InvalidInput("ROUTINES_WEB_TOKEN: tokens must be printable ASCII, to fit in a header")
         self._minute = 0
         self._guesses: dict[str, set[int]] = {}
+        self._sessions: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._keys)
 
     def check_token(self, token: str, client: str, name: str = "") -> Viewer | None:
+        self._limit_guesses(client)
         return self._match(token.strip(), self._keys, client, name)
 
     def new_session(self, viewer: Viewer) -> str:
         """Return a cookie's value. It does not hold the token, and a new token ends it."""
         claim = f"{int(time.time()) + SESSION_SECONDS}:{quote(viewer.name, safe='')}"
-        return f"{claim}:{_signature(self._keys[viewer.can_write], claim).decode()}"
+        session = f"{claim}:{_signature(self._keys[viewer.can_write], claim).decode()}"
+        self._remember(session)
+        return session
 
     def check_session(self, session: str, client: str) -> Viewer | None:
+        # A cookie signed with a guessed token is a guess too. One that has been accepted before is not.
+        if session not in self._sessions:
+            self._limit_guesses(client)
         claim, _, signature = session.rpartition(":")
         expiry, _, name = claim.partition(":")
         expected = {can_write: _signature(key, claim) for can_write, key in self._keys.items()}
         viewer = self._match(signature, expected, client, unquote(name))
+        if viewer:
+            self._remember(session)
         return viewer if viewer and int(expiry) > time.time() else None
 
-    def _match(self, given: str, expected: dict[bool, bytes], client: str, name: str) -> Viewer | None:
+    def _remember(self, session: str) -> None:
+        if len(self._sessions) > _MOST_CLIENTS:
+            self._sessions.clear()
+        self._sessions.add(session)
+
+    def _limit_guesses(self, client: str) -> None:
         if (minute := int(time.monotonic() // 60)) != self._minute or len(self._guesses) > _MOST_CLIENTS:
             self._minute, self._guesses = minute, {}
         if len(self._guesses.get(client, ())) >= MOST_GUESSES:
             raise HTTPException(429, "token: too many wrong ones; wait a minute", {"Retry-After": "60"})
+
+    def _match(self, given: str, expected: dict[bool, bytes], client: str, name: str) -> Viewer | None:
         for can_write, secret in expected.items():
             if hmac.compare_digest(given.encode(), secret):
                 return Viewer(can_write, name)

@@ -11,7 +11,7 @@ def fetch(job, items, *, url="", headers=None, note=""):
     return [1, 2]
 
 @rt.step("fail")
-def fail(job, items, *, saying="it broke"):
+def fail(job, items, *, saying="it broke", token=""):
     raise PermanentError(saying)
 
 @rt.system("digest", every="hourly", per_agent=True)

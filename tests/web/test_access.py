@@ -2,14 +2,17 @@
 
 import re
 import time
+from types import SimpleNamespace
 
 import pytest
+from celery import Celery
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 
-from routines import InvalidInput
-from routines.web import create_app, tokens
+from routines import InvalidInput, Routines
+from routines.web import Viewer, create_app, tokens
+from tests.harness.ports import free_port
 from tests.web.shop import READ_TOKEN, TOKEN, bearer
 
 SAME_SITE = {"Sec-Fetch-Site": "same-origin"}
@@ -165,3 +168,64 @@ def test_it_mounts_under_a_prefix(rt):
         assert browser.get(link).status_code == 200, link
     assert browser.get("/ops/jobs").status_code == 200
     assert browser.get("/ops/jobs/api/openapi.json").json()["servers"] == [{"url": "/ops/jobs"}]
+
+
+def test_signed_in_users_carry_on_while_their_address_is_locked_out(rt, monkeypatch):
+    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: 0, time=time.time))
+    app = create_app(rt, token=TOKEN)
+    user, other = TestClient(app), TestClient(app)
+    user.get(f"/?token={TOKEN}")
+    for guess in range(tokens.MOST_GUESSES):
+        other.get("/api/stats", headers=bearer(f"guess-{guess}"))
+    assert user.post("/api/pause", headers=SAME_SITE).status_code == 200
+    refused = other.post("/sign-in", data={"token": TOKEN, "name": "Ada"}, headers=SAME_SITE)
+    assert (refused.status_code, 'value="Ada"' in refused.text) == (429, True)
+    unknown = tokens.Tokens(TOKEN, None).new_session(Viewer(True, "a lucky guess"))
+    assert other.get("/api/stats", headers={"Cookie": f"routines={unknown}"}).status_code == 429
+
+
+def test_the_cookie_is_secure_behind_any_tls_proxy(stranger):
+    for headers, is_secure in (({}, False), ({"X-Forwarded-Proto": "https"}, True)):
+        assert (
+            "Secure" in stranger.get(f"/?token={TOKEN}", headers=headers).headers["set-cookie"]
+        ) == is_secure
+
+
+def user_of(request):
+    name = request.cookies.get("user")
+    return Viewer(can_write=name == "Ada", name=name) if name else None
+
+
+async def async_user_of(request):
+    return user_of(request)
+
+
+@pytest.mark.parametrize("authenticate", [user_of, async_user_of])
+def test_the_application_authenticates_its_own_users(rt, authenticate, caplog):
+    app = create_app(rt, authenticate=authenticate)
+    ada, bob, stranger = (TestClient(app, cookies=c) for c in ({"user": "Ada"}, {"user": "Bob"}, {}))
+    assert "?token=" not in caplog.text
+    assert "Sign in to the application" in stranger.get("/").text
+    for headers in ({}, bearer(""), bearer("wrong")):
+        assert stranger.get("/api/stats", headers=headers).status_code == 401
+        assert ada.post("/api/pause", headers=headers).status_code == 403
+    assert bob.get("/").status_code == 200
+    assert bob.post("/api/pause", headers=SAME_SITE).status_code == 403
+    assert ada.post("/api/session", json={"name": "Bob"}, headers=SAME_SITE).status_code == 409
+    assert ada.post("/api/pause", headers=SAME_SITE | {"X-Actor": "Bob"}).status_code == 200
+    assert rt.global_pause().by == "Ada (dashboard@testclient)"
+
+
+def test_tokens_work_beside_the_applications_users_and_a_wrong_answer_admits_nobody(rt):
+    program = TestClient(create_app(rt, token=TOKEN, authenticate=user_of), headers=bearer(TOKEN))
+    assert program.post("/api/pause").status_code == 200
+    with pytest.raises(TypeError, match="authenticate: must return"):
+        TestClient(create_app(rt, authenticate=lambda request: True)).get("/")
+
+
+def test_the_liveness_probe_needs_neither_a_token_nor_redis():
+    rt = Routines(Celery(broker=f"redis://127.0.0.1:{free_port()}", set_as_current=False))
+    probe = TestClient(create_app(rt, token=TOKEN))
+    assert probe.get("/api/stats", headers=bearer(TOKEN)).status_code == 503
+    response = probe.get("/livez")
+    assert (response.status_code, response.text) == (200, "ok")

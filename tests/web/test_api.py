@@ -120,7 +120,7 @@ def test_lists_are_paged_searched_and_filtered(client, rt):
         page = client.get("/api/routines", params=query).json()
         return [routine["id"] for routine in page["items"]], page["total"]
 
-    assert found(search="éCHO", limit=2) == (["Écho-1", "Écho-2"], 3)
+    assert found(search="éCHO", limit=2) == (["Écho-1", "Écho-2"], 4)
     assert found(kind="task", offset=2) == (["Écho-3"], 3)
     assert found(kind="flow", search="cho") == found(agent="ada") == (["flow-echo"], 1)
     assert found(status="paused") == (["Écho-2"], 1)
@@ -151,13 +151,13 @@ def test_a_flow_runs_fails_and_is_retried(client, clock):
 def test_a_paused_agents_slots_are_explained(client, clock):
     client.put("/api/agents/ada", json={"metadata": {"plan": "pro"}})
     client.put("/api/routines/report", json=REPORT | {"agent": "ada"})
-    client.post("/api/agents/ada/pause", json={"note": f"unpaid token={SECRET}"})
+    client.post("/api/agents/ada/pause", json={"note": f"unpaid ftp://u:{SECRET}@h"})
     coming = client.get("/api/routines/report/upcoming?count=2").json()
     clock.advance_to(coming[1])
     (skip,) = client.get("/api/routines/report/skips").json()
     assert [skip["first"], skip["last"], skip["reason"]] == [*coming, "paused"]
     for path in ("routines/report", "routines/report/why", "routines/report/skips", "agents/ada", "changes"):
-        assert "unpaid token=***" in client.get(f"/api/{path}").text, path
+        assert "unpaid ftp://***@h" in client.get(f"/api/{path}").text, path
     assert client.post("/api/agents/ada/resume").json() == {"changed": True}
     assert client.delete("/api/agents/ada").status_code == 409
     assert client.delete("/api/agents/ada?with_routines=true").json() == {"changed": True}

@@ -22,13 +22,15 @@ def crawl(client):
 def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock):
     rt.agents.save(MARKUP, metadata={MARKUP: MARKUP, "token": SECRET})
     rt.agents.save_many(["bob", ".."])
-    failing = {"use": "fail", "saying": f"`{MARKUP}` password={SECRET}"}
+    failing = {"use": "fail", "saying": f"`{MARKUP}` redis://:{SECRET}@db"}
     fetch = {"use": "fetch", "url": f"https://u:{SECRET}@a.invalid/", "headers": {"Cookie": SECRET}}
-    rt.flows.save(MARKUP, every="20m", agent=MARKUP, label=MARKUP, steps=[fetch, failing])
+    rt.flows.save(
+        MARKUP, every="20m", agent=MARKUP, label=f"{MARKUP} ftp://u:{SECRET}@h", steps=[fetch, failing]
+    )
     rt.register('a/"b', "shop.report", every="30m", args=[MARKUP], kwargs={"api_key": SECRET})
     rt.backlogs.push("warm", [{"text": MARKUP, "secret": SECRET}])
     clock.advance("1h")
-    rt.pause('a/"b', f"{MARKUP} token={SECRET}")
+    rt.pause('a/"b', f"{MARKUP} https://u:{SECRET}@a.invalid")
     clock.advance("30m")
     rt.run("system-digest")
 
@@ -82,3 +84,41 @@ def test_mistakes_get_a_page_that_names_them(client):
         assert (response.status_code, words in response.text) == (status, True), path
         assert "jinja2" not in response.text
         assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_what_is_no_secret_is_shown_whole_and_a_steps_secret_is_not(client, rt, clock):
+    link = "https://docs.example.com/d/1AbCdEfGhIjKlMnOpQrStUvWxYz012345/edit?usp=sharing"
+    step = {"use": "fail", "saying": f"duplicate key=42 for {SECRET}", "token": SECRET}
+    rt.flows.save("news", steps=[step])
+    job = rt.flows.run("news")
+    rt.backlogs.push("warm", [{"key": "invoices/1.pdf", "link": link}])
+    clock.advance("1m")
+    rt.pause("flow-news", f"see {link}")
+
+    assert rt.jobs.get(job).error == "PermanentError: duplicate key=42 for ***"
+    assert "duplicate key=42 for ***" in client.get(f"/jobs/{job}").text
+    assert "invoices/1.pdf" in client.get("/backlogs/warm").text
+    for path in ("/backlogs/warm", "/routines/flow-news", "/changes"):
+        assert link in client.get(path).text, path
+
+
+def test_changes_link_to_what_they_changed(client, rt):
+    rt.agents.save("ada")
+    rt.agents.pause("ada")
+    rt.register("report", "shop.report", every=60)
+    job = rt.run("report")
+    rt.register("gone", "shop.report", every=60)
+    rt.unregister("gone")
+    links = re.findall(
+        r'href="([^"]+)"', client.get("/changes").text.partition("<tbody>")[2].partition("</tbody>")[0]
+    )
+    assert [link for link in links if client.get(link).is_success] == [
+        *("/routines/report", f"/jobs/{job}", "/routines/report"),
+        *("/agents/ada", "/agents/ada"),
+    ]
+
+
+def test_a_definitions_times_are_marked_up_for_the_viewers_zone(client, rt):
+    rt.register("report", "shop.report", every=60, start="2100-01-01T00:00Z", end="2101-01-01T00:00Z")
+    definition = client.get("/routines/report").text.partition('id="definition"')[2]
+    assert re.findall(r'<time datetime="(\d+)', definition) == ["2100", "2101"]

@@ -13,9 +13,16 @@ router = APIRouter(prefix="/agents", tags=["agents"])
 
 
 @router.get("", response_model=Page[Agent])
-def list_agents(rt: Rt, prefix: str = "", limit: Limit = 50, offset: Offset = 0) -> object:
+def list_agents(
+    rt: Rt,
+    search: str = "",
+    prefix: str = "",
+    status: str | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> object:
     """List agents in order of id."""
-    return mask(rt.agents.list(prefix=prefix, limit=limit, offset=offset))
+    return mask(rt.agents.list(search=search, prefix=prefix, status=status, limit=limit, offset=offset))
 
 
 @router.get("/{id}", response_model=Agent)

@@ -4,10 +4,20 @@ from fastapi import APIRouter, Response
 
 from routines.model.masking import mask
 from routines.model.records import Flow, Page
-from routines.web.api.shapes import CREATED, Changed, FlowBody, Saved, Started, saved
+from routines.web.api.shapes import (
+    CREATED_ONCE,
+    Changed,
+    FlowBody,
+    FlowChanges,
+    IfNoneMatch,
+    Saved,
+    Started,
+    refuse_to_replace,
+    saved,
+)
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
-from routines.web.unmasking import unmask
+from routines.web.specs import changed, with_secrets
 
 router = APIRouter(prefix="/flows", tags=["flows"])
 
@@ -24,12 +34,17 @@ def get_flow(rt: Rt, id: Id) -> object:
     return mask(rt.flows.require(id))
 
 
-@router.put("/{id}", responses=CREATED)
-def put_flow(rt: Rt, id: Id, body: FlowBody, response: Response) -> Saved:
+@router.put("/{id}", responses=CREATED_ONCE)
+def put_flow(rt: Rt, id: Id, body: FlowBody, response: Response, if_none_match: IfNoneMatch = None) -> Saved:
     """Store the flow as given. With no recurrence it is manual."""
-    spec, stored = body.given_for(id), rt.flows.get(id)
-    spec["steps"] = unmask("steps", spec["steps"], stored and stored.steps)
-    return saved(response, rt.flows.save(**spec))
+    refuse_to_replace(if_none_match, id, stored := rt.flows.get(id))
+    return saved(response, rt.flows.save(**with_secrets(body.given_for(id), stored.spec if stored else {})))
+
+
+@router.patch("/{id}")
+def patch_flow(rt: Rt, id: Id, body: FlowChanges) -> Saved:
+    """Change the fields that are given, and keep the rest. Null means the default."""
+    return Saved(rt.flows.save(**changed(rt.flows.require(id).spec, body.given_for(id))))
 
 
 @router.delete("/{id}")

@@ -4,11 +4,12 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from routines.api.stats import Activity, Summary
+from routines.api.previewing import Preview
+from routines.api.stats import Activity, Summary, Worker
 from routines.diagnostics.forecast import Forecast
 from routines.model.masking import mask
 from routines.model.records import AuditRecord, Health, Page
-from routines.web.api.shapes import Changed, PauseBody, given
+from routines.web.api.shapes import Changed, PauseBody, PreviewBody, given
 from routines.web.inputs import Limit, Offset, Rt, page_of
 
 router = APIRouter(tags=["overall"])
@@ -36,6 +37,18 @@ def get_activity(rt: Rt, window: Literal["15m", "1h", "6h", "24h"] = "1h") -> Ac
 def get_forecast(rt: Rt) -> Forecast:
     """Get the coming day's slots by hour. They are estimates if `examined` is below `routines`."""
     return rt.stats.forecast()
+
+
+@router.get("/workers")
+def list_workers(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> Page[Worker]:
+    """List workers by name, with their latest reports."""
+    return page_of(rt.stats.workers(), limit, offset)
+
+
+@router.post("/preview")
+def preview_schedule(rt: Rt, body: PreviewBody) -> Preview:
+    """Get a schedule in English, with its next five slots. Nothing is stored."""
+    return rt.preview(**body.given())
 
 
 @router.get("/changes", response_model=Page[AuditRecord])

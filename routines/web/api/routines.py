@@ -8,19 +8,22 @@ from fastapi import APIRouter, Query, Response
 from routines.model.masking import mask
 from routines.model.records import Explanation, Page, Routine, Skip
 from routines.web.api.shapes import (
-    CREATED,
+    CREATED_ONCE,
     Changed,
+    IfNoneMatch,
     PauseBody,
     RoutineBody,
+    RoutineChanges,
     RunBody,
     Saved,
     Started,
     given,
+    refuse_to_replace,
     saved,
 )
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
-from routines.web.unmasking import unmask
+from routines.web.specs import changed, routine_spec, with_secrets
 
 router = APIRouter(prefix="/routines", tags=["routines"])
 
@@ -32,11 +35,14 @@ def list_routines(
     kind: str | None = None,
     agent: str | None = None,
     status: str | None = None,
+    order: str | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> object:
-    """List routines, soonest first. With `agent` or `status`, they are in order of id."""
-    return mask(rt.list(search=search, kind=kind, agent=agent, status=status, limit=limit, offset=offset))
+    """List routines, soonest first. With `order=id`, `agent` or `status`, they are in order of id."""
+    return mask(
+        rt.list(search=search, kind=kind, agent=agent, status=status, order=order, limit=limit, offset=offset)
+    )
 
 
 @router.get("/{id}", response_model=Routine)
@@ -45,13 +51,21 @@ def get_routine(rt: Rt, id: Id) -> object:
     return mask(rt.require(id))
 
 
-@router.put("/{id}", responses=CREATED)
-def put_routine(rt: Rt, id: Id, body: RoutineBody, response: Response) -> Saved:
+@router.put("/{id}", responses=CREATED_ONCE)
+def put_routine(
+    rt: Rt, id: Id, body: RoutineBody, response: Response, if_none_match: IfNoneMatch = None
+) -> Saved:
     """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
-    spec, stored = body.given_for(id), rt.get(id, recent=1)
-    for field in spec.keys() & {"args", "kwargs", "options"}:
-        spec[field] = unmask(field, spec[field], getattr(stored, field, None))
-    return saved(response, rt.register(**spec))
+    refuse_to_replace(if_none_match, id, stored := rt.get(id, recent=1))
+    return saved(
+        response, rt.register(**with_secrets(body.given_for(id), routine_spec(stored) if stored else {}))
+    )
+
+
+@router.patch("/{id}")
+def patch_routine(rt: Rt, id: Id, body: RoutineChanges) -> Saved:
+    """Change the fields that are given, and keep the rest. Null means the default."""
+    return Saved(rt.register(**changed(routine_spec(rt.require(id, recent=1)), body.given_for(id))))
 
 
 @router.delete("/{id}")

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, get_type_hints
 
+from fastapi import Header
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from routines.errors import InvalidInput
@@ -55,6 +57,24 @@ class FlowBody(Scheduled, _with_fields(RetriedTiming)):  # type: ignore[misc]
     steps: list[dict[str, Any] | str]
 
 
+class RoutineChanges(RoutineBody):
+    task: str = ""
+    args: list[Any] | None = None  # type: ignore[assignment]
+    kwargs: dict[str, Any] | None = None  # type: ignore[assignment]
+    options: dict[str, Any] | None = None  # type: ignore[assignment]
+    enabled: bool | None = None  # type: ignore[assignment]
+
+
+class FlowChanges(FlowBody):
+    steps: list[dict[str, Any] | str] = []
+    enabled: bool | None = None  # type: ignore[assignment]
+
+
+class PreviewBody(_with_fields(RetriedTiming)):  # type: ignore[misc]
+    id: str = Field(description="The routine's id, which sets an interval's phase and a cron expression's H.")
+    enabled: bool = True
+
+
 class AgentBody(Named):
     active: bool = True
     metadata: dict[str, Any] = {}
@@ -75,6 +95,8 @@ class PushBody(Body):
 
 class DeadItemsBody(Body):
     ids: list[str] | None = Field(None, max_length=1000, description="The default is every dead item.")
+    until: str | None = Field(None, description="Only those that had died by this time.")
+    limit: int | None = Field(None, description="Only this many, oldest first.")
 
 
 @dataclass(frozen=True)
@@ -102,7 +124,14 @@ class Counted:
     count: int
 
 
+IfNoneMatch = Annotated[str | None, Header(description="`*` refuses to replace what exists.")]
 CREATED: dict[int | str, dict[str, Any]] = {201: {"model": Saved, "description": "It is new."}}
+CREATED_ONCE = CREATED | {412: {"model": Problem, "description": "It exists, and If-None-Match is `*`."}}
+
+
+def refuse_to_replace(if_none_match: str | None, id: str, stored: object) -> None:
+    if stored and if_none_match == "*":
+        raise HTTPException(412, f"id: {id.strip()!r} exists already")
 
 
 def saved(response: Response, outcome: str) -> Saved:

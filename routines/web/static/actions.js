@@ -1,55 +1,81 @@
 // Buttons that call the HTTP API, and what they say afterwards.
+import { call } from "./api.js";
 import { refresh } from "./live.js";
+import { giveName } from "./naming.js";
+import { focusKeeper } from "./patch.js";
+import { say } from "./toast.js";
 
+const DOUBLE_CLICK = 500;
 const byId = (id) => document.getElementById(id);
 const dialog = byId("ask");
-const toast = byId("toast");
-let fading;
+const form = dialog.firstElementChild;
+let isBusy = false;
+let lastClick = {};
 
-// Resolves to the fields to send, or to null if the viewer thinks again.
-function ask(button) {
-  const form = dialog.firstElementChild;
+async function sendForm(send, takesNote) {
+  const { note, viewer } = form.elements;
+  const naming = viewer?.value.trim() && (await giveName(viewer.value));
+  return naming && !naming.ok ? naming : send(takesNote ? { note: note.value } : {});
+}
+
+// Resolves to the answer, or to null if the viewer thinks again. A refusal leaves the dialog open.
+function ask(button, send) {
   const takesNote = "note" in button.dataset;
   form.reset();
   byId("question").textContent = button.dataset.ask;
   byId("confirm").textContent = button.textContent;
   byId("note").hidden = !takesNote;
-  dialog.returnValue = "";
+  byId("refusal").textContent = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue ? (takesNote ? { note: form.note.value } : {}) : null);
+    let sending = null;
+    dialog.onclose = () => resolve(sending);
+    form.onsubmit = async (event) => {
+      event.preventDefault();
+      if (sending) return;
+      const answer = await (sending = sendForm(send, takesNote));
+      if (answer.ok) return dialog.close();
+      byId("refusal").textContent = answer.detail;
+      sending = null;
+    };
   });
 }
 
-function say(text, { job, isError = false } = {}) {
-  toast.textContent = text;
-  toast.classList.toggle("is-error", isError);
-  if (job) {
-    const href = `${document.querySelector("[data-key=j]").href}/${encodeURIComponent(job)}`;
-    toast.append(Object.assign(document.createElement("a"), { href, textContent: "See the job" }));
-  }
-  clearTimeout(fading);
-  fading = setTimeout(() => toast.replaceChildren(), 8000);
+function report(answer, done) {
+  if (!answer.ok) say(answer.detail, { isError: true });
+  else if (answer.changed === false) say("Nothing changed: it was so already.");
+  else if (answer.count === 0) say("Nothing was done: it is no longer there.", { isError: true });
+  else say(done.replace("{count}", answer.count?.toLocaleString()), { job: answer.job });
+}
+
+// The second half of a double click would land on whichever button has taken the first one's place.
+function isRepeat({ detail, clientX, clientY, timeStamp }) {
+  return detail > 0 && clientX === lastClick.x && clientY === lastClick.y && timeStamp < lastClick.until;
 }
 
 byId("back").addEventListener("click", () => dialog.close());
 
-byId("main").addEventListener("click", async ({ target }) => {
-  const button = target.closest("button[data-post]");
-  if (!button || button.ariaBusy) return;
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+});
+
+byId("main").addEventListener("click", async (event) => {
+  const button = event.target.closest("button[data-post]");
+  if (!button || isBusy || event.detail > 1 || isRepeat(event)) return;
   // The page may change under an open dialog, so what the button meant is read first.
-  const { post, done, body = "{}" } = button.dataset;
-  const fields = button.dataset.ask ? await ask(button) : JSON.parse(body);
-  if (!fields) return;
+  const { post, done, then, method = "POST", body = "{}", ask: question } = button.dataset;
+  const send = (fields) => call(method, post, JSON.stringify({ ...JSON.parse(body), ...fields }));
+  const keepFocus = focusKeeper(button);
+  isBusy = true;
   button.ariaBusy = "true";
-  try {
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch(post, { method: "POST", headers, body: JSON.stringify(fields) });
-    const answer = await response.json();
-    say(response.ok ? done : answer.detail, { job: answer.job, isError: !response.ok });
-  } catch {
-    say("The server did not answer. Look under Changes before you try again.", { isError: true });
+  const answer = await (question ? ask(button, send) : send());
+  if (answer?.ok && then) return location.assign(then);
+  if (answer) {
+    report(answer, done);
+    await refresh();
   }
-  await refresh();
+  keepFocus();
   button.ariaBusy = null;
+  isBusy = false;
+  lastClick = question ? {} : { x: event.clientX, y: event.clientY, until: performance.now() + DOUBLE_CLICK };
 });

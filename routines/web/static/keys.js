@@ -17,7 +17,7 @@ document.getElementById("show-keys").addEventListener("click", SHORTCUTS["?"]);
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog")) return;
-  if (event.target.matches("input")) {
+  if (event.target.matches("input, textarea, select")) {
     if (event.key === "ArrowDown" && event.target.id === "search") moveRow(1);
     return;
   }

@@ -1,113 +1,72 @@
-// Keeps the page current by fetching it again, and changes filters and pages without a reload.
-import { morph } from "./morph.js";
+// Keeps the page current by fetching it again, and says how current it is.
+import { patch } from "./patch.js";
 import { showTimes } from "./times.js";
 
 const EVERY = 2000;
+const PATIENCE = 10000;
 const main = document.getElementById("main");
 const toggle = document.getElementById("live");
 const offline = document.getElementById("offline");
+const canUpdate = !main.querySelector("[data-still]");
 let isLive = sessionStorage.getItem("routines-live") !== "off";
+let isHeldBack = false;
+let outage = null;
 let pending = null;
 
-export async function refresh({ isRoutine = false } = {}) {
+// Shows the page at `url`. If that is another one and the server refuses it, resolves to the reason instead.
+export async function refresh({ url = location.href, isUnasked = false, onShown } = {}) {
+  if (!canUpdate) return null;
   pending?.abort();
   const request = (pending = new AbortController());
   try {
-    const signal = AbortSignal.any([request.signal, AbortSignal.timeout(15000)]);
-    const response = await fetch(location.href, { signal });
-    if (response.status === 401) return location.reload();
+    const response = await fetch(url, { signal: AbortSignal.any([request.signal, AbortSignal.timeout(PATIENCE)]) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.status >= 500 || response.status === 429) {
-      return showOffline(page.getElementById("problem")?.textContent ?? "The server failed");
-    }
-    showOffline(null);
-    if (isRoutine && isBeingUsed()) return;
+    const problem = page.getElementById("problem")?.textContent ?? "The server failed";
+    if (response.status === 401) outage = "You are signed out: reload to sign in";
+    else outage = response.status >= 500 || response.status === 429 ? problem : null;
+    if (!response.ok && url !== location.href) return outage ?? problem;
+    if (outage) return null;
     const fresh = page.getElementById("main");
-    const focused = document.activeElement.closest("main tr[id]")?.id;
     showTimes(fresh, { isFresh: true });
-    morph(main, fresh);
+    showTimes(main, { isFresh: false });
+    isHeldBack = patch(fresh, { isUnasked });
     document.title = page.title;
-    if (focused && document.activeElement === document.body) {
-      document.getElementById(focused)?.querySelector("[data-row]")?.focus({ preventScroll: true });
-    }
+    onShown?.();
   } catch {
-    if (!request.signal.aborted) showOffline("The dashboard's server does not answer");
+    if (!request.signal.aborted) outage = "The dashboard's server does not answer";
   } finally {
     if (pending === request) pending = null;
+    showState();
   }
+  return null;
 }
 
-// Rows change places as their routines run, and must not do so under a pointer that is about to click.
-const AIMED_AT = ":is(.rows, .lines) :is(a, button):hover";
-const hasPointer = matchMedia("(hover: hover)");
-
-function isBeingUsed() {
-  const isAiming = hasPointer.matches && main.querySelector(AIMED_AT);
-  return isAiming || main.matches(":active") || !getSelection().isCollapsed;
-}
-
-function showOffline(problem) {
-  const text = problem ? `${problem.replace(/\.$/, "")}. This page is out of date.` : "";
+function showState() {
+  const text = outage ? `${outage.replace(/\.$/, "")}. This page is out of date.` : "";
   if (offline.textContent !== text) offline.textContent = text;
-  offline.hidden = !problem || document.getElementById("problem") !== null;
-  toggle.classList.toggle("is-offline", Boolean(problem));
-}
-
-function go(url, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", url);
-  return refresh();
-}
-
-function showToggle() {
+  offline.hidden = !outage || document.getElementById("problem") !== null;
+  const state = !isLive ? "Held" : outage ? "Offline" : isHeldBack ? "Partly held" : "Live";
+  document.body.dataset.state = toggle.lastElementChild.textContent = state;
   toggle.setAttribute("aria-pressed", isLive);
-  toggle.lastElementChild.textContent = isLive ? "Live" : "Held";
-}
-
-function search(form) {
-  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  go(query.size ? `?${query}` : location.pathname, { replace: true });
+  toggle.hidden = !canUpdate;
+  const verdict = outage && document.getElementById("verdict");
+  if (verdict) verdict.textContent = "Health is unknown";
+  main.classList.toggle("is-stale", Boolean(outage));
 }
 
 function poll() {
-  if (isLive && !document.hidden && !pending) refresh({ isRoutine: true });
+  if (isLive && !document.hidden && !pending) refresh({ isUnasked: true });
 }
 
 toggle.addEventListener("click", () => {
   isLive = !isLive;
   sessionStorage.setItem("routines-live", isLive ? "on" : "off");
-  showToggle();
+  showState();
   poll();
 });
 
-main.addEventListener("click", async (event) => {
-  const link = event.target.closest("a[data-swap]");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  const card = link.closest(".pager")?.parentElement;
-  await go(link.href);
-  if (card?.getBoundingClientRect().top < 0) card.scrollIntoView();
-});
-
-let typing;
-main.addEventListener("input", ({ target: { form } }) => {
-  clearTimeout(typing);
-  if (form?.matches("[data-search]")) typing = setTimeout(search, 200, form);
-});
-
-main.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (!form.matches("[data-search], [data-moment]")) return;
-  event.preventDefault();
-  if (form.matches("[data-search]")) search(form);
-  else go(`?${new URLSearchParams({ at: new Date(form.elements.at.value).toISOString() })}`);
-});
-
-addEventListener("popstate", async () => {
-  await refresh();
-  main.querySelector("[data-search]")?.reset();
-});
 document.addEventListener("visibilitychange", poll);
 setInterval(poll, EVERY);
 setInterval(() => isLive && showTimes(main, { isFresh: false }), 1000);
 showTimes(main, { isFresh: true });
-showToggle();
+showState();

@@ -1,6 +1,7 @@
 import "./actions.js";
 import "./keys.js";
 import "./live.js";
+import "./navigation.js";
 import "./tips.js";
 
 document.getElementById("zone").textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;

@@ -11,7 +11,7 @@ let skew = 0;
 export const clock = format(CLOCK);
 export const full = (date) => (date.getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(date);
 
-function relative(date) {
+export function relative(date) {
   const ahead = Math.round((date - Date.now() - skew) / 1000);
   const seconds = Math.abs(ahead);
   if (seconds === 0) return "now";

@@ -1,0 +1,47 @@
+"""The reads behind searches and filters. Their cost grows with the store, so each goes a page at a time."""
+
+from collections.abc import Iterator
+
+from routines.store.link import Link
+
+_PAGE = 5000
+
+
+class Scans:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def routine_ids(self) -> set[str]:
+        """Return every id. A scan misses none, though timers move meanwhile."""
+        return {id for page in self._link.scan("ZSCAN", "timers", count=_PAGE) for id in page}
+
+    def entries(self) -> Iterator[tuple[str, str]]:
+        """Yield each routine's id and stored entry."""
+        for page in self._link.scan("HSCAN", "routines", count=1000):
+            yield from page.items()
+
+    def parked(self) -> list[str]:
+        """Return the routines that have no next slot."""
+        first = int(self._link.call("ZCOUNT", "timers", "-inf", "(inf"))
+        ids: list[str] = []
+        while page := self._link.call("ZRANGE", "timers", first + len(ids), first + len(ids) + _PAGE - 1):
+            ids += page
+        return ids
+
+    def declared_in_code(self) -> list[str]:
+        return sorted(self._link.call("SMEMBERS", "code"))
+
+    def agents(self) -> Iterator[tuple[str, bool, str]]:
+        """Yield each agent's id, whether it is active, and its metadata as JSON."""
+        for page in self._link.scan("HSCAN", "agents", count=1000):
+            yield from ((id, text.startswith("1"), text[1:]) for id, text in page.items())
+
+    def owned_by_any(self, agents: set[str]) -> set[str]:
+        """Return the routines of these agents."""
+        found: set[str] = set()
+        low = "[o:"
+        while agents and (page := self._link.call("ZRANGEBYLEX", "index", low, "(o;", "LIMIT", 0, _PAGE)):
+            owners = (member[2:].partition("\t") for member in page)
+            found.update(id for agent, _, id in owners if agent in agents)
+            low = f"({page[-1]}"
+        return found

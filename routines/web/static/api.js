@@ -1,0 +1,14 @@
+// Sends JSON text, and resolves to the HTTP API's answer with `ok`. If that is false, `detail` says why.
+export async function call(method, url, body, headers = {}) {
+  try {
+    const response = await fetch(url, {
+      method,
+      headers: { "Content-Type": "application/json", ...headers },
+      body,
+    });
+    if (response.status === 401) return { detail: "You are signed out. Sign in from another tab, then try again." };
+    return { ...(await response.json()), ok: response.ok };
+  } catch {
+    return { detail: "The server did not answer. Look under Changes before you try again." };
+  }
+}

@@ -1,0 +1,14 @@
+// One line about what just happened.
+const toast = document.getElementById("toast");
+let fading;
+
+export function say(text, { job, isError = false } = {}) {
+  toast.textContent = text;
+  toast.classList.toggle("is-error", isError);
+  if (job) {
+    const href = `${document.querySelector("[data-key=j]").href}/${encodeURIComponent(job)}`;
+    toast.append(Object.assign(document.createElement("a"), { href, textContent: "See the job" }));
+  }
+  clearTimeout(fading);
+  fading = setTimeout(() => toast.replaceChildren(), 8000);
+}

@@ -1,0 +1,102 @@
+"""What the dashboard's form rests on: previews, partial changes, and who may edit what."""
+
+import html
+import re
+
+import pytest
+
+from routines.schedule.timing import RetriedTiming, Timing
+from tests.web.shop import READ_TOKEN, SECRET, bearer
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        {"every": "90m"},
+        {"cron": "H 9 * * MON-FRI", "tz": "Asia/Tokyo"},
+        {"rrule": "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU", "start": "2100-03-16 09:00", "tz": "Europe/Berlin"},
+        {"at": "2100-01-01T00:00Z"},
+        {"every": "daily", "max_runs": 2},
+        {"every": "daily", "enabled": False},
+    ],
+)
+def test_a_preview_is_what_saving_gives(client, rt, clock, timing):
+    def assert_it_is_true(preview):
+        assert preview["slots"] == client.get("/api/routines/report/upcoming").json()
+        assert preview["schedule"] == rt.get("report").schedule
+
+    preview = client.post("/api/preview", json={"id": "report", **timing}).json()
+    assert rt.get("report") is None
+    rt.register("report", "shop.report", **timing)
+    assert_it_is_true(preview)
+    clock.advance("2h")
+    assert_it_is_true(client.post("/api/preview", json={"id": "report", **timing}).json())
+
+
+def test_a_change_keeps_the_fields_that_it_does_not_name(client, rt):
+    kept = {"args": [2**63], "kwargs": {"token": SECRET}, "label": f"ftp://u:{SECRET}@h"}
+    rt.register("report", "shop.report", every="hourly", queue="slow", options={"expires": 5}, **kept)
+    changes = {"every": None, "cron": "0 9 * * *", "queue": None, "label": "ftp://***@h"}
+    assert client.patch("/api/routines/report", json=changes).json() == {"outcome": "rescheduled"}
+    routine = rt.get("report")
+    assert {name: getattr(routine, name) for name in kept} == kept
+    assert (routine.timing["cron"], routine.options) == ("0 9 * * *", {"expires": 5})
+
+    steps = [{"use": "fetch", "headers": {"Cookie": SECRET}}]
+    rt.flows.save("news", every="hourly", steps=steps, attempts=7)
+    assert client.patch("/api/flows/news", json={"every": None}).is_success
+    assert rt.flows.get("news").spec == {"id": "news", "attempts": 7, "steps": steps}
+    assert client.patch("/api/flows/none", json={}).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("routines", {"task": "shop.report", "every": 60}), ("flows", {"steps": ["fetch"]})]
+)
+def test_creating_need_not_replace(client, path, body):
+    answers = [client.put(f"/api/{path}/a", json=body, headers={"If-None-Match": "*"}) for _ in range(2)]
+    assert [answer.status_code for answer in answers] == [201, 412]
+
+
+@pytest.mark.parametrize(("kind", "declared"), [("routine", Timing), ("flow", RetriedTiming)])
+def test_the_form_has_every_timing_field(client, kind, declared):
+    fields = re.findall(r'name="(\w+)" data-type="\w+" data-timing', client.get(f"/new/{kind}").text)
+    assert sorted(fields) == sorted(["enabled", *declared.__annotations__])
+
+
+def test_what_code_owns_says_where_to_edit_it(client, shop, clock):
+    clock.advance(1)
+    text = html.unescape(client.get("/routines/system-digest").text)
+    assert f'<code>@rt.system("digest")</code> in <code>{shop.module_name}</code>' in text
+    assert "/edit" not in text
+    assert client.get("/routines/system-digest/edit").status_code == 409
+    assert client.patch("/api/routines/system-digest", json={"every": 1}).status_code == 422
+    assert client.get("/new/routine", headers=bearer(READ_TOKEN)).status_code == 403
+
+
+def test_discarding_all_takes_only_what_was_shown(client, rt, clock):
+    rt.backlogs.push("warm", ["a", "b"])
+    clock.advance("1m")
+    body = html.unescape(
+        re.search(r'data-body="([^"]*)"[^>]*>Discard all 2<', client.get("/backlogs/warm").text)[1]
+    )
+    rt.backlogs.retry("warm", [rt.backlogs.dead("warm")[0].id])
+    rt.backlogs.push("warm", range(8))
+    clock.advance("10m")
+    answer = client.post(
+        "/api/backlogs/warm/discard", content=body, headers={"Content-Type": "application/json"}
+    )
+    assert (answer.json(), rt.backlogs.get("warm").dead) == ({"count": 1}, 9)
+    assert rt.backlogs.discard("warm", limit=2) == 2
+
+
+@pytest.mark.parametrize("text", ["a\u00a0b", "東\u3000京", "🧑\u200d💻", "a\u200cb"])
+def test_any_space_or_joiner_is_text(client, rt, text):
+    rt.register("report", "shop.report", every=60, label=text)
+    client.post("/api/routines/report/pause", json={"note": text}, headers={"X-Actor": text.encode()})
+    routine = rt.get("report")
+    assert (routine.label, routine.pause.note, routine.pause.by) == (text, text, f"{text} (api@testclient)")
+
+
+@pytest.mark.parametrize("text", ["a\nb", "a\x1bb", "a\u202eb", "a\u2028b"])
+def test_what_breaks_or_reorders_a_line_is_refused(client, text):
+    assert client.post("/api/pause", json={"note": text}).status_code == 422
