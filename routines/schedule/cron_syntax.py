@@ -50,8 +50,8 @@ def from_crontab(crontab: Any) -> str:
         if not values:
             raise InvalidInput(f"cron: never runs, as the crontab's {name} is empty")
         if field in (MINUTE, HOUR):
-            # Only the text that Celery was given tells "*/12" from "0,12".
-            wildcard = str(getattr(crontab, f"_orig_{name}")).startswith("*")
+            # Only the text that Celery was given, and pickles, tells "*/12" from "0,12".
+            wildcard = str(crontab.__reduce__()[1][field.index]).startswith("*")
         else:
             wildcard = values == field.every
         parts.append(field.write(values, wildcard))

@@ -175,7 +175,9 @@ def as_datetime(field: str, value: object) -> datetime:
         try:
             return datetime.fromisoformat(value.strip().upper())
         except ValueError:
-            raise InvalidInput(f"{field}: {value[:50]!r} is not a time such as 20270301T090000") from None
+            raise InvalidInput(f"{field}: {value[:50]!r} is not a time such as 2027-03-01T09:00") from None
+    if isinstance(value, int) and _is_date(str(value)):  # As Unix seconds, it would lie in 1970.
+        raise InvalidInput(f"{field}: write the date {value} as text")
     return to_datetime(moment(field, value))
 
 

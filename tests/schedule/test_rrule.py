@@ -214,6 +214,7 @@ def test_english_names_the_end_the_exclusions_and_the_zone():
         ({"rrule": "FREQ=DAILY", "cron": "@daily"}, "not both cron and rrule"),
         ({"rrule": "FREQ=DAILY", "exclude": "2027-04-01"}, "exclude: must be a list"),
         ({"rrule": "FREQ=DAILY", "exclude": ["01/04/2027"]}, "exclude: '01/04/2027' is not a time"),
+        ({"rrule": "FREQ=DAILY", "exclude": [20270401]}, "write the date 20270401 as text"),
         ({"rrule": "FREQ=DAILY", "exclude": [[]]}, "exclude: must be a single value"),
         ({"rrule": "FREQ=DAILY", "exclude": ["2027-04-01"] * 1001}, "more than 1,000"),
         ({"cron": "@daily", "exclude": ["2027-04-01"]}, "exclude: needs rrule"),
