@@ -3,12 +3,15 @@
 import os
 import socket
 import time
+from itertools import islice
 
 from routines import Routines
 from routines.signals import logger
 from routines.store.link import StoreFull
+from routines.store.vitals import SAMPLE
 from routines.worker.guard import guard_tasks
 
+from .boot_hooks import BootHooks
 from .deployment import Deployment
 from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
@@ -29,10 +32,14 @@ class Beat:
         if routines.app.conf.task_always_eager:  # Tasks run here, with no worker to guard them.
             guard_tasks(store, catalog)
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
+        catalog.callbacks.start(timeout=store.settings.lease / 1000)
         self._maintenance = Maintenance()
-        self._deployment = Deployment(store, catalog, planner, self._id)
+        self._boot_hooks = BootHooks(catalog)
+        self._deployment = Deployment(store, catalog, planner, self._id, self._boot_hooks)
         self._first_boot = FirstBoot(store, catalog, planner, self._id, schedule_file)
-        self._watchdog = Watchdog(store, catalog, planner, sender, self._deployment, self._maintenance)
+        self._watchdog = Watchdog(
+            store, catalog, planner, sender, self._deployment, self._boot_hooks, self._maintenance
+        )
         self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend, self._start_retention)
         self._roster = store.roster
         self._epoch: str | None = None
@@ -74,6 +81,8 @@ class Beat:
             "pid": os.getpid(),
             "broker_error": self._dispatcher.broker_error,
             "since_turn": round((time.monotonic() - self._turned) * 1000),
+            "callbacks": self._catalog.callbacks.problems()[:SAMPLE],
+            "conflicts": dict(islice(self._deployment.conflicts.items(), SAMPLE)),
         }
         heartbeat = self._roster.beat_heartbeat(self._id, info, self._deployment.news())
         is_first, is_new_store = self._epoch is None, self._epoch != heartbeat["epoch"]
@@ -87,7 +96,7 @@ class Beat:
         self._dispatcher.own_code = self._deployment.code
         self._dispatcher.foreign_code = self._deployment.foreign
         if is_new_store:
-            self._deployment.start_boot_hooks()
+            self._boot_hooks.start()
             self._watchdog.sweep_routines()
             self._epoch = heartbeat["epoch"]
         if is_first:

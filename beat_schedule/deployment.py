@@ -1,39 +1,42 @@
 """What this beat's code declares, kept in the store while replicas with other code come and go."""
 
-import threading
-import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from routines import InvalidInput, StoreUnavailable
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
-from routines.model.actor import acting_as
-from routines.model.checks import error_text
 from routines.model.entry import Definition, entry_or_none
 from routines.model.names import SYSTEM, derived_id
+from routines.model.words import some
 from routines.signals import logger
 from routines.store import Store
 
-_HOOK_RETRY = 30
+from .boot_hooks import BootHooks
+
 _HALF = 10
 
 
 class Deployment:
-    def __init__(self, store: Store, catalog: Catalog, planner: Planner, beat_id: str) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, planner: Planner, beat_id: str, boot_hooks: BootHooks
+    ) -> None:
         self._store = store
         self._catalog = catalog
         self._planner = planner
         self._beat_id = beat_id
         self._roster: str | None = None
-        self._hooks_wanted = 0
+        self._boot_hooks = boot_hooks
+        self._others: set[str] = set()
+        self._elders: set[str] | None = None  # The beats that were there when this one booted.
+        self.conflicts: dict[str, int] = {}  # Since when another beat has declared a routine differently.
         self.foreign: list[str] = []
         planner.phases = {}
         self.reload()
 
     def reload(self) -> None:
         self.code = self._catalog.code_declarations()
+        self._digests = {id: _digest(declaration.definition) for id, declaration in self.code.items()}
         self._fresh = set(self.code)
         self._is_announced = False
         for problem in self._catalog.beat_schedule[1].values():
@@ -41,44 +44,49 @@ class Deployment:
 
     def news(self) -> dict[str, str] | None:
         """Return a digest of each routine that this beat declares, if the store does not have them."""
-        return None if self._is_announced else {id: _digest(d.definition) for id, d in self.code.items()}
+        return None if self._is_announced else self._digests
 
     def keep_declared(self, heartbeat: Mapping[str, Any], *, afresh: bool) -> None:
         """Declare again whenever a beat has come or gone, and retire what no live beat declares."""
         self._is_announced = heartbeat["has_code"]
+        if afresh:
+            self._read_switches()
         self._follow_switches()
         if afresh or self._fresh or heartbeat["roster"] != self._roster:
-            self._declare()
+            _, by_beat = self._store.roster.code_of_beats()
+            by_beat.pop(self._beat_id, None)
+            self._note_others(by_beat, heartbeat["now"])
+            self._declare(self._held_back(by_beat))
             self._roster = heartbeat["roster"] if self._retire() else None
 
-    def start_boot_hooks(self) -> None:
-        """Run the hooks beside the ticks, since one that saves a million flows must not hold up a slot."""
-        self._hooks_wanted += 1
-        if self._catalog.registry.boot_hooks:
-            threading.Thread(
-                target=self._run_hooks, args=[self._hooks_wanted], name="boot-hooks", daemon=True
-            ).start()
+    def _note_others(self, by_beat: Mapping[str, Mapping[str, str]], now: int) -> None:
+        """Note which routines other beats declare differently, and whether this is the newest beat again."""
+        conflicts = {}
+        for beat, code in by_beat.items():
+            ids = sorted(id for id, digest in self._digests.items() if code.get(id, digest) != digest)
+            conflicts.update({id: self.conflicts.get(id, now) for id in ids})
+            if ids and beat not in self._others:
+                logger.warning(
+                    "The beat %s declares %s differently. Unless this is a deploy, give each app a "
+                    "`routines_namespace` of its own.",
+                    beat,
+                    some(ids),
+                )
+        if self._elders is None:
+            self._elders = set(by_beat)
+        elif self._others - self._elders and not by_beat.keys() - self._elders:
+            # The beats that booted later have left, and their hooks may have saved older flows.
+            self._boot_hooks.start()
+        self.conflicts, self._others = conflicts, set(by_beat)
 
-    def _run_hooks(self, round: int) -> None:
-        pending = list(self._catalog.registry.boot_hooks)
-        while pending and round == self._hooks_wanted:
-            delay = _HOOK_RETRY
-            for hook in list(pending):
-                try:
-                    with acting_as("boot hook"):
-                        hook()
-                    pending.remove(hook)
-                except StoreUnavailable:
-                    delay = 1
-                except Exception as error:
-                    logger.error(
-                        "The boot hook %s failed, and will run again in %d s: %s",
-                        getattr(hook, "__name__", hook),
-                        _HOOK_RETRY,
-                        error_text(error),
-                        exc_info=not isinstance(error, InvalidInput),
-                    )
-            time.sleep(delay if pending else 0)
+    def _read_switches(self) -> None:
+        """Until an `enabled=` function first answers, what an earlier beat stored stands."""
+        ids = [SYSTEM + name for name in self._catalog.registry.systems]
+        for id, stored in zip(ids, self._store.timers.read(ids), strict=True):
+            if entry := entry_or_none(stored.entry):
+                self._catalog.last_enabled.setdefault(
+                    id.removeprefix(SYSTEM), entry.definition.policy.enabled
+                )
 
     def _follow_switches(self) -> None:
         for system in self._catalog.registry.systems.values():
@@ -88,11 +96,11 @@ class Deployment:
                 and (enabled := self._catalog.is_enabled(system)) != self.code[id].definition.policy.enabled
             ):
                 self.code[id] = self._catalog.system_declaration(system, enabled=enabled)
+                self._digests[id] = _digest(self.code[id].definition)
                 self._fresh.add(id)
                 self._is_announced = False
 
-    def _declare(self) -> None:
-        held_back = self._held_back()
+    def _declare(self, held_back: set[str]) -> None:
         wanted = (declaration for id, declaration in self.code.items() if id not in held_back)
         outcomes = Counter(self._planner.declare(wanted))
         self._fresh.clear()
@@ -102,15 +110,13 @@ class Deployment:
                 "Declared in code: %s", ", ".join(f"{count} {name}" for name, count in outcomes.items())
             )
 
-    def _held_back(self) -> set[str]:
+    def _held_back(self, by_beat: Mapping[str, Mapping[str, str]]) -> set[str]:
         """Return the routines whose stored form is another live beat's, and is to stay so for now.
 
         A beat takes a routine over only as it boots or its switch turns. Not even then if its recurrence was
         replaced within a day: that is older code, which waits until the newer has left.
         """
         store = self._store
-        _, by_beat = store.roster.code_of_beats()
-        by_beat.pop(self._beat_id, None)
         shared = [id for id in self.code if any(id in code for code in by_beat.values())]
         replaced = store.timers.retired([(id, self.code[id].definition.recurrence.text) for id in shared])
         held_back = set()

@@ -79,8 +79,9 @@ class HealthMonitor:
         problems = " ".join(check.message for check in health.checks if check.level == "failure")
         text = f"Routines is unhealthy: {problems}" if failing else "Routines is healthy again."
         logger.warning("%s", " ".join(text.split()), extra={"routines_event": "health"})
-        signals.health_changed.send(
-            sender=self._catalog.app, health=health, failing=failing, recovered=recovered
+        app, callbacks = self._catalog.app, self._catalog.callbacks
+        signals.send(
+            signals.health_changed, app, callbacks, health=health, failing=failing, recovered=recovered
         )
         if url := self._store.settings.health_webhook:
             facts = {

@@ -11,6 +11,7 @@ from routines.publish.sender import Sender
 from routines.signals import announce
 from routines.store import Store
 
+from .boot_hooks import BootHooks
 from .deployment import Deployment
 from .lost_messages import LostMessages
 from .maintenance import Maintenance
@@ -27,6 +28,7 @@ class Watchdog:
         planner: Planner,
         sender: Sender,
         deployment: Deployment,
+        boot_hooks: BootHooks,
         maintenance: Maintenance,
     ) -> None:
         self._store = store
@@ -34,6 +36,7 @@ class Watchdog:
         self._planner = planner
         self._sender = sender
         self._deployment = deployment
+        self._boot_hooks = boot_hooks
         self._maintenance = maintenance
         self._lost_messages = LostMessages(store, sender)
         self._swept: dict[str, tuple[object, float]] = {}
@@ -49,7 +52,7 @@ class Watchdog:
         if not found["has_code"]:
             self._deployment.keep_declared(heartbeat, afresh=True)
         if found["flow_gap"] < 0 and "names" not in self._maintenance:
-            self._deployment.start_boot_hooks()
+            self._boot_hooks.start()
         if heartbeat["clock_back"] and heartbeat["clock_back"] != self._clock_back:
             self._clock_back = heartbeat["clock_back"]
             self.sweep_routines()
@@ -119,4 +122,5 @@ class Watchdog:
             self._store.upkeep.count_repairs("timer", len(repaired))
         for finding in repaired:
             detail = f"{finding.kind} timer: {finding.detail}"
-            announce(self._catalog.app, {"kind": "repair", "detail": detail, "routine": finding.routine})
+            event = {"kind": "repair", "detail": detail, "routine": finding.routine}
+            announce(self._catalog.app, event, self._catalog.callbacks)

@@ -2,9 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 
 from celery import Celery
 from celery.utils.dispatch import Signal
+
+from routines.callbacks import Callbacks, name_of
+from routines.celery_internals.receivers import receivers_of
 
 logger = logging.getLogger("routines")
 
@@ -23,10 +27,11 @@ _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "damage": (data_lost, logging.ERROR, "Data loss: {detail}"),
     "invalid": (None, logging.ERROR, "Invalid routine: {detail}"),
     "clock_back": (None, logging.WARNING, "Redis's clock went back by {detail}; timers will be checked"),
+    "unsaved": (None, logging.WARNING, "A checkpoint was not saved: {detail}"),
 }
 
 
-def announce(app: Celery, event: Mapping[str, str | None]) -> None:
+def announce(app: Celery, event: Mapping[str, str | None], callbacks: Callbacks | None = None) -> None:
     """Log an event, and send its signal. The log record's `routines_event` is the event's kind."""
     signal, level, template = _EVENTS[event["kind"] or ""]
     facts = {name: event.get(name) for name in ("routine", "detail", "job")}
@@ -36,4 +41,11 @@ def announce(app: Celery, event: Mapping[str, str | None]) -> None:
         level, "%s", f"{message} ({about})" if about else message, extra={"routines_event": event["kind"]}
     )
     if signal:
-        signal.send(sender=app, **facts)
+        send(signal, app, callbacks or Callbacks(app), **facts)
+
+
+def send(signal: Signal, app: Celery, callbacks: Callbacks, **facts: object) -> None:
+    """Send a signal to each receiver apart, so that one that hangs keeps it from no other."""
+    for number, receiver in enumerate(receivers_of(signal, app), 1):
+        name = f"Receiver {number} of `{signal.name}` ({name_of(receiver)})"
+        callbacks.submit(name, partial(receiver, signal=signal, sender=app, **facts))

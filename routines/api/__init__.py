@@ -20,7 +20,7 @@ from routines.celery_internals.startup import check_worker
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
-from routines.integrations import CLEANUPS, JOB_WRAPPERS
+from routines.integrations import JOB_WRAPPERS
 from routines.model.settings import Settings
 from routines.publish.sender import Sender
 from routines.signals import logger
@@ -42,7 +42,6 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.store = store = Store(app, self.settings)
         self.catalog = catalog = Catalog(app, self.settings)
         catalog.job_wrappers += JOB_WRAPPERS
-        catalog.cleanups += CLEANUPS
         shared._attach(catalog)
         self.planner = planner = Planner(store)
         self.sender = sender = Sender(store, catalog)

@@ -1,11 +1,10 @@
 """The routines that one application's code declares, and the tasks that it lets routines run."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import ParamSpec, TypeVar
 
 from celery import Celery
 
+from routines.callbacks import Callbacks
 from routines.celery_internals.task_modules import import_task_modules
 from routines.definitions.beat_entries import BeatEntry, read_beat_schedule, zone_of
 from routines.definitions.planner import Declaration
@@ -18,10 +17,6 @@ from routines.model.settings import Settings
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
-from routines.signals import logger
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
 
@@ -34,9 +29,9 @@ class Catalog:
         self.settings = settings
         self.declared = Registry()  # For decorators to add to. Everything else reads `registry`.
         self.job_wrappers: list[JobWrapper] = []
-        self.cleanups: list[Callable[[], object]] = []
+        self.callbacks = Callbacks(app)
         self._has_task_modules = False
-        self._last_enabled: dict[str, bool] = {}
+        self.last_enabled: dict[str, bool] = {}
 
     @property
     def registry(self) -> Registry:
@@ -44,18 +39,6 @@ class Catalog:
         if not self._has_task_modules:
             self._has_task_modules = import_task_modules(self.app)
         return self.declared
-
-    def call(
-        self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Result:
-        """Call a function of the application's outside any task, with the clean-up that a task would get."""
-        for clean_up in self.cleanups:
-            clean_up()
-        try:
-            return function(*args, **kwargs)
-        finally:
-            for clean_up in self.cleanups:
-                clean_up()
 
     @cached_property
     def timing(self) -> TimingReader:
@@ -88,14 +71,13 @@ class Catalog:
         return {*self.registry.allowed, *_ALWAYS_ALLOWED, *self._scheduled_tasks}
 
     def is_enabled(self, system: System) -> bool:
-        """Ask `enabled=`. If it fails, its last answer stands."""
-        if callable(system.enabled):
-            try:
-                self._last_enabled[system.name] = bool(self.call(system.enabled))
-            except Exception:
-                logger.exception("The `enabled` function of the system schedule %r failed", system.name)
-            return self._last_enabled.get(system.name, True)
-        return system.enabled
+        """Ask `enabled=`. If it fails or is slow, its last answer stands."""
+        if callable(switch := system.enabled):
+            name = f"The `enabled` function of {names.SYSTEM}{system.name}"
+            if (answer := self.callbacks.ask(name, lambda: bool(switch()))) is not None:
+                self.last_enabled[system.name] = answer
+            return self.last_enabled.get(system.name, True)
+        return switch
 
     def code_declarations(self) -> dict[str, Declaration]:
         """Return the routines that this process's code declares, by id."""

@@ -16,6 +16,8 @@ _MAKE_ROOM = "Raise its `maxmemory`, or delete a backlog that has grown: `routin
 _Checker = Callable[[Survey], Finding]
 _CHECKS: dict[str, _Checker] = {
     "beats": process_checks.beats,
+    "callbacks": process_checks.callbacks,
+    "conflicts": process_checks.conflicts,
     "workers": process_checks.workers,
     "broker": process_checks.broker,
     "timers": work_checks.timers,

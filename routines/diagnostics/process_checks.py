@@ -10,6 +10,7 @@ from routines.schedule.slots import ON_TIME
 
 _LARGEST_SKEW = 5_000
 _RECENT = 3_600_000
+_LONGEST_DEPLOY = 900_000
 
 
 def beats(survey: Survey) -> Finding:
@@ -24,6 +25,28 @@ def beat_on(survey: Survey, host: str) -> Finding:
         return Finding("ok", f"A beat is ticking on {host} (process {some(pids)}).")
     return _no_beat(
         survey, (beat for beat in survey.known_beats.values() if beat["host"] == host), f" on {host}"
+    )
+
+
+def callbacks(survey: Survey) -> Finding:
+    found = [f"{text} (on {beat['host']})" for beat in survey.beats for text in beat.get("callbacks") or ()]
+    if found:
+        advice = "Read that beat's log. Only a restart of the beat ends a call that hangs."
+        return Finding("failure", f"{some(found, separator='; ')}.", advice)
+    return Finding("ok", "No function that beats call hangs or keeps failing.")
+
+
+def conflicts(survey: Survey) -> Finding:
+    reports = [beat for beat in survey.beats if beat.get("conflicts")]
+    if not reports:
+        return Finding("ok", "No two beats declare a routine differently.")
+    ids = some(sorted({id for beat in reports for id in beat["conflicts"]}))
+    hosts = some(sorted({beat["host"] for beat in reports}))
+    age = survey.now - min(since for beat in reports for since in beat["conflicts"].values())
+    return Finding(
+        "failure" if age >= _LONGEST_DEPLOY else "advice",
+        f"Beats on {hosts} have declared {ids} differently for {span(age)}.",
+        "Finish the deploy, or give each app that shares this Redis a `routines_namespace` of its own.",
     )
 
 

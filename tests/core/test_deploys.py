@@ -1,11 +1,18 @@
 """Beats with different code side by side. These are the real beats, ticked by hand on the test's clock."""
 
+import threading
 from datetime import timedelta
 
 import pytest
 
 from routines_beat.beat import Beat
 from tests.core.shop import START
+from tests.harness import wait_until
+from tests.operating.checks import check
+
+
+def _is_callback(thread):
+    return thread.name == "boot-hooks" or "`enabled`" in thread.name
 
 
 class Fleet:
@@ -14,10 +21,12 @@ class Fleet:
         self.shops, self.beats = {}, {}
         self.now = START
 
-    def boot(self, name, **systems):
+    def boot(self, name, hook=None, **systems):
         shop = self._make_shop(start=self.now)
         for id, timing in systems.items():
             shop.rt.system(id, **timing)(shop.note)
+        if hook:
+            shop.rt.on_boot(lambda: hook(shop.rt))
         self.shops[name], self.beats[name] = shop, Beat(shop.rt)
         self.rt = shop.rt
         self.heartbeat()
@@ -37,6 +46,7 @@ class Fleet:
             shop.clock.jump(seconds)
         for beat in [*self.beats.values()] * 2:
             beat._heartbeat()
+            wait_until(lambda: not any(map(_is_callback, threading.enumerate())), interval=0.002)
 
     def timers(self):
         return {routine.id: routine.timer for routine in self.rt.list() if "retention" not in routine.id}
@@ -168,3 +178,49 @@ def test_a_pause_outlives_the_routines_absence_from_one_release(fleet):
     assert fleet.timers() == {}
     fleet.boot("third", a=WEEKLY)
     assert fleet.rt.get("system-a").status == "paused"
+
+
+@pytest.mark.parametrize("end", [Fleet.leave, Fleet.kill])
+def test_the_new_flow_returns_once_an_old_replica_that_saved_its_own_has_left(fleet, end):
+    saved = []
+
+    def saving(every):
+        return lambda rt: saved.append(every) or rt.flows.save("news", every=every, steps=["note"])
+
+    fleet.boot("old 1", saving("daily"))
+    fleet.boot("old 2", saving("daily"))
+    fleet.boot("new", saving("weekly"))
+    end(fleet, "old 2")
+    fleet.boot("old 2 again", saving("daily"))
+    end(fleet, "old 2 again")
+    end(fleet, "old 1")
+    assert saved == ["daily", "daily", "weekly", "daily", "weekly"]
+    assert fleet.rt.get("flow-news").timing["every"] == WEEKLY["every"]
+
+
+def test_beats_that_declare_a_routine_differently_say_so_and_fail_health_in_time(fleet, caplog):
+    fleet.boot("production", billing=DAILY, same=DAILY)
+    fleet.boot("staging", billing=WEEKLY, same=DAILY)
+    assert caplog.text.count("declares system-billing differently") == 2
+    for seconds, level in ((890, "advice"), (10, "failure")):
+        fleet.heartbeat(seconds)
+        found = check(fleet.rt, "conflicts")
+        assert (found.level, "declared system-billing differently" in found.message) == (level, True)
+    fleet.leave("staging")
+    assert check(fleet.rt, "conflicts").level == "ok"
+
+
+def test_a_switch_that_fails_from_boot_leaves_what_is_stored_and_fails_health(fleet):
+    answer = [-1]
+    switched = DAILY | {"enabled": lambda: 1 / answer[0] > 0}
+    fleet.boot("first", a=switched)
+    fleet.leave("first")
+    answer[0] = 0
+    fleet.boot("second", a=switched)
+    fleet.heartbeat()
+    fleet.heartbeat()
+    assert fleet.rt.get("system-a").status == "disabled"
+    assert "The `enabled` function of system-a failed" in check(fleet.rt, "callbacks").message
+    answer[0] = 1
+    fleet.heartbeat()
+    assert (fleet.rt.get("system-a").status, check(fleet.rt, "callbacks").level) == ("active", "ok")
