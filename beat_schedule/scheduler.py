@@ -7,10 +7,14 @@ from types import MappingProxyType
 from typing import Any
 
 from celery import Celery
-from celery.beat import Scheduler
+from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 
 from routines import InvalidInput, Routines, RoutinesError
+from routines.celery_internals.publishing import stop_subscribing_to_results
+from routines.celery_internals.startup import check_beat
 from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
+from routines.model.names import HEADER
+from routines.publish.bulk import is_stock
 from routines.signals import logger
 
 from .beat import Beat
@@ -37,6 +41,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         self.routines: Routines = getattr(app, "routines", None) or Routines(app)
         self._beat: Beat | None = None
         self._trouble: tuple[str, float] | None = None
+        self._send_error: BaseException | None = None
         super().__init__(app, *args, **kwargs)
 
     @property
@@ -60,11 +65,11 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     def setup_schedule(self) -> None:
         """Read the code, so that a mistake in it ends the process. The store is left to the ticks."""
-        backend = self.app.backend
-        if type(backend).on_task_call.__module__ == "celery.backends.redis":
-            # It would subscribe to each task's result, and the replies would pile up unread.
-            backend.on_task_call = lambda producer, task_id: None
+        check_beat(self.app)
+        stop_subscribing_to_results(self.app)
+        self.routines.sender.scheduler = self
         with _exit_on_mistake():
+            self.routines.sender.check_settings()
             self._beat = Beat(self.routines, self._schedule_file)
 
     def add(self, **entry: Any) -> Any:
@@ -77,6 +82,29 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         self.routines.catalog.forget_beat_schedule()
         if self._beat:
             self._beat.reload_code()
+
+    def is_hooked(self) -> bool:
+        """Say whether a tracer or a subclass has replaced `apply_entry` or `apply_async`."""
+        is_own = type(self).apply_async is RoutinesScheduler.apply_async
+        return not (is_own and is_stock(self.apply_entry, Scheduler.apply_async))
+
+    def send_entry(self, entry: ScheduleEntry, producer: Any) -> None:
+        """Pass an entry through `apply_entry`, and raise what that would swallow."""
+        self._send_error = None
+        self.apply_entry(entry, producer=producer)
+        if error := self._send_error:
+            raise error
+
+    def apply_async(
+        self, entry: ScheduleEntry, producer: Any = None, advance: bool = True, **kwargs: Any
+    ) -> Any:
+        """Send an entry's task. Timers are in the store, so there is never an entry to advance."""
+        try:
+            return super().apply_async(entry, producer=producer, advance=False, **kwargs)
+        except SchedulingError as error:
+            self._send_error = error.__context__ or error
+            if HEADER not in entry.options.get("headers", ()):  # It is the application's own call.
+                raise
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         if self._beat is None:

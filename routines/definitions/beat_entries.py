@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from celery import Celery, schedules
 
+from routines.celery_internals.periodic_tasks import replaced_entries
 from routines.definitions.planner import Timer
 from routines.errors import InvalidInput
 from routines.model.checks import LONGEST_ID, as_label, check_fields, check_id, error_text
@@ -30,6 +31,9 @@ _LONGEST_WAIT = 36_500 * 86_400_000
 
 
 class BeatEntry(NamedTuple):
+    """An entry under its name in `beat_schedule`, with its Celery schedule and the fields it was given."""
+
+    name: str
     definition: Definition
     schedule: Any
     given: Mapping[str, Any]
@@ -43,9 +47,6 @@ class BeatEntry(NamedTuple):
 
         args = [evaluate(value) for value in self.given.get("args") or ()]
         return args, {name: evaluate(value) for name, value in (self.given.get("kwargs") or {}).items()}
-
-    def options(self) -> dict[str, Any]:
-        return as_beat_sends(self.given.get("options") or {})
 
     def poll(self, last_run: int, now: int) -> tuple[bool, int]:
         """Ask a custom schedule whether it is due, and return that with when to ask again."""
@@ -86,11 +87,21 @@ def read_beat_schedule(app: Celery, timing: TimingReader) -> tuple[dict[str, Bea
         id = beat_routine_id(name)
         try:
             fields = dict(given) if hasattr(given, "is_due") else given  # A ScheduleEntry.
-            entries[id] = _read_entry(app, timing, check_fields(fields, _FIELDS, "entry"))
+            entries[id] = _read_entry(app, timing, str(name), check_fields(fields, _FIELDS, "entry"))
         except Exception as error:  # A schedule object is the application's code, and can raise anything.
             cause = error if isinstance(error, InvalidInput) else f"schedule: {error_text(error)}"
             problems[id] = f"{cause} (in beat_schedule[{name!r:.60}])"
+    for name in replaced_entries(app):
+        problems[beat_routine_id(f"{name} (replaced)")] = (
+            f"name: add_periodic_task was given {name:.60} twice, and kept only the last; give each a name"
+        )
     return entries, problems
+
+
+def starting_deadline(app: Celery) -> dict[str, Any]:
+    """Return the policy fields that `beat_cron_starting_deadline` gives to a crontab."""
+    deadline = app.conf.beat_cron_starting_deadline
+    return {} if deadline is None else {"missed_window": max(deadline, 1)}
 
 
 def zone_of(app: Celery) -> str | None:
@@ -99,22 +110,24 @@ def zone_of(app: Celery) -> str | None:
     return getattr(zone, "key", None) or ("UTC" if str(zone) == "UTC" else None)
 
 
-def _read_entry(app: Celery, timing: TimingReader, given: Mapping[str, Any]) -> BeatEntry:
+def _read_entry(app: Celery, timing: TimingReader, name: str, given: Mapping[str, Any]) -> BeatEntry:
+    if (task := given.get("task")) in ("celery.group", "celery.chain"):
+        raise InvalidInput(f"task: no beat can send a {task[7:]}; schedule a task that starts it")
     schedule = given.get("schedule")
     if not (isinstance(schedule, Real | timedelta) or hasattr(schedule, "is_due")):
         raise InvalidInput("schedule: must be seconds, a timedelta or a Celery schedule")
     schedule = schedules.maybe_schedule(schedule, given.get("relative", False), app=app)
     recurrence = _recurrence(schedule, zone_of(app))
-    fields = {"overlap": "allow"} | {name: given[name] for name in _POLICY_FIELDS if name in given}
-    if recurrence.cron and (deadline := app.conf.beat_cron_starting_deadline) is not None:
-        fields.setdefault("missed_window", max(deadline, 1))
+    fields = {"overlap": "allow"} | {field: given[field] for field in _POLICY_FIELDS if field in given}
+    if recurrence.cron:
+        fields = starting_deadline(app) | fields
     _, policy = timing.read("", fields)
     label = as_label(given.get("description"))
-    definition = Definition(recurrence, policy, check_id("task", given.get("task")), label=label)
+    definition = Definition(recurrence, policy, check_id("task", task), label=label)
     if last_run := given.get("last_run_at"):
         timer = Timer.after_run(recurrence, moment("last_run_at", last_run, "UTC"))
-        return BeatEntry(definition, schedule, given, timer)
-    return BeatEntry(definition, schedule, given)
+        return BeatEntry(name, definition, schedule, given, timer)
+    return BeatEntry(name, definition, schedule, given)
 
 
 def _recurrence(schedule: Any, zone: str | None) -> Recurrence:

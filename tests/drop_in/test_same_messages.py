@@ -146,9 +146,8 @@ def test_both_schedulers_send_the_same_messages(project, redis_server, hooked):
     own_headers = {name: message["headers"].pop("routines") for name, message in ours.items()}
     for name, message in stock.items():
         assert ours[name] == message, name
-    # Only a message that went through apply_async names its job, so this shows that both paths were taken.
     assert own_headers["tenanted"] == ["celery", "beat", "beat-tenanted", "ID"]
-    assert own_headers["number"] == ["celery", "beat", "beat-number", *["ID"] * bool(hooked)]
+    assert own_headers["number"] == ["celery", "beat", "beat-number", "ID"]
 
     # Stock beat subscribes to each result, and never reads the replies.
     def unsubscribers():

@@ -1,0 +1,141 @@
+"""Makes the messages of one batch of jobs, by Celery's own calls."""
+
+import uuid
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from celery.beat import ScheduleEntry
+
+from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import read_options
+from routines.model import names
+from routines.model.checks import from_json
+from routines.publish.bulk import BulkWriter, Call
+from routines.publish.celery_schedules import celery_schedule
+from routines.publish.outbox import Delivery, Outbox
+from routines.schedule.policy import Policy
+
+if TYPE_CHECKING:
+    from routines.publish.sender import EntryScheduler, Outgoing
+
+_HARD_LIMIT_GRACE = 10
+_TASKS = {
+    "flow": names.RUN_FLOW,
+    "system": names.DISPATCH_SYSTEM_TASK,
+    "agent": names.RUN_SYSTEM_TASK,
+    "pass": names.DRAIN_BACKLOG,
+}
+
+
+class _Target(NamedTuple):
+    task: str
+    options: Mapping[str, Any]
+    acks_late: bool
+    bulk: BulkWriter
+
+
+class Batch:
+    """With a `scheduler`, entries of `beat_schedule` pass through it, and so do all jobs if it is hooked."""
+
+    def __init__(
+        self, catalog: Catalog, namespace: str, outbox: Outbox, scheduler: "EntryScheduler | None"
+    ) -> None:
+        self._catalog = catalog
+        self._app = catalog.app
+        self._namespace = namespace
+        self._outbox = outbox
+        self._scheduler = scheduler
+        self._is_hooked = bool(scheduler and scheduler.is_hooked())
+        self._targets: dict[tuple[Any, ...], _Target] = {}
+        self._now = self._app.now()
+
+    def publish(self, job: "Outgoing", ids: list[str]) -> tuple[Delivery | None, bool]:
+        """Publish one message for the jobs `ids`. Return how it went, and whether its task is `acks_late`.
+
+        The first is None if the task's own `apply_async` went round the outbox. It raises what Celery does.
+        """
+        id, kind, routine, definition, agent, retries = job[:6]
+        args: Any = ()
+        if kind == "task" and definition:
+            key: tuple[Any, ...] = (definition.task, definition.options, retries)
+            args = from_json(definition.args) if definition.args else ()
+            kwargs = from_json(definition.kwargs) if definition.kwargs else {}
+        elif kind == "beat":
+            key = (kind, routine, retries)
+            args, kwargs = job.arguments or self._catalog.beat_schedule[0][routine].arguments()
+        else:
+            timing = (definition.options, definition.policy.timeout) if definition else ()
+            key = (kind, "" if kind == "flow" else routine, retries, *timing)
+            kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}
+            if len(ids) > 1:
+                id, kwargs = str(uuid.uuid4()), {"routine": routine, "jobs": ids}
+        target = self._targets.get(key) or self._targets.setdefault(key, self._target(job))
+        # The header names the job, as a task's own `apply_async` may choose another task id.
+        call = Call(id, args, kwargs, [self._namespace, kind, routine, id])
+        self._outbox.delivery = None
+        if self._scheduler and (self._is_hooked or kind == "beat"):
+            self._scheduler.send_entry(self._entry(job, target, call), self._outbox)
+        elif not target.bulk.write(call):
+            options = _options(target, call) | {"producer": self._outbox}
+            if task := self._app.tasks.get(target.task):
+                task.apply_async(args, kwargs, **options)
+            else:
+                self._app.send_task(target.task, args, kwargs, **options)
+            target.bulk.learn(call)
+        return self._outbox.delivery, target.acks_late
+
+    def _entry(self, job: "Outgoing", target: _Target, call: Call) -> ScheduleEntry:
+        # The library's own jobs have no schedule here: their task's success is not the job's.
+        name, schedule = job.routine, None
+        if job.kind == "beat":
+            entry = self._catalog.beat_schedule[0][job.routine]
+            name, schedule = entry.name, entry.schedule
+        elif job.kind == "task" and job.definition:
+            schedule = celery_schedule(self._app, job.definition.recurrence)
+        return ScheduleEntry(
+            name,
+            target.task,
+            last_run_at=self._now,
+            schedule=schedule,
+            args=call.args,
+            kwargs=call.kwargs,
+            options=_options(target, call),
+            app=self._app,
+        )
+
+    def _target(self, job: "Outgoing") -> _Target:
+        if job.kind == "task" and job.definition:
+            name, options = job.definition.task, dict(read_options(job.definition.options))
+        elif job.kind == "beat":
+            entry = self._catalog.beat_schedule[0][job.routine]
+            name, options = entry.definition.task, dict(entry.given.get("options") or {})
+        else:
+            name, options = _TASKS[job.kind], self._library_options(job)
+        if job.retries:
+            options["retries"] = job.retries
+        if self._app.current_worker_task:  # It would keep every result, and a fan-out has many.
+            options["add_to_parent"] = False
+        task = self._app.tasks.get(name)
+        acks_late = bool(task.acks_late if task else self._app.conf.task_acks_late)
+        return _Target(name, options, acks_late, BulkWriter(self._app, self._outbox, name))
+
+    def _library_options(self, job: "Outgoing") -> dict[str, Any]:
+        if job.definition:
+            fans_out = job.kind == "system" and job.definition.kwargs
+            options, timeout = (
+                job.definition.options,
+                (Policy() if fans_out else job.definition.policy).timeout,
+            )
+        elif backlog := self._catalog.registry.backlogs.get(job.routine.removeprefix(names.BACKLOG)):
+            options, timeout = backlog.options, backlog.timeout
+        else:
+            options, timeout = "", Policy().timeout
+        limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
+        # Flower turns the name into a Prometheus label, so it may hold only what code declares.
+        return {**read_options(options), **limits, "shadow": "flow" if job.kind == "flow" else job.routine}
+
+
+def _options(target: _Target, call: Call) -> dict[str, Any]:
+    """Return a copy for one message, as Celery and Sentry both write into the headers."""
+    headers = {**(target.options.get("headers") or {}), names.HEADER: call.header}
+    return {**target.options, "task_id": call.id, "headers": headers}

@@ -1,0 +1,126 @@
+"""The one shortcut past Celery: on Redis, copying a batch's earlier message with a new id and arguments.
+
+It proves itself anew for each task in each batch. Nothing may be hooked, and from the first message
+that Celery made it must be able to make the second. Otherwise Celery makes them all.
+"""
+
+import json
+import os
+from binascii import b2a_base64
+from collections.abc import Sequence
+from itertools import count
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import orjson
+from celery import Celery, signals
+from celery.app.routes import MapRoute
+from celery.utils.saferepr import saferepr
+from kombu import Producer, serialization
+
+from routines.celery_internals.publishing import Write, argument_check, converts_arguments
+from routines.model.names import HEADER
+from routines.publish.outbox import Outbox
+
+_SAMPLES = 2
+
+
+class Call(NamedTuple):
+    """What differs between the messages of one task with one set of options."""
+
+    id: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    header: list[str]
+
+
+class BulkWriter:
+    """Writes one batch's messages for one task and set of options, once `learn` has seen two of Celery's."""
+
+    def __init__(self, app: Celery, outbox: Outbox, name: str) -> None:
+        self._app = app
+        self._outbox = outbox
+        self._task = app.tasks.get(name)
+        self._samples: list[tuple[Call, Write]] = []
+        self._is_proved: bool | None = None if outbox.buffer else False
+        self._held = 0
+
+    def write(self, call: Call) -> bool:
+        """Return whether the message was written. If not, send it by Celery, and then call `learn`."""
+        if self._is_proved is None and len(self._samples) == _SAMPLES:
+            self._is_proved = _is_unhooked(self._app, self._task, self._outbox) and self._prove()
+        if not (buffer := self._outbox.buffer):
+            return False
+        if self._is_proved and (text := self._copy(call)):
+            buffer.lpush(self._key, text)
+            self._outbox.delivery = self._delivery
+            return True
+        self._held = len(buffer.writes)
+        return False
+
+    def learn(self, call: Call) -> None:
+        """Take what Celery has just written for the call as a sample."""
+        outbox = self._outbox
+        if self._is_proved is None and outbox.buffer:
+            match outbox.buffer.writes[self._held :]:
+                case [Write("lpush") as write] if outbox.delivery:
+                    self._samples.append((call, write))
+                    self._delivery = outbox.delivery
+                    self._body, self._serializer = outbox.last_body, outbox.last_serializer
+                case _:
+                    self._is_proved = False
+
+    def _prove(self) -> bool:
+        (first_call, first), (second_call, second) = self._samples
+        self._key, self._model, wanted = first.key, json.loads(first.text), json.loads(second.text)
+        self._is_root = self._model["headers"]["root_id"] == first_call.id
+        self._check_arguments = argument_check(self._task)
+        self._levels = self._app.conf.get("task_repr_maxlevels", 3)
+        self._sizes = self._app.amqp.argsrepr_maxsize, self._app.amqp.kwargsrepr_maxsize
+        self._tags = map(f"{os.urandom(12).hex()}-{{}}".format, count())
+        text = self._copy(second_call)
+        wanted["properties"]["delivery_tag"] = self._model["properties"]["delivery_tag"]
+        return first.key == second.key and text is not None and json.loads(text) == wanted
+
+    def _copy(self, call: Call) -> bytes | None:
+        id, args, kwargs, header = call
+        if self._check_arguments:
+            self._check_arguments(*args, **kwargs)
+        message, args = self._model, args or ()
+        headers, properties = message["headers"], message["properties"]
+        headers["id"] = properties["correlation_id"] = id
+        if self._is_root:
+            headers["root_id"] = id
+        headers[HEADER] = header
+        headers["argsrepr"] = saferepr(args, self._sizes[0], self._levels) if args else "()"
+        headers["kwargsrepr"] = saferepr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
+        properties["delivery_tag"] = next(self._tags)
+        data = serialization.dumps((args, kwargs, self._body[2]), self._serializer)[2]
+        message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
+        try:
+            return orjson.dumps(message)
+        except orjson.JSONEncodeError:  # A header holds a huge number, or half a surrogate pair.
+            return None
+
+
+def is_stock(*methods: Any) -> bool:
+    """Say whether each is Celery's or kombu's own code. A wrapper can borrow a name, but not its globals."""
+    functions = (method.__func__ if type(method) is MethodType else method for method in methods)
+    return all(
+        type(function) is FunctionType and function.__globals__["__name__"].startswith(("celery.", "kombu."))
+        for function in functions
+    )
+
+
+def _is_unhooked(app: Celery, task: Any, outbox: Outbox) -> bool:
+    amqp = app.amqp
+    watched = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
+    return (
+        is_stock(app.send_task, app.backend.on_task_call, amqp.create_task_message, amqp.send_task_message)
+        and is_stock(amqp.router.route, Producer.publish, outbox.channel.basic_publish)
+        and (task is None or is_stock(task.apply_async, task.shadow_name))
+        and all(type(router) is MapRoute for router in amqp.router.routes)
+        and not any(signal.receivers for signal in watched)
+        and not converts_arguments(task)
+        and not app.conf.task_always_eager
+    )
