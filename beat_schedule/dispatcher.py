@@ -1,26 +1,25 @@
 """One turn of a beat: claim the slots that are due, and send the jobs that are ready."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
 
 from routines.definitions.catalog import Catalog
+from routines.definitions.claims import plan_claim
 from routines.model import names
 from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.model.stored_job import StoredJob
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
-from routines.schedule.offset import stable_offset
 from routines.schedule.policy import Policy
 from routines.schedule.slots import catch_up
 from routines.signals import logger
 from routines.store import Store
 from routines.store.link import Meanwhile
-from routines.store.timers import score_of, slot_of
+from routines.store.timers import Claim, slot_of
 
 _TURN = 2500  # The most timers read at once.
 _BATCH = 250  # The most claimed by one script.
-_DEFERRAL = 60_000
-_Claims = tuple[list[dict[str, Any]], dict[str, Outgoing]]
+_Claims = tuple[list[Claim], dict[str, Outgoing]]
 
 
 class Dispatcher:
@@ -74,7 +73,7 @@ class Dispatcher:
         return max(float(due["wake"] - due["now"]) / 1000 - (time.monotonic() - began), 0)
 
     def _batches(self, timers: Sequence[str], texts: Sequence[str], now: int) -> Iterator[_Claims]:
-        rows: list[dict[str, Any]] = []
+        rows: list[Claim] = []
         planned: dict[str, Outgoing] = {}
         damaged = []
         jobs = 0
@@ -101,62 +100,48 @@ class Dispatcher:
 
     def _claim_row(
         self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
-    ) -> dict[str, Any] | None:
-        """Return a row for claim.lua, or None to leave the timer to another beat."""
-        generation, anchor, definition = entry
+    ) -> Claim | None:
+        """Return None to leave the timer to another beat."""
+        _, anchor, definition = entry
         recurrence, policy, task, agent = definition[:4]
-        kind, slot = names.kind_of(id), slot_of(score) or 0
-        row: dict[str, Any] = {
-            "id": id,
-            "kind": kind,
-            "slot": score,
-            "gen": generation,
-            "overlap": policy.overlap,
-        }
-        if kind == "system" or kind == "beat":
-            if id not in self.own_code:
-                return None
-        elif not self._catalog.is_allowed(task):
+        is_code, slot = id.startswith((names.SYSTEM, names.BEAT)), slot_of(score) or 0
+        is_denied = not is_code and not self._catalog.is_allowed(task)
+        if is_code and id not in self.own_code:
+            return None
+        if is_denied:
             if now - slot < self._store.settings.target_wait:  # A beat with newer code may allow it.
                 return None
-            row["denied"] = task
-            # The wait must not turn denied slots into missed ones.
-            policy = Policy(end=policy.end, missed="all")
+            policy = Policy(
+                end=policy.end, missed="all"
+            )  # The wait must not turn denied slots into missed ones.
 
         if recurrence.custom:
             last_run = self._store.timers.last_polled_run(id, anchor)
             is_due, ask_again = self._catalog.beat_schedule[0][id].poll(last_run, now)
-            slots, following = [slot] * is_due, policy.bound(ask_again)
-            row.update({"polled": str(now)} if is_due else {})
+            row = plan_claim(
+                self._store.namespace,
+                id,
+                score,
+                entry,
+                ([slot] if is_due else [], None, policy.bound(ask_again)),
+            )
+            if is_due:
+                row["polled"] = str(now)
         else:
-            slots, missed, following = catch_up(recurrence, policy, anchor, slot, now)
-            if missed:
-                row["missed"] = tuple(missed)
-        row["next"] = score_of(following)
-        runs: list[int | str] = []
-        row["runs"] = runs
-        for slot in slots:
-            job_id = names.slot_job_id(self._store.namespace, id, generation, slot)
-            runs += slot, job_id
-            planned[job_id] = Outgoing(job_id, kind, id, definition, agent or None)
-
-        if len(slots) > 1:
-            row["patient"] = True  # Slots that are caught up on take turns, rather than skip each other.
-        if agent:
-            row["agent"] = agent
-        if kind == "flow":
-            row["deferral"] = _DEFERRAL + stable_offset(id, _DEFERRAL)
-        if policy.jitter and slots:
-            row["jitter"] = stable_offset(f"jitter\t{id}", policy.jitter)
-        if policy.max_runs:
-            row["max_runs"] = policy.max_runs
+            row = plan_claim(
+                self._store.namespace, id, score, entry, catch_up(recurrence, policy, anchor, slot, now)
+            )
+        if is_denied:
+            row["denied"] = task
+        for job_id in map(str, row["runs"][1::2]):
+            planned[job_id] = Outgoing(job_id, row["kind"], id, definition, agent or None)
         return row
 
-    def _ready_jobs(self, jobs: Sequence[dict[str, Any]], texts: Sequence[str]) -> list[Outgoing]:
+    def _ready_jobs(self, jobs: Sequence[StoredJob], texts: Mapping[str, str]) -> list[Outgoing]:
         outgoing, refusals = [], []
-        for job, text in zip(jobs, texts, strict=True):
+        for job in jobs:
             id, kind, routine = job["id"], job["kind"], job["routine"]
-            entry = entry_or_none(text)
+            entry = entry_or_none(texts.get(id))
             if kind != "pass" and (not entry or (kind == "beat" and routine not in self.own_code)):
                 refusals.append((id, "refused", "the routine is no longer registered"))
             elif kind == "task" and entry and not self._catalog.is_allowed(entry.definition.task):

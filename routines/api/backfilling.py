@@ -9,6 +9,7 @@ from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.entry import Entry
 from routines.model.records import Backfill
+from routines.model.states import Trigger
 from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
 from routines.schedule.values import Moment, moment, to_datetime
@@ -44,8 +45,10 @@ def backfill(
         for slot in to_run:
             # The id that a beat would give, so that a slot runs once whoever gets to it first.
             own = names.slot_job_id(store.namespace, id, entry.generation, slot)
-            jobs.append(new_job(id, entry, "backfill", slot=slot) | ({} if own in used else {"id": own}))
-        launch(store, catalog, sender, entry, jobs, patient=True)
+            jobs.append(new_job(id, entry, Trigger.BACKFILL, slot=slot))
+            if own not in used:
+                jobs[-1]["id"] = own
+        launch(store, catalog, sender, entry, jobs, serial=True)
         store.history.note_change("backfill", id, f"{len(jobs)} slots")
     return Backfill(
         slots=list(map(to_datetime, to_run)),

@@ -17,6 +17,7 @@ from routines.errors import InvalidInput, NotFound
 from routines.model import names
 from routines.model.checks import check_id
 from routines.model.records import Backfill
+from routines.model.states import Trigger
 from routines.publish.sender import Sender
 from routines.schedule.timing import Timing
 from routines.schedule.values import Moment
@@ -87,7 +88,7 @@ class Commands:
         entry = runnable_entry(self.store, self.catalog, self.planner, id)
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
-        job = new_job(id, entry, "manual", agent=None if agent is None else self._agent_of(id, agent))
+        job = new_job(id, entry, Trigger.MANUAL, agent=None if agent is None else self._agent_of(id, agent))
         launch(self.store, self.catalog, self.sender, entry, [job])
         self.store.history.note_change("run", id, job["id"])
         return str(job["id"])

@@ -13,16 +13,16 @@ from routines.api.paging import check_page
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import Conflict, InvalidInput, NotFound
-from routines.model import names
 from routines.model.actor import current_actor
 from routines.model.checks import check_id, check_text
 from routines.model.records import JobRecord, Page
+from routines.model.states import ENDED, UNFINISHED, Trigger
 from routines.publish.sender import Sender
 from routines.schedule.values import choice
 from routines.store import Store
 from routines.worker.cancelling import cancel_with_children
 
-STATES = (*names.UNFINISHED, *names.ENDED)
+STATES = (*UNFINISHED, *ENDED)
 MOST_FILTERED = 5_000
 _DEEPEST_OFFSET = 100_000
 _IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]")
@@ -122,7 +122,7 @@ class Jobs:
         again = new_job(
             job.routine,
             entry,
-            "retry",
+            Trigger.RETRY,
             agent=job.agent if job.kind == "agent" else None,
             slot=record["slot"],
             retry_of=job.id if reached_all else None,
@@ -145,9 +145,7 @@ class Jobs:
         found, room = [], MOST_FILTERED
         for record in records:
             found.append(record)
-            is_among = (
-                record.get("open") if state in names.UNFINISHED else state in (record.get("children") or ())
-            )
+            is_among = record.get("open") if state in UNFINISHED else state in (record.get("children") or ())
             for page in self._store.history.children(record["id"]) if is_among and room > 0 else ():
                 found += page
                 if (room := room - len(page)) <= 0:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_routine
@@ -10,6 +10,8 @@ from routines.definitions.planner import Planner
 from routines.errors import Conflict, NotAllowed
 from routines.model import names
 from routines.model.entry import Entry, entry_or_none
+from routines.model.states import Kind, Trigger
+from routines.model.stored_job import StoredJob
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.signals import logger
 from routines.store import Store
@@ -31,13 +33,11 @@ def runnable_entry(store: Store, catalog: Catalog, planner: Planner, id: str) ->
     return entry
 
 
-def new_job(
-    id: str, entry: Entry, trigger: str, *, agent: str | None = None, **fields: Any
-) -> dict[str, Any]:
+def new_job(id: str, entry: Entry, trigger: Trigger, *, agent: str | None = None, **fields: Any) -> StoredJob:
     """With `agent`, the job is a system schedule's for that agent alone."""
     job = {"id": str(uuid.uuid4()), "routine": id, "gen": entry.generation, "trigger": trigger}
-    job.update(kind="agent" if agent else names.kind_of(id), agent=agent or entry.definition.agent or None)
-    return {name: value for name, value in (job | fields).items() if value is not None}
+    job.update(kind=Kind.AGENT if agent else names.kind_of(id), agent=agent or entry.definition.agent or None)
+    return cast(StoredJob, {name: value for name, value in (job | fields).items() if value is not None})
 
 
 def launch(
@@ -45,9 +45,9 @@ def launch(
     catalog: Catalog,
     sender: Sender,
     entry: Entry,
-    jobs: Sequence[dict[str, Any]],
+    jobs: Sequence[StoredJob],
     *,
-    patient: bool = False,
+    serial: bool = False,
 ) -> None:
     """Record the jobs and send those that need not wait. What cannot be sent from here, a beat sends."""
     routine, kind = jobs[0]["routine"], jobs[0]["kind"]
@@ -57,7 +57,7 @@ def launch(
     is_sendable = routine != names.RETENTION and (kind != "beat" or routine in catalog.beat_schedule[0])
     for start in range(0, len(jobs), 500):
         page = {job["id"]: job for job in jobs[start : start + 500]}
-        ready = store.jobs.create(list(page.values()), overlap=overlap, patient=patient)
+        ready = store.jobs.create(list(page.values()), overlap=overlap, serial=serial)
         try:
             if is_sendable:
                 sender.send(

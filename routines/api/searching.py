@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from routines.definitions.describe import DEGRADED_AT, statuses
+from routines.definitions.describe import statuses
 from routines.definitions.pausing import read_pause
 from routines.model import names
 from routines.model.checks import from_json
 from routines.model.entry import entry_or_none
+from routines.model.limits import DEGRADED_AT
 from routines.model.masking import mask, mask_text
 from routines.store import Store
 

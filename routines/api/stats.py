@@ -6,10 +6,11 @@ from datetime import datetime
 from itertools import accumulate, pairwise
 
 from routines.diagnostics.forecast import Forecast, forecast
+from routines.model.limits import LATENESS_BOUNDS
 from routines.schedule.values import choice, to_datetime
 from routines.store import Store
 
-LATENESS_BOUNDS = ("50", "250", "1000", "5000", "30000", "300000", "inf")  # Milliseconds, as in start.lua.
+_BOUNDS = (*map(str, LATENESS_BOUNDS), "inf")
 # Each window's number of periods, and their length.
 WINDOWS = {"15m": (15, 60_000), "1h": (60, 60_000), "6h": (72, 300_000), "24h": (48, 1_800_000)}
 
@@ -134,8 +135,8 @@ def family(counters: Mapping[str, int], name: str) -> dict[str, int]:
 
 def starts_within(counters: Mapping[str, int]) -> dict[float, int]:
     """Return how many jobs started within each bound, in seconds. The last bound is infinite."""
-    running_totals = accumulate(counters.get(f"late:{bound}", 0) for bound in LATENESS_BOUNDS)
-    return {float(bound) / 1000: total for bound, total in zip(LATENESS_BOUNDS, running_totals, strict=True)}
+    running_totals = accumulate(counters.get(f"late:{bound}", 0) for bound in _BOUNDS)
+    return {float(bound) / 1000: total for bound, total in zip(_BOUNDS, running_totals, strict=True)}
 
 
 def _period(start: int, end: int, counters: Mapping[str, int]) -> Period:

@@ -7,7 +7,9 @@ from routines.errors import NotFound, suggestion
 from routines.model import names
 from routines.model.checks import from_json
 from routines.model.entry import Definition, Entry, entry_or_none
+from routines.model.limits import DEGRADED_AT
 from routines.model.records import Pause, Routine, Run, Streak, when
+from routines.model.stored_job import StoredJob
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import written_timing
@@ -16,7 +18,6 @@ from routines.store import Store
 from routines.store.listing import Standing
 from routines.store.timers import Stored
 
-DEGRADED_AT = 3
 _UNREADABLE = Entry(0, 0, Definition(Recurrence(custom="unknown"), Policy(), ""))
 
 
@@ -79,7 +80,7 @@ def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> str:
     return "degraded" if is_degraded else "active"
 
 
-def _runs(jobs: Sequence[dict[str, Any]], gist: tuple[int, str] | None, count: int) -> list[Run]:
+def _runs(jobs: Sequence[StoredJob], gist: tuple[int, str] | None, count: int) -> list[Run]:
     runs = [Run(to_datetime(job["slot"]), job["state"], job["id"]) for job in jobs]
     if gist and all(job["slot"] != gist[0] for job in jobs):
         runs.append(Run(to_datetime(gist[0]), gist[1], None))

@@ -23,7 +23,9 @@ def set_pause(
 ) -> bool:
     scope, listing = pause_scope(routine, agent), store.listing
     note = None if note is None else check_text("note", note) or None
-    changed = listing.pause(scope, note=note, by=current_actor()) if paused else listing.resume(scope)
+    changed = (
+        listing.pause(scope, note=note, by=current_actor()) if paused else listing.pause(scope, lift=True)
+    )
     if changed:
         store.history.note_change(
             "pause" if paused else "resume", routine or (f"agent {agent}" if agent else "everything"), note

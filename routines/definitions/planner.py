@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
+from routines.definitions.claims import plan_claim
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.names import BEAT, SYSTEM
 from routines.schedule.recurrence import Recurrence
-from routines.schedule.slots import first_timer
+from routines.schedule.slots import catch_up, first_timer
 from routines.store import Store
 from routines.store.timers import Stored, Write, score_of
 
@@ -87,12 +88,28 @@ class Planner:
                 writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
             if dry_run:
                 break
+            self._claim_owed_slots(pending, now)
             stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS)
             outcomes.update(dict.fromkeys(stale, "unchanged"))
             pending = [
                 (declaration, stale[declaration.id]) for declaration, _ in pending if declaration.id in stale
             ]
         return [outcomes[declaration.id] for declaration in batch]
+
+    def _claim_owed_slots(self, changes: Sequence[tuple[Declaration, Stored]], now: int) -> None:
+        """A slot that has come is owed, though its routine is retimed before any beat has claimed it."""
+        claims = []
+        for declaration, stored in changes:
+            slot = stored.slot
+            if slot is not None and slot <= now and (entry := entry_or_none(stored.entry)):
+                recurrence, policy = entry.definition[:2]
+                if recurrence.text != declaration.definition.recurrence.text and not recurrence.custom:
+                    due = catch_up(recurrence, policy, entry.anchor, slot, now)
+                    claims.append(
+                        plan_claim(self._store.namespace, declaration.id, str(stored.score), entry, due)
+                    )
+        if claims:
+            self._store.timers.claim(claims, is_for_beats=True)
 
     def _differs(self, declaration: Declaration, stored: Stored, repairing: bool) -> bool:
         if stored.flow != declaration.flow and not is_reordered(stored.flow, declaration.flow):

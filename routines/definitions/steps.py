@@ -1,7 +1,7 @@
 """A step's function, and the check of the parameters that a flow gives it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, get_type_hints
 
@@ -16,12 +16,14 @@ class Step:
         self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in after_items)
         self.parameters = {p.name: p for p in after_items if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
 
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        return [] if self._takes_any else [name for name in names if name not in self.parameters]
+
     def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Check the parameters against the signature, and convert them to their annotated types."""
-        for name in given:
-            if name not in self.parameters and not self._takes_any:
-                hint = suggestion(str(name), self.parameters)
-                raise InvalidInput(f"{name!r:.52}: not a parameter of the step {self.name!r}{hint}")
+        for name in self.unknown(given):
+            hint = suggestion(str(name), self.parameters)
+            raise InvalidInput(f"{name!r:.52}: not a parameter of the step {self.name!r}{hint}")
         for name, parameter in self.parameters.items():
             if name not in given and parameter.default is parameter.empty:
                 raise InvalidInput(f"{name}: the step {self.name!r} needs this parameter")

@@ -1,14 +1,14 @@
 """What became of one job, in plain words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from shlex import quote
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model.records import JobRecord
+from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span
 
-Record = Mapping[str, Any]
 NOTHING = "Nothing needs doing."
 
 
@@ -17,15 +17,15 @@ class Story(NamedTuple):
     summary: str
     advice: str = NOTHING
     details: tuple[str, ...] = ()
-    job: Record | None = None
+    job: StoredJob | None = None
 
 
-def story_of_job(survey: Survey, job: Record) -> Story:
+def story_of_job(survey: Survey, job: StoredJob) -> Story:
     story = _TELLERS.get(job["state"], _ended_early)(survey, job)
     return story._replace(details=(*story.details, *_facts(job)), job=job)
 
 
-def _ran(survey: Survey, job: Record) -> Story:
+def _ran(survey: Survey, job: StoredJob) -> Story:
     took = span(job["since"] - job.get("started", job["since"]))
     if job["state"] == "succeeded":
         return Story("ran", f"It ran {_start(job)}, and succeeded after {took}.")
@@ -39,7 +39,7 @@ def _ran(survey: Survey, job: Record) -> Story:
     return Story(job["state"], f"It ran {_start(job)}, and {outcome} after {took}: {cause}", retry)
 
 
-def _running(survey: Survey, job: Record) -> Story:
+def _running(survey: Survey, job: StoredJob) -> Story:
     if job["state"] == "fanned":
         summary = f"It started {_start(job)}, and waits for {counted(job.get('open', 0), 'agent')}."
         holdup = survey.holdup(job.get("queue", ""), patience=survey.grace)
@@ -54,7 +54,7 @@ def _running(survey: Survey, job: Record) -> Story:
     return Story("running", summary, advice, (f"Its worker, {worker}, has gone silent.",))
 
 
-def _queued(survey: Survey, job: Record) -> Story:
+def _queued(survey: Survey, job: StoredJob) -> Story:
     queue = job["queue"]
     summary = f"It has been waiting in the queue {queue!r} for {span(survey.now - job['since'])}"
     holdup = survey.holdup(queue, patience=0)
@@ -66,7 +66,7 @@ def _queued(survey: Survey, job: Record) -> Story:
     return Story(verdict, summary + ending, holdup.advice or NOTHING, (holdup.message,))
 
 
-def _unsent(survey: Survey, job: Record) -> Story:
+def _unsent(survey: Survey, job: StoredJob) -> Story:
     summary = "Its job is recorded but has not been sent"
     if survey.broker_error:
         return Story(
@@ -77,7 +77,7 @@ def _unsent(survey: Survey, job: Record) -> Story:
     return Story("unsent", f"{summary}, and no beat is ticking.", START_BEAT)
 
 
-def _waiting(survey: Survey, job: Record) -> Story:
+def _waiting(survey: Survey, job: StoredJob) -> Story:
     until, advice = clock(job.get("due", survey.now)), "Wait." if survey.beats else START_BEAT
     if job["state"] == "deferred":
         limit = survey.store.settings.flow_limit
@@ -95,7 +95,7 @@ def _waiting(survey: Survey, job: Record) -> Story:
     return Story("waiting", f"It is held until {until} by its jitter or spread.", advice)
 
 
-def _blocked(survey: Survey, job: Record) -> Story:
+def _blocked(survey: Survey, job: StoredJob) -> Story:
     if job.get("line", "").startswith("\t"):
         summary = f"It waits its turn, as the agent {job['agent']!r} has as many running jobs as it may."
         return Story("blocked", summary, "Wait, or raise `routines_agent_limit`.")
@@ -103,7 +103,7 @@ def _blocked(survey: Survey, job: Record) -> Story:
     return Story("blocked", "It waits for an earlier run of the same routine to end.", advice)
 
 
-def _ended_early(survey: Survey, job: Record) -> Story:
+def _ended_early(survey: Survey, job: StoredJob) -> Story:
     state, reason = job["state"], job.get("reason") or "no reason was recorded"
     cause = reason.partition(":")[0]
     verdict = cause if cause in ("paused", "disabled", "denied") else state
@@ -126,14 +126,14 @@ def _advice_for(reason: str) -> str | None:
     }.get(kind)
 
 
-def _start(job: Record) -> str:
+def _start(job: StoredJob) -> str:
     started = job.get("started", job["since"])
     if trigger := job.get("trigger"):
         return f"at {clock(started)}, as a {'manual run' if trigger == 'manual' else trigger}"
     return f"at {clock(started)}, {span(started - job['slot'] - job.get('delay', 0))} late"
 
 
-def _facts(job: Record) -> list[str]:
+def _facts(job: StoredJob) -> list[str]:
     record = JobRecord.read(job)
     steps = (
         f"{step.name} {step.state}" + ("" if step.items is None else f" ({counted(step.items, 'item')})")
@@ -152,7 +152,7 @@ def _facts(job: Record) -> list[str]:
     return [fact for fact in facts if fact and isinstance(fact, str)]
 
 
-_TELLERS: dict[str, Callable[[Survey, Record], Story]] = {
+_TELLERS: dict[str, Callable[[Survey, StoredJob], Story]] = {
     "succeeded": _ran,
     "partial": _ran,
     "failed": _ran,

@@ -1,17 +1,20 @@
 """Why a slot has no job, in plain words."""
 
+from collections.abc import Mapping
 from shlex import quote
+from typing import Any
 
-from routines.diagnostics.job_stories import NOTHING, Record, Story, allow_advice, story_of_job
+from routines.diagnostics.job_stories import NOTHING, Story, allow_advice, story_of_job
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model import names
 from routines.model.records import Routine
+from routines.model.states import ENDED
 from routines.model.words import clock, counted, span
 from routines.schedule.values import moment, to_datetime
 
 
-def story_of_skip(survey: Survey, routine: Routine, skip: Record, slot: int) -> Story:
+def story_of_skip(survey: Survey, routine: Routine, skip: Mapping[str, Any], slot: int) -> Story:
     reason, detail = skip["reason"], skip.get("detail")
     stretch = (f"The same holds for {_stretch(skip)}.",) if skip["slots"] > 1 else ()
     time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
@@ -84,11 +87,11 @@ def standing_story(routine: Routine, prefix: str = "") -> Story:
     return Story(status, (prefix + summary).strip(), advice)
 
 
-def earlier_skip(skip: Record) -> str:
+def earlier_skip(skip: Mapping[str, Any]) -> str:
     return f"Before it, {_stretch(skip)} made no job ({skip['reason']})."
 
 
-def _stretch(skip: Record) -> str:
+def _stretch(skip: Mapping[str, Any]) -> str:
     last = f" to {clock(skip['last'])}" if skip["slots"] > 1 else ""
     return f"{counted(skip['slots'], 'slot')} from {clock(skip['first'])}{last}"
 
@@ -101,5 +104,5 @@ def _in_the_way(survey: Survey, reason: str, job_id: str, stretch: tuple[str, ..
     for job in survey.store.history.read([job_id]):
         other = story_of_job(survey, job)
         details = (*stretch, f"That job, for the slot {clock(job['slot'])}: {other.summary}")
-        return Story(reason, summary, advice if job["state"] in names.ENDED else other.advice, details, job)
+        return Story(reason, summary, advice if job["state"] in ENDED else other.advice, details, job)
     return Story(reason, summary, advice, stretch)

@@ -6,8 +6,8 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 from routines.definitions.catalog import Catalog
-from routines.model import names
 from routines.model.records import Level
+from routines.model.states import PLAIN_KINDS
 from routines.model.words import counted, span
 from routines.store import Store
 from routines.store.vitals import QueueLoad
@@ -89,9 +89,7 @@ class Survey:
             return None
         message = f"The queue {queue!r} has not moved for {span(still)} ({waiting})"
         # A worker may hold back a plain task on purpose, for a countdown or a rate limit.
-        is_held = all(
-            job["kind"] in names.PLAIN_KINDS and load.front[job["id"]] > job["since"] for job in front
-        )
+        is_held = all(job["kind"] in PLAIN_KINDS and load.front[job["id"]] > job["since"] for job in front)
         if not is_held and not any(worker["active"] for worker in readers):
             advice = f"Restart the worker {readers[0]['name']}, and check its connection to the broker."
             return Finding("failure", f"{message}, though its workers are idle.", advice)

@@ -1,13 +1,14 @@
 """Finds the slot that a question is about, and the record that accounts for it."""
 
 from routines.definitions.catalog import Catalog
-from routines.definitions.describe import DEGRADED_AT, describe, no_such_routine
+from routines.definitions.describe import describe, no_such_routine
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
 from routines.diagnostics.slot_stories import earlier_skip, standing_story, story_of_due_slot, story_of_skip
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
 from routines.model import names
 from routines.model.entry import Entry, entry_or_none
+from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, Routine, when
 from routines.model.words import clock
 from routines.schedule.values import Moment, moment

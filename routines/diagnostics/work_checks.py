@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from shlex import quote
 
-from routines.definitions.describe import DEGRADED_AT, describe
+from routines.definitions.describe import describe
 from routines.diagnostics.survey import START_BEAT, Finding, Survey
+from routines.model.limits import DEGRADED_AT
 from routines.model.words import clock, counted, some, span
 from routines.store.listing import pause_scope
 from routines.store.vitals import SAMPLE

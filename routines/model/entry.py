@@ -34,14 +34,16 @@ class Entry(NamedTuple):
     definition: Definition
 
 
+ENTRY_FIELDS = ("generation", "anchor", *Definition._fields)
+
+
 def read_entry(text: str) -> Entry:
     try:
-        generation, anchor, recurrence, policy, task, agent, options, args, kwargs, label = text.split("\t")
-        timing = read_recurrence(recurrence), read_policy(policy)
-        if len(generation) != 13:
-            raise ValueError(generation)
+        generation, anchor, recurrence, policy, *rest = text.split("\t")[: len(ENTRY_FIELDS)]
+        if len(generation) != 13 or len(rest) < len(Definition._fields) - 2:
+            raise ValueError(text)
         return Entry(
-            int(generation), int(anchor), Definition(*timing, task, agent, options, args, kwargs, label)
+            int(generation), int(anchor), Definition(read_recurrence(recurrence), read_policy(policy), *rest)
         )
     except (ValueError, TypeError, KeyError, AttributeError, InvalidInput):
         raise DamagedEntry("its stored entry cannot be read") from None

@@ -1,6 +1,10 @@
-"""The vocabulary that every part shares: prefixes of ids, task names and job states."""
+"""Prefixes of ids, task names, and the ids of jobs."""
 
 from hashlib import blake2b
+
+from routines.model.states import Kind
+
+PLAIN_KINDS = (Kind.TASK, Kind.BEAT)
 
 FLOW = "flow-"
 SYSTEM = "system-"
@@ -16,15 +20,11 @@ DRAIN_BACKLOG = "routines.drain_backlog"
 # The message header that holds [namespace, kind of job, routine], and at times the job's id as a fourth.
 HEADER = "routines"
 
-# "task" and "beat" jobs are plain Celery tasks. "agent" is a system schedule's job for one agent.
-PLAIN_KINDS = ("task", "beat")
-UNFINISHED = ("unsent", "queued", "running", "waiting", "deferred", "blocked", "fanned")
-ENDED = ("succeeded", "partial", "failed", "cancelled", "lost", "expired", "refused", "rejected", "skipped")
 
-
-def kind_of(routine: str) -> str:
-    """Return "flow", "system", "beat" or, for a routine of the caller's own, "task"."""
-    return routine.partition("-")[0] if routine.startswith((FLOW, SYSTEM, BEAT)) else "task"
+def kind_of(routine: str) -> Kind:
+    if not routine.startswith((FLOW, SYSTEM, BEAT)):
+        return Kind.TASK
+    return Kind(routine.partition("-")[0])
 
 
 def derived_id(seed: str) -> str:

@@ -7,7 +7,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 import orjson
 
-from routines.model.names import ENDED
+from routines.model.states import ENDED, Kind, State, Trigger
+from routines.model.stored_job import StoredJob
 from routines.schedule.values import to_datetime
 
 Item = TypeVar("Item")
@@ -48,9 +49,9 @@ class StepOutcome:
 class JobRecord:
     id: str
     routine: str
-    kind: str
-    state: str
-    trigger: str  # "schedule", "manual", "retry", "backfill", "pass", or "unknown" for a stray message.
+    kind: Kind
+    state: State
+    trigger: Trigger
     slot: datetime
     agent: str | None
     parent: str | None
@@ -69,32 +70,32 @@ class JobRecord:
     children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
 
     @classmethod
-    def read(cls, record: Mapping[str, Any]) -> "JobRecord":
-        get, state = record.get, record["state"]
-        children = dict(get("children") or {})
-        if get("open"):
+    def read(cls, record: StoredJob) -> "JobRecord":
+        state = State(record["state"])
+        children = dict(record.get("children") or {})
+        if record.get("open"):
             children["unfinished"] = record["open"]
-        steps = orjson.loads(get("steps") or "[]")
+        steps = orjson.loads(record.get("steps") or "[]")
         return cls(
             id=record["id"],
             routine=record["routine"],
-            kind=record["kind"],
+            kind=Kind(record["kind"]),
             state=state,
-            trigger=get("trigger", "schedule"),
+            trigger=Trigger(record.get("trigger", Trigger.SCHEDULE)),
             slot=to_datetime(record["slot"]),
-            agent=get("agent"),
-            parent=get("parent"),
-            attempts=get("attempt", 0),
+            agent=record.get("agent"),
+            parent=record.get("parent"),
+            attempts=record.get("attempt", 0),
             created_at=to_datetime(record["created"]),
-            due_at=when(get("due")),
-            sent_at=when(record["since"] if state == "queued" else get("sent")),
-            started_at=when(get("started")),
+            due_at=when(record.get("due")),
+            sent_at=when(record["since"] if state == "queued" else record.get("sent")),
+            started_at=when(record.get("started")),
             ended_at=when(record["since"] if state in ENDED else None),
-            queue=get("queue"),
-            worker=get("worker"),
-            reason=get("reason"),
-            error=get("error"),
-            was_deferred=get("deferred", False),
+            queue=record.get("queue"),
+            worker=record.get("worker"),
+            reason=record.get("reason"),
+            error=record.get("error"),
+            was_deferred=record.get("deferred", False),
             steps=[
                 StepOutcome(s["name"], s["state"], s["ms"] / 1000, s.get("items"), s.get("error"))
                 for s in steps

@@ -1,22 +1,24 @@
 """Agents. A record is "1" or "0" for active, followed by the metadata as JSON."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from routines.store.link import Link, under
+from routines.store.link import under
+from routines.store.scripts import StorePart, script
 
 
-class AgentStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class AgentStore(StorePart):
     def save(self, agents: Sequence[tuple[str, bool | None, str | None]], *, dry_run: bool) -> list[str]:
         """Save (id, active, metadata), where None keeps what is stored. Return each outcome."""
         outcomes: list[str] = []
         for start in range(0, len(agents), 1000):
             page = agents[start : start + 1000]
             rows = [(id, active is not None and str(int(active)), data or False) for id, active, data in page]
-            outcomes += self._link.run("save_agents", rows=rows, dry_run=dry_run)
+            outcomes += self._save(rows, dry_run)
         return outcomes
+
+    @script("save_agents")
+    def _save(self, rows: Sequence[tuple[str, str | bool, str | bool]], dry_run: bool) -> list[str]: ...
 
     def read(self, ids: Sequence[str]) -> list[tuple[bool, str] | None]:
         pages = (self._link.many("HMGET", "agents", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
@@ -42,5 +44,5 @@ class AgentStore:
             yield [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
             after = ids[-1]
 
-    def delete(self, id: str) -> str:
-        return str(self._link.run("delete_agent", id=id))
+    @script("delete_agent")
+    def delete(self, id: str) -> Literal["deleted", "missing", "owner"]: ...

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from routines.model.names import BACKLOG
-from routines.store.link import Link, pairs, read_object
+from routines.store.link import pairs, read_object
+from routines.store.scripts import StorePart, script
 
 _PARTS = ("items", "ready", "leased", "dead", "tries", "keys", "state")
 
@@ -18,22 +19,27 @@ class Sizes(NamedTuple):
     pass_id: str | None
 
 
-class BacklogStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class BacklogStore(StorePart):
     def names(self) -> list[str]:
         return sorted(self._link.call("HKEYS", "backlogs"))
 
+    @script("push")
     def push(self, name: str, items: Sequence[tuple[str, str]], attempts: int) -> int:
         """Add (de-duplication key or "", JSON) pairs, and return how many were new."""
-        rows = ["\t".join(item) for item in items]
-        return int(self._link.run("push", name=name, items=rows, attempts=attempts))
 
-    def exchange(self, name: str, id: str, token: str, **settled: Any) -> list[tuple[str, str, int]] | None:
+    @script("exchange_items")
+    def exchange(
+        self,
+        name: str,
+        id: str,
+        token: str,
+        *,
+        done: Sequence[str],
+        failed: Sequence[tuple[str, str, int | bool]],
+        attempts: int,
+        want: int,
+    ) -> list[tuple[str, str, int]] | None:
         """Settle leased items and lease more. Return None to a superseded pass."""
-        leased = self._link.run("exchange_items", name=name, id=id, token=token, **settled)
-        return None if leased is False else list(leased)
 
     def sizes(self, name: str) -> Sizes:
         command = self._link.command
@@ -62,13 +68,13 @@ class BacklogStore:
     def dead_ids(self, name: str) -> list[str]:
         return [id for page in self._link.scan("ZSCAN", _key(name, "dead"), count=5000) for id in page]
 
-    def revive(self, name: str, ids: Sequence[str], *, discard: bool) -> int:
+    @script("revive_items")
+    def revive(self, name: str, ids: Sequence[str], *, discard: bool = False, strays: bool = False) -> int:
         """Take items off the dead list, to wait again or to be deleted."""
-        return int(self._link.run("revive_items", name=name, ids=ids, discard=discard))
 
     def recover_strays(self, name: str) -> Iterator[None]:
         for page in self._link.scan("HSCAN", _key(name, "items")):
-            self._link.run("revive_items", name=name, ids=list(page), strays=True)
+            self.revive(name, list(page), strays=True)
             yield
 
     def delete(self, name: str) -> bool:

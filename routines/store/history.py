@@ -1,26 +1,23 @@
 """Reading job records, and the log of who changed what."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
 from routines.model.actor import current_actor
-from routines.model.names import ENDED, UNFINISHED
-from routines.store.link import Link, pairs, read_object, under
+from routines.model.states import ENDED, UNFINISHED
+from routines.model.stored_job import StoredJob
+from routines.store.link import pairs, read_object, under
+from routines.store.scripts import StorePart, script
 
-Record = dict[str, Any]
 
-
-class History:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
-    def read(self, ids: Sequence[str]) -> list[Record]:
+class History(StorePart):
+    def read(self, ids: Sequence[str]) -> list[StoredJob]:
         found = zip(ids, map(read_object, self._link.many("HMGET", "jobs", ids)), strict=True)
-        return [{**record, "id": id} for id, record in found if record and "state" in record]
+        return [cast(StoredJob, record | {"id": id}) for id, record in found if record and "state" in record]
 
     def ids_of(self, owner: str, id: str, offset: int, limit: int) -> tuple[list[str], int]:
         """Return a page of the jobs of a "routine" or "agent", newest first, or of a "parent", by agent."""
@@ -36,7 +33,7 @@ class History:
         )
         return _ids(members), total
 
-    def children(self, parent: str, *, after: str | None = None) -> Iterator[list[Record]]:
+    def children(self, parent: str, *, after: str | None = None) -> Iterator[list[StoredJob]]:
         """Yield pages of a parent's children in order of agent, from the one after `after`."""
         low, high = under(f"p:{parent}\t")
         low = low if after is None else f"(p:{parent}\t{after}\n"
@@ -44,7 +41,7 @@ class History:
             yield self.read(_ids(members))
             low = f"({members[-1]}"
 
-    def recent(self, routines: Sequence[str], count: int) -> list[list[Record]]:
+    def recent(self, routines: Sequence[str], count: int) -> list[list[StoredJob]]:
         """Return the latest jobs of each routine, newest first."""
         reads = (
             self._link.command("ZREVRANGEBYLEX", "history", *under(f"r:{id}\t")[::-1], "LIMIT", 0, count)
@@ -54,7 +51,7 @@ class History:
         records = {record["id"]: record for record in self.read([id for page in pages for id in page])}
         return [[records[id] for id in page if id in records] for page in pages]
 
-    def between(self, routine: str, first: int, last: int, limit: int = -1) -> list[Record]:
+    def between(self, routine: str, first: int, last: int, limit: int = -1) -> list[StoredJob]:
         """Return a routine's jobs whose slots lie from `first` to `last`, newest first."""
         bounds = f"(r:{routine}\t{last + 1:013}", f"[r:{routine}\t{first:013}"
         return self.read(_ids(self._link.call("ZREVRANGEBYLEX", "history", *bounds, "LIMIT", 0, limit)))
@@ -87,7 +84,7 @@ class History:
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""
         states = (*UNFINISHED, *ENDED)
-        counts = dict.fromkeys(states, 0)
+        counts: dict[str, int] = dict.fromkeys(states, 0)
         keys = self.indexes(states)
         for key, size in zip(
             keys, self._link.send(*(self._link.command("ZCARD", key) for key in keys)), strict=True
@@ -103,9 +100,12 @@ class History:
 
     def note_change(self, action: str, target: str, detail: str | None = None) -> None:
         change = {"by": current_actor(), "action": action, "target": target, "detail": detail}
-        self._link.run("note_change", change=change)
+        self._note_change(change)
 
-    def changes(self) -> list[Record]:
+    @script("note_change")
+    def _note_change(self, change: Mapping[str, str | None]) -> None: ...
+
+    def changes(self) -> list[dict[str, Any]]:
         return [record for text in self._link.call("LRANGE", "audit", 0, -1) if (record := read_object(text))]
 
 

@@ -1,53 +1,85 @@
-"""Jobs' transitions. Each method is one script, and `lua/shared/jobs.lua` holds the table they all obey."""
+"""Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
 
-from routines.store.link import Link, Meanwhile
+from routines.model.states import State
+from routines.model.stored_job import StoredJob
+from routines.store.link import Meanwhile
+from routines.store.scripts import StorePart, script
 
 
-class JobStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._settings = link.settings
+class Started(TypedDict):
+    """What a worker needs to run a job."""
 
-    def create(self, jobs: Sequence[dict[str, Any]], *, overlap: str, patient: bool = False) -> list[str]:
-        return list(self._link.run("create", jobs=jobs, overlap=overlap, patient=patient))
+    now: int
+    job: StoredJob
+    entry: NotRequired[str]
+    flow: NotRequired[str]
+    progress: NotRequired[str]
 
+
+class JobStore(StorePart):
+    @script("create")
+    def create(self, jobs: Sequence[StoredJob], *, overlap: str, serial: bool = False) -> list[str]:
+        """Record jobs that no timer made, and return the ids that the caller must send."""
+
+    @script("sent")
     def mark_sent(
         self,
-        groups: Sequence[dict[str, Any]],
+        groups: Sequence[Mapping[str, Any]],
         failures: Sequence[tuple[str, str, str]],
         meanwhile: Meanwhile = None,
     ) -> None:
-        self._link.run("sent", meanwhile, groups=groups, failures=failures)
+        """A failure is (id, ending, reason), for a job whose message could not be made."""
 
-    def start(self, id: str, token: str, **message: Any) -> dict[str, Any] | None:
-        limit = self._settings.agent_limit
-        return self._link.run("start", id=id, token=token, agent_limit=limit, **message) or None
+    @script("start")
+    def start(
+        self,
+        id: str,
+        token: str,
+        **message: Any,
+    ) -> Started | None:
+        """Begin an attempt under this token, unless the job must not run."""
 
+    @script("checkpoint")
     def checkpoint(
         self, id: str, token: str, *, progress: str | None = None, steps: str | None = None
     ) -> bool:
-        return bool(self._link.run("checkpoint", id=id, token=token, progress=progress, steps=steps))
+        """Renew the lease, save any progress, and return whether the attempt is still the job's."""
 
-    def finish(self, id: str, token: str, **outcome: Any) -> bool:
-        outcome.update(keep_seen=self._settings.keep_seen, keep_seen_for=self._settings.keep_seen_for)
-        return bool(self._link.run("finish", id=id, token=token, **outcome))
+    @script("finish")
+    def finish(
+        self,
+        id: str,
+        token: str,
+        *,
+        state: str,
+        reason: str | None = None,
+        error: str | None = None,
+        steps: str | None = None,
+        delay: int | None = None,
+        seen: Sequence[str] | None = None,
+        empty: bool | None = None,
+        retries: int | None = None,
+        unknown_since: int | None = None,
+    ) -> bool:
+        """Record how an attempt ended, and return whether it was still the job's."""
 
+    @script("fan_out")
     def fan_out(
         self, id: str, token: str, rows: Sequence[tuple[str, str, int]], overlap: str
     ) -> list[str] | None:
-        """Create a page of children. Return those to send, or None to a superseded attempt."""
-        ids = self._link.run("fan_out", id=id, token=token, rows=rows, cursor=rows[-1][1], overlap=overlap)
-        return None if ids is False else list(ids)
+        """Create a page of children from (id, agent, delay). Return those to send, or None if superseded."""
 
-    def cancel(self, ids: Sequence[str], reason: str, *, state: str = "cancelled") -> list[str]:
-        return list(self._link.run("cancel", ids=ids, reason=reason, state=state))
+    @script("cancel")
+    def cancel(self, ids: Sequence[str], reason: str, *, state: str = State.CANCELLED) -> list[str]:
+        """End the jobs that are unfinished, and return their ids."""
 
+    @script("put_back")
     def put_back(self, ids: Sequence[str], *, unknown: str | None = None) -> None:
-        wait, delay = self._settings.target_wait, self._settings.lease // 2
-        self._link.run("put_back", ids=ids, unknown=unknown, target_wait=wait, delay=delay)
+        """Have jobs sent again. With `unknown`, that is the reason to wait for a worker with newer code."""
 
+    @script("lose")
     def lose(self, queue: str, *, before: int, was_empty: bool) -> bool:
-        return bool(self._link.run("lose", queue=queue, before=before, was_empty=was_empty))
+        """Deal with a page of jobs whose messages are lost, and return whether there may be more."""

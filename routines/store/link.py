@@ -1,23 +1,26 @@
 """The connection to the store: raw commands, scripts, and the errors that users see."""
 
 import os
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import orjson
 import redis
 from celery import Celery
-from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from routines.errors import RoutinesError, StoreUnavailable
+from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
 from routines.signals import announce
 from routines.store.address import Address, address_of
-from routines.store.scripts import script
+from routines.store.lua_source import lua_source
 
-FORMAT = 1
+# What Redis may answer a sound script with, for the time being.
+_REFUSAL = re.compile("OOM command|READONLY|MISCONF|NOREPLICAS|NOPERM|CLUSTERDOWN|executing the script can't")
 Command = Sequence[Any]
 Meanwhile = Callable[[], object] | None  # Work to do while Redis runs a script.
 
@@ -36,6 +39,7 @@ class Link:
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
         self._pools: dict[int, redis.ConnectionPool] = {}
         self._is_format_checked = False
+        self._epoch = ""
         self._clock_read = (0, float("-inf"))
 
     @cached_property
@@ -46,16 +50,6 @@ class Link:
     def prefix(self) -> str:
         return self.address.key_prefix
 
-    @cached_property
-    def _standing(self) -> dict[str, object]:
-        """The inputs of every script."""
-        return {
-            "lease": self.settings.lease,
-            "send_within": self.settings.lease // 2,
-            "flow_limit": self.settings.flow_limit,
-            "keep_for": self.settings.keep_jobs_for,
-        }
-
     @property
     def pool(self) -> redis.ConnectionPool:
         pid = os.getpid()
@@ -63,7 +57,7 @@ class Link:
 
     def remember_epoch(self, epoch: str | None) -> None:
         """From now on, scripts report a loss of data if they find a store of another birth."""
-        self._standing["epoch"] = epoch or False
+        self._epoch = epoch or ""
 
     def command(self, name: str, key: str, *arguments: Any) -> Command:
         return (name, self.prefix + key, *arguments)
@@ -109,19 +103,30 @@ class Link:
         moment, read_at = self._clock_read
         return moment + int((time.monotonic() - read_at) * 1000)
 
-    def run(self, script_name: str, /, meanwhile: Meanwhile = None, **inputs: Any) -> Any:
-        """Run a script. Lua sees None as absent, and returns an empty list as an empty dict."""
-        given = {name: value for name, value in inputs.items() if value is not None}
-        source, sha = script(script_name)
-        arguments = (1, self.prefix, self.clock() if self.clock else "", orjson.dumps(self._standing | given))
-        try:
-            (reply,) = self.send(("EVALSHA", sha, *arguments), meanwhile=meanwhile)
-        except NoScriptError:
-            (reply,) = self.send(("EVAL", source, *arguments))
-        result, events = orjson.loads(reply)
-        for event in events:
-            announce(self.app, event)
-        return result
+    def run(self, name: str, inputs: Mapping[str, Any], meanwhile: Meanwhile = None) -> Any:
+        """Run a script. A row that makes it fail is flagged, and the script is run again without it."""
+        source, flagged = lua_source(name), set()
+        given = orjson.dumps({field: value for field, value in inputs.items() if value is not None})
+        settings = orjson.dumps(
+            {n: v for n in source.settings if (v := getattr(self.settings, n)) is not None}
+        )
+        while True:
+            arguments = (1, self.prefix, self.clock() if self.clock else "", given, settings, self._epoch)
+            try:
+                (reply,) = self.send(("EVALSHA", source.sha, *arguments), meanwhile=meanwhile)
+            except NoScriptError:
+                (reply,) = self.send(("EVAL", source.text, *arguments))
+            result, events, *failed = orjson.loads(reply)
+            for event in events:
+                announce(self.app, event)
+            if not failed:
+                return result
+            problem, row = source.locate(failed[0].pop("message")), failed[0]
+            if not row or str(row) in flagged or _REFUSAL.search(problem):
+                raise self._explain(problem, is_lasting=not _REFUSAL.search(problem))
+            flagged.add(str(row))
+            self.run("flag", row | {"problem": f"it made a script fail: {problem}"})
+            meanwhile = None
 
     def send(self, *commands: Command, meanwhile: Meanwhile = None) -> list[Any]:
         """Pipeline whole commands and return their raw replies."""
@@ -154,20 +159,19 @@ class Link:
         found, _ = self._exchange(
             [self.command("HGET", "meta", "format"), self.command("ZMSCORE", "none", "")]
         )
-        if found not in (None, str(FORMAT)):
+        if found not in (None, str(STORE_FORMAT)):
             raise RoutinesError(
-                f"the store has format {found!r}, but this release reads {FORMAT}: upgrade it"
+                f"the store has format {found!r}, but this release reads {STORE_FORMAT}: upgrade it"
             )
         self._is_format_checked = True
 
-    def _explain(self, error: Exception) -> RoutinesError:
+    def _explain(self, error: Exception | str, *, is_lasting: bool = False) -> RoutinesError:
         text = " ".join(str(error).split())[:300]
-        is_lasting = isinstance(error, ResponseError) and ("WRONGTYPE" in text or "user_script:" in text[:40])
-        if is_lasting and not isinstance(error, ReadOnlyError):
+        if is_lasting or "WRONGTYPE" in text:
             return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
         if text.startswith("unknown command") and "ZMSCORE" in text:
             return RoutinesError(f"Redis at {self.address.name} is too old: version 6.2 or later is needed")
-        if isinstance(error, OutOfMemoryError) or "-OOM " in text:  # Redis 6.2 wraps a script's errors.
+        if isinstance(error, OutOfMemoryError) or "OOM command" in text:
             return StoreFull(f"Redis at {self.address.name} is full: {text}")
         return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from routines.store.link import Link, pairs, read_object, under
+from routines.store.link import pairs, read_object, under
+from routines.store.scripts import StorePart, script
 
 STREAKS = ("rejected", "failed", "empty")
 _SLICE = 10_000
@@ -23,10 +24,7 @@ def pause_scope(routine: str | None = None, agent: str | None = None) -> str:
     return f"r:{routine}" if routine else f"a:{agent}" if agent else "*"
 
 
-class Listing:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class Listing(StorePart):
     def count(self) -> int:
         return int(self._link.call("HLEN", "routines"))
 
@@ -80,11 +78,17 @@ class Listing:
             for row, (_, agent) in enumerate(routines)
         ]
 
-    def pause(self, scope: str, *, note: str | None, by: str, since: int | None = None) -> bool:
-        return bool(self._link.run("pause", scope=scope, note=note, by=by, since=since))
-
-    def resume(self, scope: str) -> bool:
-        return bool(self._link.run("pause", scope=scope, lift=True))
+    @script("pause")
+    def pause(
+        self,
+        scope: str,
+        *,
+        note: str | None = None,
+        by: str | None = None,
+        since: int | None = None,
+        lift: bool = False,
+    ) -> bool:
+        """Set or lift a pause, and return whether anything changed."""
 
     def pauses(self, scopes: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """Return the pauses in force, by scope: of these scopes, or of all."""

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from routines.store.link import Link, under
+from routines.store.link import under
+from routines.store.scripts import StorePart, script
 
 
-class Moving:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class Moving(StorePart):
     def unmarked(self, steps: Sequence[str]) -> list[str]:
         """Return the one-time steps that no beat has finished."""
         marks = self._link.many("HMGET", "meta", [f"done:{step}" for step in steps])
@@ -18,9 +16,9 @@ class Moving:
         now = self._link.now()
         self._link.send(*(self._link.command("HSETNX", "meta", f"done:{step}", now) for step in steps))
 
-    def take_turn(self, beat_id: str, length: int) -> bool:
+    @script("take_turn")
+    def take_turn(self, beat: str, length: int) -> bool:
         """Become, or stay, the one beat that does the steps, for this many milliseconds."""
-        return bool(self._link.run("take_turn", beat=beat_id, length=length))
 
     def keep_cancelled(self, copies: Mapping[str, str]) -> None:
         self._link.send(*(self._link.command("HSET", "cancelled", id, copy) for id, copy in copies.items()))

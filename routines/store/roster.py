@@ -8,14 +8,15 @@ from typing import Any
 import orjson
 import redis
 
-from routines.store.link import FORMAT, Link, pairs, read_object
+from routines.store.link import Link, pairs, read_object
+from routines.store.scripts import StorePart, script
 
 _POLL = 0.1
 
 
-class Roster:
+class Roster(StorePart):
     def __init__(self, link: Link) -> None:
-        self._link = link
+        super().__init__(link)
         self._subscription: Any = None
         self._deaf_until = 0.0
 
@@ -23,9 +24,7 @@ class Roster:
         self, id: str, info: dict[str, Any], declares: Mapping[str, str] | None
     ) -> dict[str, Any]:
         clock = self._link.clock() if self._link.clock else time.time_ns() // 1_000_000
-        reply: dict[str, Any] = self._link.run(
-            "beat_heartbeat", id=id, info=info, declares=declares, clock=clock, format=FORMAT
-        )
+        reply = self._beat_heartbeat(id, info, declares, clock)
         self._link.remember_epoch(reply["epoch"])
         return reply
 
@@ -42,10 +41,23 @@ class Roster:
         """Renew a worker's leases, and return whether the store has its list of tasks."""
         for ids, worker in ((active, report["info"]["name"]), (held, None)):
             for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
-                self._link.run("renew", ids=ids[start : start + 2000], worker=worker)
-        reply = self._link.run("worker_heartbeat", id=id, **report)
+                self._renew(ids[start : start + 2000], worker)
+        reply = self._worker_heartbeat(id, **report)
         self._link.remember_epoch(reply["epoch"])
         return bool(reply["has_tasks"])
+
+    @script("beat_heartbeat")
+    def _beat_heartbeat(
+        self, id: str, info: Mapping[str, Any], declares: Mapping[str, str] | None, clock: int
+    ) -> dict[str, Any]: ...
+
+    @script("worker_heartbeat")
+    def _worker_heartbeat(
+        self, id: str, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
+    ) -> dict[str, Any]: ...
+
+    @script("renew")
+    def _renew(self, ids: Sequence[str], worker: str | None) -> None: ...
 
     def worker_leaves(self, id: str) -> None:
         self._link.together(*(self._link.command("HDEL", key, id) for key in ("workers", "worker_tasks")))

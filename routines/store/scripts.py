@@ -1,32 +1,41 @@
-"""Lua scripts, each joined with the shared pieces that it names in `--@include` lines."""
+"""A typed method is the contract of a Lua script: its parameters are the script's `input`."""
 
-import re
-from functools import cache
-from hashlib import sha1
-from importlib.resources import files
-from typing import NamedTuple
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-_FOLDER = files(__package__) / "lua"
-_INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
+from routines.store.link import Link
 
+Method = TypeVar("Method", bound=Callable[..., Any])
 
-class Script(NamedTuple):
-    source: str
-    sha: str
+SIGNATURES: dict[str, inspect.Signature] = {}
 
 
-@cache
-def script(name: str) -> Script:
-    pieces: dict[str, str] = {}
+class StorePart:
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
-    def include_for(text: str) -> None:
-        for piece in " ".join(_INCLUDE.findall(text)).split():
-            if piece not in pieces:
-                shared = (_FOLDER / "shared" / f"{piece}.lua").read_text()
-                include_for(shared)
-                pieces[piece] = shared
 
-    body = (_FOLDER / f"{name}.lua").read_text()
-    include_for(f"--@include base\n{body}")
-    source = f"{''.join(pieces.values())}return close((function()\n{body}end)())\n"
-    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
+def script(name: str) -> Callable[[Method], Method]:
+    """Make a method of a `StorePart` run `lua/<name>.lua`. Lua sees None as absent."""
+
+    def bind(method: Method) -> Method:
+        signature = SIGNATURES[name] = inspect.signature(method)
+        _, *parameters = signature.parameters.values()
+        positions = [parameter.name for parameter in parameters]
+        defaults = {p.name: p.default for p in parameters if p.default not in (p.empty, None)}
+        returns = str(signature.return_annotation)
+
+        @wraps(method)
+        def run(self: StorePart, *args: Any, **kwargs: Any) -> Any:
+            inputs = defaults | dict(zip(positions, args, strict=False)) | kwargs
+            result = self._link.run(name, inputs, inputs.pop("meanwhile", None))
+            # Lua has no None, and cannot tell an empty list from an empty dict.
+            if result is False and returns.endswith("None"):
+                return None
+            return [] if result == {} and returns.startswith("list") else result
+
+        return cast(Method, run)
+
+    return bind

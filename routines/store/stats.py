@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from routines.store.link import Link, pairs, read_object
+from routines.store.link import pairs, read_object
+from routines.store.scripts import StorePart
 
 
-class StatsStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class StatsStore(StorePart):
     def counters_from(self, moments: Sequence[int]) -> list[dict[str, int] | None]:
         """Return the first sample of the counters taken at or after each moment, if there is one."""
         command = self._link.command

@@ -1,10 +1,13 @@
 """Routines' entries, timers and flows: reading them to plan, and writing what was planned."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Required, TypedDict
 
 from routines.model.names import FLOW
-from routines.store.link import FORMAT, Link, Meanwhile, read_object, under
+from routines.model.states import Kind
+from routines.model.stored_job import StoredJob
+from routines.store.link import Meanwhile, read_object, under
+from routines.store.scripts import StorePart, script
 
 PARKED = "inf"  # The score of a timer that has no next slot.
 
@@ -31,10 +34,36 @@ class Write(NamedTuple):
     is_code: bool
 
 
-class TimerStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class Claim(TypedDict, total=False):
+    """What is to become of a timer that is due."""
 
+    id: Required[str]
+    kind: Required[Kind]
+    gen: Required[int]
+    slot: Required[str]  # Its score as it was read.
+    next: Required[str]
+    runs: Required[list[int | str]]  # Each slot to run, followed by its job's id.
+    overlap: Required[str]
+    missed: tuple[int, ...]  # The first, the last and their number.
+    serial: bool
+    agent: str
+    deferral: int
+    jitter: int
+    max_runs: int
+    denied: str  # The task.
+    polled: str  # When a custom schedule said that it was due.
+
+
+class Due(TypedDict):
+    now: int
+    wake: int  # When there may be more.
+    timers: list[str]  # Each id, followed by its score.
+    entries: list[str]
+    jobs: list[StoredJob]
+    job_entries: dict[str, str]
+
+
+class TimerStore(StorePart):
     def read(self, ids: Sequence[str]) -> list[Stored]:
         """Return one consistent view of each routine."""
         if not ids:
@@ -51,37 +80,38 @@ class TimerStore:
     def write(self, writes: Sequence[Write], *, by: str | None, is_guess: bool) -> dict[str, Stored]:
         """Apply the writes, and return what is stored for those whose plan was out of date."""
         rows = list(map(tuple, writes))
-        stale = self._link.run("declare", rows=rows, format=FORMAT, by=by, is_guess=is_guess)
+        stale = self._declare(rows, by, is_guess)
         return {id: Stored(*(None if part is False else part for part in parts)) for id, *parts in stale}
 
     def remove(self, ids: Sequence[str], *, orphans: bool = False, roster: str | None = None) -> list[str]:
         """Remove routines. With the `roster` that the caller saw, retire them as code instead."""
         removed: list[str] = []
         for start in range(0, len(ids), 200):
-            removed += self._link.run("remove", ids=ids[start : start + 200], orphans=orphans, roster=roster)
+            removed += self._remove(ids[start : start + 200], orphans, roster)
         return removed
 
     def move(self, moves: Sequence[tuple[str, Stored, int | None]]) -> list[str]:
         """Set timers that are still as they were read, and return their ids."""
         rows = [(id, seen.entry, seen.score or False, score_of(slot)) for id, seen, slot in moves]
-        return list(self._link.run("set_timers", rows=rows)) if rows else []
+        return self._set_timers(rows) if rows else []
 
     def flag(self, id: str, seen: Stored, problem: str, *, park: bool) -> None:
         score = PARKED if park or not seen.score else seen.score
-        self._link.run("set_timers", rows=[(id, False, seen.score or False, score, problem)])
+        self._set_timers([(id, False, seen.score or False, score, problem)])
 
     def retired(self, keys: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
         """Return the anchor and slot kept for each (id, recurrence) of code that was replaced or retired."""
         return list(map(read_object, self._link.many("HMGET", "retired", ["\t".join(key) for key in keys])))
 
-    def due(self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool) -> dict[str, Any]:
-        found: dict[str, Any] = self._link.run(
-            "due", offset=offset, limit=limit, foreign=foreign, can_send=can_send, quiet=True
-        )
-        return found
+    @script("due")
+    def due(self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool) -> Due:
+        """Take the jobs that are ready to send, and read the timers that are due."""
 
-    def claim(self, rows: Sequence[dict[str, Any]], meanwhile: Meanwhile = None) -> list[str]:
-        return list(self._link.run("claim", meanwhile, rows=rows, quiet=True))
+    @script("claim")
+    def claim(
+        self, rows: Sequence[Claim], *, is_for_beats: bool = False, meanwhile: Meanwhile = None
+    ) -> list[str]:
+        """Advance timers and make their jobs. Return the ids that the caller must send."""
 
     def last_polled_run(self, id: str, anchor: int) -> int:
         """The anchor counts as a run. It is the later one if the timer came from another scheduler."""
@@ -120,6 +150,17 @@ class TimerStore:
 
     def seen(self, routine: str, marks: Sequence[str]) -> list[bool]:
         return [score is not None for score in self._link.many("ZMSCORE", f"seen:{routine}", marks)]
+
+    @script("declare")
+    def _declare(
+        self, rows: Sequence[tuple[Any, ...]], by: str | None, is_guess: bool
+    ) -> list[list[Any]]: ...
+
+    @script("remove")
+    def _remove(self, ids: Sequence[str], orphans: bool, roster: str | None) -> list[str]: ...
+
+    @script("set_timers")
+    def _set_timers(self, rows: Sequence[tuple[str | bool | None, ...]]) -> list[str]: ...
 
 
 def slot_of(score: str | None) -> int | None:

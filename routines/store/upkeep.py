@@ -1,47 +1,41 @@
 """The store's side of the watchdog and of retention. Long work is a generator that yields after each page."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from routines.model.entry import entry_or_none
-from routines.model.names import ENDED, UNFINISHED
-from routines.schedule.policy import Policy
+from routines.model.states import ENDED, UNFINISHED
 from routines.store.history import History
-from routines.store.link import Link, pairs
+from routines.store.link import pairs
+from routines.store.scripts import StorePart, script
 
-_INDEXED = [state for state in (*UNFINISHED, *ENDED) if state != "queued"]
 _TRIM_PAGE = 500
 
 
-class Upkeep:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class Upkeep(StorePart):
+    @script("watch")
     def watch(self, *, backlogs: Mapping[str, int]) -> dict[str, Any]:
-        found: dict[str, Any] = self._link.run(
-            "watch",
-            backlogs=backlogs,
-            states=_INDEXED,
-            attempts=Policy.attempts,
-            agent_limit=self._link.settings.agent_limit,
-        )
-        return found
+        """Make the watchdog's round. `backlogs` holds the attempts of those that this code declares."""
 
     def reindex_jobs(self) -> Iterator[None]:
         for page in self._link.scan("HSCAN", "jobs"):
-            yield self._link.run("reindex", ids=list(page)) or None
+            self._reindex(list(page))
+            yield
         for index in History(self._link).indexes((*UNFINISHED, *ENDED)):
             for page in self._link.scan("ZSCAN", index):
-                yield self._link.run("reindex", ids=list(page), index=index) or None
+                self._reindex(list(page), index)
+                yield
 
     def reindex_names(self) -> Iterator[None]:
         for hash, prefix in (("flows", "f:"), ("agents", "a:")):
             for page in self._link.scan("HSCAN", hash):
-                yield self._link.run("mend_index", hash=hash, prefix=prefix, ids=list(page)) or None
+                self._mend_index(hash, prefix, list(page))
+                yield
             for page in self._link.scan("ZSCAN", "index", "MATCH", f"{prefix}*"):
                 ids = [member.removeprefix(prefix) for member in page]
-                yield self._link.run("mend_index", hash=hash, prefix=prefix, ids=ids) or None
+                self._mend_index(hash, prefix, ids)
+                yield
 
     def recount_targets(self) -> Iterator[None]:
         """A declaration that races with this leaves the total wrong, which starts another count."""
@@ -54,14 +48,13 @@ class Upkeep:
         self._link.together(self._link.command("DEL", "targets"), *writes)
 
     def trim(self) -> Iterator[None]:
-        keep = self._link.settings.keep_jobs
         for state in ENDED:
-            while self._link.run("trim", state=state, keep=keep, limit=_TRIM_PAGE) == _TRIM_PAGE:
+            while self._trim(state, _TRIM_PAGE) == _TRIM_PAGE:
                 yield
-        for hash, field in (("retired", "since"), ("pauses", "until_")):
+        for hash, field in (("retired", "since"), ("removed", "since"), ("pauses", "until_")):
             cursor = None
             while cursor != "0":
-                cursor = self._link.run("expire_fields", hash=hash, field=field, cursor=cursor or "0")
+                cursor = self._expire_fields(hash, field, cursor or "0")
                 yield
 
     def agenda(self, now: int) -> tuple[bool, list[int]]:
@@ -77,8 +70,8 @@ class Upkeep:
     def count_repairs(self, what: str, amount: int) -> None:
         self._link.call("HINCRBY", "counters", f"repair:{what}", amount)
 
-    def note_damage(self, what: str) -> None:
-        self._link.run("note_damage", what=what)
+    @script("note_damage")
+    def note_damage(self, what: str) -> None: ...
 
     def damage(self) -> dict[str, int]:
         """Return each loss that could not be repaired, with when it was found."""
@@ -89,3 +82,15 @@ class Upkeep:
 
     def counters(self) -> dict[str, int]:
         return {name: int(count) for name, count in pairs(self._link.call("HGETALL", "counters")).items()}
+
+    @script("reindex")
+    def _reindex(self, ids: Sequence[str], index: str | None = None) -> None: ...
+
+    @script("mend_index")
+    def _mend_index(self, hash: str, prefix: str, ids: Sequence[str]) -> None: ...
+
+    @script("trim")
+    def _trim(self, state: str, limit: int) -> int: ...
+
+    @script("expire_fields")
+    def _expire_fields(self, hash: str, field: str, cursor: str) -> str: ...

@@ -4,7 +4,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from routines.errors import RoutinesError
-from routines.store.link import Command, Link, StoreFull, pairs
+from routines.store.link import Command, StoreFull, pairs
+from routines.store.scripts import StorePart, script
 
 SAMPLE = 20
 
@@ -23,10 +24,7 @@ class QueueLoad(NamedTuple):
     moved: int
 
 
-class Vitals:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class Vitals(StorePart):
     def require_room(self) -> None:
         """Raise if Redis is past its memory limit. Trying a write would need more than a reader's rights."""
         size = {name: int(text) for name, text in self.server("memory").items() if text.isdecimal()}
@@ -98,9 +96,9 @@ class Vitals:
         """Return the names of the failing checks, as they were last announced."""
         return (self._link.call("GET", "health") or "").split()
 
+    @script("swap_failing")
     def swap_failing(self, old: list[str], new: list[str]) -> bool:
         """Return whether `old` was still stored. Of beats that race, one succeeds."""
-        return bool(self._link.run("swap_failing", old=" ".join(old), new=" ".join(new)))
 
 
 def _scores(flat: list[str]) -> dict[str, int]:

@@ -13,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from routines import Routines, StoreUnavailable
 from routines.api.stats import family, starts_within
-from routines.model.names import ENDED, UNFINISHED
+from routines.model.states import ENDED, UNFINISHED
 from routines.web.inputs import Rt
 
 _SKIPS = ("missed", "paused", "inactive", "overlap", "deferred", "denied")
@@ -65,7 +65,7 @@ class RoutinesCollector(Collector):
         yield GaugeMetricFamily(
             "routines_paused", "1 if everything is paused.", bool(self._rt.global_pause())
         )
-        unfinished = {state: summary.jobs[state] for state in UNFINISHED}
+        unfinished = {state.value: summary.jobs[state] for state in UNFINISHED}
         yield _gauge("unfinished_jobs", "Jobs that have not ended.", "state", unfinished)
         failing = {check.name for check in health.checks if check.level == "failure"}
         checks = {check.name: check.name in failing for check in health.checks}

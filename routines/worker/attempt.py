@@ -11,10 +11,12 @@ from routines.definitions.catalog import Catalog
 from routines.errors import PermanentError, RetryAfter, StoreUnavailable
 from routines.model.checks import error_text
 from routines.model.entry import entry_or_none
+from routines.model.states import Kind, State
 from routines.schedule.offset import back_off
 from routines.schedule.policy import Policy
 from routines.signals import logger
 from routines.store import Store
+from routines.store.jobs import Started
 from routines.worker.job import Job
 
 Arguments = ParamSpec("Arguments")
@@ -29,11 +31,11 @@ class Superseded(Exception):
 
 
 class Attempt:
-    def __init__(self, store: Store, catalog: Catalog, token: str, claim: dict[str, Any]) -> None:
+    def __init__(self, store: Store, catalog: Catalog, token: str, claim: Started) -> None:
         self.store = store
         self.catalog = catalog
         self.token = token
-        self.record: dict[str, Any] = claim["job"]
+        self.record = claim["job"]
         self.id: str = self.record["id"]
         self.started: int = claim["now"]
         self.flow: str | None = claim.get("flow")
@@ -82,6 +84,7 @@ class Attempt:
         save = self.store.jobs.checkpoint
         if not self.with_retries(save, self.id, self.token, progress=progress, steps=self._steps_text()):
             raise Superseded
+        self.record["excused"] = self.job.attempt - 1
 
     def finish(self, state: str, **details: Any) -> None:
         record = self.store.jobs.finish
@@ -99,19 +102,20 @@ class Attempt:
                 text = "the worker process was stopped at the time limit"
             else:
                 text, delay = f"the worker process exited ({text})", 0
-        if delay is None or self.job.attempt >= self.policy.attempts or self.record["kind"] == "pass":
-            self.finish("failed", error=text)
+        used = self.job.attempt - self.record.get("excused", 0)
+        if delay is None or used >= self.policy.attempts or self.record["kind"] == Kind.PASS:
+            self.finish(State.FAILED, error=text)
             return None
-        self.finish("waiting", error=text, delay=delay, reason="it will be tried again")
+        self.finish(State.WAITING, error=text, delay=delay, reason="it will be tried again")
         return delay
 
     def wait_for_other_worker(self, reason: str) -> None:
         """This worker's code lacks what the job needs. During a deploy another worker's may have it."""
         settings, since = self.store.settings, self.record.get("unknown_since", self.started)
         if self.started - since >= settings.target_wait:
-            self.finish("rejected", reason=reason, delay=settings.lease // 2)
+            self.finish(State.REJECTED, reason=reason, delay=settings.lease // 2)
         else:
-            self.finish("waiting", reason=reason, delay=settings.lease // 2, unknown_since=since)
+            self.finish(State.WAITING, reason=reason, delay=settings.lease // 2, unknown_since=since)
 
     def _steps_text(self) -> str | None:
         return orjson.dumps(self.steps).decode() if self.steps else None

@@ -9,6 +9,7 @@ from routines.definitions.registry import Backlog
 from routines.definitions.wrappers import OnError
 from routines.model import names
 from routines.model.checks import error_text, from_json
+from routines.model.states import State
 from routines.signals import logger
 from routines.worker.attempt import Attempt, Superseded, retry_delay
 
@@ -32,7 +33,9 @@ def drain_backlog(attempt: Attempt, on_error: OnError) -> None:
     except BaseException as error:
         drain.exchange(want=0)
         # The cause may be `busy` itself, and then no item's attempts would ever end the repeats.
-        attempt.finish("failed", error=error_text(error), delay=max(backlog.retry_delay, backlog.busy_delay))
+        attempt.finish(
+            State.FAILED, error=error_text(error), delay=max(backlog.retry_delay, backlog.busy_delay)
+        )
         raise
 
 
@@ -70,20 +73,27 @@ class _Pass:
         if len(self._errors) >= _ERRORS_IN_A_ROW:
             attempt.steps[0]["state"] = "failed"
             reason = f"{_ERRORS_IN_A_ROW} items in a row failed"
-            attempt.finish("failed", reason=reason, error=self._errors[-1], delay=backlog.retry_delay)
+            attempt.finish(State.FAILED, reason=reason, error=self._errors[-1], delay=backlog.retry_delay)
         elif is_busy:
             attempt.finish(
-                "succeeded" if self._handled else "skipped", reason="busy", delay=backlog.busy_delay
+                State.SUCCEEDED if self._handled else State.SKIPPED, reason="busy", delay=backlog.busy_delay
             )
         else:
-            attempt.finish("succeeded", delay=backlog.rest)
+            attempt.finish(State.SUCCEEDED, delay=backlog.rest)
 
     def exchange(self, *, want: int) -> list[tuple[str, str, int]]:
         """Settle what was handled, give back what was not, and lease more."""
         attempt, backlog = self._attempt, self._backlog
-        settled = {"done": self._done, "failed": self._failed, "attempts": backlog.attempts, "want": want}
-        store = attempt.store.backlogs
-        items = attempt.with_retries(store.exchange, backlog.name, attempt.id, attempt.token, **settled)
+        items = attempt.with_retries(
+            attempt.store.backlogs.exchange,
+            backlog.name,
+            attempt.id,
+            attempt.token,
+            done=self._done,
+            failed=self._failed,
+            attempts=backlog.attempts,
+            want=want,
+        )
         if items is None:
             raise Superseded
         self._done, self._failed = [], []

@@ -5,8 +5,10 @@ from typing import Any
 
 from celery.exceptions import SoftTimeLimitExceeded
 
+from routines.definitions.steps import Step
 from routines.errors import InvalidInput, PermanentError
 from routines.model.checks import error_text, from_json, to_json
+from routines.model.states import State
 from routines.store.link import read_object
 from routines.worker.attempt import Attempt
 
@@ -20,15 +22,16 @@ def run_flow(attempt: Attempt) -> None:
     elif attempt.flow and "steps" in (read_object(attempt.flow) or ()):
         progress = {"steps": from_json(attempt.flow)["steps"], "done": [], "marks": [], "items": []}
     else:
-        attempt.finish("refused", reason="the flow is missing from the store, or cannot be read")
+        attempt.finish(State.REFUSED, reason="the flow is missing from the store, or cannot be read")
         return
     steps, items = progress["steps"], progress["items"]
     attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
     attempt.parameters = steps
     remaining = steps[len(attempt.steps) :]
-    if unknown := [step["use"] for step in remaining if step["use"] not in attempt.catalog.registry.steps]:
-        attempt.wait_for_other_worker(f"unknown step: {unknown[0]}")
-        return
+    for step in remaining:
+        if lack := _lack(attempt.catalog.registry.steps, step):
+            attempt.wait_for_other_worker(lack)
+            return
 
     for step in remaining:
         is_last = len(attempt.steps) == len(steps) - 1
@@ -43,8 +46,17 @@ def run_flow(attempt: Attempt) -> None:
         if attempt.elapsed > attempt.policy.timeout:
             raise SoftTimeLimitExceeded(f"the flow ran for more than {attempt.policy.timeout / 1000:g} s")
     attempt.finish(
-        "succeeded", seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None
+        State.SUCCEEDED, seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None
     )
+
+
+def _lack(known: Mapping[str, Step], given: Mapping[str, Any]) -> str | None:
+    """Say what this worker's code lacks for a step. The code that saved the flow had it."""
+    name = given["use"]
+    if name not in known:
+        return f"unknown step: {name}"
+    unknown = known[name].unknown(given.keys() - {"use"})
+    return f"unknown parameter: {unknown[0]} of the step {name}" if unknown else None
 
 
 def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_last: bool) -> str | None:
@@ -67,7 +79,7 @@ def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_l
         raise
     finally:
         outcome["ms"] = attempt.elapsed - began
-    outcome.update(state="succeeded", items=len(result))
+    outcome.update(state=State.SUCCEEDED, items=len(result))
     return text
 
 

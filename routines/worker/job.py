@@ -62,9 +62,8 @@ class Job:
             identity = to_json("key", [owner, key(item) if key else item], sort=True)
             by_mark.setdefault(blake2b(identity.encode(), digest_size=12).hexdigest(), item)
         marks = self._attempt.marks
-        fresh = [mark for mark in by_mark if mark not in marks]
-        if len(marks) + len(fresh) > MOST_MARKS:
+        if len(marks | by_mark.keys()) > MOST_MARKS:
             raise PermanentError(f"a run may look at no more than {MOST_MARKS:,} items with job.unseen()")
-        seen = self._attempt.with_retries(self._attempt.store.timers.seen, self.routine, fresh)
-        marks.update(fresh)
-        return [by_mark[mark] for mark, is_seen in zip(fresh, seen, strict=True) if not is_seen]
+        seen = self._attempt.with_retries(self._attempt.store.timers.seen, self.routine, list(by_mark))
+        marks.update(by_mark)
+        return [item for item, is_seen in zip(by_mark.values(), seen, strict=True) if not is_seen]

@@ -7,6 +7,7 @@ from routines.definitions.registry import System
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import check_id, error_text
+from routines.model.states import UNFINISHED, State
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.offset import stable_offset
 from routines.signals import logger
@@ -22,14 +23,14 @@ def run_system_job(attempt: Attempt, sender: Sender) -> None:
     if system is None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the system schedule {name!r}")
     elif is_tick and "trigger" not in attempt.record and not attempt.catalog.is_enabled(system):
-        attempt.finish("skipped", reason="disabled")
+        attempt.finish(State.SKIPPED, reason="disabled")
     elif is_tick and system.per_agent:
         _fan_out(attempt, sender, system)
     elif _has_agent_left(attempt, system):
-        attempt.finish("skipped", reason="inactive")
+        attempt.finish(State.SKIPPED, reason="inactive")
     else:
         system.function(attempt.job)
-        attempt.finish("succeeded")
+        attempt.finish(State.SUCCEEDED)
 
 
 def _has_agent_left(attempt: Attempt, system: System) -> bool:
@@ -49,16 +50,16 @@ def _fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
         if cursor is not None:
             raise  # Some agents have their jobs, so the rest deserve another attempt.
         logger.exception("The agent source of %s failed", attempt.job.routine)
-        attempt.finish("rejected", reason=f"the agent source failed: {error_text(error)}")
+        attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
     for agents in pages:
         if agents:
             _create_children(attempt, sender, system, agents)
             cursor = agents[-1]
     if cursor is None:
-        attempt.finish("rejected", reason="no active agent")
+        attempt.finish(State.REJECTED, reason="no active agent")
     else:
-        attempt.finish("fanned")
+        attempt.finish(State.FANNED)
 
 
 def _agent_pages(attempt: Attempt, system: System, after: str | None) -> Iterable[list[str]]:
@@ -66,7 +67,7 @@ def _agent_pages(attempt: Attempt, system: System, after: str | None) -> Iterabl
     store = attempt.store
     if original := attempt.record.get("retry_of"):
         pages = store.history.children(original, after=after)
-        done = ("succeeded", "skipped", *names.UNFINISHED)
+        done = ("succeeded", "skipped", *UNFINISHED)
         return ([child["agent"] for child in page if child["state"] not in done] for page in pages)
     if system.agents is None:
         return store.agents.active_pages(after, _PAGE)

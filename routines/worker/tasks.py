@@ -13,6 +13,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.wrappers import OnError, around_job
 from routines.errors import PermanentError, RetryAfter
 from routines.model import names
+from routines.model.states import PLAIN_KINDS
 from routines.publish.sender import Sender
 from routines.signals import logger
 from routines.store import Store
@@ -30,7 +31,7 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
     def add(task_name: str, prefix: str | None) -> None:
         def task(self: Task, name: str = "", /, **described: Any) -> None:
             header = job_header(store, self.request.headers)
-            if header and header[0] not in names.PLAIN_KINDS:
+            if header and header[0] not in PLAIN_KINDS:
                 _run_message(store, catalog, sender, self, *header, described.get("jobs"))
             elif prefix and name:
                 run_now(prefix + name)  # Called as a plain task, with a flow's or a schedule's name.

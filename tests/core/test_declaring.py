@@ -107,18 +107,17 @@ def test_interval_arguments_and_queue_change_together(shop, rt, clock):
     assert rt.register("report", "shop.report", **new) == "rescheduled"
     clock.advance("3h")
     assert list(zip(shop.slots(), shop.values(), strict=True)) == list(
-        zip(hours(1, 3, 5), ["old", "new", "new"], strict=True)
+        zip(hours(1, 2, 3, 5), ["old", "old", "new", "new"], strict=True)
     )
     jobs = clock.jobs("report")
     assert [job.queue for job in jobs] == ["celery", "celery", "slow", "slow"]
-    assert (jobs[1].state, jobs[1].reason) == ("refused", "the routine was rescheduled")
 
 
 @pytest.mark.parametrize(
     "old", [{}, {"jitter": "59m"}, {"overlap": "buffer"}], ids=["queued", "jittered", "buffered"]
 )
 @pytest.mark.parametrize("deleted", [False, True])
-def test_a_void_tick_does_not_cost_the_new_schedule_its_slot(shop, rt, clock, old, deleted):
+def test_a_retimed_flow_still_runs_what_it_owes_and_a_deleted_one_does_not(shop, rt, clock, old, deleted):
     shop.hourly(**old)
     clock.advance("2h" if "overlap" in old else "1h", workers=False)
     if deleted:
@@ -127,8 +126,35 @@ def test_a_void_tick_does_not_cost_the_new_schedule_its_slot(shop, rt, clock, ol
     rt.flows.save("news", at=moment, steps=["note"])
     clock.advance(1, workers=False)
     clock.advance("3h")
-    assert shop.slots() == [moment]
-    assert set(shop.states()[:-1]) == {"refused"}
+    owed = hours(1, 2) if "overlap" in old else hours(1)
+    if deleted:
+        assert (shop.slots(), set(shop.states()[:-1])) == ([moment], {"refused"})
+    elif "overlap" in old:  # The buffer is taken.
+        assert (shop.slots(), shop.skips()[0][:2]) == (owed, ("overlap", moment))
+    else:
+        assert sorted(shop.slots()) == [*owed, moment]
+
+
+@pytest.mark.parametrize("jitter", [0, "4m"])
+@pytest.mark.parametrize("beat_was_up", [True, False])
+def test_a_slot_that_has_come_runs_though_its_routine_is_retimed(shop, rt, clock, jitter, beat_was_up):
+    clock.advance_to(at("12:19"))
+    rt.flows.save("news", cron="*/5 * * * *", jitter=jitter, steps=["note"])
+    clock.advance("70s", workers=False) if beat_was_up else clock.jump("70s")
+    rt.flows.save("news", cron="*/10 * * * *", steps=["note"])
+    clock.advance_to(at("12:31"))
+    assert shop.slots() == [at("12:20"), at("12:30")]
+
+
+@pytest.mark.parametrize("state", ["queued", "waiting"])
+def test_a_job_stops_when_its_flow_passes_to_another_agent(shop, rt, clock, state):
+    rt.agents.save_many(["ada", "cy"])
+    shop.hourly(agent="ada", jitter="59m" if state == "waiting" else 0)
+    clock.advance("1h", workers=False)
+    assert shop.states() == [state]
+    shop.hourly(agent="cy")
+    clock.advance("1h")
+    assert [(job.agent, job.state) for job in clock.jobs()] == [("ada", "refused"), ("cy", "succeeded")]
 
 
 def test_a_tick_of_a_removed_routine_is_refused_and_recorded(shop, rt, clock):

@@ -133,7 +133,7 @@ def test_a_late_attempt_that_meets_older_code_waits_for_newer(make_shop):
     assert [(job.state, job.attempts) for job in shop.clock.jobs()] == [("succeeded", 2)]
 
 
-def test_a_tick_that_waits_for_newer_code_is_still_void_once_rescheduled(make_shop):
+def test_a_tick_that_waits_for_newer_code_still_runs_once_rescheduled(make_shop):
     shop = make_shop()
     shop.hourly()
     step = shop.rt.catalog.registry.steps.pop("note")
@@ -143,4 +143,4 @@ def test_a_tick_that_waits_for_newer_code_is_still_void_once_rescheduled(make_sh
     shop.hourly(every="daily", start=at("12:00"))
     shop.clock.advance("1m")
 
-    assert (shop.states(), shop.ran) == (["refused"], [])
+    assert (shop.states(), shop.slots()) == (["succeeded"], hours(1))

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from routines import Conflict, InvalidInput, NotFound, PermanentError, RetryAfter
-from routines.model.names import ENDED, UNFINISHED
+from routines.model.states import ENDED, UNFINISHED
 from tests.core.shop import contents
 
 SEEDS = range(int(os.environ.get("TRANSITION_SEEDS", 5)))

@@ -1,34 +1,34 @@
 -- A beat's sign of life. Drops the beats and workers that have gone silent, and samples the counters.
 --@include heartbeat
 local is_settled = note_heartbeat()
-call('HSETNX', P .. 'meta', 'epoch', digits(now))
-call('HSETNX', P .. 'meta', 'format', input.format)
+call('HSETNX', 'meta', 'epoch', digits(now))
+call('HSETNX', 'meta', 'format', Limit.STORE_FORMAT)
 input.info.seen, input.info.skew = now, input.clock - now
-if call('HSET', P .. 'beats', input.id, cjson.encode(input.info)) == 1 or input.declares then
-  call('HINCRBY', P .. 'meta', 'roster', 1)
+if call('HSET', 'beats', input.id, cjson.encode(input.info)) == 1 or input.declares then
+  call('HINCRBY', 'meta', 'roster', 1)
 end
-if input.declares then call('HSET', P .. 'beat_code', input.id, cjson.encode(input.declares)) end
+if input.declares then call('HSET', 'beat_code', input.id, cjson.encode(input.declares)) end
 
 for roll, details in pairs(is_settled and {beats = 'beat_code', workers = 'worker_tasks'} or {}) do
-  local members = call('HGETALL', P .. roll)
+  local members = call('HGETALL', roll)
   for position = 1, #members, 2 do
     local seen = (decode(members[position + 1]) or {}).seen or 0
-    if math.abs(now - seen) > input.lease * 1.5 then
-      call('HDEL', P .. roll, members[position])
-      call('HDEL', P .. details, members[position])
-      if roll == 'beats' then call('HINCRBY', P .. 'meta', 'roster', 1) end
+    if math.abs(now - seen) > settings.lease * 1.5 then
+      call('HDEL', roll, members[position])
+      call('HDEL', details, members[position])
+      if roll == 'beats' then call('HINCRBY', 'meta', 'roster', 1) end
     end
   end
 end
 
 local minute = now - now % 60000
-if call('ZCOUNT', P .. 'samples', minute, minute) == 0 then
-  call('ZADD', P .. 'samples', minute, cjson.encode({at = minute, counters = call('HGETALL', P .. 'counters')}))
-  call('ZREMRANGEBYSCORE', P .. 'samples', '-inf', minute - 25 * 3600000)
-  call('ZREMRANGEBYSCORE', P .. 'samples', minute + 1, '+inf')
+if call('ZCOUNT', 'samples', minute, minute) == 0 then
+  call('ZADD', 'samples', minute, cjson.encode({at = minute, counters = call('HGETALL', 'counters')}))
+  call('ZREMRANGEBYSCORE', 'samples', '-inf', minute - 25 * 3600000)
+  call('ZREMRANGEBYSCORE', 'samples', minute + 1, '+inf')
 end
 
-local meta = call('HMGET', P .. 'meta', 'epoch', 'roster', 'clock_back', 'lost')
+local meta = call('HMGET', 'meta', 'epoch', 'roster', 'clock_back', 'lost')
 return {
   now = now,
   is_settled = is_settled,
@@ -36,5 +36,5 @@ return {
   roster = meta[2] or '0',
   clock_back = meta[3],
   was_lost = meta[4] ~= false,
-  has_code = call('HEXISTS', P .. 'beat_code', input.id) == 1,
+  has_code = call('HEXISTS', 'beat_code', input.id) == 1,
 }

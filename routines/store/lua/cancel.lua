@@ -4,8 +4,8 @@ local ended = {}
 load_jobs(input.ids)
 for _, id in ipairs(input.ids) do
   local job = jobs[id]
-  local applies = job and (input.state == 'expired' and (job.state == 'unsent' or job.state == 'queued')
-    or input.state == 'cancelled' and UNFINISHED[job.state])
+  local applies = job and (input.state == State.EXPIRED and (job.state == State.UNSENT or job.state == State.QUEUED)
+    or input.state == State.CANCELLED and UNFINISHED[job.state])
   if applies then
     end_job(job, input.state, input.reason)
     ended[#ended + 1] = id

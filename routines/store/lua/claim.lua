@@ -1,16 +1,17 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
--- Returns the ids of the jobs that the caller must send.
+-- Returns the ids of the jobs that the caller must send. With `is_for_beats`, the jobs wait for a beat instead.
 --@include admission
 local rows = input.rows
+wakes_beats = input.is_for_beats
 local ids = column(rows, 'id')
 local slots, entries = bulk('ZMSCORE', 'timers', ids), bulk('HMGET', 'routines', ids)
-local job_ids, lanes = {}, {}
+local job_ids, locks = {}, {}
 for _, row in ipairs(rows) do
   for position = 2, #row.runs, 2 do job_ids[#job_ids + 1] = row.runs[position] end
-  if row.overlap ~= 'allow' then lanes[#lanes + 1] = row.id end
+  if row.overlap ~= 'allow' then locks[#locks + 1] = row.id end
 end
 load_jobs(job_ids)
-load_lanes(lanes)
+load_locks(locks)
 
 local timers, to_send = {}, {}
 
@@ -22,8 +23,8 @@ local function reason_against(row, slot)
     extend_streak('rejected', row.id, 'denied: ' .. row.denied)
     return 'denied', row.denied
   end
-  if row.kind == 'flow' and row.overlap == 'allow' and not has_room() then
-    local id = call('HGET', P .. 'deferrals', row.id)
+  if row.kind == Kind.FLOW and row.overlap == 'allow' and not has_room() then
+    local id = call('HGET', 'deferrals', row.id)
     if id and job_by(id) and jobs[id].state == 'deferred' then return 'deferred', id end
   end
 end
@@ -33,11 +34,11 @@ local function run_slot(row, slot, id)
   if not reason then
     local job = new_job({
       id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent,
-      deferral = row.deferral, delay = row.jitter, patient = row.patient,
+      deferral = row.deferral, delay = row.jitter, patient = row.serial,
     })
-    local verdict, holder = admit(job, row.overlap, row.jitter or 0, row.patient)
+    local verdict, holder = admit(job, row.overlap, row.jitter or input.is_for_beats and 1 or 0, row.serial)
     if verdict == 'send' then to_send[#to_send + 1] = id end
-    if job.state == 'deferred' and row.overlap == 'allow' then call('HSET', P .. 'deferrals', row.id, id) end
+    if job.state == State.DEFERRED and row.overlap == 'allow' then call('HSET', 'deferrals', row.id, id) end
     if not holder then return true end
     reason, detail = 'overlap', holder.id
   end
@@ -46,27 +47,28 @@ end
 
 for position, row in ipairs(rows) do
   local entry = entries[position]
-  if slots[position] == row.slot and entry and tonumber(string.sub(entry, 1, 13)) == row.gen then
-    local left = row.max_runs and row.max_runs - (tonumber(call('HGET', P .. 'runs', row.id)) or 0) or math.huge
+  suspect(row.id)
+  if slots[position] == row.slot and entry and generation_of(entry) == row.gen then
+    local left = row.max_runs and row.max_runs - (tonumber(call('HGET', 'runs', row.id)) or 0) or math.huge
     if row.missed and left > 0 then skip(row.id, 'missed', unpack(row.missed)) end
     for run = 1, #row.runs, 2 do
       -- A slot's job already exists if the clock went back, or the slot was backfilled.
       if left > 0 and not jobs[row.runs[run + 1]] and run_slot(row, row.runs[run], row.runs[run + 1]) then
         left = left - 1
         if row.max_runs then
-          call('HINCRBY', P .. 'runs', row.id, 1)
+          call('HINCRBY', 'runs', row.id, 1)
           local job = jobs[row.runs[run + 1]]
           -- A job that must wait may yet be skipped, and then gives its run back.
-          if job.state == 'waiting' or job.state == 'deferred' then
+          if job.state == State.WAITING or job.state == State.DEFERRED then
             job.counted, job.next_slot = true, left == 0 and row.next or nil
           end
         end
       end
     end
-    if row.polled then call('HSET', P .. 'polled', row.id, row.polled) end
+    if row.polled then call('HSET', 'polled', row.id, row.polled) end
     timers[#timers + 1] = left > 0 and row.next or 'inf'
     timers[#timers + 1] = row.id
   end
 end
-bulk('ZADD', 'timers', timers)
+commit('ZADD', 'timers', timers)
 return to_send

@@ -7,8 +7,8 @@ for _, job in ipairs(input.jobs) do
     job.slot = job.slot or now
     new_job(job)
     -- A manual run starts at once whatever else runs, but later slots see it as an overlap.
-    local overlap = not input.patient and holder_of(job.routine) and 'allow' or input.overlap
-    if admit(job, overlap, 0, input.patient) == 'send' then to_send[#to_send + 1] = job.id end
+    local overlap = not input.serial and holder_of(job.routine) and 'allow' or input.overlap
+    if admit(job, overlap, 0, input.serial) == 'send' then to_send[#to_send + 1] = job.id end
   end
 end
 return to_send

@@ -5,7 +5,7 @@
 --@include entries audit damage
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
-local meta = call('HMGET', P .. 'meta', 'generation', 'format')
+local meta = call('HMGET', 'meta', 'generation', 'format')
 -- Following the clock keeps generations from repeating after a loss of data.
 local generation = digits(math.max((tonumber(meta[1]) or 0) + 1, now))
 local entries, timers, flows, index, written, renewed, stale = {}, {}, {}, {}, {}, {}, {}
@@ -13,26 +13,26 @@ local entries, timers, flows, index, written, renewed, stale = {}, {}, {}, {}, {
 for position, row in ipairs(rows) do
   local id, old, body, is_new, slot, flow, is_code = unpack(row)
   local is_stale = stored[position] ~= old
-    or (flow == true and call('HEXISTS', P .. 'flows', string.sub(id, 6)) == 0)
-    or (input.is_guess and call('ZSCORE', P .. 'timers', id))
+    or (flow == true and call('HEXISTS', 'flows', flow_id(id)) == 0)
+    or (input.is_guess and call('ZSCORE', 'timers', id))
   if is_stale then
-    local stored_flow = flow and call('HGET', P .. 'flows', string.sub(id, 6))
-    stale[#stale + 1] = {id, stored[position], call('ZSCORE', P .. 'timers', id), stored_flow}
+    local stored_flow = flow and call('HGET', 'flows', flow_id(id))
+    stale[#stale + 1] = {id, stored[position], call('ZSCORE', 'timers', id), stored_flow}
   else
     if input.by then
       local outcome = not old and 'created' or is_new and 'rescheduled' or 'updated'
       note_change({by = input.by, action = 'routine ' .. outcome, target = id})
     end
-    local entry = (is_new and generation or string.match(old, '^[^\t]*')) .. '\t' .. body
+    local entry = (is_new and generation or field_of(old, Entry.GENERATION)) .. '\t' .. body
     if is_code then
-      local recurrence = string.match(body, '^[^\t]*\t([^\t]*)')
+      local recurrence = field_of(entry, Entry.RECURRENCE)
       if is_new then retire_timer(id, old) end
-      call('HDEL', P .. 'retired', id .. '\t' .. recurrence)
+      call('HDEL', 'retired', id .. '\t' .. recurrence)
       -- A timer from elsewhere took its place. Beats then declare again, and so learn the phase to restore.
-      if is_new and old and string.match(old, '^[^\t]*\t[^\t]*\t([^\t]*)') == recurrence then
-        call('HINCRBY', P .. 'meta', 'roster', 1)
+      if is_new and old and field_of(old, Entry.RECURRENCE) == recurrence then
+        call('HINCRBY', 'meta', 'roster', 1)
       end
-      call('SADD', P .. 'code', id)
+      call('SADD', 'code', id)
     elseif is_new and old then
       renewed[#renewed + 1] = id
     end
@@ -47,10 +47,10 @@ for position, row in ipairs(rows) do
     end
     if flow then
       index[#index + 1] = '0'
-      index[#index + 1] = 'f:' .. string.sub(id, 6)
+      index[#index + 1] = 'f:' .. flow_id(id)
     end
     if flow and flow ~= true then
-      flows[#flows + 1] = string.sub(id, 6)
+      flows[#flows + 1] = flow_id(id)
       flows[#flows + 1] = flow
     end
   end
@@ -58,11 +58,11 @@ end
 
 if #written == 0 then return stale end
 detect_loss()  -- A beat may repair an empty store before its next heartbeat, and die in between.
-call('HSET', P .. 'meta', 'generation', generation, 'format', meta[2] or input.format)
-bulk('HSET', 'routines', entries)
-bulk('ZADD', 'timers', timers)
-bulk('HSET', 'flows', flows)
-bulk('ZADD', 'index', index)
-bulk('HDEL', 'invalid', written)
-bulk('HDEL', 'runs', renewed)
+commit('HSET', 'meta', {'generation', generation, 'format', meta[2] or Limit.STORE_FORMAT})
+commit('HSET', 'routines', entries)
+commit('ZADD', 'timers', timers)
+commit('HSET', 'flows', flows)
+commit('ZADD', 'index', index)
+commit('HDEL', 'invalid', written)
+commit('HDEL', 'runs', renewed)
 return stale

@@ -6,18 +6,19 @@ if not job then return false end
 local name = input.name
 local function key(part) return backlog_key(name, part) end
 
-for _, id in ipairs(input.done) do call('SREM', P .. key('leased'), id) end
-bulk('HDEL', key('items'), input.done)
-bulk('HDEL', key('tries'), input.done)
+bulk('SREM', key('leased'), input.done)
+commit('HDEL', key('items'), input.done)
+commit('HDEL', key('tries'), input.done)
 for _, failure in ipairs(input.failed) do
   local id, reason, delay = unpack(failure)
-  if call('SREM', P .. key('leased'), id) == 1 then fail_item(name, id, reason, input.attempts, delay) end
+  if call('SREM', key('leased'), id) == 1 then fail_item(name, id, reason, input.attempts, delay) end
 end
 -- What is left was never begun, so it goes back to the front.
-for _, id in ipairs(call('SMEMBERS', P .. key('leased'))) do wait_again(name, id, 0) end
-call('DEL', P .. key('leased'))
+local unhandled = call('SMEMBERS', key('leased'))
+for _, id in ipairs(unhandled) do wait_again(name, id, 0) end
+bulk('SREM', key('leased'), unhandled)
 if #input.done > 0 then count('item:done', #input.done) end
-if #input.done + #input.failed > 0 then call('HSET', P .. key('state'), 'moved', digits(now)) end
+if #input.done + #input.failed > 0 then call('HSET', key('state'), 'moved', digits(now)) end
 
 local ids = input.want > 0 and oldest(key('ready'), now, input.want) or {}
 local items, tries = bulk('HMGET', key('items'), ids), bulk('HMGET', key('tries'), ids)
@@ -27,8 +28,8 @@ for position, id in ipairs(ids) do
   if tries[position] and #leased > 0 then break end
   local dedupe_key, item = string.match(items[position] or '', '^([^\t]*)\t(.*)')
   if item then
-    if dedupe_key ~= '' and call('HGET', P .. key('keys'), dedupe_key) == id then
-      call('HDEL', P .. key('keys'), dedupe_key)
+    if dedupe_key ~= '' and call('HGET', key('keys'), dedupe_key) == id then
+      call('HDEL', key('keys'), dedupe_key)
     end
     taken_ids[#taken_ids + 1] = id
     leased[#leased + 1] = {id, item, ((decode(tries[position]) or {}).count or 0) + 1}
@@ -37,8 +38,8 @@ for position, id in ipairs(ids) do
     gone[#gone + 1] = id
   end
 end
-bulk('ZREM', key('ready'), taken_ids)
-bulk('ZREM', key('ready'), gone)
-bulk('SADD', key('leased'), taken_ids)
+commit('ZREM', key('ready'), taken_ids)
+commit('ZREM', key('ready'), gone)
+commit('SADD', key('leased'), taken_ids)
 if #gone > 0 then note_damage('backlog items were deleted from the store', job.routine) end
 return leased

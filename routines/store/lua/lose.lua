@@ -3,29 +3,30 @@
 --@include endings
 local MOST_RESENDS = 10
 local key = 'jobs:queued:' .. input.queue
-local is_served = call('SISMEMBER', P .. 'served', input.queue) == 1
+local is_served = call('SISMEMBER', 'served', input.queue) == 1
 local ids = oldest(key, '(' .. digits(input.before), 500)
 load_jobs(ids)
 for _, id in ipairs(ids) do
   local job = jobs[id]
+  suspect(nil, id)
   if not job or index_of(job) ~= key then
-    call('ZREM', P .. key, id)
+    call('ZREM', key, id)
   elseif job.priority and not input.was_empty then
-    call('ZADD', P .. key, input.before, id)  -- Others may have overtaken it.
+    call('ZADD', key, input.before, id)  -- Others may have overtaken it.
   elseif job.expires and job.expires < now then
-    end_job(job, 'expired', 'its message expired')
+    end_job(job, State.EXPIRED, 'its message expired')
   elseif is_plain(job) and not is_served then
-    end_job(job, 'lost', 'its message left the queue, but no worker with the library reads that queue')
+    end_job(job, State.LOST, 'its message left the queue, but no worker with the library reads that queue')
   else
     repaired('lost message', job.routine, id)
     touch(job)
     job.resent = (job.resent or 0) + 1
     if is_plain(job) and not job.acks_late then
-      end_job(job, 'lost', 'its message was lost, and the task is not acks_late')
+      end_job(job, State.LOST, 'its message was lost, and the task is not acks_late')
     elseif job.resent > MOST_RESENDS then
-      end_job(job, 'lost', 'its message was lost ' .. job.resent .. ' times')
+      end_job(job, State.LOST, 'its message was lost ' .. job.resent .. ' times')
     else
-      move(job, 'unsent')
+      move(job, State.UNSENT)
     end
   end
 end

@@ -1,8 +1,8 @@
 -- Makes the sorted index agree with a hash of flows or agents, for these ids.
 for _, id in ipairs(input.ids) do
-  if call('HEXISTS', P .. input.hash, id) == 1 then
-    call('ZADD', P .. 'index', 0, input.prefix .. id)
+  if call('HEXISTS', input.hash, id) == 1 then
+    call('ZADD', 'index', 0, input.prefix .. id)
   else
-    call('ZREM', P .. 'index', input.prefix .. id)
+    call('ZREM', 'index', input.prefix .. id)
   end
 end

@@ -1,4 +1,4 @@
 --@include audit
 -- The change is already made, so noting it must not fail. Trimming first lets a script write to a full Redis.
-call('LTRIM', P .. 'audit', 0, 999)
+call('LTRIM', 'audit', 0, Limit.KEEP_CHANGES - 1)
 note_change(input.change)

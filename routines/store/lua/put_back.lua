@@ -4,13 +4,13 @@
 load_jobs(input.ids)
 for _, id in ipairs(input.ids) do
   local job = jobs[id]
-  if job and (job.state == 'queued' or job.state == 'unsent') then
+  if job and (job.state == State.QUEUED or job.state == State.UNSENT) then
     if not input.unknown then
-      move(job, 'unsent')
-    elseif now - (job.unknown_since or now) >= input.target_wait then
-      end_job(job, 'rejected', input.unknown)
+      move(job, State.UNSENT)
+    elseif now - (job.unknown_since or now) >= settings.target_wait then
+      end_job(job, State.REJECTED, input.unknown)
     else
-      move(job, 'waiting', now + input.delay)
+      move(job, State.WAITING, now + math.floor(settings.lease / 2))
       job.reason, job.unknown_since = input.unknown, job.unknown_since or now
     end
   end

@@ -2,32 +2,35 @@
 -- `roster` retires code, unless a beat has come or gone since the caller looked.
 -- `orphans` removes only what has no source: a timer with no entry, or a flow's entry with no flow.
 --@include entries streaks
-if input.roster and (call('HGET', P .. 'meta', 'roster') or '0') ~= input.roster then return {} end
+if input.roster and (call('HGET', 'meta', 'roster') or '0') ~= input.roster then return {} end
 
 local removed = {}
 for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
   local id = input.ids[position]
-  local flow = string.match(id, '^flow%-(.*)')
-  local has_source = flow and call('HEXISTS', P .. 'flows', flow) == 1 or not flow and entry
+  local flow = flow_id(id)
+  local has_source = flow and call('HEXISTS', 'flows', flow) == 1 or not flow and entry
   if not (input.orphans and has_source) then
     if input.roster then
       retire_timer(id, entry)  -- Its pause and its count of runs stay too: no deploy undoes them.
     else
       drop_field('pauses', 'r:' .. id)
-      call('HDEL', P .. 'runs', id)
+      call('HDEL', 'runs', id)
     end
     reindex_entry(id, entry, nil)
-    if call('ZREM', P .. 'timers', id) == 1 or entry or has_source then removed[#removed + 1] = id end
-    call('SREM', P .. 'code', id)
-    call('SREM', P .. 'have_seen', id)
-    call('UNLINK', P .. 'skips:' .. id, P .. 'seen:' .. id)
+    -- Its unfinished jobs learn from this whether they are still owed: see shared/owed.lua.
+    if entry then call('HSET', 'removed', id, cjson.encode({since = now, gen = generation_of(entry), entry = input.roster and entry})) end
+    if call('ZREM', 'timers', id) == 1 or entry or has_source then removed[#removed + 1] = id end
+    call('SREM', 'code', id)
+    call('SREM', 'have_seen', id)
+    call('UNLINK', 'skips:' .. id)
+    call('UNLINK', 'seen:' .. id)
     for _, hash in ipairs({'routines', 'invalid', 'polled', 'forgotten', 'deferrals'}) do
-      call('HDEL', P .. hash, id)
+      call('HDEL', hash, id)
     end
     for _, kind in ipairs({'rejected', 'failed', 'empty'}) do clear_streak(kind, id) end
     if flow then
-      call('HDEL', P .. 'flows', flow)
-      call('ZREM', P .. 'index', 'f:' .. flow)
+      call('HDEL', 'flows', flow)
+      call('ZREM', 'index', 'f:' .. flow)
     end
   end
 end

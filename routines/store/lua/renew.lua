@@ -3,16 +3,16 @@
 --@include jobs
 local moment, marks = digits(now), {}
 for position, id in ipairs(input.ids) do marks[2 * position - 1], marks[2 * position] = moment, id end
-for _, queue in ipairs(call('SMEMBERS', P .. 'queues')) do
-  local key = P .. 'jobs:queued:' .. queue
+for _, queue in ipairs(call('SMEMBERS', 'queues')) do
+  local key = 'jobs:queued:' .. queue
   if call('EXISTS', key) == 1 then call('ZADD', key, 'XX', unpack(marks)) end
 end
 
 if input.worker then
   for position, lease in ipairs(bulk('ZMSCORE', 'jobs:running', input.ids)) do
     local job = lease and job_by(input.ids[position])
-    if job and job.state == 'running' and job.worker == input.worker then
-      call('ZADD', P .. 'jobs:running', now + input.lease, job.id)
+    if job and job.state == State.RUNNING and job.worker == input.worker then
+      call('ZADD', 'jobs:running', now + settings.lease, job.id)
     end
   end
 end

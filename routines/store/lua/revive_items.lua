@@ -2,7 +2,7 @@
 -- With `discard`, dead ones are deleted instead. Returns how many.
 --@include passes
 local name, revived = input.name, 0
-local function key(part) return P .. backlog_key(name, part) end
+local function key(part) return backlog_key(name, part) end
 for _, id in ipairs(input.ids) do
   local applies
   if input.strays then
@@ -16,6 +16,6 @@ for _, id in ipairs(input.ids) do
     revived = revived + (input.discard and call('HDEL', key('items'), id) or call('ZADD', key('ready'), 'NX', now, id))
   end
 end
-if input.strays and revived > 0 then repaired('backlog items in no list', 'backlog:' .. name) end
+if input.strays and revived > 0 then repaired('backlog items in no list', Name.BACKLOG .. name) end
 next_pass(name)
 return revived

@@ -12,6 +12,6 @@ for position, row in ipairs(input.rows) do
     index[#index + 1] = 'a:' .. row[1]
   end
 end
-bulk('HSET', 'agents', records)
-bulk('ZADD', 'index', index)
+commit('HSET', 'agents', records)
+commit('ZADD', 'index', index)
 return outcomes

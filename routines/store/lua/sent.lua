@@ -2,22 +2,23 @@
 --@include endings
 for _, group in ipairs(input.groups) do
   load_jobs(group.ids)
-  call('SADD', P .. 'queues', group.queue)
+  call('SADD', 'queues', group.queue)
   for _, id in ipairs(group.ids) do
     local job = jobs[id]
-    if job and job.state == 'unsent' then
+    suspect(nil, id)
+    if job and job.state == State.UNSENT then
       touch(job)
       job.queue, job.acks_late, job.priority = group.queue, group.acks_late, group.priority
       job.expires = group.expires and now + group.expires
-      move(job, 'queued')
+      move(job, State.QUEUED)
     end
   end
 end
 for _, failure in ipairs(input.failures) do
   local id, state, reason = unpack(failure)
   local job = job_by(id)
-  if job and job.state == 'unsent' then
-    job.error = state == 'failed' and reason or job.error
-    end_job(job, state, state == 'failed' and 'its message could not be made' or reason)
+  if job and job.state == State.UNSENT then
+    job.error = state == State.FAILED and reason or job.error
+    end_job(job, state, state == State.FAILED and 'its message could not be made' or reason)
   end
 end

@@ -2,11 +2,11 @@
 --@include heartbeat
 note_heartbeat()
 input.info.seen = now
-call('HSET', P .. 'workers', input.id, cjson.encode(input.info))
-if input.tasks then call('HSET', P .. 'worker_tasks', input.id, cjson.encode(input.tasks)) end
+call('HSET', 'workers', input.id, cjson.encode(input.info))
+if input.tasks then call('HSET', 'worker_tasks', input.id, cjson.encode(input.tasks)) end
 bulk('SADD', 'served', input.info.queues)
 for queue, messages in pairs(input.received) do
-  call('HINCRBY', P .. 'received', queue, messages)
-  call('HSET', P .. 'moved', queue, digits(now))
+  call('HINCRBY', 'received', queue, messages)
+  call('HSET', 'moved', queue, digits(now))
 end
-return {epoch = call('HGET', P .. 'meta', 'epoch'), has_tasks = call('HEXISTS', P .. 'worker_tasks', input.id) == 1}
+return {epoch = call('HGET', 'meta', 'epoch'), has_tasks = call('HEXISTS', 'worker_tasks', input.id) == 1}

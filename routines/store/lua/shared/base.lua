@@ -1,14 +1,14 @@
 -- Opens every script. A script's body runs as a function; its result and its events go back as JSON.
-local P, call = KEYS[1], redis.call
-local input = cjson.decode(ARGV[2])
+local input, settings = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local now = tonumber(ARGV[1])
 if not now then
-  local clock = call('TIME')
+  local clock = redis.call('TIME')
   now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 end
 
 local events, counts, closers = {}, {}, {}
-local soonest = math.huge
+local soonest, wakes_beats = math.huge, true
+local suspect_routine, suspect_job
 
 local function emit(kind, routine, detail, job)
   events[#events + 1] = {kind = kind, routine = routine, detail = detail, job = job}
@@ -23,6 +23,11 @@ local function repaired(what, routine, job)
   emit('repair', routine, what, job)
 end
 
+-- Names the row that the script is at. If it fails there, the caller flags that row and runs the script again.
+local function suspect(routine, job)
+  suspect_routine, suspect_job = routine, job
+end
+
 local function wake_by(moment)
   if moment < soonest then soonest = moment end
 end
@@ -30,20 +35,6 @@ end
 -- Lua's own formatting would round, and pads nothing. Padded times sort as text.
 local function digits(moment)
   return string.format('%013d', moment)
-end
-
--- Runs a variadic command within Lua's limit on arguments, and joins the replies that are lists.
-local function bulk(command, key, arguments)
-  if #arguments == 0 then return {} end
-  if #arguments <= 4000 then return call(command, P .. key, unpack(arguments)) end
-  local replies = {}
-  for first = 1, #arguments, 4000 do
-    local reply = call(command, P .. key, unpack(arguments, first, math.min(first + 3999, #arguments)))
-    if type(reply) == 'table' then
-      for _, value in ipairs(reply) do replies[#replies + 1] = value end
-    end
-  end
-  return replies
 end
 
 local function column(rows, index)
@@ -60,22 +51,40 @@ local function decode(text)
 end
 
 local function oldest(key, latest, limit)
-  return call('ZRANGEBYSCORE', P .. key, '-inf', latest, 'LIMIT', 0, limit)
+  return call('ZRANGEBYSCORE', key, '-inf', latest, 'LIMIT', 0, limit)
 end
 
 local function first_score(key, offset)
-  return tonumber(call('ZRANGE', P .. key, offset or 0, offset or 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', key, offset or 0, offset or 0, 'WITHSCORES')[2])
 end
 
 -- The watchdog marks a hash as in use, and takes a mark without its hash for a loss of data.
 local function drop_field(hash, field)
-  if call('HDEL', P .. hash, field) == 1 then call('HDEL', P .. 'meta', 'has_' .. hash) end
+  if call('HDEL', hash, field) == 1 then call('HDEL', 'meta', 'has_' .. hash) end
 end
 
-local function close(result)
-  for _, closer in ipairs(closers) do closer() end
-  for name, amount in pairs(counts) do call('HINCRBY', P .. 'counters', name, amount) end
+local function run(body)
+  local ok, reply = pcall(function()
+    local result = body()
+    for _, closer in ipairs(closers) do
+      suspect(nil, nil)
+      closer()
+    end
+    suspect(nil, nil)
+    for name, amount in pairs(counts) do commit('HINCRBY', 'counters', {name, amount}) end
+    check_commits()
+    return cjson.encode({result or false, events})
+  end)
+  if not ok then
+    roll_back()
+    -- Trouble with a key that all rows share is no row's fault.
+    local is_rows_fault = not last_key or suspect_routine and string.sub(last_key, -#suspect_routine - 1) == ':' .. suspect_routine
+    local failure = {message = type(reply) == 'table' and reply.err or reply}
+    if is_rows_fault then failure.routine, failure.job = suspect_routine, suspect_job end
+    return cjson.encode({false, {}, failure})
+  end
+  apply_commits()
   -- Beats look at least once a second. The user may lack the right to publish, hence pcall.
-  if soonest < now + 1100 and not input.quiet then redis.pcall('PUBLISH', P .. 'wake', '') end
-  return cjson.encode({result or false, events})
+  if wakes_beats and soonest < now + 1100 then redis.pcall('PUBLISH', P .. 'wake', '') end
+  return reply
 end

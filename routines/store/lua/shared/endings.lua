@@ -1,29 +1,24 @@
 -- The one way for a job to end, with all that follows from it.
---@include locks streaks passes
-local function policy_of(routine)
-  local entry = call('HGET', P .. 'routines', routine) or ''
-  return decode(string.match(entry, '^[^\t]*\t[^\t]*\t[^\t]*\t([^\t]*)')) or {}
-end
-
+--@include entry locks streaks passes
 local function track_streaks(job)
   local routine, state = job.routine, job.state
-  if state == 'rejected' then
+  if state == State.REJECTED then
     extend_streak('rejected', routine, job.reason)
-  elseif state == 'succeeded' or state == 'partial' then
+  elseif state == State.SUCCEEDED or state == State.PARTIAL then
     clear_streak('failed', routine)
     clear_streak('rejected', routine)
     if job.empty then
       extend_streak('empty', routine, 'no items')
-    elseif job.kind == 'flow' then
+    elseif job.kind == Kind.FLOW then
       clear_streak('empty', routine)
     end
-  elseif state == 'failed' or (state == 'lost' and job.started) then
+  elseif state == State.FAILED or (state == State.LOST and job.started) then
     clear_streak('rejected', routine)
     local length = extend_streak('failed', routine, job.error or job.reason or state)
     local limit = tonumber(policy_of(routine).pause_after)
     if limit and length > 0 and length % limit == 0 and not pause_over(routine, nil, now) then
       local note = 'paused after ' .. length .. ' failures in a row'
-      call('HSET', P .. 'pauses', 'r:' .. routine, cjson.encode({since = now, note = note, by = 'routines'}))
+      call('HSET', 'pauses', 'r:' .. routine, cjson.encode({since = now, note = note, by = 'routines'}))
       emit('auto_pause', routine, note)
     end
   end
@@ -32,30 +27,30 @@ end
 local end_job
 
 local function settle_parent(parent)
-  if parent.state ~= 'fanned' or parent.open > 0 then return end
+  if parent.state ~= State.FANNED or parent.open > 0 then return end
   local tally = parent.children
   local good, skipped, bad = tally.succeeded or 0, tally.skipped or 0, 0
   for _, children in pairs(tally) do bad = bad + children end
   bad = bad - good - skipped
   if bad > 0 then
-    end_job(parent, good > 0 and 'partial' or 'failed', bad .. ' of ' .. (good + bad) .. ' agents did not succeed')
+    end_job(parent, good > 0 and State.PARTIAL or State.FAILED, bad .. ' of ' .. (good + bad) .. ' agents did not succeed')
   elseif good > 0 then
-    end_job(parent, 'succeeded')
+    end_job(parent, State.SUCCEEDED)
   else
-    end_job(parent, 'skipped', 'every agent was skipped')
+    end_job(parent, State.SKIPPED, 'every agent was skipped')
   end
 end
 
 function end_job(job, state, reason, pass_delay)
   move(job, state)
   job.reason = reason
-  if state ~= 'lost' then job.token = nil end
-  if job.saved then call('HDEL', P .. 'progress', job.id) end
+  if state ~= State.LOST then job.token = nil end
+  if job.saved then call('HDEL', 'progress', job.id) end
   job.saved = nil
   count('job:' .. state)
-  leave_line(job)
-  free_seat(job)
-  free_lane(job)
+  unlist_blocked(job)
+  free_permit(job)
+  free_lock(job)
   if job.parent then
     local parent = job_by(job.parent)
     if parent then
@@ -63,9 +58,9 @@ function end_job(job, state, reason, pass_delay)
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
       settle_parent(parent)
     end
-  elseif job.kind == 'pass' then
-    next_pass(string.sub(job.routine, #'backlog:' + 1), pass_delay)
-  else
+  elseif job.kind == Kind.PASS then
+    next_pass(string.sub(job.routine, #Name.BACKLOG + 1), pass_delay)
+  elseif job.kind ~= Kind.AGENT then  -- One agent's run says nothing of the others'.
     track_streaks(job)
   end
 end
@@ -74,5 +69,5 @@ end
 local function requeue(job, state, score)
   move(job, state, score)
   job.token, job.unknown_since = nil, nil
-  free_seat(job)
+  free_permit(job)
 end

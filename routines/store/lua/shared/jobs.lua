@@ -1,27 +1,17 @@
--- Job records. Changes are made in memory, and written with their indexes in bulk as the script closes.
-local TRANSITIONS = {
-  new = 'unsent waiting deferred blocked skipped refused',
-  unsent = 'unsent queued running waiting blocked skipped failed cancelled expired refused rejected',
-  queued = 'unsent running waiting blocked lost cancelled expired refused rejected',
-  waiting = 'unsent waiting deferred blocked skipped cancelled refused',
-  deferred = 'unsent deferred skipped cancelled refused',
-  blocked = 'unsent skipped cancelled',
-  running = 'running unsent queued waiting fanned succeeded failed lost cancelled refused rejected skipped',
-  fanned = 'succeeded partial failed skipped cancelled',
-  -- Only a plain task comes back from `lost`: its message or its worker turned up after all.
-  lost = 'running queued succeeded failed',
-}
-local UNFINISHED = {unsent = 1, queued = 1, waiting = 1, deferred = 1, blocked = 1, running = 1, fanned = 1}
+-- Job records, as `model/stored_job.py` declares them. Changes are made in memory,
+-- and written with their indexes in bulk as the script closes.
+local TRANSITIONS = States.TRANSITIONS
+local UNFINISHED = States.UNFINISHED
 local BUSY = {unsent = true, queued = true, running = true}
 
 local jobs, changed, was_in, was_busy, scores = {}, {}, {}, {}, {}
 
 local function is_plain(job)
-  return job.kind == 'task' or job.kind == 'beat'
+  return job.kind == Kind.TASK or job.kind == Kind.BEAT
 end
 
 local function index_of(job)
-  return job.state == 'queued' and 'jobs:queued:' .. job.queue or 'jobs:' .. job.state
+  return job.state == State.QUEUED and 'jobs:queued:' .. job.queue or 'jobs:' .. job.state
 end
 
 local function load_jobs(ids)
@@ -68,13 +58,13 @@ end
 
 -- `score` is when the job next needs attention in its new state: a due time, or the end of a lease.
 local function move(job, state, score)
-  if not string.find(TRANSITIONS[job.state] or '', state, 1, true) then
-    error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state)
+  if not (TRANSITIONS[job.state] or {})[state] then
+    error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
   job.state, job.since, scores[job] = state, now, score or now
-  job.due = (state == 'waiting' or state == 'deferred') and score or nil
-  if state == 'unsent' or state == 'waiting' then wake_by(scores[job]) end
+  job.due = (state == State.WAITING or state == State.DEFERRED) and score or nil
+  if state == State.UNSENT or state == State.WAITING then wake_by(scores[job]) end
 end
 
 local function write_jobs()
@@ -82,6 +72,7 @@ local function write_jobs()
   local texts = {}
   for _, job in ipairs(changed) do
     local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
+    suspect(nil, id)
     job.id = nil
     records[#records + 1] = id
     records[#records + 1] = cjson.encode(job)
@@ -104,15 +95,15 @@ local function write_jobs()
       additions[to], list[#list + 1] = list, texts[score]
       list[#list + 1] = id
     end
-    if job.kind == 'flow' and was_busy[job] ~= BUSY[job.state] then
+    if job.kind == Kind.FLOW and was_busy[job] ~= BUSY[job.state] then
       table.insert(BUSY[job.state] and busy or idle, id)
     end
   end
-  bulk('HSET', 'jobs', records)
-  bulk('ZADD', 'history', history)
-  for key, ids in pairs(removals) do bulk('ZREM', key, ids) end
-  for key, list in pairs(additions) do bulk('ZADD', key, list) end
-  bulk('SADD', 'busy_flows', busy)
-  bulk('SREM', 'busy_flows', idle)
+  commit('HSET', 'jobs', records)
+  commit('ZADD', 'history', history)
+  for key, ids in pairs(removals) do commit('ZREM', key, ids) end
+  for key, list in pairs(additions) do commit('ZADD', key, list) end
+  commit('SADD', 'busy_flows', busy)
+  commit('SREM', 'busy_flows', idle)
 end
 closers[#closers + 1] = write_jobs

@@ -1,4 +1,4 @@
--- A backlog's chain of passes. A pass is a job, and the backlog's lock is that job's lane and lease.
+-- A backlog's chain of passes. A pass is a job, and the backlog's lock is that job's lock and lease.
 --@include locks
 local function backlog_key(name, part)
   return 'backlog:' .. part .. ':' .. name
@@ -6,56 +6,56 @@ end
 
 -- An item that waits again takes back its de-duplication key, which it gave up when it was leased.
 local function wait_again(name, id, moment)
-  call('ZADD', P .. backlog_key(name, 'ready'), moment, id)
-  local key = string.match(call('HGET', P .. backlog_key(name, 'items'), id) or '', '^[^\t]+')
-  if key then call('HSETNX', P .. backlog_key(name, 'keys'), key, id) end
+  call('ZADD', backlog_key(name, 'ready'), moment, id)
+  local key = string.match(call('HGET', backlog_key(name, 'items'), id) or '', '^[^\t]+')
+  if key then call('HSETNX', backlog_key(name, 'keys'), key, id) end
 end
 
 local function fail_item(name, id, reason, attempts, delay)
-  local tries = decode(call('HGET', P .. backlog_key(name, 'tries'), id)) or {}
+  local tries = decode(call('HGET', backlog_key(name, 'tries'), id)) or {}
   tries.count, tries.error = (tries.count or 0) + 1, reason
-  call('HSET', P .. backlog_key(name, 'tries'), id, cjson.encode(tries))
+  call('HSET', backlog_key(name, 'tries'), id, cjson.encode(tries))
   local is_dead = not delay or tries.count >= attempts
-  if is_dead then call('ZADD', P .. backlog_key(name, 'dead'), now, id) else wait_again(name, id, now + delay) end
+  if is_dead then call('ZADD', backlog_key(name, 'dead'), now, id) else wait_again(name, id, now + delay) end
   count(is_dead and 'item:dead' or 'item:retried')
 end
 
 -- Of the items that a dead pass held, any may have killed it. Each is then leased alone, and
 -- only one that was alone is charged an attempt.
 local function recover_items(name)
-  local ids = call('SMEMBERS', P .. backlog_key(name, 'leased'))
-  local attempts = tonumber(call('HGET', P .. 'backlogs', name)) or 1
+  local ids = call('SMEMBERS', backlog_key(name, 'leased'))
+  local attempts = tonumber(call('HGET', 'backlogs', name)) or 1
   for _, id in ipairs(ids) do
     if #ids == 1 then
       fail_item(name, id, 'the pass ended while handling it', attempts, 0)
     else
-      call('HSETNX', P .. backlog_key(name, 'tries'), id, '{}')
+      call('HSETNX', backlog_key(name, 'tries'), id, '{}')
       wait_again(name, id, 0)
     end
   end
-  call('DEL', P .. backlog_key(name, 'leased'))
+  bulk('SREM', backlog_key(name, 'leased'), ids)
 end
 
 -- The only place that schedules a pass. Returns the job if it made one.
 local function next_pass(name, delay)
-  local lane = 'backlog:' .. name
-  local job = holder_of(lane)
-  if job and job.state ~= 'waiting' then return nil end
+  local lock = Name.BACKLOG .. name
+  local job = holder_of(lock)
+  if job and job.state ~= State.WAITING then return nil end
   if not job then recover_items(name) end
   local ready = first_score(backlog_key(name, 'ready'))
-  if not ready or pause_over(lane, nil, now) then return nil end
+  if not ready or pause_over(lock, nil, now) then return nil end
   if job then
     -- It may be waiting for an item's retry, which is no reason for a new item to wait.
     local due = math.max(ready, job.earliest or now)
-    if due < job.due then move(job, 'waiting', due) end
+    if due < job.due then move(job, State.WAITING, due) end
     return nil
   end
-  local hash = redis.sha1hex(P .. lane .. digits(now) .. call('HINCRBY', P .. 'meta', 'passes', 1))
+  local hash = redis.sha1hex(P .. lock .. digits(now) .. call('HINCRBY', P .. 'meta', 'passes', 1))
   local id = table.concat({string.match(hash, '(........)(....)(....)(....)(............)')}, '-')
   local due = math.max(ready, now + (delay or 0))
-  job = new_job({id = id, kind = 'pass', routine = lane, slot = due, trigger = 'pass'})
+  job = new_job({id = id, kind = Kind.PASS, routine = lock, slot = due, trigger = Trigger.PASS})
   job.earliest = now + (delay or 0)
-  take_lane(job)
-  move(job, due > now and 'waiting' or 'unsent', due)
+  take_lock(job)
+  move(job, due > now and State.WAITING or State.UNSENT, due)
   return job
 end

@@ -1,0 +1,43 @@
+"""What becomes of a timer that is due: the slots that run, those that were missed, and the next."""
+
+from routines.model import names
+from routines.model.entry import Entry
+from routines.model.states import Kind
+from routines.schedule.offset import stable_offset
+from routines.schedule.slots import Missed
+from routines.store.timers import Claim, score_of
+
+_DEFERRAL = 60_000
+
+
+def plan_claim(
+    namespace: str, id: str, score: str, entry: Entry, due: tuple[list[int], Missed | None, int | None]
+) -> Claim:
+    """`due` is what `catch_up` returns."""
+    slots, missed, following = due
+    generation, _, definition = entry
+    policy, kind = definition.policy, names.kind_of(id)
+    claim: Claim = {
+        "id": id,
+        "kind": kind,
+        "gen": generation,
+        "slot": score,
+        "next": score_of(following),
+        "runs": [],
+        "overlap": policy.overlap,
+    }
+    for slot in slots:
+        claim["runs"] += slot, names.slot_job_id(namespace, id, generation, slot)
+    if missed:
+        claim["missed"] = tuple(missed)
+    if len(slots) > 1:
+        claim["serial"] = True  # Slots that are caught up on take turns, rather than skip each other.
+    if definition.agent:
+        claim["agent"] = definition.agent
+    if kind is Kind.FLOW:
+        claim["deferral"] = _DEFERRAL + stable_offset(id, _DEFERRAL)
+    if policy.jitter:
+        claim["jitter"] = stable_offset(f"jitter\t{id}", policy.jitter)
+    if policy.max_runs:
+        claim["max_runs"] = policy.max_runs
+    return claim

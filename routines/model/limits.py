@@ -1,0 +1,8 @@
+"""Numbers that Python and the Lua scripts share. Times are milliseconds."""
+
+STORE_FORMAT = 1
+DEGRADED_AT = 3  # Failures or rejections in a row.
+KEEP_CHANGES = 1000
+KEEP_SKIPS = 100
+KEEP_RETIRED = 86_400_000  # How long a retired routine, or a lifted pause, is remembered.
+LATENESS_BOUNDS = (50, 250, 1000, 5000, 30_000, 300_000)

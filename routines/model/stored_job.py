@@ -1,0 +1,65 @@
+"""A job's record as the store holds it. The Lua scripts may use no field that is not listed here."""
+
+from typing import Required, TypedDict
+
+from routines.model.states import Kind, State, Trigger
+
+
+class StoredJob(TypedDict, total=False):
+    """Times are milliseconds since the epoch. A field that does not apply is absent, never null."""
+
+    id: Required[str]  # The record's key, and the Celery task id.
+    kind: Required[Kind]
+    routine: Required[str]
+    slot: int
+    gen: int  # The generation of the timer that made it.
+    agent: str
+    trigger: Trigger  # Absent if a timer made it.
+    retry_of: str
+    created: int
+
+    state: State
+    since: int  # When it entered that state.
+    reason: str
+    error: str
+
+    # Before it is sent.
+    due: int  # When a waiting or deferred job is to go on.
+    delay: int  # Its jitter or spread, which is no lateness.
+    earliest: int  # A backlog's pass rests until then.
+    deferral: int  # How long backpressure puts it off.
+    deferred: bool
+    overlap: str  # The policy that is still to be applied, once its delay is over.
+    patient: bool  # It waits for earlier runs, rather than being skipped.
+    lane: bool  # It holds its routine's overlap lock.
+    line: str  # The lock or semaphore that a blocked job waits for.
+    seated: bool  # It holds a permit of its agent's semaphore.
+    counted: bool  # It has used up one of `max_runs`.
+    next_slot: str  # Where the timer resumes if the last of `max_runs` is skipped after all.
+    unknown_since: int  # Since when no worker has had its code.
+
+    # Its message.
+    queue: str
+    sent: int
+    resent: int
+    acks_late: bool
+    priority: bool
+    expires: int
+    retries: int  # Celery's own count.
+
+    # Its attempts.
+    attempt: int
+    excused: int  # Attempts that do not count towards `attempts`, as it has made progress since.
+    token: str  # The fencing token of the attempt that may write.
+    worker: str
+    started: int
+    saved: bool  # It has a checkpoint.
+    steps: str  # Each step's outcome, as JSON.
+    empty: bool
+
+    # A fan-out.
+    parent: str
+    cursor: str  # The last agent that has been given its child.
+    open: int  # Unfinished children.
+    children: dict[str, int]  # Ended ones, by state.
+    checked: str  # How far the watchdog has looked through them.

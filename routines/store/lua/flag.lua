@@ -1,0 +1,20 @@
+-- Takes a row that made a script fail out of the others' way. It uses no shared piece, as that may be what failed.
+if input.job then
+  local job = decode(call('HGET', 'jobs', input.job)) or {}
+  local unfinished = States.UNFINISHED
+  call('ZREM', 'jobs:' .. tostring(job.state), input.job)
+  call('ZREM', 'jobs:queued:' .. tostring(job.queue), input.job)
+  if unfinished[job.state or ''] and type(job.slot) == 'number' then
+    job.state, job.since, job.error, job.token = State.FAILED, now, input.problem, nil
+    call('HSET', 'jobs', input.job, cjson.encode(job))
+    call('ZADD', 'jobs:' .. State.FAILED, now, input.job)
+    count('job:' .. State.FAILED)
+  else
+    call('HDEL', 'jobs', input.job)
+  end
+  emit('invalid', type(job.routine) == 'string' and job.routine or nil, input.problem, input.job)
+else
+  call('ZADD', 'timers', 'XX', 'inf', input.routine)
+  call('HSET', 'invalid', input.routine, input.problem)
+  emit('invalid', input.routine, input.problem)
+end

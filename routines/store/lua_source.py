@@ -1,0 +1,78 @@
+"""Builds a Lua script from its file, the shared pieces that it includes, and the model's constants."""
+
+import re
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import NamedTuple
+
+from routines.model import limits, names, states
+from routines.model.entry import ENTRY_FIELDS
+from routines.schedule.policy import Policy
+
+_FOLDER = files(__package__) / "lua"
+_INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
+_CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
+_POSITION = re.compile(r"@?user_script: ?(\d+)")
+# `State.QUEUED` in a script becomes a literal as it is built, so a misspelling is an error at once.
+_CONSTANTS: dict[str, dict[str, object]] = {
+    "State": dict(states.State.__members__),
+    "Kind": dict(states.Kind.__members__),
+    "Trigger": dict(states.Trigger.__members__),
+    "States": {name: getattr(states, name) for name in ("TRANSITIONS", "ENDED")}
+    | {"UNFINISHED": set(states.UNFINISHED)},
+    "Entry": {name.upper(): position for position, name in enumerate(ENTRY_FIELDS, 1)},
+    "Default": {"ATTEMPTS": Policy.attempts},
+    "Name": vars(names),
+    "Limit": vars(limits),
+}
+
+
+class LuaSource(NamedTuple):
+    text: str
+    sha: str
+    settings: frozenset[str]  # Those that it reads, as `settings.<name>`.
+    origins: list[str]  # The file and line that each of its lines came from.
+
+    def locate(self, message: str) -> str:
+        """Put files and lines in place of the positions in a message of Redis's."""
+        return _POSITION.sub(lambda found: self.origins[int(found[1]) - 1], message)
+
+
+@cache
+def lua_source(name: str) -> LuaSource:
+    pieces: dict[str, str] = {}
+
+    def include(path: str) -> None:
+        if path not in pieces:
+            text = (_FOLDER / path).read_text()
+            for piece in " ".join(_INCLUDE.findall(text)).split():
+                include(f"shared/{piece}.lua")
+            pieces[path] = text
+
+    for path in ("shared/transaction.lua", "shared/base.lua", f"{name}.lua"):
+        include(path)
+    origins = [f"{path}:{n}" for path, text in pieces.items() for n in range(1, text.count("\n") + 1)]
+    *shared, body = pieces.values()
+    text = _CONSTANT.sub(_constant, f"{''.join(shared)}return run(function() {body} end)")
+    sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
+    return LuaSource(text, sha, frozenset(re.findall(r"\bsettings\.(\w+)", text)), [*origins, origins[-1]])
+
+
+def _constant(found: re.Match[str]) -> str:
+    return _literal(_CONSTANTS[found[1]][found[2]])
+
+
+def _literal(value: object) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case str():
+            return repr(str(value))
+        case tuple():
+            return "{" + ", ".join(map(_literal, value)) + "}"
+        case set():
+            return _literal(dict.fromkeys(sorted(value), True))
+        case dict():
+            return "{" + ", ".join(f"[{_literal(k)}] = {_literal(v)}" for k, v in value.items()) + "}"
+    return "nil" if value is None else str(value)
