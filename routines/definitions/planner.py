@@ -140,6 +140,8 @@ class Planner:
             anchor, slot = self._new_timer(
                 declaration, replacement or survivor or kept or declaration.timer, now
             )
+            if entry and not replacement and _has_run_start(entry, stored, slot):
+                slot = definition.recurrence.after(now, anchor)
             score = score_of(definition.policy.bound(slot))
         self._remember(declaration, anchor)
         return outcome, Write(
@@ -182,6 +184,14 @@ class Planner:
 
 def _replaces_timer(declaration: Declaration) -> bool:
     return declaration.timer is not None and declaration.timer.replaces
+
+
+def _has_run_start(entry: Entry, stored: Stored, slot: int | None) -> bool:
+    """Whether a new timer's first slot is a start of a moment ago, which the old timer has passed."""
+    old = entry.definition.recurrence
+    if slot is None or old.start is None or old.after(old.start - 1, entry.anchor) != slot:
+        return False
+    return stored.slot != slot and entry.definition.policy.bound(slot) is not None
 
 
 def _is_same(declaration: Declaration, stored: Stored) -> bool:

@@ -13,7 +13,9 @@ import orjson
 from routines.schedule.values import Duration, Moment, choice, duration, flag, moment, whole_number
 
 MissedPolicy = Literal["latest", "all", "skip"]
+"""Which slots run when a beat finds several behind it."""
 OverlapPolicy = Literal["skip", "allow", "buffer", "replace"]
+"""What a slot does when the routine's last job has not ended."""
 
 
 class Field:

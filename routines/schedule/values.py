@@ -3,12 +3,16 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from routines.errors import InvalidInput, suggestion
 
 Duration = float | timedelta | str
+"""Seconds, a timedelta, text such as "1h30m", or an alias such as "hourly"."""
 Moment = float | datetime | date | str
+"""A datetime, a date, ISO 8601 text or Unix seconds."""
+Choice = TypeVar("Choice", bound=str)
 
 ALIASES: Mapping[str, Duration] = {
     "every_5_minutes": 300,
@@ -100,13 +104,13 @@ def flag(field: str, value: object) -> bool:
     return value
 
 
-def choice(field: str, value: object, choices: tuple[str, ...]) -> str:
+def choice(field: str, value: object, choices: tuple[Choice, ...]) -> Choice:
     """Read one of the choices, whatever its case."""
     word = str(value).strip().lower()
     if word not in choices:
         hint = suggestion(word, choices)
         raise InvalidInput(f"{field}: {word[:50]!r} is not one of {', '.join(choices)}{hint}")
-    return word
+    return choices[choices.index(word)]
 
 
 def to_datetime(milliseconds: int) -> datetime:

@@ -35,7 +35,7 @@ def test_a_rule_that_starts_now_runs_at_once_and_saving_it_again_keeps_its_timer
 
 def test_excluding_a_later_date_repeats_no_slot(shop, rt, clock):
     rt.register("report", "shop.report", rrule="FREQ=HOURLY", start=at("01:00"))
-    clock.advance("62m")
+    clock.advance("1h 10s")
     rt.register("report", "shop.report", rrule="FREQ=HOURLY", start=at("01:00"), exclude=[at("02:00")])
     clock.advance("2h")
     assert shop.slots() == hours(1, 3)
