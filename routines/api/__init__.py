@@ -20,11 +20,12 @@ from routines.celery_internals.startup import check_worker
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
-from routines.integrations import JOB_WRAPPERS
+from routines.integrations import CALLBACK_WRAPPERS, JOB_WRAPPERS
 from routines.model.settings import Settings
 from routines.publish.sender import Sender
-from routines.signals import logger
+from routines.signals import logger, repaired
 from routines.store import Store
+from routines.worker.abandoned import report_if_abandoned
 from routines.worker.guard import guard_spawned_process, guard_tasks
 from routines.worker.tasks import add_tasks
 
@@ -42,6 +43,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.store = store = Store(app, self.settings)
         self.catalog = catalog = Catalog(app, self.settings)
         catalog.job_wrappers += JOB_WRAPPERS
+        catalog.callbacks.wrappers += CALLBACK_WRAPPERS
         shared._attach(catalog)
         self.planner = planner = Planner(store)
         self.sender = sender = Sender(store, catalog)
@@ -84,7 +86,12 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
             self._heartbeat = WorkerHeartbeat(self.store, self.catalog, sender)
             self._heartbeat.start()
 
+    def _on_repair(self, detail: str, job: str | None, **_: Any) -> None:
+        if job and detail == "expired lease":
+            report_if_abandoned(self.store, self.catalog, job)
+
     def _on_beat_init(self, sender: Any, **_: Any) -> None:
+        repaired.connect(self._on_repair, sender=self.app)
         if sender.app is self.app and not hasattr(sender.scheduler, "routines"):
             name = type(sender.scheduler).__name__
             logger.warning("This beat uses %s, so it fires no routines. Remove -S and beat_scheduler.", name)

@@ -1,7 +1,7 @@
 """What other packages need around the application's code. `routines.integrations` supplies it."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -22,6 +22,11 @@ class JobWrapper(NamedTuple):
 
     module: str
     wrap: Callable[[Any, str, dict[str, str]], AbstractContextManager[OnError]]
+
+
+def job_tags(record: Mapping[str, Any]) -> dict[str, str]:
+    fields = {"routine": "routine", "agent": "agent", "job": "id", "attempt": "attempt"}
+    return {tag: str(record[field]) for tag, field in fields.items() if record.get(field)}
 
 
 @contextmanager

@@ -9,4 +9,4 @@ JOB_WRAPPERS = (
     JobWrapper("ddtrace.trace", datadog.wrap_job),
     JobWrapper("django.db", django.wrap_job),
 )
-CLEANUPS = (django.close_stale_connections,)
+CALLBACK_WRAPPERS = (django.wrap_callback,)

@@ -10,7 +10,7 @@ from celery import Task
 from celery.exceptions import Ignore, Retry
 
 from routines.definitions.catalog import Catalog
-from routines.definitions.wrappers import OnError, around_job
+from routines.definitions.wrappers import OnError, around_job, job_tags
 from routines.errors import PermanentError, RetryAfter
 from routines.model import names
 from routines.model.states import PLAIN_KINDS
@@ -54,12 +54,9 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
 def run_attempt(attempt: Attempt, sender: Sender) -> None:
     """Run the job's body. An error is recorded, and Celery is told of it as a failure or as a retry."""
     job = attempt.job
-    tags = {"routine": job.routine, "job": job.id, "attempt": str(job.attempt)}
-    if job.agent:
-        tags["agent"] = job.agent
     token = running.set(job)
     try:
-        with around_job(attempt.catalog.job_wrappers, job.routine, tags) as on_error:
+        with around_job(attempt.catalog.job_wrappers, job.routine, job_tags(attempt.record)) as on_error:
             _run_body(attempt, sender, on_error)
     finally:
         running.reset(token)

@@ -141,3 +141,31 @@ def test_what_fails_for_good_is_one_event_and_a_retry_is_none(shop):
 
 def test_no_integration_failed(shop):
     assert "An integration failed" not in shop.processes[1].logs()
+
+
+@pytest.mark.slow
+def test_a_beat_reports_a_job_whose_worker_died_on_its_last_attempt(project):
+    source = """
+    if os.environ.get("SDKS"):
+        import telemetry
+        telemetry.start(record)
+
+    @rt.step("hang")
+    def hang(job, items):
+        record(what="ran", attempt=job.attempt)
+        time.sleep(600)
+    """
+    project.write(source, routines_lease=2)
+    with telemetry.environment(project.folder, ["sentry"]) as env:
+        rt = project.rt
+        rt.agents.save("ada")
+        rt.flows.save("news", agent="ada", steps=["hang"], attempts=2)
+        id = rt.flows.run("news")
+        project.beat(env=env)
+        for attempt in (1, 2):
+            with project.worker(env=env, concurrency=1):
+                project.wait_for_records(what="ran", attempt=attempt)
+        (event,) = project.wait_for_records(what="event", name="flow-news")
+
+    assert event["errors"] == ["WorkerLostError"]
+    assert event["tags"] == {"routine": "flow-news", "agent": "ada", "job": id, "attempt": "2"}
