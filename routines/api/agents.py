@@ -26,6 +26,8 @@ from routines.store.listing import pause_scope
 
 
 class Agents:
+    """The tenants, who own flows and routines and get per-agent jobs."""
+
     def __init__(self, store: Store, catalog: Catalog) -> None:
         self._store = store
         self._catalog = catalog
@@ -33,7 +35,10 @@ class Agents:
     def save(
         self, id: str | int, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None
     ) -> str:
-        """Create or change an agent. What is not given stays as it is; a new agent is active."""
+        """Create or change an agent. What is not given stays as it is; a new agent is active.
+
+        `metadata` is any JSON object, and replaces the old one.
+        """
         return store_agents(self._store, [read_agent({"id": id, "active": active, "metadata": metadata})])[0]
 
     def save_many(self, agents: Iterable[str | int | Mapping[str, Any]]) -> builtins.list[str]:
@@ -41,9 +46,11 @@ class Agents:
         return store_agents(self._store, read_agents(agents))
 
     def get(self, id: str | int) -> Agent | None:
+        """Return the agent, or None if there is none."""
         return next(iter(self._describe([check_id("id", id)])), None)
 
     def require(self, id: str | int) -> Agent:
+        """Like `get`, but raise `NotFound` with the nearest id."""
         if agent := self.get(id):
             return agent
         raise NotFound(f"id: {no_such_agent(self._store, check_id('id', id))}")
@@ -81,10 +88,17 @@ class Agents:
         return agent_skips(self._store, self._catalog, check_id("id", id))
 
     def pause(self, id: str | int, note: str | None = None) -> bool:
-        """Skip the agent's flows, routines and per-agent jobs until it is resumed."""
+        """Skip the agent's flows, routines and per-agent jobs until it is resumed.
+
+        `note` is shown with the pause. Returns whether anything changed. Raises `NotFound` if there is no
+        such agent.
+        """
         return set_pause(self._store, agent=self._pausable(id), paused=True, note=note)
 
     def resume(self, id: str | int) -> bool:
+        """Lift the agent's own pause, and return whether it had one. Raises `NotFound` if there is no such
+        agent.
+        """
         return set_pause(self._store, agent=self._pausable(id), paused=False)
 
     def pause_of(self, id: str | int) -> Pause | None:
@@ -97,7 +111,10 @@ class Agents:
         return any(system.agents for system in self._catalog.registry.systems.values())
 
     def delete(self, id: str | int, *, with_routines: bool = False) -> bool:
-        """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`."""
+        """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`.
+
+        Without that, it raises `Conflict`; with it, the routines are deleted too.
+        """
         id, store = check_id("id", id), self._store
         while (outcome := store.agents.delete(id)) == "owner":
             owned = store.listing.owned_by(id)

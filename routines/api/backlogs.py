@@ -21,12 +21,17 @@ _PAGE_BYTES = 2 * 1024 * 1024
 
 
 class Backlogs:
+    """Durable lists of items, which the handlers of `rt.backlog` drain."""
+
     def __init__(self, store: Store, catalog: Catalog) -> None:
         self._store = store
         self._catalog = catalog
 
     def push(self, name: str, items: Iterable[Any], *, dedupe: bool | None = None) -> int:
-        """Add JSON values, and return how many were added. `dedupe` drops those already waiting."""
+        """Add JSON values, and return how many were added. `dedupe` drops those already waiting.
+
+        Raises `NotFound` unless the backlog is declared, and `Conflict` past `routines_backlog_limit`.
+        """
         name, declared = check_id("name", name), self._catalog.registry.backlogs
         if name not in declared:
             raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, declared)}")
@@ -42,13 +47,18 @@ class Backlogs:
         return sum(store.push(name, page, backlog.attempts) for page in _pages(rows))
 
     def list(self) -> builtins.list[BacklogStatus]:
+        """Return every backlog that is declared or holds items, by name."""
         return [self._status(name) for name in self._names()]
 
     def get(self, name: str) -> BacklogStatus:
+        """Return a backlog's sizes and its pass. Raises `NotFound` if there is no such backlog."""
         return self._status(self._known(name))
 
     def dead(self, name: str, *, limit: int = 100, offset: int = 0) -> Page[DeadItem]:
-        """Return the items that used up their attempts, oldest first."""
+        """Return the items that used up their attempts, oldest first.
+
+        Raises `NotFound` if there is no such backlog.
+        """
         check_page(limit, offset)
         name, store = self._known(name), self._store.backlogs
         items = [
@@ -65,7 +75,10 @@ class Backlogs:
         until: Moment | None = None,
         limit: int | None = None,
     ) -> int:
-        """Give dead items fresh attempts, and return how many. They are chosen as for `discard`."""
+        """Give dead items fresh attempts, and return how many. They are chosen as for `discard`.
+
+        Raises `NotFound` if there is no such backlog.
+        """
         return self._settle_dead(name, self._chosen(name, ids, until, limit), discard=False)
 
     def discard(
@@ -78,12 +91,16 @@ class Backlogs:
     ) -> int:
         """Delete dead items, and return how many. Without `ids`, the oldest `limit` that had died by `until`.
 
-        With neither, all of them. A status's `last_death` and `dead` leave out what has died since.
+        With neither, all of them. A status's `last_death` and `dead` leave out what has died since. Raises
+        `NotFound` if there is no such backlog.
         """
         return self._settle_dead(name, self._chosen(name, ids, until, limit), discard=True)
 
     def delete(self, name: str) -> bool:
-        """Delete the backlog's items, waiting and dead, and cancel its pass. Return whether it had any."""
+        """Delete the backlog's items, waiting and dead, and cancel its pass. Return whether it had any.
+
+        Raises `NotFound` if there is no such backlog.
+        """
         name, store = self._known(name), self._store
         existed = store.backlogs.delete(name)
         if pass_id := store.backlogs.sizes(name).pass_id:

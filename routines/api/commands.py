@@ -45,19 +45,29 @@ class Commands:
         enabled: bool = True,
         **timing: Unpack[Timing],
     ) -> Outcome:
-        """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
+        """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed.
+
+        `task` is a task or its name, called with `args`, `kwargs` and the `apply_async` `options`. `agent`
+        owns it, and `timing` is as in `Timing`. Raises `NotAllowed` unless the task was given to `allow`.
+        """
         spec = {"id": id, "task": task, "args": args, "kwargs": kwargs, "options": options, "queue": queue}
         spec.update(priority=priority, agent=agent, label=label, enabled=enabled, **timing)
         declarations = [routine_declaration(self.catalog, spec)]
         return save_all(self.store, self.planner, declarations)[0]
 
     def register_many(self, routines: Iterable[Mapping[str, Any]]) -> list[Outcome]:
-        """Register dicts of `register`'s arguments. If one is bad, none is stored."""
+        """Register dicts of `register`'s arguments. If one is bad, none is stored.
+
+        Returns an outcome for each, and raises as `register` does.
+        """
         declarations = declare_each("routine", routines, partial(routine_declaration, self.catalog))
         return save_all(self.store, self.planner, declarations)
 
     def unregister(self, id: str) -> bool:
-        """Remove a registered routine, and return whether it existed. Its queued jobs are refused."""
+        """Remove a registered routine, and return whether it existed. Its queued jobs are refused.
+
+        Raises `InvalidInput` for the id of a flow, or of a routine that code declares.
+        """
         id = check_id("id", id)
         if id.startswith(names.RESERVED_PREFIXES):
             raise InvalidInput(f"id: {id!r} belongs to a flow or to code; delete it there, or pause it")
@@ -66,16 +76,25 @@ class Commands:
         return removed
 
     def pause(self, id: str, note: str | None = None) -> bool:
-        """Skip the routine's slots until it is resumed. Return whether anything changed."""
+        """Skip the routine's slots until it is resumed. Return whether anything changed.
+
+        `note` is shown with the pause. Raises `NotFound` if there is no such routine.
+        """
         if (id := self._existing(id)) == names.RETENTION:
             raise InvalidInput("id: retention cannot be paused, as Redis would fill up")
         return set_pause(self.store, routine=id, paused=True, note=note)
 
     def resume(self, id: str) -> bool:
+        """Lift the routine's own pause, and return whether it had one. Raises `NotFound` if there is no such
+        routine.
+        """
         return set_pause(self.store, routine=self._existing(id), paused=False)
 
     def pause_all(self, note: str | None = None) -> bool:
-        """Skip every routine's slots, and hold backlogs, until `resume_all`."""
+        """Skip every routine's slots, and hold backlogs, until `resume_all`.
+
+        `note` is shown with the pause. Returns whether anything changed.
+        """
         return set_pause(self.store, paused=True, note=note)
 
     def resume_all(self) -> bool:
@@ -83,7 +102,11 @@ class Commands:
         return set_pause(self.store, paused=False)
 
     def run(self, id: str, *, agent: str | None = None) -> str:
-        """Start a job now, paused or not, and return its id. The timer is left alone."""
+        """Start a job now, paused or not, and return its id. The timer is left alone.
+
+        With `agent`, a per-agent schedule runs for that agent alone. Raises `NotFound` for an unknown routine
+        or agent, `NotAllowed` if its task no longer is allowed, and `Conflict` if it is damaged.
+        """
         id = check_id("id", id)
         entry = runnable_entry(self.store, self.catalog, self.planner, id)
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
@@ -99,6 +122,8 @@ class Commands:
         """Run the past slots from `start` to `end` that have not run, oldest first.
 
         Slots older than the records that retention has kept may have run, and are left out unless `force`.
+        `end` is now unless given, and `dry_run` starts nothing. Raises as `run` does, and `InvalidInput` if
+        the range holds too many slots.
         """
         return backfill(
             self.store,

@@ -24,7 +24,10 @@ class Decorators:
         add(self.catalog)
 
     def step(self, name: str) -> Callable[[Function], Function]:
-        """Declare a step: `function(job, items, *, parameters)` returns the next step's items."""
+        """Declare a step: `function(job, items, *, parameters)` returns the next step's items.
+
+        Raises `InvalidInput` if the name is taken or the function has another signature.
+        """
         name = check_id("name", name)
 
         def declare(function: Function) -> Function:
@@ -49,7 +52,12 @@ class Decorators:
         label: str = "",
         **timing: Unpack[RetriedTiming],
     ) -> Callable[[Function], Function]:
-        """Declare the routine `system-<name>`: `function(job)` runs once a slot, or once for each agent."""
+        """Declare the routine `system-<name>`: `function(job)` runs once a slot, or once for each agent.
+
+        With `per_agent`, each active agent gets a job; `agents` supplies their ids in place of the store.
+        Their jobs are spaced over `spread`, and go `pack` to a message. `enabled` may be a function, which
+        beats ask. `timing` is as in `RetriedTiming`. Raises as `step` does.
+        """
         name = check_id("name", name, names.SYSTEM)
         per_agent = flag("per_agent", per_agent) or agents is not None
         with located(f"system schedule {name!r}"):
@@ -99,7 +107,12 @@ class Decorators:
         queue: str | None = None,
         priority: int | None = None,
     ) -> Callable[[Function], Function]:
-        """Declare a backlog: `function(job, item)` handles its items, a bounded pass at a time."""
+        """Declare a backlog: `function(job, item)` handles its items, a bounded pass at a time.
+
+        A pass takes up to `batch` items within `budget`, and the next follows after `rest`. An item is dead
+        after `attempts` failures. While `busy()` is true, passes wait for `busy_delay`. `dedupe` drops items
+        that already wait; a function gives an item's identity. Raises as `step` does.
+        """
         name = check_id("name", name, names.BACKLOG)
         with located(f"backlog {name!r}"):
             if busy is not None and not callable(busy):
@@ -128,7 +141,10 @@ class Decorators:
         return declare
 
     def on_boot(self, function: Function) -> Function:
-        """Have each beat call the function as it starts, and again if Redis loses its data."""
+        """Have each beat call the function as it starts, and again if Redis loses its data.
+
+        Raises `InvalidInput` if the function needs arguments.
+        """
         check_function("on_boot", function)
         self._declare(lambda catalog: catalog.declared.boot_hooks.append(function))
         return function

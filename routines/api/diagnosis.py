@@ -18,7 +18,10 @@ class Diagnosis:
     sender: Sender
 
     def why(self, id: str, at: Moment | None = None) -> Explanation:
-        """Explain the routine's latest slot, or its last one at or before `at`."""
+        """Explain the routine's latest slot, or its last one at or before `at`.
+
+        Raises `NotFound` if there is no such routine.
+        """
         from routines.diagnostics.why import explain
 
         return explain(self.store, self.catalog, check_id("id", id), at)

@@ -27,6 +27,8 @@ from routines.store import Store
 
 
 class Flows:
+    """Stored lists of steps, each with its schedule. The flow `a` is the routine `flow-a`."""
+
     def __init__(self, store: Store, catalog: Catalog, planner: Planner, commands: Commands) -> None:
         self._store = store
         self._catalog = catalog
@@ -45,20 +47,29 @@ class Flows:
         priority: int | None = None,
         **timing: Unpack[RetriedTiming],
     ) -> Outcome:
-        """Store the flow as given, with its timer, in one step. With no recurrence it is manual."""
+        """Store the flow as given, with its timer, in one step. With no recurrence it is manual.
+
+        A step is its name, or `{"use": name, **parameters}`. `agent` owns the flow, and `timing` is as in
+        `RetriedTiming`. Raises `InvalidInput` for an unknown step, parameter or agent.
+        """
         spec = {"id": id, "steps": steps, "agent": agent, "label": label, "enabled": enabled, "queue": queue}
         declarations = [flow_declaration(self._catalog, {**spec, "priority": priority, **timing})]
         return save_all(self._store, self._planner, declarations)[0]
 
     def save_many(self, flows: Iterable[Mapping[str, Any]]) -> builtins.list[Outcome]:
-        """Save dicts of `save`'s arguments. If one is bad, none is stored."""
+        """Save dicts of `save`'s arguments. If one is bad, none is stored.
+
+        Returns an outcome for each, and raises as `save` does.
+        """
         declarations = declare_each("flow", flows, partial(flow_declaration, self._catalog))
         return save_all(self._store, self._planner, declarations)
 
     def get(self, id: str | int) -> Flow | None:
+        """Return the flow, or None if there is none."""
         return next(iter(self._describe([check_id("id", id)], recent=10)), None)
 
     def require(self, id: str | int) -> Flow:
+        """Like `get`, but raise `NotFound` with the nearest id."""
         if flow := self.get(id):
             return flow
         id = check_id("id", id)
@@ -67,6 +78,7 @@ class Flows:
         )
 
     def list(self, *, agent: str | None = None, limit: int = 100, offset: int = 0) -> Page[Flow]:
+        """Return the flows, or one agent's, by id."""
         check_page(limit, offset)
         store = self._store
         if agent is None:
@@ -81,7 +93,10 @@ class Flows:
         return Page(self._describe(ids, recent=1), total, offset, limit)
 
     def run(self, id: str | int) -> str:
-        """Start the flow now, and return the job's id."""
+        """Start the flow now, and return the job's id.
+
+        Raises `NotFound` if there is no such flow.
+        """
         return self._commands.run(FLOW + self.require(id).id)
 
     def delete(self, id: str | int) -> bool:
@@ -92,7 +107,10 @@ class Flows:
         return removed
 
     def apply(self, document: object, *, dry_run: bool = False, prune: bool = False) -> builtins.list[Change]:
-        """Store `{"agents": [...], "flows": [...]}`. With `prune`, delete the flows that it does not hold."""
+        """Store `{"agents": [...], "flows": [...]}`. With `prune`, delete the flows that it does not hold.
+
+        Returns what changed, or with `dry_run` what would. Raises as `save` does, and then stores nothing.
+        """
         given_agents, given_flows = sections(document)
         if prune and isinstance(document, Mapping) and "flows" not in document:
             raise InvalidInput(
@@ -121,6 +139,7 @@ class Flows:
     def apply_file(
         self, path: str | PathLike[str], dry_run: bool = False, prune: bool = False
     ) -> builtins.list[Change]:
+        """Like `apply`, for a TOML or JSON file. Raises `InvalidInput` if it cannot be read."""
         return self.apply(read_document(path), dry_run=dry_run, prune=prune)
 
     def export(self) -> dict[str, Any]:

@@ -29,6 +29,8 @@ _IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]")
 
 
 class Jobs:
+    """The record of every run."""
+
     def __init__(self, store: Store, catalog: Catalog, planner: Planner, sender: Sender) -> None:
         self._store = store
         self._catalog = catalog
@@ -36,9 +38,11 @@ class Jobs:
         self._sender = sender
 
     def get(self, id: str) -> JobRecord | None:
+        """Return the job, or None if it is unknown or retention has deleted it."""
         return next(map(JobRecord.read, self._store.history.read([check_id("id", id).lower()])), None)
 
     def require(self, id: str) -> JobRecord:
+        """Like `get`, but raise `NotFound`."""
         if job := self.get(id):
             return job
         raise NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
@@ -107,7 +111,10 @@ class Jobs:
         return job
 
     def retry(self, id: str) -> str:
-        """Run an ended job's slot again, and return the new job's id. A fan-out retries its failures."""
+        """Run an ended job's slot again, and return the new job's id. A fan-out retries its failures.
+
+        Raises `NotFound` for an unknown job, and `Conflict` if it succeeded or has not ended.
+        """
         job = self.require(id)
         if job.state == "succeeded" or job.ended_at is None:
             raise Conflict(f"id: the job {job.id} {'succeeded' if job.ended_at else 'has not ended'}")
@@ -132,7 +139,10 @@ class Jobs:
         return str(again["id"])
 
     def cancel(self, id: str) -> builtins.list[str]:
-        """Cancel a job and its unfinished children, and return their ids. A running step runs on."""
+        """Cancel a job and its unfinished children, and return their ids. A running step runs on.
+
+        Raises `NotFound` for an unknown job, and `Conflict` if it has ended.
+        """
         job = self.require(id)
         cancelled = cancel_with_children(self._store, job.id, f"cancelled by {current_actor()}")
         if not cancelled:

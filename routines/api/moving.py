@@ -32,7 +32,9 @@ class Moving:
     ) -> "Migration":
         """Plan the move from other schedulers and the end of legacy chains. Only `apply` writes.
 
-        `steps` are for Data Machine's flows that have none here. `force` ignores RedBeat's lock.
+        `steps` are for Data Machine's flows that have none here. `force` ignores RedBeat's lock. The other
+        arguments name the sources that the app's settings do not. Raises `Conflict` if asked to apply while
+        another scheduler still runs.
         """
         from routines.importers.migrate import migrate
         from routines.importers.sources import find_sources

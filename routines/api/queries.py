@@ -33,6 +33,7 @@ class Queries:
     sender: Sender
 
     def get(self, id: str, *, recent: int = 10) -> Routine | None:
+        """Return the routine with its latest `recent` runs, or None if there is none."""
         found = describe(self.store, [check_id("id", id)], recent=whole_number("recent", recent, 1, 1000))
         return found[0] if found else None
 
@@ -96,7 +97,10 @@ class Queries:
         return preview(self.store, self.catalog.timing, check_id("id", id), {**timing, "enabled": enabled})
 
     def upcoming(self, id: str, count: int = 5) -> builtins.list[datetime]:
-        """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known."""
+        """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known.
+
+        Raises `NotFound` if there is no such routine.
+        """
         id = check_id("id", id)
         (stored,) = self.store.timers.read([id])
         if stored.entry is None:
@@ -121,6 +125,7 @@ class Queries:
         ]
 
     def global_pause(self) -> Pause | None:
+        """Return the pause that `pause_all` made, or None."""
         return read_pause(self.store)
 
     def counters(self) -> dict[str, int]:

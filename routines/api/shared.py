@@ -29,3 +29,4 @@ class Shared(Decorators):
 
 
 shared = Shared()
+"""`step`, `system`, `backlog` and the other declarations of `rt`, for a package that cannot import it."""

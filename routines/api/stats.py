@@ -26,6 +26,8 @@ class Lateness:
 
 @dataclass(frozen=True)
 class Period:
+    """What happened from `start` to `end`."""
+
     start: datetime
     end: datetime
     jobs: dict[str, int]  # Jobs that ended, by outcome.
@@ -36,12 +38,16 @@ class Period:
 
 @dataclass(frozen=True)
 class Activity:
+    """A window of time, as a whole and in equal periods."""
+
     total: Period
     periods: list[Period]  # Oldest first. The last is still under way.
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The installation's sizes at one moment."""
+
     now: datetime
     namespace: str
     routines: int
@@ -66,6 +72,8 @@ class Worker:
 
 
 class Stats:
+    """What ran and how late, and what is coming."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -74,6 +82,7 @@ class Stats:
         return to_datetime(self._store.link.now())
 
     def summary(self) -> Summary:
+        """Return how many routines, agents, live processes and job records there are."""
         store = self._store
         return Summary(
             now=self.now(),

@@ -19,6 +19,8 @@ _GONE = "its flow is gone from the store"
 
 @dataclass(frozen=True)
 class Finding:
+    """A routine whose timer disagrees with its source."""
+
     routine: str
     kind: str  # "missing", "drifted", "orphaned" or "invalid".
     detail: str
@@ -27,11 +29,14 @@ class Finding:
 
 @dataclass
 class Coverage:
+    """What `rt.reconcile` found. `covered` counts the routines that are in order."""
+
     covered: int = 0
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def counts(self) -> dict[str, int]:
+        """The number of routines that are covered, and of each kind of finding."""
         found = Counter(finding.kind for finding in self.findings)
         return {"covered": self.covered} | {
             k: found[k] for k in ("missing", "drifted", "orphaned", "invalid")

@@ -19,6 +19,8 @@ _SAMPLED = 400
 
 @dataclass(frozen=True)
 class Hour:
+    """The number of slots that are due in one hour."""
+
     start: datetime
     slots: int
 

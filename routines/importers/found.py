@@ -48,6 +48,8 @@ class Move:
 
 @dataclass(frozen=True)
 class Migration:
+    """The plan that `rt.migrate` made, and whether it was carried out."""
+
     applied: bool
     sources: Sequence[str]
     running: Sequence[str]  # The sources whose scheduler still runs.

@@ -13,6 +13,7 @@ from routines.schedule.values import to_datetime
 
 Item = TypeVar("Item")
 Level = Literal["ok", "advice", "failure"]
+"""How a health check came out. Only a failure makes the installation unhealthy."""
 
 
 def when(milliseconds: int | None) -> datetime | None:
@@ -21,6 +22,8 @@ def when(milliseconds: int | None) -> datetime | None:
 
 @dataclass(frozen=True)
 class Page(Generic[Item]):
+    """The items of a listing from `offset` on, which can be iterated over. `total` counts all that match."""
+
     items: list[Item]
     total: int
     offset: int
@@ -38,6 +41,8 @@ class Page(Generic[Item]):
 
 @dataclass(frozen=True)
 class StepOutcome:
+    """How one step of a flow's job went. `items` is the number that it returned."""
+
     name: str
     state: str
     seconds: float
@@ -47,6 +52,8 @@ class StepOutcome:
 
 @dataclass(frozen=True)
 class JobRecord:
+    """One run of a routine, with all its attempts. Its id is its Celery task's."""
+
     id: str
     routine: str
     kind: Kind
@@ -106,6 +113,8 @@ class JobRecord:
 
 @dataclass(frozen=True)
 class Pause:
+    """A pause in force: what it covers, who made it, when and why."""
+
     scope: str  # "all", "routine" or "agent".
     since: datetime
     note: str | None
@@ -118,6 +127,8 @@ class Pause:
 
 @dataclass(frozen=True)
 class Streak:
+    """Bad outcomes of one kind in a row. `reason` is the latest one's."""
+
     count: int
     first: datetime
     last: datetime
@@ -146,6 +157,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Routine:
+    """Anything that has a schedule, and how it stands."""
+
     id: str
     kind: str  # "flow", "system", "beat" or "task".
     # "active", "degraded", "paused", "inactive" (its agent), "disabled", "manual", "finished" or "invalid".
@@ -169,11 +182,14 @@ class Routine:
 
     @property
     def paused(self) -> bool:
+        """Whether its own pause, its agent's or that of everything holds it."""
         return self.pause is not None
 
 
 @dataclass(frozen=True)
 class Flow:
+    """A stored flow, and the routine that schedules it."""
+
     id: str
     steps: list[dict[str, Any]]
     spec: dict[str, Any]  # All its fields, as `save_many` takes them.
@@ -182,6 +198,8 @@ class Flow:
 
 @dataclass(frozen=True)
 class Agent:
+    """A tenant. `routines` counts those that it owns, and `pause` is its own."""
+
     id: str
     active: bool
     metadata: dict[str, Any]
@@ -190,11 +208,14 @@ class Agent:
 
     @property
     def status(self) -> str:
+        """ "paused", "active" or "inactive"."""
         return "paused" if self.pause else "active" if self.active else "inactive"
 
 
 @dataclass(frozen=True)
 class BacklogStatus:
+    """How many of a backlog's items wait, are being handled (`leased`) and are dead."""
+
     name: str
     waiting: int
     leased: int
@@ -208,6 +229,8 @@ class BacklogStatus:
 
 @dataclass(frozen=True)
 class DeadItem:
+    """A backlog's item that used up its attempts, with its last error."""
+
     id: str
     item: Any
     died_at: datetime
@@ -226,6 +249,8 @@ class Change:
 
 @dataclass(frozen=True)
 class AuditRecord:
+    """One change, and who made it."""
+
     at: datetime
     by: str
     action: str
@@ -235,6 +260,8 @@ class AuditRecord:
 
 @dataclass(frozen=True)
 class Backfill:
+    """What `rt.backfill` did with each slot of its range."""
+
     slots: list[datetime]  # Those that were given a job, or in a dry run would be.
     already_ran: list[datetime]
     forgotten: list[datetime]  # Too old for the records to tell; left out unless forced.
@@ -243,6 +270,8 @@ class Backfill:
 
 @dataclass(frozen=True)
 class Check:
+    """One health check, and what to do about it."""
+
     name: str
     level: Level
     message: str
@@ -251,6 +280,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Health:
+    """The outcome of every health check."""
+
     ok: bool  # No check is a failure.
     checks: list[Check]
 

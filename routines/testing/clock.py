@@ -23,7 +23,10 @@ _MOST_AT_ONCE = 20_000
 
 
 class Clock:
-    """Within its `with` block, the app uses the Redis at `url` and reaches no broker or result backend."""
+    """Within its `with` block, the app uses the Redis at `url` and reaches no broker or result backend.
+
+    It begins at `start`. Entering raises `RoutinesError` if the app cannot be cut off from them.
+    """
 
     def __init__(self, rt: Routines, url: str, *, start: Moment = "2030-01-07T00:00Z") -> None:
         self._rt, self._url = rt, url
@@ -57,6 +60,7 @@ class Clock:
 
     @property
     def now(self) -> datetime:
+        """The clock's time, in UTC."""
         return to_datetime(self._now)
 
     @property
@@ -65,10 +69,14 @@ class Clock:
         return len(self._worker)
 
     def advance(self, by: Duration = 0, *, workers: bool = True) -> None:
-        """Let time pass, running all that falls due. With `workers=False`, jobs are sent and then wait."""
+        """Let time pass, running all that falls due. With `workers=False`, jobs are sent and then wait.
+
+        Raises `RoutinesError` if jobs keep making jobs without time passing.
+        """
         self._run_until(self._now + duration("by", by), workers)
 
     def advance_to(self, time: Moment, *, workers: bool = True) -> None:
+        """Like `advance`, up to a moment. Raises `InvalidInput` if that has passed."""
         if (end := moment("time", time, "UTC")) < self._now:
             raise InvalidInput(f"time: lies before the clock's, which is {self.now.isoformat()}")
         self._run_until(end, workers)
@@ -80,7 +88,10 @@ class Clock:
     def jobs(
         self, routine: str | None = None, *, agent: str | None = None, state: str | None = None
     ) -> list[JobRecord]:
-        """Return the matching jobs in order of slot, each fan-out followed by its children."""
+        """Return the matching jobs in order of slot, each fan-out followed by its children.
+
+        Raises `NotFound` for an unknown routine.
+        """
         history = self._store.history
         records = map(JobRecord.read, history.read(history.ids_in(None, 0, 10**9)[0]))
         found = [

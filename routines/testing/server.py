@@ -16,12 +16,15 @@ _START_WITHIN = 60
 
 
 class ScratchRedis(NamedTuple):
+    """A private Redis: its URL for `Clock`, and a client that returns text."""
+
     url: str
     client: redis.Redis
 
 
 @contextmanager
 def scratch_redis() -> Iterator[ScratchRedis]:
+    """Run a private Redis for the `with` block. Raises `StoreUnavailable` if it does not start."""
     # A socket's path holds about 100 bytes, fewer than the usual temporary folders can take.
     with TemporaryDirectory(dir="/tmp") as folder:
         path = f"{folder}/redis.sock"
