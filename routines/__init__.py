@@ -18,8 +18,10 @@ from routines.errors import (
 if TYPE_CHECKING:
     from routines import signals
     from routines.api import Routines
+    from routines.api.agent_slots import AgentSkip
+    from routines.api.previewing import Preview
     from routines.api.shared import shared
-    from routines.api.stats import Activity, Lateness, Period, Summary
+    from routines.api.stats import Activity, Lateness, Period, Summary, Window
     from routines.definitions.planner import Outcome
     from routines.definitions.reconcile import Coverage, Finding
     from routines.diagnostics.forecast import Forecast, Hour
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from routines.model.actor import acting_as
     from routines.model.records import (
         Agent,
+        AgentStatus,
         AuditRecord,
         Backfill,
         BacklogStatus,
@@ -38,10 +41,14 @@ if TYPE_CHECKING:
         Health,
         JobRecord,
         Level,
+        Order,
         Page,
         Pause,
         Routine,
+        RoutineKind,
+        RoutineStatus,
         Run,
+        SkippedSlots,
         StepOutcome,
         Streak,
     )
@@ -64,6 +71,8 @@ else:
         "store.address",
         "worker.job",
         "api",
+        "api.agent_slots",
+        "api.previewing",
         "api.shared",
         "api.stats",
         "definitions.planner",
@@ -84,7 +93,9 @@ else:
 __all__ = [
     "Activity",
     "Agent",
+    "AgentSkip",
     "AgentSpec",
+    "AgentStatus",
     "AuditRecord",
     "Backfill",
     "BacklogStatus",
@@ -113,25 +124,31 @@ __all__ = [
     "Move",
     "NotAllowed",
     "NotFound",
+    "Order",
     "Outcome",
     "OverlapPolicy",
     "Page",
     "Pause",
     "Period",
     "PermanentError",
+    "Preview",
     "RetriedTiming",
     "RetryAfter",
     "Routine",
+    "RoutineKind",
     "RoutineSpec",
+    "RoutineStatus",
     "Routines",
     "RoutinesError",
     "Run",
+    "SkippedSlots",
     "StepOutcome",
     "StoreUnavailable",
     "Streak",
     "Summary",
     "Timing",
     "WaitTimeout",
+    "Window",
     "acting_as",
     "current_job",
     "shared",

@@ -6,7 +6,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe
 from routines.definitions.pausing import read_pause
 from routines.model import names
-from routines.model.records import JobRecord, Routine, Run, Skip
+from routines.model.records import JobRecord, Routine, Run, SkippedSlots
 from routines.schedule.values import to_datetime
 from routines.store import Store
 
@@ -16,7 +16,7 @@ _RUNS = 12
 
 
 @dataclass(frozen=True)
-class AgentSkip(Skip):
+class AgentSkip(SkippedSlots):
     """Slots that an agent went without, and their routine."""
 
     routine: str

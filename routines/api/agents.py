@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from routines.api.agent_slots import AgentSkip, agent_schedules, agent_skips
-from routines.api.paging import check_page
-from routines.api.searching import AGENT_STATUSES, find_agents
+from routines.api.paging import check_page, read_batches
+from routines.api.searching import AGENT_STATUSES, find_agents, read_filter
 from routines.definitions.agents import read_agent, read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_agent
@@ -19,8 +19,8 @@ from routines.model.checks import (
     check_text,
     from_json,
 )
-from routines.model.records import Agent, Page, Pause, Routine
-from routines.schedule.values import choice
+from routines.model.records import Agent, AgentStatus, Page, Pause, Routine
+from routines.model.specs import AgentSpec, Id
 from routines.store import Store
 from routines.store.listing import pause_scope
 
@@ -32,24 +32,22 @@ class Agents:
         self._store = store
         self._catalog = catalog
 
-    def save(
-        self, id: str | int, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None
-    ) -> str:
+    def save(self, id: Id, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None) -> str:
         """Create or change an agent. What is not given stays as it is; a new agent is active.
 
         `metadata` is any JSON object, and replaces the old one.
         """
         return store_agents(self._store, [read_agent({"id": id, "active": active, "metadata": metadata})])[0]
 
-    def save_many(self, agents: Iterable[str | int | Mapping[str, Any]]) -> builtins.list[str]:
+    def save_many(self, agents: Iterable[Id | AgentSpec]) -> builtins.list[str]:
         """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
         return store_agents(self._store, read_agents(agents))
 
-    def get(self, id: str | int) -> Agent | None:
+    def get(self, id: Id) -> Agent | None:
         """Return the agent, or None if there is none."""
         return next(iter(self._describe([check_id("id", id)])), None)
 
-    def require(self, id: str | int) -> Agent:
+    def require(self, id: Id) -> Agent:
         """Like `get`, but raise `NotFound` with the nearest id."""
         if agent := self.get(id):
             return agent
@@ -60,34 +58,37 @@ class Agents:
         *,
         search: str = "",
         prefix: str = "",
-        status: str | None = None,
-        limit: int = 100,
+        status: AgentStatus | None = None,
+        limit: int | None = None,
         offset: int = 0,
     ) -> Page[Agent]:
-        """Return agents by id. `search` is part of an id or a metadata value, in any case and accents."""
-        check_page(limit, offset)
+        """Return agents by id. `search` is part of an id or a metadata value, in any case and accents.
+
+        `prefix` is the start of an id. With no `limit`, it returns every match.
+        """
+        most = check_page(limit, offset)
         search, prefix, agents = (
             check_text("search", search),
             check_text("prefix", prefix),
             self._store.agents,
         )
-        status = None if status is None else choice("status", status, AGENT_STATUSES)
+        status = read_filter("status", status, AGENT_STATUSES)
         if search or status:
             ids = find_agents(self._store, search=search, prefix=prefix, status=status)
-            ids, total = ids[offset : offset + limit], len(ids)
+            ids, total = ids[offset : offset + most], len(ids)
         else:
-            ids, total = agents.ids(prefix=prefix, offset=offset, limit=limit), agents.count(prefix)
-        return Page(self._describe(ids), total, offset, limit)
+            ids, total = agents.ids(prefix=prefix, offset=offset, limit=most), agents.count(prefix)
+        return Page(read_batches(self._describe, ids), total, offset, limit or total)
 
-    def schedules(self, id: str | int) -> builtins.list[Routine]:
+    def schedules(self, id: Id) -> builtins.list[Routine]:
         """Return the per-agent system schedules, each with this agent's own runs, status and next run."""
         return agent_schedules(self._store, self._catalog, check_id("id", id))
 
-    def skips(self, id: str | int) -> builtins.list[AgentSkip]:
+    def skips(self, id: Id) -> builtins.list[AgentSkip]:
         """Return the slots skipped in those schedules and in its first 50 routines, newest first."""
         return agent_skips(self._store, self._catalog, check_id("id", id))
 
-    def pause(self, id: str | int, note: str | None = None) -> bool:
+    def pause(self, id: Id, note: str | None = None) -> bool:
         """Skip the agent's flows, routines and per-agent jobs until it is resumed.
 
         `note` is shown with the pause. Returns whether anything changed. Raises `NotFound` if there is no
@@ -95,13 +96,13 @@ class Agents:
         """
         return set_pause(self._store, agent=self._pausable(id), paused=True, note=note)
 
-    def resume(self, id: str | int) -> bool:
+    def resume(self, id: Id) -> bool:
         """Lift the agent's own pause, and return whether it had one. Raises `NotFound` if there is no such
         agent.
         """
         return set_pause(self._store, agent=self._pausable(id), paused=False)
 
-    def pause_of(self, id: str | int) -> Pause | None:
+    def pause_of(self, id: Id) -> Pause | None:
         """Return the agent's own pause, whether it is stored or the application supplies it."""
         return read_pause(self._store, agent=check_id("id", id))
 
@@ -110,7 +111,7 @@ class Agents:
         """Whether a system schedule's `agents=` function supplies agents that the store need not hold."""
         return any(system.agents for system in self._catalog.registry.systems.values())
 
-    def delete(self, id: str | int, *, with_routines: bool = False) -> bool:
+    def delete(self, id: Id, *, with_routines: bool = False) -> bool:
         """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`.
 
         Without that, it raises `Conflict`; with it, the routines are deleted too.
@@ -127,7 +128,7 @@ class Agents:
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
 
-    def _pausable(self, id: str | int) -> str:
+    def _pausable(self, id: Id) -> str:
         return check_id("id", id) if self.are_supplied else self.require(id).id
 
     def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any
 
-from routines.api.paging import check_page
+from routines.api.paging import BATCH, check_page
 from routines.definitions.catalog import Catalog
 from routines.definitions.registry import Backlog
 from routines.errors import Conflict, InvalidInput, NotFound, suggestion
@@ -54,18 +54,21 @@ class Backlogs:
         """Return a backlog's sizes and its pass. Raises `NotFound` if there is no such backlog."""
         return self._status(self._known(name))
 
-    def dead(self, name: str, *, limit: int = 100, offset: int = 0) -> Page[DeadItem]:
-        """Return the items that used up their attempts, oldest first.
+    def dead(self, name: str, *, limit: int | None = None, offset: int = 0) -> Page[DeadItem]:
+        """Return the items that used up their attempts, oldest first. With no `limit`, it returns them all.
 
         Raises `NotFound` if there is no such backlog.
         """
-        check_page(limit, offset)
+        most = check_page(limit, offset)
         name, store = self._known(name), self._store.backlogs
+        total = store.sizes(name).dead
+        end = min(offset + most, total)
         items = [
             DeadItem(id, from_json(text), to_datetime(died), tries.get("count", 0), tries.get("error"))
-            for id, died, text, tries in store.dead(name, offset, limit)
+            for start in range(offset, end, BATCH)
+            for id, died, text, tries in store.dead(name, start, min(BATCH, end - start))
         ]
-        return Page(items, store.sizes(name).dead, offset, limit)
+        return Page(items, total, offset, limit or total)
 
     def retry(
         self,

@@ -17,6 +17,7 @@ from routines.errors import InvalidInput, NotFound
 from routines.model import names
 from routines.model.checks import check_id
 from routines.model.records import Backfill
+from routines.model.specs import Id, RoutineSpec
 from routines.model.states import Trigger
 from routines.publish.sender import Sender
 from routines.schedule.timing import Timing
@@ -32,7 +33,7 @@ class Commands:
 
     def register(
         self,
-        id: str,
+        id: Id,
         task: Any,
         *,
         args: Sequence[Any] = (),
@@ -40,7 +41,7 @@ class Commands:
         options: Mapping[str, Any] | None = None,
         queue: str | None = None,
         priority: int | None = None,
-        agent: str | None = None,
+        agent: Id | None = None,
         label: str | None = None,
         enabled: bool = True,
         **timing: Unpack[Timing],
@@ -55,7 +56,7 @@ class Commands:
         declarations = [routine_declaration(self.catalog, spec)]
         return save_all(self.store, self.planner, declarations)[0]
 
-    def register_many(self, routines: Iterable[Mapping[str, Any]]) -> list[Outcome]:
+    def register_many(self, routines: Iterable[RoutineSpec]) -> list[Outcome]:
         """Register dicts of `register`'s arguments. If one is bad, none is stored.
 
         Returns an outcome for each, and raises as `register` does.
@@ -101,7 +102,7 @@ class Commands:
         """Lift `pause_all`. Routines and agents that were paused by name stay so."""
         return set_pause(self.store, paused=False)
 
-    def run(self, id: str, *, agent: str | None = None) -> str:
+    def run(self, id: str, *, agent: Id | None = None) -> str:
         """Start a job now, paused or not, and return its id. The timer is left alone.
 
         With `agent`, a per-agent schedule runs for that agent alone. Raises `NotFound` for an unknown routine
@@ -161,7 +162,7 @@ class Commands:
                 self.store.history.note_change("reconcile", f"{repaired} routines")
         return total
 
-    def _agent_of(self, id: str, agent: str) -> str:
+    def _agent_of(self, id: str, agent: Id) -> str:
         agent = check_id("agent", agent)
         system = self.catalog.registry.systems.get(id.removeprefix(names.SYSTEM))
         if system and not system.agents and not self.store.agents.read([agent])[0]:

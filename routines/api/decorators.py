@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, Concatenate, TypeVar, Unpack
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import SYSTEM_FIELDS, options_text
@@ -11,10 +11,15 @@ from routines.definitions.steps import Step
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import check_fields, check_id, check_text, located
+from routines.model.specs import Id
 from routines.schedule.timing import NEEDS_RECURRENCE, RECURRENCES, RetriedTiming
 from routines.schedule.values import Duration, duration, flag, whole_number
+from routines.worker.job import Job
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+StepFunction = TypeVar("StepFunction", bound=Callable[Concatenate[Job, list[Any], ...], object])
+SystemFunction = TypeVar("SystemFunction", bound=Callable[[Job], object])
+BacklogFunction = TypeVar("BacklogFunction", bound=Callable[[Job, Any], object])
+BootHook = TypeVar("BootHook", bound=Callable[[], object])
 
 
 class Decorators:
@@ -23,14 +28,14 @@ class Decorators:
     def _declare(self, add: Callable[[Catalog], object]) -> None:
         add(self.catalog)
 
-    def step(self, name: str) -> Callable[[Function], Function]:
+    def step(self, name: str) -> Callable[[StepFunction], StepFunction]:
         """Declare a step: `function(job, items, *, parameters)` returns the next step's items.
 
         Raises `InvalidInput` if the name is taken or the function has another signature.
         """
         name = check_id("name", name)
 
-        def declare(function: Function) -> Function:
+        def declare(function: StepFunction) -> StepFunction:
             check_function(f"step {name!r}", function, "job", "items")
             step = Step(name, function)
             self._declare(lambda catalog: add_once(catalog.declared.steps, "step", name, step))
@@ -43,7 +48,7 @@ class Decorators:
         name: str,
         *,
         per_agent: bool = False,
-        agents: Callable[[], Iterable[str | int]] | None = None,
+        agents: Callable[[], Iterable[Id]] | None = None,
         enabled: bool | Callable[[], bool] = True,
         spread: Duration = 0,
         pack: int | None = None,
@@ -51,7 +56,7 @@ class Decorators:
         priority: int | None = None,
         label: str = "",
         **timing: Unpack[RetriedTiming],
-    ) -> Callable[[Function], Function]:
+    ) -> Callable[[SystemFunction], SystemFunction]:
         """Declare the routine `system-<name>`: `function(job)` runs once a slot, or once for each agent.
 
         With `per_agent`, each active agent gets a job; `agents` supplies their ids in place of the store.
@@ -82,7 +87,7 @@ class Decorators:
                 label=check_text("label", label),
             )
 
-        def declare(function: Function) -> Function:
+        def declare(function: SystemFunction) -> SystemFunction:
             check_function(f"system schedule {name!r}", function, "job")
             system = make(function=function)
             self._declare(lambda catalog: catalog.check_early(system))
@@ -106,7 +111,7 @@ class Decorators:
         dedupe: bool | Callable[[Any], object] = False,
         queue: str | None = None,
         priority: int | None = None,
-    ) -> Callable[[Function], Function]:
+    ) -> Callable[[BacklogFunction], BacklogFunction]:
         """Declare a backlog: `function(job, item)` handles its items, a bounded pass at a time.
 
         A pass takes up to `batch` items within `budget`, and the next follows after `rest`. An item is dead
@@ -132,7 +137,7 @@ class Decorators:
                 options=options_text(None, queue, priority),
             )
 
-        def declare(function: Function) -> Function:
+        def declare(function: BacklogFunction) -> BacklogFunction:
             check_function(f"backlog {name!r}", function, "job", "item")
             backlog = make(function=function)
             self._declare(lambda catalog: add_once(catalog.declared.backlogs, "backlog", name, backlog))
@@ -140,7 +145,7 @@ class Decorators:
 
         return declare
 
-    def on_boot(self, function: Function) -> Function:
+    def on_boot(self, function: BootHook) -> BootHook:
         """Have each beat call the function as it starts, and again if Redis loses its data.
 
         Raises `InvalidInput` if the function needs arguments.

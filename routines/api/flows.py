@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any, Unpack
 
 from routines.api.commands import Commands
-from routines.api.paging import check_page
+from routines.api.paging import check_page, read_batches
 from routines.definitions.agents import read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration
@@ -22,6 +22,7 @@ from routines.errors import InvalidInput, NotFound, suggestion
 from routines.model.checks import check_id
 from routines.model.names import FLOW
 from routines.model.records import Change, Flow, Page
+from routines.model.specs import FlowSpec, Id
 from routines.schedule.timing import RetriedTiming
 from routines.store import Store
 
@@ -37,10 +38,10 @@ class Flows:
 
     def save(
         self,
-        id: str | int,
+        id: Id,
         *,
         steps: Sequence[Mapping[str, Any] | str],
-        agent: str | int | None = None,
+        agent: Id | None = None,
         label: str | None = None,
         enabled: bool = True,
         queue: str | None = None,
@@ -56,7 +57,7 @@ class Flows:
         declarations = [flow_declaration(self._catalog, {**spec, "priority": priority, **timing})]
         return save_all(self._store, self._planner, declarations)[0]
 
-    def save_many(self, flows: Iterable[Mapping[str, Any]]) -> builtins.list[Outcome]:
+    def save_many(self, flows: Iterable[FlowSpec]) -> builtins.list[Outcome]:
         """Save dicts of `save`'s arguments. If one is bad, none is stored.
 
         Returns an outcome for each, and raises as `save` does.
@@ -64,11 +65,11 @@ class Flows:
         declarations = declare_each("flow", flows, partial(flow_declaration, self._catalog))
         return save_all(self._store, self._planner, declarations)
 
-    def get(self, id: str | int) -> Flow | None:
+    def get(self, id: Id) -> Flow | None:
         """Return the flow, or None if there is none."""
         return next(iter(self._describe([check_id("id", id)], recent=10)), None)
 
-    def require(self, id: str | int) -> Flow:
+    def require(self, id: Id) -> Flow:
         """Like `get`, but raise `NotFound` with the nearest id."""
         if flow := self.get(id):
             return flow
@@ -77,29 +78,33 @@ class Flows:
             f"id: no flow is named {id!r}{suggestion(id, self._store.timers.flow_ids(limit=2000))}"
         )
 
-    def list(self, *, agent: str | None = None, limit: int = 100, offset: int = 0) -> Page[Flow]:
-        """Return the flows, or one agent's, by id."""
-        check_page(limit, offset)
+    def list(self, *, agent: Id | None = None, limit: int | None = None, offset: int = 0) -> Page[Flow]:
+        """Return the flows, or one agent's, by id. With no `limit`, it returns them all."""
+        most = check_page(limit, offset)
         store = self._store
         if agent is None:
-            ids, total = store.timers.flow_ids(offset=offset, limit=limit), store.timers.flow_count()
+            ids, total = store.timers.flow_ids(offset=offset, limit=most), store.timers.flow_count()
         else:
             owned = [
                 id[len(FLOW) :]
                 for id in store.listing.owned_by(check_id("agent", agent))
                 if id.startswith(FLOW)
             ]
-            ids, total = owned[offset : offset + limit], len(owned)
-        return Page(self._describe(ids, recent=1), total, offset, limit)
+            ids, total = owned[offset : offset + most], len(owned)
+        return Page(read_batches(partial(self._describe, recent=1), ids), total, offset, limit or total)
 
-    def run(self, id: str | int) -> str:
+    def run(self, id: Id) -> str:
         """Start the flow now, and return the job's id.
 
         Raises `NotFound` if there is no such flow.
         """
-        return self._commands.run(FLOW + self.require(id).id)
+        try:
+            return self._commands.run(FLOW + check_id("id", id))
+        except NotFound:
+            self.require(id)  # Its error suggests a flow's id, not a routine's.
+            raise
 
-    def delete(self, id: str | int) -> bool:
+    def delete(self, id: Id) -> bool:
         """Delete the flow with its timer and seen items, and return whether it existed."""
         routine = FLOW + check_id("id", id)
         if removed := bool(self._store.timers.remove([routine])):

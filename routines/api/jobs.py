@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from routines.api.launching import launch, new_job, runnable_entry
-from routines.api.paging import check_page
+from routines.api.paging import check_page, read_batches
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
-from routines.errors import Conflict, InvalidInput, NotFound
+from routines.errors import Conflict, InvalidInput, NotFound, WaitTimeout
 from routines.model.actor import current_actor
 from routines.model.checks import check_id, check_text
 from routines.model.records import JobRecord, Page
+from routines.model.specs import Id
 from routines.model.states import ENDED, UNFINISHED, Trigger
 from routines.publish.sender import Sender
 from routines.schedule.values import choice
@@ -63,18 +64,18 @@ class Jobs:
         self,
         *,
         routine: str | None = None,
-        agent: str | None = None,
+        agent: Id | None = None,
         parent: str | None = None,
         state: str | None = None,
-        limit: int = 50,
+        limit: int | None = None,
         offset: int = 0,
     ) -> Page[JobRecord]:
         """Return jobs, newest first. A fan-out's children are listed under their parent and their agent.
 
-        With more than one filter, only the latest 5,000 jobs of the parent, agent or routine are searched.
-        With `routine` and `state`, a fan-out's children are too.
+        With no `limit`, it returns every match. With one, and more than one filter, only the latest 5,000
+        jobs of the parent, agent or routine are searched. `routine` with `state` finds children too.
         """
-        check_page(limit, offset)
+        most = check_page(limit, offset)
         history = self._store.history
         given = {"parent": parent, "agent": agent, "routine": routine}
         filters = {name: check_id(name, value) for name, value in given.items() if value is not None}
@@ -82,31 +83,36 @@ class Jobs:
         if not filters:
             if offset > _DEEPEST_OFFSET and state is None:
                 raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
-            ids, total = history.ids_in(state, offset, limit)
-            records = history.read(ids)
+            ids, total = history.ids_in(state, offset, most)
+            records = read_batches(history.read, ids)
         elif len(filters) == 1 and state is None:
-            ids, total = history.ids_of(*filters.popitem(), offset, limit)
-            records = history.read(ids)
+            ids, total = history.ids_of(*filters.popitem(), offset, most)
+            records = read_batches(history.read, ids)
         else:
-            ids, _ = history.ids_of(*next(iter(filters.items())), 0, MOST_FILTERED)
+            depth = MOST_FILTERED if limit else most
+            ids, _ = history.ids_of(*next(iter(filters.items())), 0, depth)
             wanted = (filters | ({"state": state} if state else {})).items()
-            records = history.read(ids)
+            records = read_batches(history.read, ids)
             if filters.keys() == {"routine"} and state:
-                records = self._with_children(records, state)
+                records = self._with_children(records, state, depth)
             matches = [record for record in records if wanted <= record.items()]
-            records, total = matches[offset : offset + limit], len(matches)
-        return Page([JobRecord.read(record) for record in records], total, offset, limit)
+            records, total = matches[offset : offset + most], len(matches)
+        return Page([JobRecord.read(record) for record in records], total, offset, limit or total)
 
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""
         return self._store.history.counts()
 
     def wait(self, id: str, timeout: float = 60) -> JobRecord:
-        """Return the job once it has ended, or raise TimeoutError."""
+        """Return the job once it has ended.
+
+        Raises `WaitTimeout`, a `RoutinesError` and a `TimeoutError`, after `timeout` seconds, and `NotFound`
+        for an unknown job.
+        """
         deadline = time.monotonic() + timeout
         while (job := self.require(id)).ended_at is None:
             if time.monotonic() > deadline:
-                raise TimeoutError(f"the job {job.id} is still {job.state} after {timeout:g} s")
+                raise WaitTimeout(f"the job {job.id} is still {job.state} after {timeout:g} s")
             time.sleep(0.05)
         return job
 
@@ -150,9 +156,11 @@ class Jobs:
         self._store.history.note_change("cancel", job.routine, job.id)
         return cancelled
 
-    def _with_children(self, records: Sequence[Mapping[str, Any]], state: str) -> builtins.list[Any]:
+    def _with_children(
+        self, records: Sequence[Mapping[str, Any]], state: str, room: int
+    ) -> builtins.list[Any]:
         """Add the children of the fan-outs that have some in this state, up to the limit of a search."""
-        found, room = [], MOST_FILTERED
+        found = []
         for record in records:
             found.append(record)
             is_among = record.get("open") if state in UNFINISHED else state in (record.get("children") or ())

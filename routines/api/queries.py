@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import builtins
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Unpack
 
-from routines.api.paging import check_page
+from routines.api.paging import check_page, read_batches
 from routines.api.previewing import Preview, preview
-from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines
+from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines, read_filter
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine, statuses
 from routines.definitions.pausing import read_pause
 from routines.definitions.planner import Planner
 from routines.model.checks import check_id, check_text
 from routines.model.entry import entry_or_none
-from routines.model.records import AuditRecord, Page, Pause, Routine, Skip
+from routines.model.records import (
+    AuditRecord,
+    Order,
+    Page,
+    Pause,
+    Routine,
+    RoutineKind,
+    RoutineStatus,
+    SkippedSlots,
+)
+from routines.model.specs import Id
 from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
 from routines.schedule.timing import RetriedTiming
-from routines.schedule.values import choice, to_datetime, whole_number
+from routines.schedule.values import to_datetime, whole_number
 from routines.store import Store
 
 MOST_EXAMINED = 20_000
@@ -47,33 +58,32 @@ class Queries:
         self,
         *,
         search: str = "",
-        kind: str | None = None,
-        agent: str | None = None,
-        status: str | None = None,
-        order: str | None = None,
-        limit: int = 100,
+        kind: RoutineKind | None = None,
+        agent: Id | None = None,
+        status: RoutineStatus | None = None,
+        order: Order | None = None,
+        limit: int | None = None,
         offset: int = 0,
         recent: int = 1,
     ) -> Page[Routine]:
         """Return routines. `search` is part of an id, a label or a task, whatever its case and accents.
 
         `order` is "soonest", or "id", which stays the same as they run. The default is "id" with `agent` or
-        `status`, and otherwise "soonest".
+        `status`, and otherwise "soonest". With no `limit`, it returns every match.
         """
-        check_page(limit, offset)
+        most = check_page(limit, offset)
         search = check_text("search", search)
-        kind = kind and choice("kind", kind, KINDS)
+        kind = read_filter("kind", kind, KINDS)
         agent = None if agent is None else check_id("agent", agent)
-        status = None if status is None else choice("status", status, STATUSES)
-        order = choice("order", order or ("id" if agent or status else "soonest"), ORDERS)
+        status = read_filter("status", status, STATUSES)
+        order = read_filter("order", order, ORDERS) or ("id" if agent or status else "soonest")
         if search or kind or agent or status or order == "id":
             ids = find_routines(self.store, search=search, kind=kind, agent=agent, status=status, order=order)
-            ids, total = ids[offset : offset + limit], len(ids)
+            ids, total = ids[offset : offset + most], len(ids)
         else:
-            ids, total = self.store.listing.soonest(offset, limit)
-        return Page(
-            describe(self.store, ids, recent=whole_number("recent", recent, 1, 100)), total, offset, limit
-        )
+            ids, total = self.store.listing.soonest(offset, most)
+        read = partial(describe, self.store, recent=whole_number("recent", recent, 1, 100))
+        return Page(read_batches(read, ids), total, offset, limit or total)
 
     def next_up(self, count: int = 5) -> builtins.list[Routine]:
         """Return the routines that will run next, from among the 20,000 with the soonest timers."""
@@ -117,10 +127,12 @@ class Queries:
         )
         return [to_datetime(slot) for slot in islice(slots, count)]
 
-    def skips(self, id: str) -> builtins.list[Skip]:
+    def skips(self, id: str) -> builtins.list[SkippedSlots]:
         """Return the latest hundred stretches of slots that made no job, newest first."""
         return [
-            Skip(s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail"))
+            SkippedSlots(
+                s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail")
+            )
             for s in self.store.listing.skips(check_id("id", id))
         ]
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from routines.definitions.describe import statuses
 from routines.definitions.pausing import read_pause
@@ -12,15 +12,23 @@ from routines.model.checks import from_json
 from routines.model.entry import entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.masking import mask, mask_text
+from routines.model.records import AgentStatus, Order, RoutineKind, RoutineStatus
+from routines.schedule.values import choice
 from routines.store import Store
 
-KINDS = ("flow", "system", "beat", "task")
-STATUSES = ("active", "degraded", "paused", "inactive", "disabled", "manual", "finished", "invalid")
-AGENT_STATUSES = ("active", "paused", "inactive")
-ORDERS = ("soonest", "id")
+KINDS: tuple[RoutineKind, ...] = get_args(RoutineKind)
+STATUSES: tuple[RoutineStatus, ...] = get_args(RoutineStatus)
+AGENT_STATUSES: tuple[AgentStatus, ...] = get_args(AgentStatus)
+ORDERS: tuple[Order, ...] = get_args(Order)
+Choice = TypeVar("Choice", bound=str)
 _PAGE = 1000
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans("øłđı", "oldi")
+
+
+def read_filter(field: str, value: str | None, choices: tuple[Choice, ...]) -> Choice | None:
+    """Read a filter. A menu that is left at "any" gives empty text."""
+    return choices[choices.index(choice(field, value, choices))] if value else None
 
 
 def fold(text: str) -> str:

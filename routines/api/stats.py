@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, pairwise
+from typing import Literal
 
 from routines.diagnostics.forecast import Forecast, forecast
 from routines.model.limits import LATENESS_BOUNDS
@@ -11,8 +12,15 @@ from routines.schedule.values import choice, to_datetime
 from routines.store import Store
 
 _BOUNDS = (*map(str, LATENESS_BOUNDS), "inf")
+Window = Literal["15m", "1h", "6h", "24h"]
+"""How far back `rt.stats.activity` looks."""
 # Each window's number of periods, and their length.
-WINDOWS = {"15m": (15, 60_000), "1h": (60, 60_000), "6h": (72, 300_000), "24h": (48, 1_800_000)}
+WINDOWS = {
+    "15m": (15, 60_000),
+    "1h": (60, 60_000),
+    "6h": (72, 300_000),
+    "24h": (48, 1_800_000),
+}
 
 
 @dataclass(frozen=True)
@@ -113,7 +121,7 @@ class Stats:
         )
         return sorted(workers, key=lambda worker: (worker.name, worker.id))
 
-    def activity(self, window: str = "1h") -> Activity:
+    def activity(self, window: Window = "1h") -> Activity:
         """Return the last 15m, 1h, 6h or 24h. What ran while no beat did counts towards the time before."""
         count, length = WINDOWS[choice("window", window, tuple(WINDOWS))]
         store = self._store

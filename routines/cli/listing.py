@@ -9,6 +9,7 @@ from routines.cli.options import complete_agent, paging, routine_argument
 from routines.cli.output import examples, json_option, print_json
 from routines.model.masking import mask
 from routines.model.names import FLOW
+from routines.model.records import Order, RoutineKind, RoutineStatus
 
 _UPCOMING = 3
 _SKIPS = 5
@@ -26,9 +27,9 @@ _SKIPS = 5
 def list_routines(
     context: Context,
     search: str,
-    kind: str | None,
-    status: str | None,
-    order: str | None,
+    kind: RoutineKind | None,
+    status: RoutineStatus | None,
+    order: Order | None,
     agent: str | None,
     limit: int,
     offset: int,

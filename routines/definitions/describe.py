@@ -8,7 +8,7 @@ from routines.model import names
 from routines.model.checks import from_json
 from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
-from routines.model.records import Pause, Routine, Run, Streak, when
+from routines.model.records import Pause, Routine, RoutineStatus, Run, Streak, when
 from routines.model.stored_job import StoredJob
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
@@ -65,7 +65,7 @@ def _problem(stored: Stored, entry: Entry, standing: Standing) -> str | None:
     return "its stored entry cannot be read" if entry is _UNREADABLE else None
 
 
-def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> str:
+def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> RoutineStatus:
     if _problem(stored, entry, standing):
         return "invalid"
     if not entry.definition.policy.enabled:

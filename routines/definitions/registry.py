@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput
+from routines.model.specs import Id
 
 Declared = TypeVar("Declared")
 
@@ -17,7 +18,7 @@ class System:
     function: Callable[..., object]
     timing: Mapping[str, Any]
     per_agent: bool
-    agents: Callable[[], Iterable[str | int]] | None
+    agents: Callable[[], Iterable[Id]] | None
     enabled: bool | Callable[[], bool]
     spread: int
     options: str

@@ -61,6 +61,7 @@ def story_of_due_slot(survey: Survey, routine: Routine, timer: int) -> Story:
 
 def standing_story(routine: Routine, prefix: str = "") -> Story:
     """Describe the routine as it is now."""
+    status: str
     status, pause, advice = routine.status, routine.pause, NOTHING
     if status == "paused" and pause:
         subject, target = {

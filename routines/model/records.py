@@ -14,6 +14,16 @@ from routines.schedule.values import to_datetime
 Item = TypeVar("Item")
 Level = Literal["ok", "advice", "failure"]
 """How a health check came out. Only a failure makes the installation unhealthy."""
+RoutineKind = Literal["flow", "system", "beat", "task"]
+"""Where a routine comes from: a flow, `rt.system`, `beat_schedule` or `rt.register`."""
+RoutineStatus = Literal[
+    "active", "degraded", "paused", "inactive", "disabled", "manual", "finished", "invalid"
+]
+"""How a routine stands. "inactive" means that its agent is, and "manual" that it has no recurrence."""
+AgentStatus = Literal["active", "paused", "inactive"]
+"""How an agent stands."""
+Order = Literal["soonest", "id"]
+"""The order of a listing of routines."""
 
 
 def when(milliseconds: int | None) -> datetime | None:
@@ -136,7 +146,7 @@ class Streak:
 
 
 @dataclass(frozen=True)
-class Skip:
+class SkippedSlots:
     """Consecutive slots that made no job for one reason."""
 
     reason: str  # "missed", "paused", "inactive", "overlap", "deferred" or "denied".
@@ -161,8 +171,7 @@ class Routine:
 
     id: str
     kind: str  # "flow", "system", "beat" or "task".
-    # "active", "degraded", "paused", "inactive" (its agent), "disabled", "manual", "finished" or "invalid".
-    status: str
+    status: RoutineStatus
     schedule: str
     timing: dict[str, Any]
     task: str
@@ -207,7 +216,7 @@ class Agent:
     pause: Pause | None
 
     @property
-    def status(self) -> str:
+    def status(self) -> AgentStatus:
         """ "paused", "active" or "inactive"."""
         return "paused" if self.pause else "active" if self.active else "inactive"
 

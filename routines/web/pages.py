@@ -1,7 +1,7 @@
 """The dashboard's pages. They only read: their buttons call the HTTP API."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
@@ -10,8 +10,8 @@ from starlette.responses import RedirectResponse
 from routines import Conflict, Routines
 from routines.api.jobs import MOST_FILTERED
 from routines.api.queries import MOST_EXAMINED
-from routines.api.searching import AGENT_STATUSES, KINDS, STATUSES
-from routines.api.stats import WINDOWS
+from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
+from routines.api.stats import WINDOWS, Window
 from routines.model import names
 from routines.model.masking import mask, mask_records
 from routines.model.records import Routine
@@ -43,7 +43,10 @@ def _menu(name: str, words: Iterable[str]) -> dict[str, str]:
 
 @router.get("/")
 def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
-    activity, forecast = rt.stats.activity(window), rt.stats.forecast()
+    activity, forecast = (
+        rt.stats.activity(read_filter("window", window, get_args(Window)) or "1h"),
+        rt.stats.forecast(),
+    )
     return _page(
         request,
         rt,
@@ -76,10 +79,10 @@ def routines(
 ) -> Response:
     page = rt.list(
         search=search,
-        kind=kind or None,
+        kind=read_filter("kind", kind, KINDS),
         agent=agent or None,
-        status=status or None,
-        order=order or "soonest",
+        status=read_filter("status", status, STATUSES),
+        order=read_filter("order", order, ORDERS) or "soonest",
         limit=ROWS,
         offset=offset,
         recent=12,
@@ -160,7 +163,8 @@ def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -
 def agents(
     request: Request, rt: Rt, search: str = "", prefix: str = "", status: str = "", offset: Offset = 0
 ) -> Response:
-    page = rt.agents.list(search=search, prefix=prefix, status=status or None, limit=ROWS, offset=offset)
+    wanted = read_filter("status", status, AGENT_STATUSES)
+    page = rt.agents.list(search=search, prefix=prefix, status=wanted, limit=ROWS, offset=offset)
     chosen, menus = (
         {"search": search, "prefix": prefix, "status": status},
         {"status": _menu("status", AGENT_STATUSES)},

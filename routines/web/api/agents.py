@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Response
 
+from routines.api.searching import AGENT_STATUSES, read_filter
 from routines.model.masking import mask
 from routines.model.records import Agent, Page
 from routines.web.api.shapes import CREATED, AgentBody, Changed, PauseBody, Saved, given, saved
@@ -22,7 +23,8 @@ def list_agents(
     offset: Offset = 0,
 ) -> object:
     """List agents in order of id."""
-    return mask(rt.agents.list(search=search, prefix=prefix, status=status, limit=limit, offset=offset))
+    wanted = read_filter("status", status, AGENT_STATUSES)
+    return mask(rt.agents.list(search=search, prefix=prefix, status=wanted, limit=limit, offset=offset))
 
 
 @router.get("/{id}", response_model=Agent)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from routines.api.searching import KINDS, ORDERS, STATUSES, read_filter
 from routines.model.masking import mask
-from routines.model.records import Explanation, Page, Routine, Skip
+from routines.model.records import Explanation, Page, Routine, SkippedSlots
 from routines.web.api.shapes import (
     CREATED_ONCE,
     Changed,
@@ -40,9 +41,16 @@ def list_routines(
     offset: Offset = 0,
 ) -> object:
     """List routines, soonest first. With `order=id`, `agent` or `status`, they are in order of id."""
-    return mask(
-        rt.list(search=search, kind=kind, agent=agent, status=status, order=order, limit=limit, offset=offset)
+    page = rt.list(
+        search=search,
+        kind=read_filter("kind", kind, KINDS),
+        agent=agent,
+        status=read_filter("status", status, STATUSES),
+        order=read_filter("order", order, ORDERS),
+        limit=limit,
+        offset=offset,
     )
+    return mask(page)
 
 
 @router.get("/{id}", response_model=Routine)
@@ -104,7 +112,7 @@ def list_coming_slots(rt: Rt, id: Id, count: Annotated[int, Query(ge=1, le=200)]
     return rt.upcoming(id, count)
 
 
-@router.get("/{id}/skips", response_model=list[Skip])
+@router.get("/{id}/skips", response_model=list[SkippedSlots])
 def list_skips(rt: Rt, id: Id) -> object:
     """List the latest hundred stretches of slots that made no job."""
     return mask(rt.skips(rt.require(id, recent=1).id))
