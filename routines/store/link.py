@@ -17,10 +17,13 @@ from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
 from routines.signals import announce
 from routines.store.address import Address, address_of
+from routines.store.cluster import explain_redirect, is_moved
 from routines.store.lua_source import lua_source
 
 # What Redis may answer a sound script with, for the time being.
 _REFUSAL = re.compile("OOM command|READONLY|MISCONF|NOREPLICAS|NOPERM|CLUSTERDOWN|executing the script can't")
+# redis-py 5.2 needs this argument to hand out a connection, and later releases warn of it.
+_COMMAND_NAME = ("PING",) if redis.VERSION < (5, 3) else ()
 Command = Sequence[Any]
 Meanwhile = Callable[[], object] | None  # Work to do while Redis runs a script.
 
@@ -134,15 +137,19 @@ class Link:
             self._check_format()
         return self._exchange(commands, meanwhile)
 
-    def _exchange(self, commands: Sequence[Command], meanwhile: Meanwhile = None) -> list[Any]:
-        pool = self.pool
+    def _exchange(
+        self, commands: Sequence[Command], meanwhile: Meanwhile = None, *, may_follow: bool = True
+    ) -> list[Any]:
+        pool, replies = self.pool, []
         try:
-            connection = pool.get_connection()
+            connection = pool.get_connection(*_COMMAND_NAME)
             try:
                 connection.send_packed_command(connection.pack_commands(commands))
                 if meanwhile:
                     meanwhile()
-                return [connection.read_response() for _ in commands]
+                for _ in commands:
+                    replies.append(connection.read_response())
+                return replies
             except BaseException:
                 # Replies may be left unread, or this server may have become a replica.
                 connection.disconnect()
@@ -152,7 +159,12 @@ class Link:
         except (NoScriptError, RoutinesError):
             raise
         except (RedisError, OSError) as error:
-            raise self._explain(error) from None
+            if not (may_follow and is_moved(error)):
+                raise self._explain(explain_redirect(error) or error) from None
+        # In a cluster, new connections go to the slot's new owner. What was turned away has not run.
+        pool.disconnect(inuse_connections=False)
+        done = [] if commands[0] == ("MULTI",) else replies
+        return done + self._exchange(commands[len(done) :], may_follow=False)
 
     def _check_format(self) -> None:
         # The second is the newest command that the store uses, so an old server is refused at once.
