@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from routines.api.agent_slots import AgentSkip
     from routines.api.previewing import Preview
     from routines.api.shared import shared
-    from routines.api.stats import Activity, Lateness, Period, Summary, Window
+    from routines.api.stats import Activity, Lateness, Period, Summary, Window, Worker
     from routines.definitions.planner import Outcome
     from routines.definitions.reconcile import Coverage, Finding
     from routines.diagnostics.forecast import Forecast, Hour
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         Streak,
     )
     from routines.model.specs import AgentSpec, FlowSpec, Id, RoutineSpec
+    from routines.model.states import Kind, State, StateName, Trigger
     from routines.schedule.policy import MissedPolicy, OverlapPolicy
     from routines.schedule.timing import RetriedTiming, Timing
     from routines.schedule.values import Duration, Moment
@@ -62,7 +63,7 @@ else:
     # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
     _HOMES = (
         "model.records",
-        "model.names",
+        "model.states",
         "model.specs",
         "model.actor",
         "schedule.values",
@@ -116,6 +117,7 @@ __all__ = [
     "InvalidInput",
     "Job",
     "JobRecord",
+    "Kind",
     "Lateness",
     "Level",
     "Migration",
@@ -142,13 +144,17 @@ __all__ = [
     "RoutinesError",
     "Run",
     "SkippedSlots",
+    "State",
+    "StateName",
     "StepOutcome",
     "StoreUnavailable",
     "Streak",
     "Summary",
     "Timing",
+    "Trigger",
     "WaitTimeout",
     "Window",
+    "Worker",
     "acting_as",
     "current_job",
     "shared",

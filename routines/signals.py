@@ -13,11 +13,17 @@ from routines.celery_internals.receivers import receivers_of
 logger = logging.getLogger("routines")
 
 repaired = Signal(name="repaired", providing_args={"routine", "detail", "job"})
+"""The watchdog has repaired something. Receivers get `routine`, `detail` and `job`."""
 escalated = Signal(name="escalated", providing_args={"routine", "detail", "job"})
+"""Three of a routine's slots in a row made no job. Receivers get `routine`, `detail` and `job`."""
 failing = Signal(name="failing", providing_args={"routine", "detail", "job"})
+"""Three of a routine's runs in a row failed. Receivers get `routine`, `detail` and `job`."""
 auto_paused = Signal(name="auto_paused", providing_args={"routine", "detail", "job"})
+"""`pause_after` has paused a routine. Receivers get `routine`, `detail` and `job`."""
 data_lost = Signal(name="data_lost", providing_args={"routine", "detail", "job"})
+"""The store was found emptied, or a part of it gone. Receivers get `routine`, `detail` and `job`."""
 health_changed = Signal(name="health_changed", providing_args={"health", "failing", "recovered"})
+"""A health check began or ceased to fail. Receivers get `health`, `failing` and `recovered`."""
 
 _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "repair": (repaired, logging.WARNING, "Repaired: {detail}"),

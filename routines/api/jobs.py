@@ -17,7 +17,7 @@ from routines.model.actor import current_actor
 from routines.model.checks import check_id, check_text
 from routines.model.records import JobRecord, Page
 from routines.model.specs import Id
-from routines.model.states import ENDED, UNFINISHED, Trigger
+from routines.model.states import ENDED, UNFINISHED, State, StateName, Trigger
 from routines.publish.sender import Sender
 from routines.schedule.values import choice
 from routines.store import Store
@@ -66,7 +66,7 @@ class Jobs:
         routine: str | None = None,
         agent: Id | None = None,
         parent: str | None = None,
-        state: str | None = None,
+        state: State | StateName | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> Page[JobRecord]:

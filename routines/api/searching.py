@@ -28,7 +28,7 @@ _STROKED = str.maketrans("øłđı", "oldi")
 
 def read_filter(field: str, value: str | None, choices: tuple[Choice, ...]) -> Choice | None:
     """Read a filter. A menu that is left at "any" gives empty text."""
-    return choices[choices.index(choice(field, value, choices))] if value else None
+    return choice(field, value, choices) if value else None
 
 
 def fold(text: str) -> str:

@@ -11,6 +11,7 @@ from routines.cli.output import examples, json_option, print_fields, print_json,
 from routines.cli.running import follow
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
+from routines.model.states import State
 from routines.model.words import counted
 
 _CHILDREN = 20
@@ -36,7 +37,7 @@ def list_jobs(
     routine: str | None,
     agent: str | None,
     parent: str | None,
-    state: str | None,
+    state: State | None,
     limit: int,
     offset: int,
     as_json: bool,

@@ -14,6 +14,7 @@ from routines.store import Store
 from routines.store.timers import Stored, Write, score_of
 
 Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
+"""What saving did. Only "rescheduled" moves an existing timer."""
 
 _BATCH = 1000
 _MOST_REMEMBERED = 100_000

@@ -1,6 +1,7 @@
 """The kinds of job, their states, and the moves between those. The Lua scripts take theirs from here."""
 
 from enum import StrEnum
+from typing import Literal
 
 
 class Kind(StrEnum):
@@ -45,6 +46,26 @@ class State(StrEnum):
     REJECTED = "rejected"
     SKIPPED = "skipped"
 
+
+StateName = Literal[
+    "unsent",
+    "queued",
+    "running",
+    "waiting",
+    "deferred",
+    "blocked",
+    "fanned",
+    "succeeded",
+    "partial",
+    "failed",
+    "cancelled",
+    "lost",
+    "expired",
+    "refused",
+    "rejected",
+    "skipped",
+]
+"""A `State` as text, which filters take too."""
 
 PLAIN_KINDS = (Kind.TASK, Kind.BEAT)
 

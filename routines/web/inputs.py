@@ -6,7 +6,8 @@ from fastapi import Depends, Query
 from starlette.requests import Request
 
 from routines import InvalidInput, Routines
-from routines.api.jobs import MOST_FILTERED
+from routines.api.jobs import MOST_FILTERED, STATES
+from routines.api.searching import read_filter
 from routines.model.records import Item, JobRecord, Page
 
 LARGEST_PAGE = 100
@@ -30,4 +31,5 @@ def list_jobs(rt: Routines, limit: int, offset: int, **filters: str | None) -> P
     """Without a filter, a page is merged from every state's index, at a cost that grows with its depth."""
     if offset > MOST_FILTERED and not any(filters.values()):
         raise InvalidInput(f"offset: over {MOST_FILTERED:,}; choose a routine, an agent or a state")
-    return rt.jobs.list(limit=limit, offset=offset, **filters)
+    state = read_filter("state", filters.pop("state", None), STATES)
+    return rt.jobs.list(state=state, limit=limit, offset=offset, **filters)

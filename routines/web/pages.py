@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
 from routines import Conflict, Routines
-from routines.api.jobs import MOST_FILTERED
+from routines.api.jobs import MOST_FILTERED, STATES
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
@@ -155,7 +155,9 @@ def find_job(request: Request, rt: Rt, id: str) -> Response:
 @router.get("/jobs/{id}")
 def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -> Response:
     found = rt.jobs.require(id)
-    children = rt.jobs.list(parent=found.id, state=state or None, limit=ROWS, offset=offset)
+    children = rt.jobs.list(
+        parent=found.id, state=read_filter("state", state, STATES), limit=ROWS, offset=offset
+    )
     return _page(request, rt, "job.html", job=found, page=children, state=state, most=MOST_FILTERED)
 
 

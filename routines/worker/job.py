@@ -26,7 +26,11 @@ def current_job() -> "Job | None":
 
 
 class Job:
-    """`id` is the same on every attempt, so it serves as an idempotency key. `attempt` counts from 1."""
+    """The run that a step or handler is given, with its `routine` and any `agent`.
+
+    `id` is the same on every attempt, so it serves as an idempotency key. `attempt` counts from 1. In a flow,
+    `flow` is its id and `step` the position of the running step, from 0.
+    """
 
     def __init__(self, attempt: "Attempt") -> None:
         record = attempt.record
@@ -43,6 +47,7 @@ class Job:
 
     @property
     def slot(self) -> datetime:
+        """The moment that the job is for, however late it runs."""
         return to_datetime(self._attempt.record["slot"])
 
     @property
@@ -51,7 +56,11 @@ class Job:
         return not self._attempt.is_current()
 
     def unseen(self, items: Iterable[Item], key: Callable[[Item], Any] | None = None) -> list[Item]:
-        """Return the items that no earlier run has seen. They count as seen once this run succeeds."""
+        """Return the items that no earlier run has seen. They count as seen once this run succeeds.
+
+        `key` gives an item's identity. Raises `RoutinesError` outside a flow, and `PermanentError` past
+        10,000 items in a run.
+        """
         if self.flow is None:
             raise RoutinesError("job.unseen() works only in the steps of a flow")
         by_mark: dict[str, Item] = {}

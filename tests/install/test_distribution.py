@@ -1,5 +1,7 @@
 """The distribution, installed outside the checkout, runs the demo."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -69,3 +71,35 @@ def test_a_git_url_installs_with_its_own_dependencies_and_runs_the_demo(source, 
     venv.create(environment, symlinks=True, with_pip=True)
     run(environment / "bin/pip", "install", f"git+{source.as_uri()}")
     run_demo(environment, tmp_path / "elsewhere")  # without the web extra
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["5.5", "5.6", "5.7"])
+def test_it_installs_beside_each_celery_and_its_store_and_fixture_work(source, tmp_path, release):
+    install = [sys.executable, "-m", "pip", "install", "--quiet"]
+    report, folder = tmp_path / "report.json", tmp_path / "packages"
+    run(
+        *install, "--dry-run", "--ignore-installed", "--report", report, f"celery[redis]=={release}.*", source
+    )
+    chosen = {
+        row["metadata"]["name"]: row["metadata"]["version"]
+        for row in json.loads(report.read_text())["install"]
+    }
+    assert chosen["celery"].startswith(f"{release}.")
+
+    run(
+        *install,
+        "--no-deps",
+        "--target",
+        folder,
+        *(f"{name}=={chosen[name]}" for name in ("celery", "kombu", "redis")),
+    )
+    files = [
+        "core/test_clock.py",
+        "core/test_clock_isolation.py",
+        "core/test_settings.py",
+        "faults/test_connections.py",
+        "faults/test_cluster.py",
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", *(f"tests/{file}" for file in files)]
+    subprocess.run(command, check=True, timeout=600, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(folder)})
