@@ -83,7 +83,7 @@ def test_every_record_that_the_api_mentions_is_exported(entries):
     code = re.sub("#.*", "", "\n".join(entry.code for entry in entries))
     mentioned = records & set(re.findall(r"\w+", code))
     assert "JobRecord" in mentioned
-    assert mentioned - set(routines.__all__) == set()
+    assert mentioned - {entry.name.rpartition(".")[2] for entry in entries} == set()
 
 
 def test_the_typed_dicts_have_the_fields_that_are_taken():

@@ -26,6 +26,7 @@ def isolated(app: Celery, receive: Callable[[Any], None]) -> Iterator[Callable[[
         return Connection(transport=transport)
 
     pool, backend = connect().Pool(), CacheBackend(app, backend="memory")
+    backend.client.cache = {}  # Celery's is shared by the process, and job ids repeat from test to test.
     with ExitStack() as stack:
 
         def isolate_task(task: Task) -> None:

@@ -112,6 +112,15 @@ def test_no_road_leads_out_of_the_clock(app, reaches, routines_redis, was_used):
     assert open_roads() == list(ROADS)
 
 
+def test_a_result_does_not_outlive_its_clock(app, routines_redis):
+    for _ in range(2):
+        with Clock(app.routines, routines_redis.url) as clock:
+            result = app.tasks["echo"].apply_async([1], task_id="same")
+            assert result.state == "PENDING"
+            clock.advance()
+            assert result.state == "SUCCESS"
+
+
 def test_an_app_that_cannot_be_cut_off_is_refused(redis_server, routines_clock):
     class Stubborn(Celery):
         def connection_for_write(self, url=None, **options):
