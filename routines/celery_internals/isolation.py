@@ -10,6 +10,7 @@ from celery.backends.cache import CacheBackend
 from kombu import Connection
 from kombu.pools import ProducerPool
 from kombu.transport import memory
+from kombu.utils.functional import LRUCache
 
 from routines.errors import RoutinesError
 
@@ -26,7 +27,8 @@ def isolated(app: Celery, receive: Callable[[Any], None]) -> Iterator[Callable[[
         return Connection(transport=transport)
 
     pool, backend = connect().Pool(), CacheBackend(app, backend="memory")
-    backend.client.cache = {}  # Celery's is shared by the process, and job ids repeat from test to test.
+    # Celery's is shared by the process, and job ids repeat from test to test.
+    backend.client.cache = LRUCache()
     with ExitStack() as stack:
 
         def isolate_task(task: Task) -> None:
