@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -85,6 +86,7 @@ def _flow_fields(steps: Sequence[str]) -> list[FormField]:
     return [FormField("steps", "json", hint, '[{"use": "STEP"}]', is_long=True, is_required=True)]
 
 
+@cache  # Listing the zones reads hundreds of files.
 def _when_fields() -> list[FormField]:
     zones = sorted(available_timezones())
     return [

@@ -14,6 +14,8 @@ def fetch(job, items, *, url="", headers=None, note=""):
 def fail(job, items, *, saying="it broke", token=""):
     raise PermanentError(saying)
 
+rt.step("long" * 40)(fetch)
+
 @rt.system("digest", every="hourly", per_agent=True)
 def digest(job):
     if job.agent == "bob":

@@ -1,14 +1,15 @@
 """The dashboard in Chromium, served by `routines web` beside a real beat and worker."""
 
 import re
-import shutil
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from redis import Redis
 
-from tests.harness import Process
-from tests.web.shop import MARKUP
+from tests.harness import Process, Worker
+from tests.web.browsers import chromium_page
+from tests.web.shop import MARKUP, SECRET
 
 expect.set_options(timeout=30_000)
 LINK = r"Dashboard: (http://127\.0\.0\.1:\d+)/\?token=(\S+)"
@@ -29,12 +30,8 @@ def server(shop):
 
 @pytest.fixture(scope="module")
 def window(server):
-    program = shutil.which("chromium")
-    assert program, "chromium is not on PATH"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        yield browser.new_context(base_url=server[0], timezone_id="Asia/Tokyo", locale="en-GB").new_page()
-        browser.close()
+    with chromium_page(base_url=server[0], timezone_id="Asia/Tokyo", locale="en-GB") as page:
+        yield page
 
 
 @pytest.fixture
@@ -48,7 +45,7 @@ def page(window, server):
     }
     for event, listener in listeners.items():
         window.on(event, listener)
-    # A page left open would go on polling, and a pointer left over a link would hold live updates.
+    # A page left open would go on polling, and a pointer left over a row would hold its table.
     window.goto("about:blank")
     window.mouse.move(0, 0)
     window.request.get(f"/changes?token={server[1]}")
@@ -80,6 +77,88 @@ def test_sign_in_then_pause_resume_and_run(page, server, shop):
     page.locator("#toast a").click()
     expect(page.locator(".steps .badge")).to_have_text(["succeeded", "failed"])
     expect(page.locator("pre.error")).to_contain_text("it broke")
+
+
+def test_a_link_asks_for_a_name_and_the_note_can_be_read(page, shop):
+    note = "🧑\u200d💻\u00a0" + "words " * 70 + "end"
+    page.goto("/routines/r00")
+    expect(page.get_by_label("Who is here")).to_be_visible()
+    page.get_by_role("button", name="Pause").press("Enter")
+    page.get_by_label("Note").fill(note)
+    page.get_by_label("Your name").fill("Zoë")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Pause")).to_be_focused()
+
+    page.goto("/changes")
+    expect(page.get_by_label("Who is here")).to_have_count(0)
+    row = page.locator("tr", has_text="words")
+    expect(row).to_contain_text("Zoë (dashboard@127.0.0.1)")
+    assert row.locator("small").evaluate("note => note.scrollHeight <= note.clientHeight")
+    row.get_by_role("link").click()
+    expect(page.locator("h1")).to_contain_text("r00")
+
+
+def test_a_routine_is_created_edited_and_deleted(page, shop):
+    def field(name):
+        return page.get_by_label(name, exact=True)
+
+    save = page.get_by_role("button", name="Save")
+    page.goto("/new/routine")
+    for name, text in {
+        "id": "r01",
+        "task": "shop.report",
+        "kwargs": f'{{"n": {2**63}, "token": "{SECRET}"}}',
+    }.items():
+        field(name).fill(text)
+    field("Repeats").select_option("cron")
+    field("cron").fill("0 9 * * MOM")
+    expect(page.locator("#english")).to_contain_text("cron:")
+    field("cron").fill("0 9 * * MON")
+    field("tz").fill("Asia/Tokyo")
+    expect(page.locator("#english")).to_contain_text("Monday (Asia/Tokyo)")
+    expect(page.locator("#slots span")).to_have_text([re.compile("09:00:00")] * 5)
+    save.click()
+    expect(page.locator("#form-refusal")).to_contain_text("exists already")
+    expect(field("id")).to_be_focused()
+    field("id").fill("a/b")
+    save.click()
+
+    page.get_by_role("link", name="Edit").click()
+    expect(field("kwargs")).to_have_value(re.compile(r'"token": "\*\*\*"'))
+    field("kwargs").fill(field("kwargs").input_value().replace('"n"', '"m"'))
+    field("Repeats").select_option("every")
+    field("every").fill("90m")
+    page.get_by_text("Policy and routing").click()
+    field("overlap").select_option("buffer")
+    field("max_runs").fill("2")
+    expect(page.locator("#slots li")).to_have_count(2)
+    save.click()
+    expect(page.locator(".heading")).to_contain_text("every 1 hour 30 minutes")
+    routine = shop.rt.get("a/b")
+    assert routine.timing == {"every": 5400, "overlap": "buffer", "max_runs": 2}
+    assert routine.kwargs == {"m": 2**63, "token": SECRET}
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_role("button", name="Delete").click()
+    page.locator("#confirm").click()
+    page.wait_for_url("**/routines")
+    assert shop.rt.get("a/b") is None
+
+
+@pytest.mark.slow
+def test_a_flows_schedule_is_given_and_taken_away(page, shop):
+    page.goto("/new/flow")
+    for name, text in {"id": "made", "steps": '["fetch"]', "every": "weekly"}.items():
+        page.get_by_label(name, exact=True).fill(text)
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Edit").click()
+    expect(page.locator("#slots li")).to_have_count(5)
+    page.get_by_label("Repeats").select_option("")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("h1 .badge")).to_have_text("manual")
+    assert shop.rt.flows.get("made").spec == {"id": "made", "steps": [{"use": "fetch"}]}
 
 
 def test_the_keyboard_searches_and_live_updates_leave_it_alone(page, shop):
@@ -116,15 +195,42 @@ def test_paging_going_back_and_losing_the_server(page):
 
 def test_the_theme_is_kept_and_pages_fit_a_phone(page, shop):
     shop.rt.flows.save(
-        "x" * 190, every="daily", label="y" * 400, steps=[{"use": "fail", "saying": "z" * 900}]
+        "x" * 190, every="daily", label="y" * 400, steps=["long" * 40, {"use": "fail", "saying": "z" * 900}]
     )
     job = shop.rt.jobs.wait(shop.rt.flows.run("x" * 190)).id
+    shop.rt.backlogs.push("warm", ["w" * 900])
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto("/")
     expect(page.locator(".health summary")).to_contain_text("1 beat · 1 worker")
     page.get_by_role("button", name="light and dark").click()
-    for path in ("/", "/routines", f"/routines/flow-{'x' * 190}", "/jobs", f"/jobs/{job}", "/changes"):
+    for path in (
+        "/",
+        "/routines",
+        f"/routines/flow-{'x' * 190}",
+        "/jobs",
+        f"/jobs/{job}",
+        "/changes",
+        "/workers",
+        "/backlogs/warm",
+        "/new/flow",
+        f"/routines/flow-{'x' * 190}/edit",
+    ):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     expect(page.locator("html")).to_have_css("background-color", "rgb(14, 17, 23)")
     page.set_viewport_size({"width": 1280, "height": 720})
+
+
+@pytest.mark.slow
+def test_a_stopped_worker_and_a_stopped_redis_both_show(page, shop):
+    """It is last, as it stops what the module's tests share."""
+    page.goto("/workers")
+    expect(page.locator("td .badge")).to_have_text("alive")
+    page.goto("/")
+    page.locator("#next-up li").first.hover()
+    next(process for process in shop.processes if isinstance(process, Worker)).stop()
+    expect(page.locator(".health summary")).to_contain_text("0 workers")
+
+    Redis.from_url(shop.broker_url, retry=None).shutdown(nosave=True)
+    expect(page.locator("#verdict")).to_have_text("Health is unknown")
+    expect(page.locator("#live")).to_have_text("Offline")
