@@ -121,8 +121,7 @@ class Backlogs:
             return [check_id("ids", id) for id in check_list("ids", ids)]
         latest = LAST_MOMENT if until is None else moment("until", until)
         limit = None if limit is None else whole_number("limit", limit, 0, 10**9)
-        deaths = {id: died for id, died, *_ in self._store.backlogs.dead(self._known(name), 0, 10**9)}
-        return sorted((id for id in deaths if deaths[id] <= latest), key=lambda id: (deaths[id], id))[:limit]
+        return self._store.backlogs.dead_ids(self._known(name), latest, limit)
 
     def _settle_dead(self, name: str, wanted: Sequence[str], *, discard: bool) -> int:
         name, store = self._known(name), self._store.backlogs
@@ -146,9 +145,8 @@ class Backlogs:
 
     def _status(self, name: str) -> BacklogStatus:
         store = self._store
-        waiting, leased, dead, first_ready, moved, pass_id = store.backlogs.sizes(name)
+        waiting, leased, dead, first_ready, moved, pass_id, last_death = store.backlogs.sizes(name)
         current = next(map(JobRecord.read, store.history.read([pass_id] if pass_id else [])), None)
-        last_death = next((died for _, died, *_ in store.backlogs.dead(name, max(dead - 1, 0), 1)), None)
         # Items that were given back sort first, at 0.
         ready_since = when(moved if first_ready == 0 else first_ready)
         return BacklogStatus(name, waiting, leased, dead, ready_since, when(moved), current, when(last_death))

@@ -17,6 +17,7 @@ class Sizes(NamedTuple):
     first_ready: int | None
     moved: int | None
     pass_id: str | None
+    last_death: int | None
 
 
 class BacklogStore(StorePart):
@@ -43,17 +44,16 @@ class BacklogStore(StorePart):
 
     def sizes(self, name: str) -> Sizes:
         command = self._link.command
-        waiting, leased, dead, first, moved, pass_id = self._link.together(
+        waiting, leased, dead, first, moved, pass_id, last = self._link.together(
             command("ZCARD", _key(name, "ready")),
             command("SCARD", _key(name, "leased")),
             command("ZCARD", _key(name, "dead")),
             command("ZRANGE", _key(name, "ready"), 0, 0, "WITHSCORES"),
             command("HGET", _key(name, "state"), "moved"),
             command("HGET", "lanes", BACKLOG + name),
+            command("ZRANGE", _key(name, "dead"), -1, -1, "WITHSCORES"),
         )
-        return Sizes(
-            waiting, leased, dead, int(float(first[1])) if first else None, moved and int(moved), pass_id
-        )
+        return Sizes(waiting, leased, dead, _score(first), moved and int(moved), pass_id, _score(last))
 
     def dead(self, name: str, offset: int, limit: int) -> list[tuple[str, int, str, dict[str, Any]]]:
         """Return (id, time of death, JSON, tries) for a page of the dead, oldest first."""
@@ -65,8 +65,10 @@ class BacklogStore(StorePart):
             for (id, died), item, tried in zip(deaths.items(), items, tries, strict=True)
         ]
 
-    def dead_ids(self, name: str) -> list[str]:
-        return [id for page in self._link.scan("ZSCAN", _key(name, "dead"), count=5000) for id in page]
+    def dead_ids(self, name: str, until: int, limit: int | None) -> list[str]:
+        """Return the items that had died by a moment, oldest first."""
+        bounds = ("-inf", until, "LIMIT", 0, -1 if limit is None else limit)
+        return list(self._link.call("ZRANGEBYSCORE", _key(name, "dead"), *bounds))
 
     @script("revive_items")
     def revive(self, name: str, ids: Sequence[str], *, discard: bool = False, strays: bool = False) -> int:
@@ -80,6 +82,10 @@ class BacklogStore(StorePart):
     def delete(self, name: str) -> bool:
         keys = [self._link.prefix + _key(name, part) for part in _PARTS]
         return any(self._link.together(("UNLINK", *keys), self._link.command("HDEL", "backlogs", name)))
+
+
+def _score(member: Sequence[str]) -> int | None:
+    return int(float(member[1])) if member else None
 
 
 def _key(name: str, part: str) -> str:

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from routines.model import names
+from routines.model import names, states
 from routines.model.records import AuditRecord
 from routines.schedule.values import in_words
 from routines.web.forms import DURATIONS, MOMENTS
@@ -116,7 +116,7 @@ _templates.filters.update(
     change_url=_change_url,
     with_job_links=_with_job_links,
 )
-_templates.globals.update(between=between, names=names, durations=DURATIONS, moments=MOMENTS)
+_templates.globals.update(between=between, names=names, states=states, durations=DURATIONS, moments=MOMENTS)
 
 
 def compile_templates() -> None:

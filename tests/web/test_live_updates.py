@@ -79,7 +79,10 @@ class Tab:
 
     def wait_for(self, selector, text=""):
         wait_until(
-            lambda: (found := self.read(selector)) is not None and text in found, what=selector, interval=0.01
+            lambda: (found := self.read(selector)) is not None and text in found,
+            15,
+            what=selector,
+            interval=0.01,
         )
 
 
