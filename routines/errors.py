@@ -50,6 +50,6 @@ class RetryAfter(Exception):
 
 def suggestion(value: str, choices: Iterable[str]) -> str:
     """Return "; did you mean 'x'?" for the nearest choice, or nothing when none is near."""
-    by_folded = {choice.casefold(): choice for choice in choices}
+    by_folded = {choice.casefold(): str(choice) for choice in choices}
     nearest = get_close_matches(value.casefold()[:200], by_folded, n=1)
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

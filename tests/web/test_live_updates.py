@@ -13,8 +13,8 @@ from tests.web.shop import TOKEN
 # What a control would do, and where it is.
 CONTROL = """selector => {
     const element = document.querySelector(selector), { x, y } = element?.getBoundingClientRect() ?? {};
-    return element && [element.getAttribute("href"), element.dataset.post ?? null, element.dataset.body ?? null,
-        x, y];
+    const { post = null, body = null } = element?.dataset ?? {};
+    return element && [element.getAttribute("href"), post, body, x, y];
 }"""
 HOVERED, FOCUSED = "main :is(a, button, summary):hover", "main :focus"
 
