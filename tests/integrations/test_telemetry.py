@@ -121,11 +121,11 @@ def test_each_attempt_is_a_span_named_for_its_routine_and_only_a_final_error_fai
         assert any(span["failed"] for span in shop.records(sdk=sdk, name="backlog:items"))
 
 
-def test_a_job_runs_in_its_spans_trace(shop):
+def test_a_job_runs_in_its_spans_trace_and_slots_share_none(shop):
     for sdk in shop.tracers:
         traces = {span["tags"]["job"]: span["trace"] for span in shop.records(sdk=sdk, name="system-often")}
         assert {job: shop.records(what="ran", job=job)[0]["ids"][sdk] for job in traces} == traces
-        assert len(traces) == 3
+        assert len(set(traces.values())) == 3
 
 
 def test_what_fails_for_good_is_one_event_and_a_retry_is_none(shop):
