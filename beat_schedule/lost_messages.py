@@ -2,14 +2,18 @@
 
 A message is lost only if its queue has moved past it and no worker has it. The queue has moved past all
 that was in it when it is seen empty, or when workers have since received as many messages as it held.
+Both need the broker's exact count, so nothing is judged lost on a broker that gives an estimate.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from routines.publish.sender import BrokerUnavailable, Sender
 from routines.store import Store
+
+_EXACT_COUNTERS = ("redis", "amqp", "sql")  # kombu's driver types.
 
 Workers = Mapping[str, Mapping[str, Any]]
 
@@ -39,6 +43,10 @@ class LostMessages:
         self._last_look = 0
         self._quiet_until = 0
 
+    @cached_property
+    def _is_count_exact(self) -> bool:
+        return self._store.link.app.connection_for_write().transport.driver_type in _EXACT_COUNTERS
+
     def look(self, oldest_by_queue: Mapping[str, int], now: int) -> None:
         """`oldest_by_queue` holds the earliest time at which a queued job was sent or reported."""
         lease = self._store.settings.lease
@@ -47,7 +55,7 @@ class LostMessages:
         self._last_look = now
         suspects = {q: oldest for q, oldest in oldest_by_queue.items() if oldest < now - self._suspicion}
         self._marks = {q: mark for q, mark in self._marks.items() if suspects.get(q, now) < mark.before}
-        if not suspects or 0 < self._quiet_until - now <= lease:
+        if not suspects or not self._is_count_exact or 0 < self._quiet_until - now <= lease:
             return
         try:
             depths = {queue: self._sender.depth(queue) for queue in suspects}
@@ -57,7 +65,9 @@ class LostMessages:
             self._quiet_until = now + lease
             return
         roster = self._store.roster
-        workers, received = self._store.roster.live(roster.workers()), roster.received()
+        # A worker that has been silent for a lease has lost its jobs, and is no reader.
+        workers = {id: worker for id, worker in roster.workers().items() if abs(now - worker["seen"]) < lease}
+        received = roster.received()
         for queue, depth in depths.items():
             readers = {id: worker for id, worker in workers.items() if queue in worker["queues"]}
             if depth and not readers:
@@ -82,6 +92,7 @@ class LostMessages:
         if mark.passed_at is None or mark.unread:
             mark.passed_at = now
         elif now - mark.passed_at >= self._grace:
-            while self._store.jobs.lose(queue, before=mark.before, was_empty=mark.was_empty):
+            lose = self._store.jobs.lose
+            while lose(queue, before=mark.before, was_empty=mark.was_empty, has_reader=bool(readers)):
                 pass
             del self._marks[queue]

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from routines.model import names
+from routines.model.states import State
 from routines.store import Store
 
 
 def retention(store: Store, job_id: str, beat_id: str) -> Iterator[None]:
     """Run one job. If the beat dies, the lease runs out and another beat starts over."""
-    message = {
+    message: dict[str, Any] = {
         "kind": "system",
         "routine": names.RETENTION,
         "retries": 0,
@@ -24,4 +26,4 @@ def retention(store: Store, job_id: str, beat_id: str) -> Iterator[None]:
         if not jobs.checkpoint(job_id, token):
             return
         yield
-    jobs.finish(job_id, token, state="succeeded")
+    jobs.finish(job_id, token, state=State.SUCCEEDED)

@@ -6,10 +6,12 @@ import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from celery import Celery, current_task, signals
+from celery.app import trace
 from kombu.exceptions import OperationalError
 
 from routines import Job, Routines, current_job
@@ -36,25 +38,28 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     def did_slot(job: Job) -> None:
         did(f"{job.routine} {job.agent or '-'} {(job.slot - _EPOCH) // _MILLISECOND}")
 
-    @signals.task_prerun.connect(weak=False)
-    def on_received(task: Any, **_: Any) -> None:
-        task.request.run = {"run": uuid.uuid4().hex, "worker": os.environ["CHAOS_NAME"], "began": time.time()}
-
-    def on_returned(task: Any, **_: Any) -> None:
-        request = task.request
-        write(run=request.run["run"], returned=time.time())
+    def around(tracer: Any, task: Any, id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
+        run = request["run"] = {
+            "run": uuid.uuid4().hex,
+            "worker": os.environ["CHAOS_NAME"],
+            "began": time.time(),
+        }
+        result = tracer(id, args, kwargs, request)
+        write(run=run["run"], returned=time.time())
         # Faults seldom make duplicates, so one message in 32 is delivered again, as brokers may do.
-        if request.id < "08" and "again" not in request.headers:
-            headers = {"routines": request.headers["routines"], "again": True}
+        if id < "08" and "again" not in request:
+            headers = {"routines": request["routines"], "again": True}
             with suppress(OperationalError):
-                task.apply_async(
-                    request.args, request.kwargs, task_id=request.id, headers=headers, retry=False
-                )
+                task.apply_async(args, kwargs, task_id=id, headers=headers, retry=False)
+        return result
 
     @signals.worker_init.connect(weak=False)
     def on_worker_init(**_: Any) -> None:
-        # Connected after the library's receiver, which records a plain task's outcome.
-        signals.task_postrun.connect(on_returned, weak=False)
+        # No signal comes after a plain task's outcome is recorded, so this goes around the guard.
+        build = trace.build_tracer
+        trace.build_tracer = lambda name, task, *args, **options: partial(
+            around, build(name, task, *args, **options), task
+        )
 
     @rt.step("fetch")
     def fetch(job: Job, items: list[int]) -> list[int]:

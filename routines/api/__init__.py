@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, current_app, signals
 
 from routines.api.agents import Agents
 from routines.api.backlogs import Backlogs
@@ -17,6 +17,7 @@ from routines.api.queries import Queries
 from routines.api.shared import shared
 from routines.api.stats import Stats
 from routines.celery_internals.startup import check_worker
+from routines.celery_internals.tracing import rebuild_tracers
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
@@ -26,7 +27,7 @@ from routines.publish.sender import Sender
 from routines.signals import logger, repaired
 from routines.store import Store
 from routines.worker.abandoned import report_if_abandoned
-from routines.worker.guard import guard_spawned_process, guard_tasks
+from routines.worker.guard import guard_tasks
 from routines.worker.tasks import add_tasks
 
 SCHEDULER = "routines_beat:RoutinesScheduler"
@@ -59,7 +60,6 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         add_tasks(store, catalog, sender, self.run)
         signals.worker_init.connect(self._on_worker_init)
         signals.worker_process_init.connect(self._on_worker_process_init)
-        signals.worker_ready.connect(self._on_worker_ready)
         signals.beat_init.connect(self._on_beat_init)
 
     def _select_scheduler(self, **_: Any) -> None:
@@ -67,24 +67,18 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.app.conf["beat_scheduler"] = SCHEDULER
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
-        from routines.worker.reconnecting import Reconnecting
-
         if sender.app is self.app:
             check_worker(self.app)
-            self.app.steps["consumer"].add(Reconnecting)
+            # It imports Celery's worker, which other processes can spare.
+            from routines.worker.heartbeat import WorkerHeartbeat
+
+            self.app.steps["consumer"].add(WorkerHeartbeat)
             guard_tasks(self.store, self.catalog)
 
     def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
-        if os.environ.get("FORKED_BY_MULTIPROCESSING"):
-            guard_spawned_process(self.store, self.catalog, sender)
-
-    def _on_worker_ready(self, sender: Any, **_: Any) -> None:
-        # It imports Celery's worker, which other processes can spare.
-        from routines.worker.heartbeat import WorkerHeartbeat
-
-        if sender.app is self.app:
-            self._heartbeat = WorkerHeartbeat(self.store, self.catalog, sender)
-            self._heartbeat.start()
+        if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has a copy of the app.
+            guard_tasks(self.store, self.catalog)
+            rebuild_tracers(current_app, sender)
 
     def _on_repair(self, detail: str, job: str | None, **_: Any) -> None:
         if job and detail == "expired lease":

@@ -8,7 +8,7 @@ from routines.celery_internals.checks import exit_if_missing
 
 # Modules of this package, each with a `check(app)`. A failed import is a failed check too.
 _BEAT: tuple[str, ...] = ("receivers", "task_modules")
-_WORKER: tuple[str, ...] = ()
+_WORKER: tuple[str, ...] = ("reconnecting", "requests", "tracing")
 
 
 def check_beat(app: Celery) -> None:

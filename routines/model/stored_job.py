@@ -32,6 +32,7 @@ class StoredJob(TypedDict, total=False):
     overlap: str  # The policy that is still to be applied, once its delay is over.
     patient: bool  # It waits for earlier runs, rather than being skipped.
     lane: bool  # It holds its routine's overlap lock.
+    had_lock: bool  # It held that lock when it was lost, and needs it again to run.
     line: str  # The lock or semaphore that a blocked job waits for.
     seated: bool  # It holds a permit of its agent's semaphore.
     counted: bool  # It has used up one of `max_runs`.
@@ -44,6 +45,8 @@ class StoredJob(TypedDict, total=False):
     resent: int
     acks_late: bool
     priority: bool
+    broadcast: bool  # Every worker gets it.
+    eta: int
     expires: int
     retries: int  # Celery's own count.
 

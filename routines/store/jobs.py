@@ -17,6 +17,7 @@ class Started(TypedDict):
     entry: NotRequired[str]
     flow: NotRequired[str]
     progress: NotRequired[str]
+    overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
 class JobStore(StorePart):
@@ -38,7 +39,14 @@ class JobStore(StorePart):
         self,
         id: str,
         token: str,
-        **message: Any,
+        *,
+        kind: str,
+        routine: str,
+        retries: int,
+        worker: str,
+        queue: str,
+        acks_late: bool | None = None,
+        broadcast: bool | None = None,
     ) -> Started | None:
         """Begin an attempt under this token, unless the job must not run."""
 
@@ -54,7 +62,7 @@ class JobStore(StorePart):
         id: str,
         token: str,
         *,
-        state: str,
+        state: State,
         reason: str | None = None,
         error: str | None = None,
         steps: str | None = None,
@@ -62,6 +70,7 @@ class JobStore(StorePart):
         seen: Sequence[str] | None = None,
         empty: bool | None = None,
         retries: int | None = None,
+        queue: str | None = None,
         unknown_since: int | None = None,
     ) -> bool:
         """Record how an attempt ended, and return whether it was still the job's."""
@@ -73,7 +82,7 @@ class JobStore(StorePart):
         """Create a page of children from (id, agent, delay). Return those to send, or None if superseded."""
 
     @script("cancel")
-    def cancel(self, ids: Sequence[str], reason: str, *, state: str = State.CANCELLED) -> list[str]:
+    def cancel(self, ids: Sequence[str], reason: str, *, state: State = State.CANCELLED) -> list[str]:
         """End the jobs that are unfinished, and return their ids."""
 
     @script("put_back")
@@ -81,5 +90,5 @@ class JobStore(StorePart):
         """Have jobs sent again. With `unknown`, that is the reason to wait for a worker with newer code."""
 
     @script("lose")
-    def lose(self, queue: str, *, before: int, was_empty: bool) -> bool:
+    def lose(self, queue: str, *, before: int, was_empty: bool, has_reader: bool) -> bool:
         """Deal with a page of jobs whose messages are lost, and return whether there may be more."""

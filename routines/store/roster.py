@@ -37,12 +37,16 @@ class Roster(StorePart):
         )
         self.wake_beats()
 
-    def worker_heartbeat(self, id: str, *, active: Sequence[str], held: Sequence[str], **report: Any) -> bool:
-        """Renew a worker's leases, and return whether the store has its list of tasks."""
-        for ids, worker in ((active, report["info"]["name"]), (held, None)):
-            for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
-                self._renew(ids[start : start + 2000], worker)
-        reply = self._worker_heartbeat(id, **report)
+    def renew(self, ids: Sequence[str], worker: str | None = None) -> None:
+        """Say that a worker has these jobs' messages. With its name, it is running them."""
+        for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
+            self._renew(ids[start : start + 2000], worker)
+
+    def worker_heartbeat(
+        self, id: str, *, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
+    ) -> bool:
+        """Record a worker's report, and return whether the store has its list of tasks."""
+        reply = self._worker_heartbeat(id, info, tasks, received)
         self._link.remember_epoch(reply["epoch"])
         return bool(reply["has_tasks"])
 
@@ -86,7 +90,7 @@ class Roster(StorePart):
         return _sets(self._link.call("HGETALL", "worker_tasks"))
 
     def received(self) -> dict[str, int]:
-        """Return how many messages without a priority workers have taken from each queue, ever."""
+        """Return how many messages workers have taken in their turn from each queue, ever."""
         return {queue: int(count) for queue, count in pairs(self._link.call("HGETALL", "received")).items()}
 
     def wake_beats(self) -> None:

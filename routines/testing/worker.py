@@ -8,15 +8,16 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
-from celery import signals
-from celery.app.trace import build_tracer
+from celery.app import trace
 from celery.worker.request import Request
 
 from routines.celery_internals.isolation import isolated, overridden
 from routines.definitions.catalog import Catalog
+from routines.model.states import State
 from routines.signals import logger
 from routines.store import Store
-from routines.worker.guard import guard_tasks, job_header, record_outcome
+from routines.worker.guard import guard_tasks
+from routines.worker.header import read_header
 
 _NAME = "test@localhost"
 
@@ -42,7 +43,6 @@ class Worker:
         """Take all that the app sends, tasks' own `delay` and `retry` included."""
         app = self._catalog.app
         guard_tasks(self._store, self._catalog)
-        signals.task_postrun.connect(record_outcome)
         with (
             isolated(app, self._receive) as self._isolate_task,
             overridden(app, now=lambda: self._now().astimezone(app.timezone)),
@@ -59,17 +59,16 @@ class Worker:
         name, id = message.headers["task"], message.headers["id"]
         if name not in catalog.app.tasks:
             logger.error("No task is named %r", name)
-            if job_header(store, message.headers):
+            if read_header(store, message.headers):
                 store.jobs.put_back([id], unknown=f"unknown task: {name}")
             return True
         self._isolate_task(catalog.app.tasks[name])  # The test may have declared it since.
         request = Request(message, app=catalog.app, hostname=_NAME)
         if request.expires and request.expires < self._now():
-            store.jobs.cancel([id], "its message expired", state="expired")
+            store.jobs.cancel([id], "its message expired", state=State.EXPIRED)
             return True
         if name not in self._tracers:
-            guard_tasks(store, catalog)
-            self._tracers[name] = build_tracer(name, request.task, app=catalog.app, hostname=_NAME)
+            self._tracers[name] = trace.build_tracer(name, request.task, app=catalog.app, hostname=_NAME)
         context = {**request.request_dict, **(message.payload[2] or {})}
         copy_context().run(self._tracers[name], id, request.args, request.kwargs, context)
         return True

@@ -1,6 +1,5 @@
-"""One attempt at a job on a worker: its claim, its fencing token, and how it reports."""
+"""One attempt at a job on a worker: its start, its fencing token, and how it reports."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -31,16 +30,16 @@ class Superseded(Exception):
 
 
 class Attempt:
-    def __init__(self, store: Store, catalog: Catalog, token: str, claim: Started) -> None:
+    def __init__(self, store: Store, catalog: Catalog, token: str, started: Started) -> None:
         self.store = store
         self.catalog = catalog
         self.token = token
-        self.record = claim["job"]
+        self.record = started["job"]
         self.id: str = self.record["id"]
-        self.started: int = claim["now"]
-        self.flow: str | None = claim.get("flow")
-        self.progress: str | None = claim.get("progress")
-        entry = entry_or_none(claim.get("entry"))
+        self.started: int = started["now"]
+        self.flow: str | None = started.get("flow")
+        self.progress: str | None = started.get("progress")
+        entry = entry_or_none(started.get("entry"))
         self.definition = entry.definition if entry else None
         self.policy = entry.definition.policy if entry else Policy()
         self.steps: list[dict[str, Any]] = []
@@ -48,13 +47,6 @@ class Attempt:
         self.marks: set[str] = set()
         self.job = Job(self)
         self._began = time.monotonic()
-
-    @classmethod
-    def claim(cls, store: Store, catalog: Catalog, id: str, **message: Any) -> "Attempt | None":
-        """Return None if the job must not run: the message is a duplicate, or is refused or put off."""
-        token = os.urandom(8).hex()
-        claim = cls.with_retries(store.jobs.start, id, token, **message)
-        return cls(store, catalog, token, claim) if claim else None
 
     @staticmethod
     def with_retries(
@@ -86,7 +78,7 @@ class Attempt:
             raise Superseded
         self.record["excused"] = self.job.attempt - 1
 
-    def finish(self, state: str, **details: Any) -> None:
+    def finish(self, state: State, **details: Any) -> None:
         record = self.store.jobs.finish
         if not self.with_retries(
             record, self.id, self.token, state=state, steps=self._steps_text(), **details

@@ -1,121 +1,186 @@
-"""Gives a plain Celery task its job record, and stops a duplicate of its message from running."""
+"""Gives a plain Celery task its job record, and stops a second delivery of its message from running.
 
-import inspect
-from collections.abc import Callable
+The task never sees the library's header, so whatever it sends is no job's message. Only its retries are
+given the header again, to keep them under the same record.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Any
 
-from celery import Celery, Task, current_app, signals, states
-from celery.exceptions import Ignore
+from celery import Task, states
+from celery.app.task import Context
+from celery.exceptions import Reject, Retry
+from celery.utils.time import maybe_make_aware
 
+from routines.celery_internals import tracing
 from routines.definitions.catalog import Catalog
+from routines.errors import StoreUnavailable
 from routines.model import names
 from routines.model.checks import error_text
+from routines.model.states import State
+from routines.signals import logger
 from routines.store import Store
 from routines.worker.attempt import Attempt
+from routines.worker.header import Header, nested_headers, read_header
 from routines.worker.job import running
 
-
-def job_header(store: Store, headers: Any) -> tuple[str, str] | None:
-    """Return the kind of job and its routine, if this namespace sent the message."""
-    match (headers or {}).get(names.HEADER):
-        case [store.namespace, str(kind), str(routine), *_]:
-            return kind, routine
-    return None
+TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
+_OWN_FIELDS = (names.HEADER, "routines_broadcast", TOKEN)
 
 
-def job_id_of(request: Any, headers: Any) -> str:
-    """The header names the job where a task's own `apply_async` was free to choose another task id."""
-    named = [] if _has_borrowed_header(request, headers) else headers[names.HEADER][3:]
-    return str(named[0] if named else request.id)
+class Overlap(Exception):
+    """The job was taken for lost, and another has its overlap lock."""
 
 
-def claim_for(store: Store, catalog: Catalog, task: Task, id: str, kind: str, routine: str) -> Attempt | None:
-    request = task.request
-    return Attempt.claim(
-        store,
-        catalog,
-        id,
-        kind=kind,
-        routine=routine,
-        retries=request.retries or 0,
-        worker=request.hostname or "",
-        queue=(request.delivery_info or {}).get("routing_key") or "",
-        acks_late=bool(task.acks_late) or None,
-    )
+@dataclass
+class _Run:
+    task_id: str
+    header: Header
+    retry: Retry | None = None  # The last that the task sent, whether or not it raised it.
 
 
-def guard_tasks(store: Store, catalog: Catalog, app: Celery | None = None) -> list[Task]:
-    """Celery calls `before_start` only if a task's class has its own, so each class is given one.
+_current_run: ContextVar[_Run | None] = ContextVar("routines_run", default=None)
 
-    Return the tasks that had no guard until now.
+
+def guard_tasks(store: Store, catalog: Catalog) -> None:
+    """Guard every task whose tracer is built from now on."""
+    tracing.patch_tasks(partial(_trace, store, catalog), _retry)
+
+
+def new_token() -> str:
+    """Return a fencing token for one attempt."""
+    return os.urandom(8).hex()
+
+
+def start_attempt(
+    store: Store, catalog: Catalog, task: Task, header: Header, request: Mapping[str, Any]
+) -> Attempt | None:
+    """Start the job that a header names. Return None if the message is a duplicate, or is refused.
+
+    Raises `Overlap`, for a plain task alone.
     """
-    signals.task_postrun.connect(record_outcome)
-    unguarded = [
-        task
-        for task in (app or catalog.app).tasks.values()
-        if not hasattr(vars(type(task)).get("before_start"), "is_routines_guard")
-    ]
-    classes: set[Any] = set(map(type, unguarded))
-    for task_class in classes:
-        task_class.before_start = _guarded(store, catalog, inspect.getattr_static(task_class, "before_start"))
-    return unguarded
+    token = request.get(TOKEN) or new_token()
+    started = Attempt.with_retries(
+        store.jobs.start,
+        header.job_id,
+        token,
+        kind=header.kind,
+        routine=header.routine,
+        retries=request.get("retries") or 0,
+        worker=request.get("hostname") or "",
+        queue=(request.get("delivery_info") or {}).get("routing_key") or "",
+        acks_late=bool(task.acks_late),
+        broadcast=bool(request.get("routines_broadcast")),
+    )
+    if started and started.get("overlaps"):
+        raise Overlap
+    return Attempt(store, catalog, token, started) if started else None
 
 
-def guard_spawned_process(store: Store, catalog: Catalog, hostname: str) -> None:
-    """A pool process that was not forked has a copy of the app, whose tracers are already built."""
-    from celery.app.trace import build_tracer
+def retry_details(task: Task, retry: Retry, request: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the record says of a retry that Celery has sent for this request."""
+    wait = retry.when or 0
+    if isinstance(wait, datetime):
+        wait = (maybe_make_aware(wait, task.app.timezone) - task.app.now()).total_seconds()
+    queue = retry.sig.options.get("queue") if retry.sig else None
+    return {
+        "retries": (request.get("retries") or 0) + 1,
+        "error": error_text(retry.exc or retry, request.get("args"), request.get("kwargs")),
+        "delay": max(round(wait * 1000), 0) if isinstance(wait, int | float) else 0,
+        "queue": getattr(queue, "name", queue),
+    }
 
-    for task in guard_tasks(store, catalog, current_app):
-        task.__trace__ = build_tracer(task.name, task, task.app.loader, hostname, app=task.app)
 
+def _trace(
+    store: Store,
+    catalog: Catalog,
+    tracer: tracing.Tracer,
+    task: Task,
+    id: str,
+    args: Any,
+    kwargs: Any,
+    request: dict[str, Any] | None = None,
+) -> Any:
+    """Run around Celery's tracer, so that a message that must not run sends no signal and stores no state."""
+    if owner := getattr(task.app, "routines", None):  # A process may have several apps.
+        store, catalog = owner.store, owner.catalog
+    request = request or {}
+    header = read_header(store, request)
+    if not (header and header.is_plain):
+        is_legacy = task.name in catalog.registry.legacy and not (header or request.get("is_eager"))
+        if is_legacy and Attempt.with_retries(store.moving.is_cancelled, id):
+            return tracing.ignored()
+        return tracer(id, args, kwargs, request)
 
-def record_outcome(sender: Task, state: str | None, retval: Any, **_: Any) -> None:
-    """Receives `task_postrun`."""
-    request = sender.request
-    attempt: Attempt | None = vars(request).pop("routines_attempt", None)
+    seen_by_task = _without_header(request) | {"args": args, "kwargs": kwargs}
+    try:
+        attempt = start_attempt(store, catalog, task, header, request)
+    except Overlap:
+        _put_off(task, Context(seen_by_task), header, store.settings.lease / 2000)
+        attempt = None
     if attempt is None:
-        return
-    running.set(None)
-    if state in (states.SUCCESS, states.IGNORED):
-        attempt.finish("succeeded")
-    elif state == states.RETRY:
-        cause = getattr(retval, "exc", None) or retval
-        attempt.finish("queued", retries=request.retries + 1, error=error_text(cause))
-    elif state == states.REJECTED and getattr(retval, "requeue", False):
-        attempt.finish("queued", retries=request.retries or None)
-    else:
-        is_error = isinstance(retval, BaseException)
-        attempt.finish("failed", error=error_text(retval) if is_error else "the task was interrupted")
+        return tracing.ignored()
+
+    run = _Run(id, header)
+    outer_job, outer_run = running.set(attempt.job), _current_run.set(run)
+    try:
+        traced = tracer(id, args, kwargs, seen_by_task)
+    except Exception as error:  # The main process reports whatever else can stop a task.
+        _record(attempt, task, seen_by_task, run.retry, states.FAILURE, error)
+        raise
+    finally:
+        running.reset(outer_job)
+        _current_run.reset(outer_run)
+    _record(attempt, task, seen_by_task, run.retry, *tracing.outcome_of(traced))
+    return traced
 
 
-def _guarded(store: Store, catalog: Catalog, before_start: Any) -> Callable[..., Any]:
-    def claim_first(task: Task, task_id: str, args: Any, kwargs: Any) -> Any:
-        owner = getattr(task.app, "routines", None)  # A class may serve several apps.
-        if not hasattr(task.request, "routines_attempt"):  # It has one if this is a call of super().
-            _claim(owner.store if owner else store, owner.catalog if owner else catalog, task)
-        bound = before_start.__get__(task, type(task)) if hasattr(before_start, "__get__") else before_start
-        return bound(task_id, args, kwargs)
-
-    claim_first.is_routines_guard = True  # type: ignore[attr-defined]
-    return claim_first
+def _put_off(task: Task, request: Context, header: Header, seconds: float) -> None:
+    """Send the same message again, for later. It may be a retry, which only the message describes."""
+    headers = _with_header(request.as_execution_options()["headers"], header)
+    task.signature_from_request(request, headers=headers, countdown=seconds).apply_async()
 
 
-def _claim(store: Store, catalog: Catalog, task: Task) -> None:
-    """Refuse with `Ignore`, as any other ending would store a result over the real one."""
-    request = task.request
-    header = job_header(store, request.headers)
-    if header is None:
-        is_legacy = task.name in catalog.registry.legacy and not request.is_eager
-        if is_legacy and Attempt.with_retries(store.moving.is_cancelled, request.id):
-            raise Ignore
-    elif header[0] in names.PLAIN_KINDS and not _has_borrowed_header(request, request.headers):
-        attempt = claim_for(store, catalog, task, job_id_of(request, request.headers), *header)
-        if attempt is None:
-            raise Ignore
-        request.routines_attempt = attempt
-        running.set(attempt.job)
+def _record(
+    attempt: Attempt, task: Task, request: dict[str, Any], retry: Retry | None, state: str, error: Any
+) -> None:
+    try:
+        if retry:
+            attempt.finish(State.QUEUED, **retry_details(task, retry, request))
+        elif state in (states.SUCCESS, states.IGNORED):
+            attempt.finish(State.SUCCEEDED)
+        elif isinstance(error, Reject) and error.requeue and task.acks_late:
+            attempt.finish(State.QUEUED, retries=request.get("retries"))
+        else:
+            attempt.finish(State.FAILED, error=error_text(error, request["args"], request["kwargs"]))
+    except StoreUnavailable as outage:  # Raised, it would pass for the task's own failure.
+        logger.error("The outcome of job %s is not recorded: %s", attempt.id, outage)
 
 
-def _has_borrowed_header(request: Any, headers: Any) -> bool:
-    """Tasks often pass their own headers on to the tasks they start. Those are no jobs."""
-    return request.parent_id not in (None, request.id) and headers[names.HEADER][3:] != [request.id]
+def _retry(stock_retry: Callable[..., Retry], task: Task, *args: Any, **options: Any) -> Retry:
+    run = _current_run.get()
+    if run is None or task.request.id != run.task_id or task.request.called_directly:
+        return stock_retry(task, *args, **options)
+    headers = options.get("headers") or task.request.as_execution_options()["headers"]
+    try:
+        run.retry = stock_retry(task, *args, **options | {"headers": _with_header(headers, run.header)})
+    except Retry as retry:
+        run.retry = retry
+        raise
+    return run.retry
+
+
+def _with_header(headers: Mapping[str, Any] | None, header: Header) -> dict[str, Any]:
+    return {**(headers or {}), names.HEADER: list(header)}
+
+
+def _without_header(request: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in request.items() if name not in _OWN_FIELDS}
+    if names.HEADER in (nested := nested_headers(request)):
+        fields["headers"] = _without_header(nested)
+    return fields

@@ -1,4 +1,4 @@
-"""The library's Celery tasks. All four claim a job, run its body, and record how it ended."""
+"""The library's Celery tasks. All four start a job, run its body, and record how it ended."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,14 +13,14 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.wrappers import OnError, around_job, job_tags
 from routines.errors import PermanentError, RetryAfter
 from routines.model import names
-from routines.model.states import PLAIN_KINDS
 from routines.publish.sender import Sender
 from routines.signals import logger
 from routines.store import Store
 from routines.worker.attempt import Attempt, Superseded
 from routines.worker.backlog import drain_backlog
 from routines.worker.flow import run_flow
-from routines.worker.guard import claim_for, job_header, job_id_of
+from routines.worker.guard import start_attempt
+from routines.worker.header import Header, read_header
 from routines.worker.job import running
 from routines.worker.system import run_system_job
 
@@ -30,9 +30,9 @@ _PACK_PATIENCE = 1.0  # Seconds after which the rest of a pack goes back to the 
 def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[[str], object]) -> None:
     def add(task_name: str, prefix: str | None) -> None:
         def task(self: Task, name: str = "", /, **described: Any) -> None:
-            header = job_header(store, self.request.headers)
-            if header and header[0] not in PLAIN_KINDS:
-                _run_message(store, catalog, sender, self, *header, described.get("jobs"))
+            header = read_header(store, vars(self.request))
+            if header and not header.is_plain:
+                _run_message(store, catalog, sender, self, header, described.get("jobs"))
             elif prefix and name:
                 run_now(prefix + name)  # Called as a plain task, with a flow's or a schedule's name.
             else:
@@ -87,14 +87,12 @@ def _run_message(
     catalog: Catalog,
     sender: Sender,
     task: Task,
-    kind: str,
-    routine: str,
+    header: Header,
     pack: list[str] | None,
 ) -> None:
+    request = vars(task.request)
     if pack is None:
-        attempt = claim_for(
-            store, catalog, task, job_id_of(task.request, task.request.headers), kind, routine
-        )
+        attempt = start_attempt(store, catalog, task, header, request)
         if attempt is None:
             raise Ignore
         run_attempt(attempt, sender)
@@ -110,12 +108,12 @@ def _run_message(
     timer.start()
     for id in _drain(remaining):
         try:
-            if attempt := claim_for(store, catalog, task, id, kind, routine):
+            if attempt := start_attempt(store, catalog, task, header._replace(job_id=id), request):
                 run_attempt(attempt, sender)
         except Retry:
             continue
         except Exception:
-            logger.exception("Job %s of %s failed", id, routine)
+            logger.exception("Job %s of %s failed", id, header.routine)
     timer.cancel()
 
 

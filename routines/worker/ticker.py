@@ -1,4 +1,4 @@
-"""Calls a function at intervals on a real thread, even where gevent has patched threads."""
+"""Calls a function at intervals on a real thread, even where gevent or eventlet has patched threads."""
 
 import _thread
 import sys
@@ -10,25 +10,27 @@ _LONGEST_STOP = 10
 
 
 class Ticker:
-    """The function is called once more after `stop`, so that it leaves nothing undone."""
+    """The function is called once more after `stop`, so that it leaves nothing undone.
+
+    A patched thread would be a greenlet, which a job that blocks would starve.
+    """
 
     def __init__(self, function: Callable[[], None], interval: float) -> None:
         self._function = function
         self._interval = interval
-        monkey: Any = sys.modules.get("gevent.monkey")
-        self._is_green = bool(monkey and monkey.is_module_patched("threading"))
-        allocate = (
-            monkey.get_original("_thread", "allocate_lock") if self._is_green else _thread.allocate_lock
-        )
-        self._running = allocate()
+        gevent: Any = sys.modules.get("gevent.monkey")
+        eventlet: Any = sys.modules.get("eventlet.patcher")
+        self._is_gevent = bool(gevent and gevent.is_module_patched("threading"))
+        self._threading: Any = eventlet.original("threading") if eventlet else threading
+        lock = gevent.get_original("_thread", "allocate_lock") if self._is_gevent else self._threading.Lock
+        self._running: _thread.LockType = lock()
 
     def start(self) -> None:
         self._running.acquire()
-        if self._is_green:
-            # A patched thread is a greenlet, which a busy job would starve.
+        if self._is_gevent:
             self._join = sys.modules["gevent"].get_hub().threadpool.spawn(self._run).wait
         else:
-            thread = threading.Thread(target=self._run, name="routines-heartbeat", daemon=True)
+            thread = self._threading.Thread(target=self._run, name="routines-heartbeat", daemon=True)
             thread.start()
             self._join = thread.join
 

@@ -114,15 +114,6 @@ def test_a_terminated_childs_job_returns_without_back_off(shop):
     assert outcome(shop, job) == ("succeeded", 2)
 
 
-def test_a_plain_task_is_run_again_only_if_it_is_acks_late(shop):
-    jobs = [run_task(shop, task, task, args=[True]) for task in ("plain", "late")]
-    for job in jobs:
-        release(shop, job, attempt=2)
-        os.kill(held(shop, job)["pid"], signal.SIGKILL)
-
-    assert [outcome(shop, job) for job in jobs] == [("lost", 1), ("succeeded", 2)]
-
-
 def test_a_job_that_keeps_killing_its_worker_fails_and_the_next_slot_runs(shop):
     shop.rt.flows.save("poison", every=0.2, steps=["die"], attempts=2, max_runs=2)
     job = shop.wait_for_records(routine="flow-poison")[0]["id"]

@@ -61,15 +61,18 @@ def test_a_purge_is_repaired_and_so_is_a_loss_from_a_queue_that_never_empties(pr
     jobs = [run_flow(project, "purged", "last"), *(run_task(project, t, t) for t in ("late", "plain"))]
     assert client.delete("celery")
 
-    assert outcome(project, jobs[2]) == ("lost", 0)
-    wait_until(lambda: client.llen("celery") == 2)
-    assert repairs(project) == {"lost message": 3}
+    # With no worker that has the library, nobody can say whether a plain task has run.
+    assert [outcome(project, job) for job in jobs[1:]] == [("lost", 0)] * 2
+    wait_until(lambda: client.llen("celery") == 1)
+    assert repairs(project) == {"lost message": 1}
 
-    assert client.lpop("celery")
+    late = run_task(project, "late", "late")
+    run_flow(project, "nap", "nap")
+    assert client.rpop("celery", 2)
     worker.start(wait=False)
-    keep_the_queue_full(project, client, until_done=jobs[:2])
-    assert repairs(project) == {"lost message": 4}
-    assert beat.logs().count("Repaired: lost message") == 4
+    keep_the_queue_full(project, client, until_done=[jobs[0], late])
+    assert repairs(project) == {"lost message": 3}
+    assert beat.logs().count("Repaired: lost message") == 3
 
 
 @pytest.mark.slow

@@ -14,9 +14,10 @@ if input.state == State.WAITING then
     job.attempt = job.attempt > 1 and job.attempt - 1 or nil
   end
 elseif input.state == State.QUEUED then  -- Celery has put the task back itself.
+  job.queue, job.eta = input.queue or job.queue, input.delay and now + input.delay
+  job.retries = input.retries ~= 0 and input.retries or nil
   call('SADD', 'queues', job.queue)
-  requeue(job, State.QUEUED)
-  job.retries = input.retries
+  requeue(job, State.QUEUED, job.eta)
 elseif input.state == State.FANNED then
   requeue(job, State.FANNED)
   free_lock(job)

@@ -10,7 +10,8 @@ for _, group in ipairs(input.groups) do
       touch(job)
       job.queue, job.acks_late, job.priority = group.queue, group.acks_late, group.priority
       job.expires = group.expires and now + group.expires
-      move(job, State.QUEUED)
+      job.eta, job.broadcast = group.eta and now + group.eta, group.broadcast
+      move(job, State.QUEUED, job.eta)
     end
   end
 end

@@ -1,7 +1,18 @@
 -- Begins an attempt. Returns the job and what it needs to run, or nothing if it must not run.
 --@include endings owed
 local job = job_by(input.id)
+-- A task's own retry is Celery's, and a broadcast is for every worker, so neither is ever a duplicate.
+local may_repeat = is_plain(input) and (input.retries > 0 or input.broadcast)
+
+-- Lets the task run with no hold on the record.
+local function unrecorded()
+  local known = job or {id = input.id, kind = input.kind, routine = input.routine, slot = now}
+  known.attempt = known.attempt or input.retries + 1
+  return {now = now, job = known}
+end
+
 if not job then
+  if may_repeat then return unrecorded() end
   job = new_job({id = input.id, kind = input.kind, routine = input.routine, slot = now, trigger = Trigger.UNKNOWN})
   move(job, State.REFUSED)
   job.reason = 'the store has no record of this job'
@@ -11,11 +22,12 @@ end
 
 local entry, objection = entry_for(job)
 if job.token ~= input.token then  -- Otherwise this is the same call again, after its reply was lost.
-  local state, retries = job.state, job.retries or 0
-  local is_expected = state == State.UNSENT or state == State.QUEUED or (state == State.LOST and is_plain(job) and not job.token)
-  -- Celery sends a task's own retry before the attempt that asked for it has ended.
-  local is_celery_retry = input.retries > retries and (is_expected or state == State.RUNNING or state == State.LOST)
-  if not (is_expected and input.retries == retries or is_celery_retry) then
+  local state = job.state
+  local is_awaited = state == State.UNSENT or state == State.QUEUED or (state == State.LOST and is_plain(job) and not job.token)
+  -- A retry may come before the attempt that sent it has ended, or come again after its worker died.
+  local takes_over = input.retries > 0 and (state == State.RUNNING or state == State.LOST)
+  if not ((is_awaited or takes_over) and input.retries >= (job.retries or 0)) then
+    if may_repeat and not objection and state ~= State.CANCELLED then return unrecorded() end
     count('duplicate')
     return nil
   end
@@ -23,6 +35,12 @@ if job.token ~= input.token then  -- Otherwise this is the same call again, afte
   if objection then
     if state ~= State.LOST then end_job(job, State.REFUSED, objection) end
     return nil
+  end
+
+  if job.had_lock then  -- It was taken for lost, and gave up its overlap lock.
+    if holder_of(lock_of(job)) then return {now = now, job = job, overlaps = true} end
+    take_lock(job)
+    job.had_lock = nil
   end
 
   if settings.agent_limit and job.agent and (state == State.UNSENT or state == State.QUEUED) and not job.retries then
@@ -47,7 +65,8 @@ if job.token ~= input.token then  -- Otherwise this is the same call again, afte
   job.token, job.worker, job.reason = input.token, input.worker, nil
   job.started, job.attempt = job.started or now, (job.attempt or 0) + 1
   job.retries = input.retries > 0 and input.retries or nil
-  job.queue, job.acks_late = job.queue or input.queue, input.acks_late
+  job.queue, job.acks_late = job.queue or input.queue, input.acks_late or nil
+  job.broadcast, job.eta = job.broadcast or input.broadcast or nil, nil
 end
 
 return {

@@ -1,5 +1,5 @@
 -- The watchdog's round over jobs and backlogs. Each part looks at a bounded number of the oldest.
---@include endings heartbeat
+--@include endings heartbeat resending
 local function each(state, latest, limit, act)
   local ids = oldest('jobs:' .. state, latest, limit)
   load_jobs(ids)
@@ -19,12 +19,16 @@ local function expire_lease(job)
   touch(job)
   job.error = 'the worker stopped, or was killed at the time limit'
   local attempts = job.kind == Kind.PASS and 1 or tonumber(policy_of(job.routine).attempts) or Default.ATTEMPTS
-  if is_plain(job) and not job.acks_late then
-    end_job(job, State.LOST, 'its lease ran out, and the task is not acks_late')
-  elseif job.attempt - (job.retries or job.excused or 0) < attempts then
-    requeue(job, State.UNSENT)
-  else
+  local obstacle = why_not_sent_again(job)
+  if obstacle then
+    end_job(job, State.LOST, 'its lease ran out, and ' .. obstacle)
+  elseif job.attempt - (job.excused or 0) >= attempts then
     end_job(job, State.FAILED, 'its lease ran out on the last attempt')
+  elseif is_plain(job) then  -- The broker may return the message itself. If not, it is a lost message.
+    call('SADD', 'queues', job.queue)
+    requeue(job, State.QUEUED, now - settings.lease)
+  else
+    requeue(job, State.UNSENT)
   end
 end
 

@@ -44,7 +44,7 @@ end
 function end_job(job, state, reason, pass_delay)
   move(job, state)
   job.reason = reason
-  if state ~= State.LOST then job.token = nil end
+  if state == State.LOST then job.had_lock = job.lane else job.token = nil end
   if job.saved then call('HDEL', 'progress', job.id) end
   job.saved = nil
   count('job:' .. state)
