@@ -17,7 +17,6 @@ from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
 from .maintenance import Maintenance
 from .monitor import HealthMonitor
-from .retention import retention
 from .watchdog import Watchdog
 
 _RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to declare all that they know.
@@ -33,6 +32,7 @@ class Beat:
             guard_tasks(store, catalog)
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         catalog.callbacks.start(timeout=store.settings.lease / 1000)
+        store.link.callbacks = catalog.callbacks
         self._maintenance = Maintenance()
         self._boot_hooks = BootHooks(catalog)
         self._deployment = Deployment(store, catalog, planner, self._id, self._boot_hooks)
@@ -40,10 +40,10 @@ class Beat:
         self._watchdog = Watchdog(
             store, catalog, planner, sender, self._deployment, self._boot_hooks, self._maintenance
         )
-        self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend, self._start_retention)
+        self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend)
         self._roster = store.roster
         self._epoch: str | None = None
-        self._next_heartbeat = 0.0
+        self._next_heartbeat = self._next_full_retention = 0.0
         self._turned = time.monotonic()
         self._monitor = HealthMonitor(store, catalog, self._id)
 
@@ -51,8 +51,8 @@ class Beat:
         try:
             self._tick()
         except StoreFull:
-            # Retention is a job, and a full Redis cannot record one.
-            for _ in self._store.upkeep.trim():
+            # A full Redis refuses the heartbeat, which would start retention.
+            for _ in self._store.retention.trim(in_full=False):
                 pass
             raise
 
@@ -103,12 +103,16 @@ class Beat:
             self._monitor.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
         self._next_heartbeat = time.monotonic() + self._store.settings.heartbeat
+        self._start_retention()
         self._watchdog.make_round(heartbeat)
+
+    def _start_retention(self) -> None:
+        if "retention" not in self._maintenance:
+            if in_full := time.monotonic() >= self._next_full_retention:
+                self._next_full_retention = time.monotonic() + self._store.settings.retention_every / 1000
+            self._maintenance.add("retention", self._store.retention.trim(in_full=in_full))
 
     def _wait_for_survivors(self) -> None:
         """A Redis that has just started empty may be new, or have lost its data. Older processes know."""
         if (age := self._store.vitals.age_if_empty()) is not None:
             time.sleep(max(2 * self._store.settings.heartbeat - age, 0))
-
-    def _start_retention(self, job_id: str) -> None:
-        self._maintenance.add(f"retention {job_id}", retention(self._store, job_id, self._id))

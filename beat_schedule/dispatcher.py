@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.claims import plan_claim
+from routines.errors import StoreUnavailable
 from routines.model import names
+from routines.model.checks import error_text
 from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.policy import Policy
@@ -23,21 +27,15 @@ _Claims = tuple[list[Claim], dict[str, Outgoing]]
 
 
 class Dispatcher:
-    """`mend` is given the ids of timers whose entry is missing or damaged; `run_retention`, a job's id."""
+    """`mend` is given the ids of timers whose entry is missing or damaged."""
 
     def __init__(
-        self,
-        store: Store,
-        catalog: Catalog,
-        sender: Sender,
-        mend: Callable[[list[str]], object],
-        run_retention: Callable[[str], object],
+        self, store: Store, catalog: Catalog, sender: Sender, mend: Callable[[list[str]], object]
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._sender = sender
         self._mend = mend
-        self._run_retention = run_retention
         self.own_code: Collection[str] = ()
         self.foreign_code: Sequence[str] = ()
         self.broker_error: str | None = None
@@ -101,7 +99,7 @@ class Dispatcher:
     def _claim_row(
         self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
     ) -> Claim | None:
-        """Return None to leave the timer to another beat."""
+        """Return None to leave the timer to another beat, or to a later turn."""
         _, anchor, definition = entry
         recurrence, policy, task, agent = definition[:4]
         is_code, slot = id.startswith((names.SYSTEM, names.BEAT)), slot_of(score) or 0
@@ -117,7 +115,12 @@ class Dispatcher:
 
         if recurrence.custom:
             last_run = self._store.timers.last_polled_run(id, anchor)
-            is_due, ask_again = self._catalog.beat_schedule[0][id].poll(last_run, now)
+            poll = partial(self._catalog.beat_schedule[0][id].poll, last_run, now)
+            if not (
+                answer := self._catalog.callbacks.ask(f"The schedule of {id}", poll, key=(score, last_run))
+            ):
+                return None
+            is_due, ask_again = answer
             row = plan_claim(
                 self._store.namespace,
                 id,
@@ -156,11 +159,10 @@ class Dispatcher:
         return outgoing
 
     def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:
-        # Retention runs in the beat, so that it needs neither the broker nor a worker on the default queue.
-        for job in [job for job in outgoing if job.routine == names.RETENTION]:
-            outgoing.remove(job)
-            self._run_retention(job.id)
-        if not outgoing or time.monotonic() < self._broker_retry_at:
+        if time.monotonic() < self._broker_retry_at:
+            return
+        outgoing = [job for job in outgoing if job.kind != Kind.BEAT or not self._send_if_lazy(job)]
+        if not outgoing:
             return
         try:
             self._sender.send(outgoing, meanwhile)
@@ -173,3 +175,21 @@ class Dispatcher:
             if self.broker_error:
                 logger.warning("The broker is back")
             self.broker_error = None
+
+    def _send_if_lazy(self, job: Outgoing) -> bool:
+        """Send an entry that has a `BeatLazyFunc` from beside the tick. Until then its job stays unsent."""
+        entry = self._catalog.beat_schedule[0].get(job.routine)
+        if not entry or not entry.is_lazy:
+            return False
+
+        def send() -> None:
+            try:
+                arguments = entry.arguments()
+            except Exception as error:
+                self._store.jobs.mark_sent([], [(job.id, State.FAILED, error_text(error))])
+                raise
+            with suppress(BrokerUnavailable, StoreUnavailable):  # A later turn finds it unsent.
+                self._sender.send([job._replace(arguments=arguments)])
+
+        self._catalog.callbacks.submit(f"A lazy argument of {job.routine}", send, key=job.id)
+        return True

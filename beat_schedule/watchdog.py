@@ -49,8 +49,6 @@ class Watchdog:
         backlogs = {name: backlog.attempts for name, backlog in self._catalog.registry.backlogs.items()}
         found = store.upkeep.watch(backlogs=backlogs)
 
-        if not found["has_code"]:
-            self._deployment.keep_declared(heartbeat, afresh=True)
         if found["flow_gap"] < 0 and "names" not in self._maintenance:
             self._boot_hooks.start()
         if heartbeat["clock_back"] and heartbeat["clock_back"] != self._clock_back:
@@ -62,9 +60,11 @@ class Watchdog:
         if time.monotonic() > self._next_routine_sweep and "routines" not in self._maintenance:
             self.sweep_routines()
 
-        self._sweep_on(
-            "routines", [found["timer_gap"], found["flow_gap"], not found["has_code"]], self._routine_pages
-        )
+        # Routines that were deleted together with their timers leave only these last two gaps.
+        tally = store.vitals.tally()
+        code_gap = max(len(self._deployment.code) + tally.flows - tally.routines, 0)
+        gaps = [found["timer_gap"], found["flow_gap"], found["target_gap"], code_gap]
+        self._sweep_on("routines", gaps, self._routine_pages)
         self._sweep_on("names", [found["flow_gap"], found["agent_gap"]], store.upkeep.reindex_names)
         self._sweep_on("jobs", [found["job_gap"]], store.upkeep.reindex_jobs)
         self._sweep_on("targets", [found["target_gap"]], store.upkeep.recount_targets)

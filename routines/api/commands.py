@@ -1,5 +1,6 @@
 """Changing routines: registering, pausing, running and repairing them."""
 
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Unpack
@@ -81,9 +82,7 @@ class Commands:
 
         `note` is shown with the pause. Raises `NotFound` if there is no such routine.
         """
-        if (id := self._existing(id)) == names.RETENTION:
-            raise InvalidInput("id: retention cannot be paused, as Redis would fill up")
-        return set_pause(self.store, routine=id, paused=True, note=note)
+        return set_pause(self.store, routine=self._existing(id), paused=True, note=note)
 
     def resume(self, id: str) -> bool:
         """Lift the routine's own pause, and return whether it had one. Raises `NotFound` if there is no such
@@ -108,7 +107,9 @@ class Commands:
         With `agent`, a per-agent schedule runs for that agent alone. Raises `NotFound` for an unknown routine
         or agent, `NotAllowed` if its task no longer is allowed, and `Conflict` if it is damaged.
         """
-        id = check_id("id", id)
+        if (id := check_id("id", id)) == names.RETENTION:
+            list(self.store.retention.trim())
+            return str(uuid.uuid4())  # It is done, and has no record.
         entry = runnable_entry(self.store, self.catalog, self.planner, id)
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")

@@ -67,8 +67,6 @@ class Decorators:
         per_agent = flag("per_agent", per_agent) or agents is not None
         with located(f"system schedule {name!r}"):
             check_fields(timing, SYSTEM_FIELDS, "system schedule")
-            if names.SYSTEM + name == names.RETENTION:
-                raise InvalidInput("name: the library uses this one")
             if all(timing.get(field) is None for field in RECURRENCES):
                 raise InvalidInput(NEEDS_RECURRENCE)
             if (spread or pack) and not per_agent:

@@ -132,6 +132,10 @@ class Jobs:
         (record,) = self._store.history.read([job.id])
         # A fan-out that broke off never reached some agents, so it starts over.
         reached_all = job.children and job.state in ("partial", "failed") and not job.error
+        if reached_all and self._store.history.ids_of("parent", job.id, 0, 0)[1] < sum(job.children.values()):
+            raise Conflict(
+                "id: retention has deleted some of its agents' records; run it for each that failed"
+            )
         again = new_job(
             job.routine,
             entry,

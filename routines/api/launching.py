@@ -54,7 +54,7 @@ def launch(
     if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
         guard_tasks(store, catalog)
     overlap = "allow" if kind == "agent" else entry.definition.policy.overlap
-    is_sendable = routine != names.RETENTION and (kind != "beat" or routine in catalog.beat_schedule[0])
+    is_sendable = kind != "beat" or routine in catalog.beat_schedule[0]
     for start in range(0, len(jobs), 500):
         page = {job["id"]: job for job in jobs[start : start + 500]}
         ready = store.jobs.create(list(page.values()), overlap=overlap, serial=serial)

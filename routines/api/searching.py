@@ -107,7 +107,7 @@ def _with_status(store: Store, status: str) -> set[str]:
 
 def _marked(store: Store, wanted: Collection[str]) -> set[str]:
     listing, scans = store.listing, store.scans
-    found = {names.RETENTION}  # It is never paused.
+    found: set[str] = set()
     if "invalid" in wanted:
         found.update(listing.problems())
     if "degraded" in wanted:

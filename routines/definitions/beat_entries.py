@@ -19,7 +19,6 @@ from routines.schedule.policy import SlotPolicy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
 from routines.schedule.values import moment, to_datetime
-from routines.signals import logger
 
 CELERY_FIELDS = ("task", "schedule", "args", "kwargs", "options", "relative", "name", "last_run_at", "app")
 _POLICY_FIELDS = ("enabled", *SlotPolicy.__annotations__)
@@ -39,6 +38,14 @@ class BeatEntry(NamedTuple):
     given: Mapping[str, Any]
     timer: Timer | None = None
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether `arguments` calls functions of the application's."""
+        from celery.beat import BeatLazyFunc
+
+        values = *(self.given.get("args") or ()), *(self.given.get("kwargs") or {}).values()
+        return any(isinstance(value, BeatLazyFunc) for value in values)
+
     def arguments(self) -> tuple[list[Any], dict[str, Any]]:
         from celery.beat import BeatLazyFunc
 
@@ -50,15 +57,11 @@ class BeatEntry(NamedTuple):
 
     def poll(self, last_run: int, now: int) -> tuple[bool, int]:
         """Ask a custom schedule whether it is due, and return that with when to ask again."""
-        try:
-            # Stock beat notes a run by the schedule's own clock, and `relative` rounds in that zone.
-            noted = to_datetime(last_run).astimezone(zone := self.schedule.now().tzinfo)
-            is_due, wait = self.schedule.is_due(noted if zone else noted.replace(tzinfo=None))
-            wait = wait * 1000 if isinstance(wait, int | float) else _DEFAULT_POLL
-            return bool(is_due), now + round(min(max(wait, _SHORTEST_POLL), _LONGEST_WAIT))
-        except Exception:
-            logger.exception("The schedule of %s failed; it will be asked again", self.definition.task)
-            return False, now + _DEFAULT_POLL
+        # Stock beat notes a run by the schedule's own clock, and `relative` rounds in that zone.
+        noted = to_datetime(last_run).astimezone(zone := self.schedule.now().tzinfo)
+        is_due, wait = self.schedule.is_due(noted if zone else noted.replace(tzinfo=None))
+        wait = wait * 1000 if isinstance(wait, int | float) else _DEFAULT_POLL
+        return bool(is_due), now + round(min(max(wait, _SHORTEST_POLL), _LONGEST_WAIT))
 
 
 def as_beat_sends(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,6 @@ from routines.model import names
 from routines.model.checks import located
 from routines.model.entry import Definition
 from routines.model.settings import Settings
-from routines.schedule.policy import Policy
-from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import TimingReader
 
 _ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
@@ -83,7 +81,6 @@ class Catalog:
         """Return the routines that this process's code declares, by id."""
         systems = self.registry.systems.values()
         found = [
-            self._retention_declaration(),
             *(self.system_declaration(system, enabled=self.is_enabled(system)) for system in systems),
             *(Declaration(id, e.definition, timer=e.timer) for id, e in self.beat_schedule[0].items()),
         ]
@@ -98,11 +95,6 @@ class Catalog:
         task = names.DISPATCH_SYSTEM_TASK
         definition = Definition(recurrence, policy, task, "", system.options, "", kwargs, system.label)
         return Declaration(id, definition)
-
-    def _retention_declaration(self) -> Declaration:
-        recurrence, label = Recurrence(every=self.settings.retention_every), "Deletes old job records"
-        definition = Definition(recurrence, Policy(), names.DISPATCH_SYSTEM_TASK, label=label)
-        return Declaration(names.RETENTION, definition)
 
     @cached_property
     def _scheduled_tasks(self) -> set[str]:

@@ -70,7 +70,7 @@ def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> Routin
         return "invalid"
     if not entry.definition.policy.enabled:
         return "disabled"
-    if id != names.RETENTION and any("until_" not in pause for pause in standing.pauses.values()):
+    if any("until_" not in pause for pause in standing.pauses.values()):
         return "paused"
     if not standing.is_agent_active:
         return "inactive"
@@ -116,7 +116,7 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
         timer=when(stored.slot),
         last_run=runs[0].slot if runs else None,
         recent=runs,
-        pause=None if id == names.RETENTION else pause,
+        pause=pause,
         streaks=streaks,
         problem=_problem(stored, entry, standing),
     )

@@ -14,6 +14,7 @@ from routines.schedule.slots import LONGEST_STAGGER, ON_TIME
 from routines.store import Store
 from routines.store.timers import Stored
 
+OFF_SLOT = "its timer is not at its next slot"
 _GONE = "its flow is gone from the store"
 
 
@@ -165,7 +166,7 @@ class Reconciler:
         if is_sound:
             return None
         repairs.move.append((id, stored, policy.bound(recurrence.after(now, entry.anchor))))
-        return "drifted", "its timer is not at its next slot"
+        return "drifted", OFF_SLOT
 
     def _last_slot(self, id: str, entry: Entry, now: int) -> int:
         """Return the last moment accounted for, from which a lost timer resumes with no gap or repeat."""

@@ -7,7 +7,6 @@ from datetime import datetime
 from itertools import pairwise
 
 from routines.model.entry import entry_or_none
-from routines.model.names import RETENTION
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.values import to_datetime
 from routines.store import Store
@@ -27,7 +26,7 @@ class Hour:
 
 @dataclass(frozen=True)
 class Forecast:
-    """A per-agent schedule's slot counts once. Paused routines and the library's retention are left out."""
+    """A per-agent schedule's slot counts once. Paused routines are left out."""
 
     hours: list[Hour]  # By the clock, so the first and the last are partial.
     routines: int  # Those with a slot in that time.
@@ -41,7 +40,6 @@ def forecast(store: Store) -> Forecast:
     due = store.stats.timers_before(end)
     ranks = _weighted_ranks(due)
     weights = {id: ranks[rank] for rank, id in zip(ranks, store.stats.timers_at([*ranks]), strict=True) if id}
-    weights.pop(RETENTION, None)
     found = [
         (id, entry, stored.slot)
         for id, stored in zip(weights, store.timers.read([*weights]), strict=True)

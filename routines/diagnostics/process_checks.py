@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from routines.definitions.planner import Planner
+from routines.definitions.reconcile import OFF_SLOT, Reconciler
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Finding, Report, Survey
 from routines.model import names
 from routines.model.entry import entry_or_none
 from routines.model.words import counted, some, span
-from routines.schedule.slots import ON_TIME
 
 _LARGEST_SKEW = 5_000
 _RECENT = 3_600_000
@@ -93,15 +94,14 @@ def tasks(survey: Survey) -> Finding:
 
 
 def clock(survey: Survey) -> Finding:
-    # Retention is always scheduled, so its timer shows whether timers were set by a clock that ran ahead.
-    (stored,) = survey.store.timers.read([names.RETENTION])
-    entry = entry_or_none(stored.entry)
-    ahead = (
-        stored.slot - survey.now - (entry.definition.recurrence.every or 0) if entry and stored.slot else 0
-    )
-    if ahead > ON_TIME:
+    store = survey.store
+    reconciler = Reconciler(store, survey.catalog, Planner(store), {}, apply=False, unattended=True)
+    if ahead := [
+        f.routine for f in reconciler.check(store.vitals.furthest()).findings if f.detail == OFF_SLOT
+    ]:
         advice = "A running beat resets them, and so does `routines flows reconcile-schedules --apply`."
-        return Finding("failure", f"Timers were set while Redis's clock was {span(ahead)} ahead.", advice)
+        message = f"Timers are past their next slots, as after Redis's clock ran ahead: {some(ahead)}."
+        return Finding("failure", message, advice)
     advice = "Keep every host's clock in step, with NTP. Slots follow Redis's clock alone."
     if (back := survey.store.vitals.clock_went_back()) and abs(survey.now - back) < _RECENT:
         return Finding("advice", f"Redis's clock went back {span(survey.now - back)} ago.", advice)

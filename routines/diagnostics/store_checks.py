@@ -65,5 +65,9 @@ def eviction(survey: Survey) -> Finding:
         message = (
             f"Redis uses {used / limit:.0%} of its memory limit, and nothing is scheduled once it is full."
         )
-        return Finding("advice", message, "Raise `maxmemory`, or lower `routines_keep_jobs`.")
+        return Finding(
+            "advice",
+            message,
+            "Raise `maxmemory`. Job records have given way already, so look at queues and backlogs.",
+        )
     return Finding("ok", f"The policy {policy} never evicts timers or jobs.")

@@ -6,7 +6,6 @@ from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
 from routines.diagnostics.slot_stories import earlier_skip, standing_story, story_of_due_slot, story_of_skip
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
-from routines.model import names
 from routines.model.entry import Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, Routine, when
@@ -161,9 +160,7 @@ def _with_present(survey: Survey, routine: Routine, story: Story) -> Story:
     if routine.next_run and not survey.beats and story.advice != START_BEAT:
         details.append("No beat is ticking.")
         advice = START_BEAT
-    elif (
-        routine.next_run and not survey.workers and routine.id != names.RETENTION and story.advice == NOTHING
-    ):
+    elif routine.next_run and not survey.workers and story.advice == NOTHING:
         details.append("No worker is running.")
         advice = START_WORKER
     both = [text for text in dict.fromkeys((story.advice, advice)) if text != NOTHING]

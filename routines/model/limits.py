@@ -6,3 +6,5 @@ KEEP_CHANGES = 1000
 KEEP_SKIPS = 100
 KEEP_RETIRED = 86_400_000  # How long a retired routine, or a lifted pause, is remembered.
 LATENESS_BOUNDS = (50, 250, 1000, 5000, 30_000, 300_000)
+SMALL_CHECKPOINT = 32 * 1024  # Bytes. One of this size is always saved.
+LARGE_CHECKPOINTS = 64 * 1024 * 1024  # All larger ones together, or a tenth of `maxmemory` if that is less.

@@ -11,7 +11,7 @@ SYSTEM = "system-"
 BEAT = "beat-"
 BACKLOG = "backlog:"
 RESERVED_PREFIXES = (FLOW, SYSTEM, BEAT, BACKLOG)
-RETENTION = "system-routines.retention"
+RETENTION = "system-routines.retention"  # No routine, but `rt.run` takes it.
 
 RUN_FLOW = "routines.run_flow"
 DISPATCH_SYSTEM_TASK = "routines.dispatch_system_task"

@@ -79,7 +79,7 @@ class Settings:
     agent_limit = Setting[int | None](None, _count)
     backlog_limit = Setting[int](5_000_000, _count)
     keep_jobs = Setting[int](100_000, _count)
-    keep_jobs_for = Setting[int](7 * 86_400_000, _period)
+    keep_jobs_for = Setting[int](35 * 86_400_000, _period)
     keep_seen = Setting[int](50_000, _count)
     keep_seen_for = Setting[int](90 * 86_400_000, _period)
     retention_every = Setting[int](60_000, _period)

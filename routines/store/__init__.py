@@ -10,6 +10,7 @@ from routines.store.jobs import JobStore
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
+from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
 from routines.store.stats import StatsStore
@@ -31,6 +32,7 @@ class Store:
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)
         self.moving = Moving(link)
+        self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)
         self.stats = StatsStore(link)

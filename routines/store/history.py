@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, cast
 
 import orjson
@@ -40,6 +40,21 @@ class History(StorePart):
         while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 500):
             yield self.read(_ids(members))
             low = f"({members[-1]}"
+
+    def sizes(self, owner: str) -> Iterator[list[tuple[str, int, StoredJob | None]]]:
+        """Yield pages of each "routine" or "parent" as its prefix, its number of jobs, and one record.
+
+        That record is a routine's oldest job, or the parent itself.
+        """
+        low, high = under(f"{owner[0]}:")
+        while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 500):
+            groups = {id: list(group) for id, group in groupby(members, lambda member: member.split("\t")[0])}
+            sizes = {id: len(group) for id, group in groups.items()}
+            last = next(reversed(groups))
+            sizes[last], low = self._link.call("ZLEXCOUNT", "history", *under(f"{last}\t")), f"({last}\n"
+            ids = [id[2:] for id in groups] if owner == "parent" else _ids([g[0] for g in groups.values()])
+            records = {record["id"]: record for record in self.read(ids)}
+            yield [(f"{id}\t", sizes[id], records.get(job)) for id, job in zip(groups, ids, strict=True)]
 
     def recent(self, routines: Sequence[str], count: int) -> list[list[StoredJob]]:
         """Return the latest jobs of each routine, newest first."""

@@ -12,6 +12,7 @@ import redis
 from celery import Celery
 from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
+from routines.callbacks import Callbacks
 from routines.errors import RoutinesError, StoreUnavailable
 from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
@@ -37,6 +38,7 @@ class Link:
 
     def __init__(self, app: Celery, settings: Settings) -> None:
         self.app = app
+        self.callbacks = Callbacks(app)  # A beat puts its own here, so that receivers run beside its tick.
         self.settings = settings
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
@@ -121,7 +123,7 @@ class Link:
                 (reply,) = self.send(("EVAL", source.text, *arguments))
             result, events, *failed = orjson.loads(reply)
             for event in events:
-                announce(self.app, event)
+                announce(self.app, event, self.callbacks)
             if not failed:
                 return result
             problem, row = source.locate(failed[0].pop("message")), failed[0]

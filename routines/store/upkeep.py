@@ -1,4 +1,4 @@
-"""The store's side of the watchdog and of retention. Long work is a generator that yields after each page."""
+"""The store's side of the watchdog. Long work is a generator that yields after each page."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +9,6 @@ from routines.model.states import ENDED, UNFINISHED
 from routines.store.history import History
 from routines.store.link import pairs
 from routines.store.scripts import StorePart, script
-
-_TRIM_PAGE = 500
 
 
 class Upkeep(StorePart):
@@ -47,16 +45,6 @@ class Upkeep(StorePart):
         writes = (self._link.command("HSET", "targets", task, count) for task, count in counts.items())
         self._link.together(self._link.command("DEL", "targets"), *writes)
 
-    def trim(self) -> Iterator[None]:
-        for state in ENDED:
-            while self._trim(state, _TRIM_PAGE) == _TRIM_PAGE:
-                yield
-        for hash, field in (("retired", "since"), ("removed", "since"), ("pauses", "until_")):
-            cursor = None
-            while cursor != "0":
-                cursor = self._expire_fields(hash, field, cursor or "0")
-                yield
-
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
         command = self._link.command
@@ -88,9 +76,3 @@ class Upkeep(StorePart):
 
     @script("mend_index")
     def _mend_index(self, hash: str, prefix: str, ids: Sequence[str]) -> None: ...
-
-    @script("trim")
-    def _trim(self, state: str, limit: int) -> int: ...
-
-    @script("expire_fields")
-    def _expire_fields(self, hash: str, field: str, cursor: str) -> str: ...

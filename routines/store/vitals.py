@@ -27,10 +27,18 @@ class QueueLoad(NamedTuple):
 class Vitals(StorePart):
     def require_room(self) -> None:
         """Raise if Redis is past its memory limit. Trying a write would need more than a reader's rights."""
-        size = {name: int(text) for name, text in self.server("memory").items() if text.isdecimal()}
-        limit = size.get("maxmemory")
-        if limit and size["used_memory"] - size.get("mem_not_counted_for_evict", 0) > limit:
+        used, limit = self.memory()
+        if limit and used > limit:
             raise StoreFull(f"Redis at {self._link.address.name} is full: it has reached `maxmemory`")
+
+    def memory(self) -> tuple[int, int]:
+        """Return the bytes that count towards `maxmemory`, and that limit, which is 0 if there is none."""
+        size = {name: int(text) for name, text in self.server("memory").items() if text.isdecimal()}
+        return size.get("used_memory", 0) - size.get("mem_not_counted_for_evict", 0), size.get("maxmemory", 0)
+
+    def furthest(self) -> list[str]:
+        """Return the routines whose timers lie furthest ahead."""
+        return list(self._link.call("ZREVRANGEBYSCORE", "timers", "(inf", "-inf", "LIMIT", 0, SAMPLE))
 
     def age_if_empty(self) -> int | None:
         """Return the whole seconds since Redis started, if the store holds no routine."""

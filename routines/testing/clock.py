@@ -6,7 +6,7 @@ from typing import Self
 
 from routines.api import Routines
 from routines.celery_internals.isolation import overridden
-from routines.definitions.planner import Declaration, Timer
+from routines.definitions.planner import Declaration
 from routines.definitions.reconcile import Reconciler
 from routines.errors import InvalidInput, RoutinesError
 from routines.model import names
@@ -16,9 +16,7 @@ from routines.schedule.values import Duration, Moment, duration, moment, to_date
 from routines.testing.patching import renewed
 from routines.testing.worker import Worker
 from routines_beat.dispatcher import Dispatcher
-from routines_beat.retention import retention
 
-_NEVER = 50 * 365 * 86_400_000  # Retention's interval here, so that every record stays for the test to read.
 _MOST_AT_ONCE = 20_000
 
 
@@ -41,7 +39,7 @@ class Clock:
         with ExitStack() as stack:
             stack.enter_context(renewed(settings, app))
             settings.load()
-            vars(settings).update(url=self._url, transport_options={}, retention_every=_NEVER)
+            vars(settings).update(url=self._url, transport_options={})
             stack.enter_context(renewed(self._store.link, app, settings))
             stack.enter_context(renewed(self._sender, self._store, self._catalog))
             stack.enter_context(overridden(self._catalog, forget=["timing"]))
@@ -118,7 +116,7 @@ class Clock:
 
     def _settle(self, workers: bool) -> list[int]:
         """Do all that is due at this moment, and return when more will be."""
-        dispatcher = Dispatcher(self._store, self._catalog, self._sender, self._mend, self._run_retention)
+        dispatcher = Dispatcher(self._store, self._catalog, self._sender, self._mend)
         dispatcher.own_code = self._code
         for _ in range(_MOST_AT_ONCE):
             is_idle = dispatcher.turn() > 0
@@ -137,14 +135,10 @@ class Clock:
     def _declare_code(self) -> None:
         if problems := self._catalog.beat_schedule[1]:
             raise InvalidInput(next(iter(problems.values())))
-        self._code = code = self._catalog.code_declarations()
-        code[names.RETENTION] = code[names.RETENTION]._replace(timer=Timer(self._now + _NEVER))
-        self._planner.declare(code.values())
+        self._code = self._catalog.code_declarations()
+        self._planner.declare(self._code.values())
 
     def _mend(self, ids: list[str]) -> None:
         Reconciler(self._store, self._catalog, self._planner, self._code, apply=True, unattended=True).check(
             ids
         )
-
-    def _run_retention(self, job_id: str) -> None:
-        list(retention(self._store, job_id, "test"))

@@ -1,15 +1,12 @@
 """Where a routine is edited, if not through the API."""
 
 from routines import Routines
-from routines.model import names
 from routines.model.records import Routine
 
 
 def where_to_edit(rt: Routines, routine: Routine) -> str | None:
     """Return a sentence that names what owns the routine, or None if the dashboard may edit it."""
     name = routine.id.partition("-")[2]
-    if routine.id == names.RETENTION:
-        return "The library owns it. To change it, set `routines_retention_every`."
     if routine.kind == "beat":
         return f"Code owns it. To change it, edit the entry `{name}` of `beat_schedule`, and deploy."
     if routine.kind == "system":

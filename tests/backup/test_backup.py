@@ -54,7 +54,7 @@ def test_an_empty_store_gets_everything_back(project, rt, redis_server):
     before, routines = contents(rt), rt.list().items
     exported = project.cli("export", "backup.json")
     path = project.folder / "backup.json"
-    assert exported.stdout == "Wrote backup.json: agents 2, flows 3, routines 2, pauses 4, timers 8.\n"
+    assert exported.stdout == "Wrote backup.json: agents 2, flows 3, routines 2, pauses 4, timers 7.\n"
     assert (stat.S_IMODE(path.stat().st_mode), "hunter2" in path.read_text()) == (0o600, True)
     redis_server.client.flushall()
 
@@ -152,7 +152,7 @@ def test_a_timer_of_code_that_has_changed_is_skipped(project, rt):
         (lambda b: b["routines"][-1].update(task="os.system"), "may not run"),
         (lambda b: b["routines"][-1].update(cron="0 0 30 2 sat"), "never runs"),
         (lambda b: b["pauses"].append({"since": NOW}), "must name one"),
-        (lambda b: b["timers"][-1].update(next="soon"), "in timer number 8"),
+        (lambda b: b["timers"][-1].update(next="soon"), "in timer number 7"),
         (lambda b: b["timers"].append(b["timers"][0]), "given twice"),
     ],
 )
@@ -194,7 +194,7 @@ def test_a_damaged_routine_is_named_and_the_rest_can_be_imported(rt, redis_serve
     rt.import_(backup)
 
     assert backup["damaged"] == ["bounded", "flow-manual", "flow-off"]
-    assert (rt.list().total, rt.agents.get("ada").active) == (5, False)
+    assert (rt.list().total, rt.agents.get("ada").active) == (4, False)
 
 
 def test_a_lost_index_hides_no_flow_from_the_backup(rt, redis_server):

@@ -49,7 +49,7 @@ class Fleet:
             wait_until(lambda: not any(map(_is_callback, threading.enumerate())), interval=0.002)
 
     def timers(self):
-        return {routine.id: routine.timer for routine in self.rt.list() if "retention" not in routine.id}
+        return {routine.id: routine.timer for routine in self.rt.list()}
 
     def timing(self, id="a"):
         return self.rt.get(f"system-{id}").timing

@@ -146,4 +146,5 @@ def test_kills_and_a_rolling_deploy_with_a_late_old_replica_move_no_timer(projec
         missed = sum(skip.count for skip in rt.skips(id))
         assert (run[-1] - run[0]) / STEP + 1 == len(set(run)) + missed == len(run) + missed
     assert kept() == before
-    assert [row["saved"] for row in project.records()] == ["created", "unchanged", "unchanged"]
+    created, *later = (row["saved"] for row in project.wait_for_records(4))  # One as the late replica left.
+    assert (created, set(later)) == ("created", {"unchanged"})

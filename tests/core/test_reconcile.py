@@ -55,7 +55,7 @@ def test_healthy_routines_of_every_sort_are_covered_and_left_alone(shop, rt, clo
     clock.jump("5h")
     before = contents(store)
     assert rt.reconcile(apply=True).counts == {
-        "covered": 12,
+        "covered": 11,
         "missing": 0,
         "drifted": 0,
         "orphaned": 0,
@@ -117,7 +117,7 @@ def test_orphans_are_removed(make_shop, store):
     rt = make_shop(start=at("01:30")).rt  # Its code has no digest.
     orphans = ["flow-news", "ghost", "system-digest"]
     assert sorted(found(rt.reconcile(apply=True))) == [(id, "orphaned", True) for id in orphans]
-    assert [routine.id for routine in rt.list()] == ["report", "system-routines.retention"]
+    assert [routine.id for routine in rt.list()] == ["report"]
 
 
 def test_what_has_no_sound_source_stays_invalid_until_it_is_saved_again(shop, rt, store):

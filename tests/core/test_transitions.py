@@ -185,8 +185,7 @@ def test_the_store_stays_consistent_and_all_work_ends(make_shop, store, seed, mo
     # With no new slots and no watchdog, what is under way must finish by itself.
     shop.rt.resume_all()
     for routine in shop.rt.list():
-        if "retention" not in routine.id:
-            shop.rt.pause(routine.id)
+        shop.rt.pause(routine.id)
     shop.clock.advance("10m")
     machine.check()
     assert machine.violations == []

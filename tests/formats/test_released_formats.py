@@ -93,6 +93,8 @@ def test_a_store(format, routines_clock, routines_redis):
     assert rt.backlogs.push("warm", ["/waiting"]) == 0
     assert any(change.action == "pause" for change in rt.audit())
 
+    # It holds a routine for retention, which the first beat retires.
+    assert [finding.routine for finding in rt.reconcile(apply=True).findings] == ["system-routines.retention"]
     assert_is_whole(shop)
 
     values = {

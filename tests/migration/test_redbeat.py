@@ -74,7 +74,7 @@ def test_a_dry_run_writes_nothing_and_apply_does_as_it_said(project, rt, redis_s
     saturday = rt.get("saturday").next_run.astimezone(NOW.tzinfo)
     assert (saturday.hour, saturday.weekday(), saturday.day <= 7) == (22, 5, True)
     assert rt.get("off").status == "paused"
-    assert [finding.routine for finding in rt.reconcile().findings] == ["system-routines.retention"]
+    assert rt.reconcile().findings == []
 
     rt.resume("off")
     assert set(outcomes(rt.migrate(apply=True)).values()) == {"unchanged"}

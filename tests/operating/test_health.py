@@ -198,7 +198,7 @@ def test_redis_settings_are_advice_even_where_config_is_refused(own_redis, deplo
 def test_clocks_that_differ_or_went_back_are_reported(deploy, travel, redis_server):
     rt = deploy()
     travel(rt, 365 * 86_400)
-    rt.reconcile(apply=True)
+    rt.flows.save("news", cron="0 * * * *", steps=["make"])
     rt.store.link.clock = None
     assert check(rt, "clock").level == "failure"
     rt.reconcile(apply=True)

@@ -126,7 +126,7 @@ def test_lists_are_paged_searched_and_filtered(client, rt):
     assert found(status="paused") == (["Écho-2"], 1)
     assert found(status="paused", agent="ada") == ([], 0)
     rt.pause_all()
-    assert found(status="paused")[1] == 5  # All but retention.
+    assert found(status="paused")[1] == 5
     assert found(status="paused", agent="ada") == (["flow-echo"], 1)
     assert client.get("/api/routines?limit=101").status_code == 422
     assert client.get("/api/jobs?offset=5001").status_code == 422

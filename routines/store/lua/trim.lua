@@ -1,30 +1,25 @@
--- Deletes a page of the oldest records of one outcome that are past their age or count. Returns how many.
---@include jobs
-local key = 'jobs:' .. input.state
-local excess = math.max(call('ZCARD', key) - settings.keep_jobs, call('ZCOUNT', key, '-inf', now - settings.keep_jobs_for))
-if excess <= 0 then return 0 end
-local ids = call('ZRANGE', key, 0, math.min(excess, input.limit) - 1)
-load_jobs(ids)
--- Deleting first lets the rest of the script write, even to a full Redis.
-bulk('ZREM', key, ids)
+-- Deletes the oldest records of spans of `history`, but only of outcomes that have more than their `limits`.
+-- A row is {low, high, how many are to stay, the most to look at}. Returns where each span now begins.
+--@include forget
+local spared, ids, lows = {}, {}, {}
+for _, id in ipairs(input.spared) do spared[id] = true end
 
-local records, history = {}, {}
-for _, id in ipairs(ids) do
-  local job = jobs[id]
-  suspect(nil, id)
-  if job and job.state == input.state then
-    local own, agents = history_of(job)
-    records[#records + 1], history[#history + 1] = id, own
-    history[#history + 1] = agents
-    -- A routine that seldom runs keeps the gist of its last run, however busy the others are.
-    if not job.parent and call('HEXISTS', 'routines', job.routine) == 1 then
-      local last = decode(call('HGET', 'forgotten', job.routine))
-      if not last or last[1] <= job.slot then
-        call('HSET', 'forgotten', job.routine, cjson.encode({job.slot, job.state}))
-      end
-    end
+for position, row in ipairs(input.rows) do
+  local low, high, stay, most = unpack(row)
+  local surplus = math.min(call('ZLEXCOUNT', 'history', low, high) - stay, most)
+  local members = surplus > 0 and call('ZRANGEBYLEX', 'history', low, high, 'LIMIT', 0, surplus) or {}
+  for _, member in ipairs(members) do
+    local id = string.match(member, '^.*\t(.*)')
+    if not spared[id] then ids[#ids + 1] = id end
   end
+  lows[position] = #members > 0 and '(' .. members[#members] or low
 end
-commit('HDEL', 'jobs', records)
-commit('ZREM', 'history', history)
-return #ids
+
+for state, limit in pairs(input.limits) do
+  local excess, doomed = call('ZCARD', 'jobs:' .. state) - limit, {}
+  for position, score in ipairs(excess > 0 and bulk('ZMSCORE', 'jobs:' .. state, ids) or {}) do
+    if score and #doomed < excess then doomed[#doomed + 1] = ids[position] end
+  end
+  forget_jobs(state, doomed)
+end
+return lows

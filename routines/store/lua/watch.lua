@@ -116,5 +116,4 @@ return {
   lost_pauses = lost_pauses,
   flow_gap = call('HLEN', 'flows') - call('ZLEXCOUNT', 'index', '[f:', '(f;'),
   agent_gap = call('HLEN', 'agents') - call('ZLEXCOUNT', 'index', '[a:', '(a;'),
-  has_code = call('HEXISTS', 'routines', Name.RETENTION) == 1,
 }

@@ -5,7 +5,7 @@ local last_skips = {}
 -- A lifted pause is kept for a while, so that a beat that was away skips the slots that fell within it.
 local function pause_over(routine, agent, slot)
   if any_pause == nil then any_pause = call('EXISTS', 'pauses') == 1 end
-  if not any_pause or routine == Name.RETENTION then return nil end
+  if not any_pause then return nil end
   for _, text in ipairs(call('HMGET', 'pauses', '*', 'r:' .. routine, 'a:' .. (agent or ''))) do
     local pause = decode(text)
     if pause and (not pause.until_ or (pause.since <= slot and slot < pause.until_)) then return pause end

@@ -1,0 +1,114 @@
+"""Keeps job records within their limits of age, count and memory. Long work yields after each page."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from routines.model.states import ENDED
+from routines.store.census import Census, Span, fair_shares
+from routines.store.history import History
+from routines.store.link import Link
+from routines.store.scripts import StorePart, script
+from routines.store.vitals import Vitals
+
+_PAGE = 500
+_ROUNDS = 5  # Each takes from other routines what the last could not delete.
+_SLACK = 1.1  # A census reads the whole index, so between full runs it waits until there is much to delete.
+# Parts of `maxmemory`: history's share, where it begins to give way, and what it may always have.
+_SHARE, _TIGHT, _LEAST = 0.25, 0.8, 0.02
+_LEAST_BYTES = 1_000_000
+
+
+class Retention(StorePart):
+    """Any number may run at once: each deletion names how much is to stay, not how much is to go."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self._history = History(link)
+        self._spared: Counter[str] = Counter()  # By state, what the last census left above the limit.
+
+    def trim(self, *, in_full: bool = True) -> Iterator[None]:
+        """Unless `in_full`, act only if history is well over its count or its share of memory."""
+        if in_full:
+            for state in ENDED:
+                while self._expire_jobs(state, _PAGE) == _PAGE:
+                    yield
+            for hash, field in (("retired", "since"), ("removed", "since"), ("pauses", "until_")):
+                cursor = None
+                while cursor != "0":
+                    cursor = self._expire_fields(hash, field, cursor or "0")
+                    yield
+        keep, is_tight = self._limit()
+        if (
+            self._excess(keep, Counter())
+            if in_full or is_tight
+            else self._excess(keep * _SLACK, self._spared)
+        ):
+            yield from self._trim_largest(keep)
+            keep, is_tight = self._limit()
+            if is_tight:  # Even a fan-out's retry matters less than new work.
+                yield from self._trim_largest(keep, spare_fan_outs=False)
+
+    def _limit(self) -> tuple[int, bool]:
+        """Return how many records of each outcome may stay, and whether Redis is too full to spare more."""
+        keep = self._link.settings.keep_jobs
+        used, most = Vitals(self._link).memory()
+        if not most or not (ended := sum((counts := self._counts()).values())):
+            return keep, False
+        keys = ["jobs", "history", "details", *self._history.indexes(ENDED)]
+        records, *sizes = self._link.send(
+            self._link.command("HLEN", "jobs"),
+            *(("MEMORY", "USAGE", self._link.prefix + key, "SAMPLES", 200) for key in keys),
+        )
+        weight = max(sum(filter(None, sizes)) / max(records, ended), 1)
+        free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES)
+        room = int(min(max(most * _SHARE, _LEAST_BYTES), free) / weight)
+        if room < ended:
+            keep = min(keep, max(fair_shares(counts, room).values()))
+        return keep, ended * weight > free
+
+    def _counts(self) -> dict[str, int]:
+        reads = (self._link.command("ZCARD", key) for key in self._history.indexes(ENDED))
+        return dict(zip(ENDED, self._link.send(*reads), strict=True))
+
+    def _excess(self, keep: float, spared: Counter[str]) -> Counter[str]:
+        return +Counter({state: int(count - keep - spared[state]) for state, count in self._counts().items()})
+
+    def _trim_largest(self, keep: int, *, spare_fan_outs: bool = True) -> Iterator[None]:
+        census = Census(self._history)
+        yield from census.take(spare_fan_outs=spare_fan_outs)
+        limits = {state.value: keep + census.spared[state] for state in ENDED}
+        for _ in range(_ROUNDS):
+            if not (excess := self._excess(keep, census.spared).total()):
+                break
+            for page in _pages(census.cuts(excess)):
+                rows = [(span.low, span.high, span.size, most) for span, most in page]
+                for (span, _), low in zip(page, self._trim(limits, rows, census.parents), strict=True):
+                    span.low = low
+                yield
+        self._spared = census.spared
+
+    @script("trim")
+    def _trim(
+        self, limits: Mapping[str, int], rows: Sequence[tuple[str, str, int, int]], spared: Sequence[str]
+    ) -> list[str]: ...
+
+    @script("expire_jobs")
+    def _expire_jobs(self, state: str, limit: int) -> int: ...
+
+    @script("expire_fields")
+    def _expire_fields(self, hash: str, field: str, cursor: str) -> str: ...
+
+
+def _pages(cuts: Iterator[tuple[Span, int]]) -> Iterator[list[tuple[Span, int]]]:
+    """Split and gather the cuts, so that each script looks at one page of records."""
+    page, room = [], _PAGE
+    for span, count in cuts:
+        while count:
+            taken = min(count, room)
+            page.append((span, taken))
+            count, room = count - taken, room - taken
+            if not room:
+                yield page
+                page, room = [], _PAGE
+    if page:
+        yield page
