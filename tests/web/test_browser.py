@@ -199,6 +199,9 @@ def test_the_theme_is_kept_and_pages_fit_a_phone(page, shop):
     )
     job = shop.rt.jobs.wait(shop.rt.flows.run("x" * 190)).id
     shop.rt.backlogs.push("warm", ["w" * 900])
+    shop.rt.agents.save("a" * 190)
+    shop.rt.register("owned", "shop.report", every="daily", agent="a" * 190)
+    shop.rt.agents.pause("a" * 190, "n" * 400)
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto("/")
     expect(page.locator(".health summary")).to_contain_text("1 beat · 1 worker")
@@ -211,6 +214,8 @@ def test_the_theme_is_kept_and_pages_fit_a_phone(page, shop):
         f"/jobs/{job}",
         "/changes",
         "/workers",
+        "/routines/owned",
+        f"/agents/{'a' * 190}",
         "/backlogs/warm",
         "/new/flow",
         f"/routines/flow-{'x' * 190}/edit",
