@@ -71,7 +71,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *probe
-      test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/'); exit(c.getresponse().status >= 500)"]
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/livez')"]
 
   flower:
     <<: *app

@@ -42,8 +42,8 @@ class RetriedTiming(Timing, RetryPolicy, total=False):
 
 
 FIELDS = frozenset({*_When.__annotations__, *POLICY_FIELDS})
-_DURATIONS = {"every", *(name for name, field in POLICY_FIELDS.items() if field.read is values.duration)}
-_MOMENTS = ("at", "start", *(name for name, field in POLICY_FIELDS.items() if field.read is values.moment))
+DURATIONS = {"every", *(name for name, field in POLICY_FIELDS.items() if field.read is values.duration)}
+MOMENTS = ("at", "start", *(name for name, field in POLICY_FIELDS.items() if field.read is values.moment))
 
 
 class TimingReader:
@@ -83,7 +83,7 @@ class TimingReader:
             rule = _rule(fields["rrule"], zone, fields.pop("start", None), excluded)
         elif excluded:
             raise InvalidInput("exclude: needs rrule")
-        moments = {name: values.moment(name, fields[name], zone) for name in _MOMENTS if name in fields}
+        moments = {name: values.moment(name, fields[name], zone) for name in MOMENTS if name in fields}
         start, end = moments.get("start"), moments.get("end")
         if start is not None and given not in (["every"], ["cron"]):
             raise InvalidInput("start: needs every, cron or rrule; for a single run use at")
@@ -162,8 +162,8 @@ def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:
 def _written(recurrence: str, policy: str) -> dict[str, Any]:
     fields = {**orjson.loads(recurrence), **orjson.loads(policy)}
     for name, value in fields.items():
-        if name in _DURATIONS:
+        if name in DURATIONS:
             fields[name] = value / 1000 if value % 1000 else value // 1000
-        elif name in _MOMENTS:
+        elif name in MOMENTS:
             fields[name] = values.to_datetime(value).isoformat()
     return fields

@@ -11,12 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from routines.schedule import values
 from routines.schedule.policy import POLICY_FIELDS
-from routines.schedule.timing import FIELDS, RetriedTiming, Timing
+from routines.schedule.timing import DURATIONS, FIELDS, MOMENTS, RECURRENCES, RetriedTiming, Timing
 
-DURATIONS = {"every", *(name for name, field in POLICY_FIELDS.items() if field.read is values.duration)}
-MOMENTS = {"at", "start", *(name for name, field in POLICY_FIELDS.items() if field.read is values.moment)}
 _REPEATS = {"every": "at an interval", "cron": "by cron", "rrule": "by a calendar rule", "at": "once"}
-RECURRENCES = [name for name in _REPEATS if name in FIELDS]
 _TIME_HINT = "2027-03-01 09:00, read in tz"
 _FLAG = ("true", "false")
 
@@ -66,7 +63,7 @@ def build_form(kind: str, spec: Mapping[str, Any] | None, known: Collection[str]
     stored = spec or {}
     return Form(
         _filled(what, stored),
-        _filled([field for field in _when_fields() if field.is_timing], stored),
+        _filled(_when_fields(), stored),
         _filled(policy, stored),
         {name: _REPEATS[name] for name in RECURRENCES} | ({"": "never: run by hand"} if is_flow else {}),
         next((name for name in RECURRENCES if name in stored), "" if spec else "every"),

@@ -14,8 +14,8 @@ from starlette.responses import HTMLResponse
 
 from routines.model import names, states
 from routines.model.records import AuditRecord
+from routines.schedule.timing import DURATIONS, MOMENTS
 from routines.schedule.values import in_words
-from routines.web.forms import DURATIONS, MOMENTS
 from routines.web.paths import this_url, url
 
 _TONES = {

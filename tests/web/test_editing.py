@@ -100,3 +100,11 @@ def test_any_space_or_joiner_is_text(client, rt, text):
 @pytest.mark.parametrize("text", ["a\nb", "a\x1bb", "a\u202eb", "a\u2028b"])
 def test_what_breaks_or_reorders_a_line_is_refused(client, text):
     assert client.post("/api/pause", json={"note": text}).status_code == 422
+
+
+def test_a_stored_rule_fills_the_form_and_outlasts_a_change(client, rt):
+    rule = {"rrule": "FREQ=WEEKLY;BYDAY=TU", "start": "2100-03-16 09:00", "exclude": ["2100-03-23"]}
+    rt.register("report", "shop.report", tz="Europe/Berlin", **rule)
+    assert client.patch("/api/routines/report", json={"label": "x"}).json() == {"outcome": "updated"}
+    assert re.search(r'name="rrule"[^>]*>[^<]*FREQ=WEEKLY', client.get("/routines/report/edit").text)
+    assert "FREQ=WEEKLY" in client.get("/routines/report").text
