@@ -34,7 +34,10 @@ SCHEDULER = "routines_beat:RoutinesScheduler"
 
 
 class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
-    """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O."""
+    """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O.
+
+    `app` is the Celery app. Raises `InvalidInput` if it already has its `Routines`.
+    """
 
     def __init__(self, app: Celery) -> None:
         if hasattr(app, "routines"):
