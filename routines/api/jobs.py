@@ -15,6 +15,7 @@ from routines.definitions.planner import Planner
 from routines.errors import Conflict, InvalidInput, NotFound, WaitTimeout
 from routines.model.actor import current_actor
 from routines.model.checks import check_id, check_text
+from routines.model.names import pack_id
 from routines.model.records import JobRecord, Page
 from routines.model.specs import Id
 from routines.model.states import ENDED, UNFINISHED, State, StateName, Trigger
@@ -58,6 +59,8 @@ class Jobs:
         for id in (id.strip(" '\"").lower() for id in ids):
             if found := self._store.history.read([id]):
                 return JobRecord.read(found[0])
+            if (packed := self._store.history.read([pack_id(id)])) and packed[0].get("parent"):
+                return self.require(packed[0]["parent"])
         return self.require(ids[0])
 
     def list(

@@ -81,7 +81,8 @@ def mask_text(text: str, secrets: Iterable[str] = ()) -> str:
     """Hide the credentials in URLs, and the given secrets, as `secrets_in` returns them."""
     for secret in secrets:
         text = text.replace(secret, MASK)
-    return _hide(text, _CREDENTIALS)
+    # A search masks every label that matches, and few could hold a credential.
+    return _hide(text, _CREDENTIALS) if "@" in text or "=" in text or "%" in text else text
 
 
 def secrets_in(parameters: Any) -> list[str]:

@@ -33,5 +33,10 @@ def derived_id(seed: str) -> str:
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 
+def pack_id(job: str) -> str:
+    """Return the task id of the pack that starts with this job. Given that, it returns the job's id."""
+    return "-".join(part[::-1] for part in job.split("-"))
+
+
 def slot_job_id(namespace: str, routine: str, generation: int, slot: int) -> str:
     return derived_id(f"{namespace}\t{routine}\t{generation}\t{slot}")
