@@ -7,6 +7,7 @@ from celery import signals
 from celery.schedules import crontab
 
 from routines import current_job
+from routines_beat.lost_messages import LostMessages
 from tests.core.shop import at
 
 
@@ -233,3 +234,16 @@ def test_a_slot_that_waits_out_its_jitter_outlives_a_retiming(shop, rt, clock):
     clock.advance_to(at("12:35"))
 
     assert shop.slots() == [at("12:20"), at("12:30")]
+
+
+def test_nothing_is_lost_on_the_word_of_a_broker_whose_count_is_not_known_to_be_exact(shop, rt, clock):
+    """The clock's broker says that every queue is empty."""
+    declare(shop, lambda task, page: None, acks_late=True)
+    clock.advance("1h", workers=False)
+    lost_messages, sent = LostMessages(rt.store, rt.sender), rt.store.link.now()
+
+    for _ in range(30):
+        clock.jump(1)
+        lost_messages.look({"celery": sent}, rt.store.link.now())
+
+    assert (rt.sender.depth("celery"), ends(shop)) == (0, [("queued", 0)])

@@ -215,3 +215,31 @@ def test_each_job_runs_once_where_a_tracer_nests_headers(project, package):
         assert project.rt.jobs.wait(job, 90).state == "succeeded"
         assert len(project.records(routine=routine)) == runs
     assert repairs(project) == {}
+
+
+ENTRY = """
+app.conf.beat_schedule = {{{name!r}: {{"task": "pages", "schedule": {every}, "kwargs": {{"countdown": 6}}}}}}
+"""
+
+
+@slow
+@pytest.mark.parametrize("is_retrying", [False, True])
+@pytest.mark.parametrize("name", ["old", "renamed"])
+def test_a_deploy_that_retimes_or_renames_an_entry_drops_no_run(project, name, is_retrying):
+    rt = deploy(project, SOURCE + ENTRY.format(name="old", every=1))
+    beat = project.beat()
+    job = wait_until(lambda: rt.jobs.list(routine="beat-old", state="queued").items)[0].id
+    beat.terminate()
+    if is_retrying:
+        worker = project.worker()
+        project.wait_for_records(id=job)
+        worker.terminate()
+
+    rt = deploy(project, SOURCE + ENTRY.format(name=name, every=3600))
+    project.beat()
+    wait_until(lambda: [r.id for r in rt.list(kind="beat")] == [f"beat-{name}"])
+    wait_until(lambda: "hour" in rt.get(f"beat-{name}").timing)
+    project.worker()
+
+    assert outcome(project, job) == ("succeeded", 2)
+    assert [row["page"] for row in project.records(id=job)] == [0, 1]
