@@ -11,6 +11,7 @@ from celery import Celery
 from routines import InvalidInput, Routines, StoreUnavailable
 from tests.faults.shop import TICK, assert_each_slot_ran_once, deploy, outcome, run_flow
 from tests.harness import Project, RedisServer, free_port
+from tests.harness.redis_cluster import RedisCluster
 
 
 @contextmanager
@@ -35,17 +36,24 @@ def unix_socket(folder):
         yield f"redis+socket://:p%40ss%2Fword@{server.socket_path}?virtual_host=2"
 
 
-@contextmanager
-def tls(folder):
+def tls_listener(folder):
+    """Return a server's arguments for TLS, and the part of a URL that reaches it."""
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     certificate, secret, port = folder / "server.crt", folder / "server.key", free_port()
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", secret]
     subprocess.run([*request.split(), *files], check=True, capture_output=True)
-    listen = ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
-    with RedisServer(folder, *listen, "--tls-cert-file", certificate, "--tls-key-file", secret):
-        yield f"rediss://127.0.0.1:{port}/0?ssl_cert_reqs=required&ssl_ca_certs={certificate}"
+    files = ["--tls-cert-file", certificate, "--tls-key-file", secret, "--tls-ca-cert-file", certificate]
+    place = f"127.0.0.1:{port}/0?ssl_cert_reqs=required&ssl_ca_certs={certificate}"
+    return ["--tls-port", port, "--tls-auth-clients", "no", *files], place
+
+
+@contextmanager
+def tls(folder):
+    arguments, place = tls_listener(folder)
+    with RedisServer(folder, "--port", 0, *arguments):
+        yield f"rediss://{place}"
 
 
 WAYS = [password, acl_user, unix_socket, tls]
@@ -137,3 +145,20 @@ def test_a_credential_provider_is_asked_at_each_connection(tmp_path, monkeypatch
 def test_a_credential_provider_that_is_not_one_is_named(redis_server, name):
     with pytest.raises(InvalidInput, match=f"^routines_url: credential_provider '{name}' "):
         store_at(routines_url=f"{redis_server.url}?credential_provider={name}").list()
+
+
+@pytest.mark.slow
+def test_a_cluster_takes_tls_and_a_credential_provider(tmp_path, monkeypatch):
+    arguments, place = tls_listener(tmp_path)
+    arguments += ["--tls-cluster", "yes", "--bind", "127.0.0.1", "127.0.0.2"]
+    with RedisCluster(tmp_path, *arguments, shards=1) as cluster:
+        cluster.nodes[0].client.execute_command("ACL SETUSER", "default", ">secret", "-@dangerous")
+        url = f"rediss+cluster://{place}&credential_provider={__name__}:Vault"
+        monkeypatch.setattr(Vault, "password", "secret")
+        assert store_at(routines_url=url).agents.save("ada") == "created"
+
+        with pytest.raises(StoreUnavailable, match="IP address mismatch"):
+            store_at(routines_url=url.replace("127.0.0.1", "127.0.0.2")).list()
+        monkeypatch.setattr(Vault, "password", "wrong")
+        with pytest.raises(StoreUnavailable, match="invalid username-password"):
+            store_at(routines_url=url).list()
