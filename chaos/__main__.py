@@ -38,6 +38,8 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     click.echo(f"Expected: {verdict.slots} slots, {verdict.agent_slots} agent slots, {verdict.items} items")
     repairs = {name.removeprefix("repair:"): n for name, n in driver.counters.items() if "repair:" in name}
     _show("Repairs", repairs)
+    ended = sum(count for name, count in driver.counters.items() if name.startswith("job:"))
+    click.echo(f"Records that retention left: {driver.records} of {ended}")
     click.echo(f"Duplicate messages refused: {driver.counters.get('duplicate', 0)}")
     click.echo(f"Done again after a kill or freeze cut the run short: {verdict.redone_after_fault}")
     if delays := verdict.delays:

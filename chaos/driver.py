@@ -3,16 +3,18 @@
 import json
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
+
+from redis import RedisError
 
 from routines import StoreUnavailable
 from tests.harness import Beat, Process, RedisServer, Worker, wait_until
 
 from .checker import check
-from .faults import BEATS, WORKERS, Fault
+from .faults import BEATS, FILLED, MAXMEMORY, WORKERS, Fault
 from .scenario import Scenario
 from .workload import build, declare
 
@@ -30,6 +32,7 @@ class Driver:
         self._items = count()
         self.crashes: Counter[str] = Counter()
         self.counters: dict[str, int] = {}
+        self.records = 0
 
     def run(
         self, faults: list[Fault], seconds: float, every: float, lease: float, sabotage: str | None
@@ -37,7 +40,9 @@ class Driver:
         for name in ("output.jsonl", "driver.jsonl"):
             (self._folder / name).write_text("")
         with ExitStack() as stack:
-            redis = stack.enter_context(RedisServer(self._folder, "--appendfsync", "always"))
+            redis = stack.enter_context(
+                RedisServer(self._folder, "--appendfsync", "always", "--maxmemory", MAXMEMORY)
+            )
             start = round((time.time() + _BOOT) * 1000)
             end = start + round(seconds * 1000)
             scenario = Scenario(redis.url, lease, start, end, round(every * 1000), sabotage)
@@ -61,8 +66,11 @@ class Driver:
         return Worker("chaos.app", self._folder, concurrency=4, env=env)
 
     def _inflict(self, faults: list[Fault], seconds: float) -> None:
-        steps = [(fault.start, self._hurt_process, fault) for fault in faults]
-        steps += [(fault.end, self._heal_process, fault) for fault in faults]
+        fills = [fault for fault in faults if fault.action == "fill"]
+        steps = [
+            (fault.start, self._fill if fault in fills else self._hurt_process, fault) for fault in faults
+        ]
+        steps += [(fault.end, self._heal_process, fault) for fault in faults if fault not in fills]
         steps += [(half / 2, self._push, None) for half in range(int(seconds * 2))]
         began = time.monotonic()
         for moment, act, fault in sorted(steps, key=lambda step: step[0]):
@@ -84,6 +92,13 @@ class Driver:
         span = {"from": self._hurt.pop(fault.target), "until": time.time()}
         process.start(wait=False) if fault.action == "kill" else process.thaw()
         self._note(action=fault.action, target=fault.target, **span)
+
+    def _fill(self, fault: Fault) -> None:
+        """Take up Redis's memory as another application would, so that history must give way."""
+        client, lasts = self._processes["redis"].client, round((fault.end - fault.start) * 1000)
+        with suppress(RedisError):  # It may be down.
+            while client.info("memory")["used_memory"] < FILLED * MAXMEMORY:
+                client.pipeline().rpush("ballast", "x" * 50_000).pexpire("ballast", lasts).execute()
 
     def _restart_crashed(self) -> None:
         for name, process in self._processes.items():
@@ -113,6 +128,7 @@ class Driver:
         wait_until(lambda: not redis.client.llen("celery"), 120, what="the queue to empty")
         time.sleep(scenario.lease / 3)
         self.counters = self._rt.counters()
+        self.records = sum(self._rt.jobs.counts().values())
 
     def _note(self, **fields: Any) -> None:
         with (self._folder / "driver.jsonl").open("a") as file:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 BEATS = ("beat-a", "beat-b")
 WORKERS = ("worker-a", "worker-b")
+MAXMEMORY = 12 * 1024 * 1024  # Ten minutes' records alone would fill it.
+FILLED = 0.85
 # An action, who may suffer it, and its shortest and longest duration in leases.
 _DECK = (
     ("kill", BEATS, 0.1, 1.5),
@@ -37,6 +39,10 @@ def plan(seed: int, seconds: float, lease: float) -> list[Fault]:
         if free := [target for target in targets if target not in busy]:
             end = moment + chance.uniform(shortest, longest) * lease
             faults.append(Fault(action, chance.choice(free), moment, end))
+    moment = 0.0
+    while (moment := moment + chance.uniform(1, 5) * lease) < seconds:
+        start, moment = moment, moment + chance.uniform(1, 3) * lease
+        faults.append(Fault("fill", "memory", start, moment))
     return faults
 
 

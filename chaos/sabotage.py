@@ -28,4 +28,12 @@ def remove_watchdog(rt: Routines) -> None:
     Watchdog.make_round = lambda self, heartbeat: None
 
 
-SABOTAGE = {"duplicate-guard": remove_duplicate_guard, "watchdog": remove_watchdog}
+def remove_callback_threads(rt: Routines) -> None:
+    rt.catalog.callbacks.start = lambda timeout: None
+
+
+SABOTAGE = {
+    "duplicate-guard": remove_duplicate_guard,
+    "watchdog": remove_watchdog,
+    "callback-threads": remove_callback_threads,
+}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -12,10 +13,13 @@ from typing import Any
 
 from celery import Celery, current_task, signals
 from celery.app import trace
+from celery.schedules import BaseSchedule
 from kombu.exceptions import OperationalError
 
 from routines import Job, Routines, current_job
+from routines.signals import repaired
 
+from .faults import BEATS
 from .scenario import Scenario
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -86,7 +90,26 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         did(f"item {item}")
 
     rt.allow(report)
+    _add_hanging_callbacks(rt, scenario)
     return rt
+
+
+def _add_hanging_callbacks(rt: Routines, scenario: Scenario) -> None:
+    """Once slots fall due, one function of each kind that a beat calls never returns."""
+
+    def hang(*_: Any, **__: Any) -> bool:
+        if os.environ.get("CHAOS_NAME") in BEATS and time.time() * 1000 > scenario.start:
+            threading.Event().wait()
+        return False
+
+    class Hanging(BaseSchedule):
+        def is_due(self, last_run_at: datetime) -> tuple[bool, float]:
+            return hang(), 1
+
+    rt.system("switched", every="daily", enabled=hang)(lambda job: None)
+    rt.on_boot(hang)
+    repaired.connect(hang, weak=False)
+    rt.app.conf.beat_schedule = {"custom": {"task": "celery.backend_cleanup", "schedule": Hanging()}}
 
 
 def declare(rt: Routines, scenario: Scenario) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from routines.model.states import UNFINISHED, State
+from routines.model.states import UNFINISHED, Kind, State
 from routines.model.stored_job import StoredJob
 from routines.store.history import History
 from routines.store.link import under
@@ -19,10 +19,12 @@ RETRIABLE_FAN_OUTS = 10  # For each routine. With no limit, one agent that alway
 class Span:
     """One routine's jobs, or one parent's children, in the `history` index."""
 
+    owners: tuple[str, ...]  # Room is shared out among the first of these, then the second, and so on.
     low: str
     high: str
     size: int
     since: int
+    least: int = 0
 
 
 class Census:
@@ -30,54 +32,66 @@ class Census:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        # By tenant, and then by routine. A routine with no agent is its own tenant, and so are its children.
-        self._spans: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
+        self._spans: list[Span] = []
         self.parents: list[str] = []
         self.spared: Counter[str] = Counter()
 
     def take(self, *, spare_fan_outs: bool) -> Iterator[None]:
+        """Count a page at a time.
+
+        Routines with one record, those with more, and fan-outs' children each get a part of the room. So
+        no number of the one can crowd out another, and a routine's last record goes only by its age.
+        """
         for page in self._history.sizes("routine"):
             for prefix, size, job in page:
-                # Routines that ran once count as one, or enough of them would leave any other a single run.
-                routine = prefix if size > 1 else ""
-                tenant = f"a:{job['agent']}" if job and job["kind"] != "agent" and "agent" in job else routine
-                self._spans[tenant][routine].append(Span(*under(prefix), size, job["since"] if job else 0))
+                agent = job.get("agent", "") if job and job["kind"] != Kind.AGENT else ""
+                owners = ("repeated", agent or prefix, prefix) if size > 1 else ("single", agent)
+                self._spans.append(
+                    Span(owners, *under(prefix), size, job["since"] if job else 0, int(size > 1))
+                )
             yield
         retriable: dict[str, list[tuple[Span, StoredJob]]] = defaultdict(list)
         for page in self._history.sizes("parent"):
             for prefix, size, parent in page:
-                span = Span(*under(prefix), size, parent["since"] if parent else 0)
+                routine, since = (parent["routine"], parent["since"]) if parent else ("", 0)
+                span = Span(("children", routine), *under(prefix), size, since)
                 if spare_fan_outs and parent and parent["state"] in UNFINISHED:
                     self._spare(parent)
                 elif spare_fan_outs and parent and _can_be_retried(parent, size):
-                    retriable[parent["routine"]].append((span, parent))
+                    retriable[routine].append((span, parent))
                 else:
-                    self._spans[f"p:{parent['routine'] if parent else ''}"][""].append(span)
+                    self._spans.append(span)
             yield
-        for routine, fan_outs in retriable.items():
+        for fan_outs in retriable.values():
             fan_outs.sort(key=lambda fan_out: -fan_out[0].since)
             for _, parent in fan_outs[:RETRIABLE_FAN_OUTS]:
                 self._spare(parent)
-            self._spans[f"p:{routine}"][""] += [span for span, _ in fan_outs[RETRIABLE_FAN_OUTS:]]
+            self._spans += [span for span, _ in fan_outs[RETRIABLE_FAN_OUTS:]]
+        self._spans.sort(key=lambda span: span.since)  # Among equals, the oldest gives way.
 
     def cuts(self, excess: int) -> Iterator[tuple[Span, int]]:
         """Yield spans with how many of their oldest records are to go, having taken that off their size."""
-        sizes = {
-            tenant: {routine: sum(span.size for span in spans) for routine, spans in routines.items()}
-            for tenant, routines in self._spans.items()
-        }
-        totals = {tenant: sum(routines.values()) for tenant, routines in sizes.items()}
-        for tenant, room in fair_shares(totals, max(sum(totals.values()) - excess, 0)).items():
-            for routine, share in fair_shares(sizes[tenant], room).items() if room < totals[tenant] else ():
-                surplus = sizes[tenant][routine] - share
-                for span in sorted(self._spans[tenant][routine], key=lambda span: span.since):
-                    if count := min(surplus, span.size):
-                        span.size, surplus = span.size - count, surplus - count
-                        yield span, count
+        return _cuts(self._spans, excess, 0)
 
     def _spare(self, parent: StoredJob) -> None:
         self.parents.append(parent["id"])
         self.spared.update(parent.get("children", {}))
+
+
+def _cuts(spans: list[Span], excess: int, depth: int) -> Iterator[tuple[Span, int]]:
+    if len(spans) > 1 and depth < len(spans[0].owners):
+        groups, sizes = defaultdict(list), Counter[str]()
+        for span in spans:
+            groups[span.owners[depth]].append(span)
+            sizes[span.owners[depth]] += span.size
+        for owner, share in fair_shares(sizes, max(sizes.total() - excess, 0)).items():
+            if share < sizes[owner]:
+                yield from _cuts(groups[owner], sizes[owner] - share, depth + 1)
+        return
+    for span in spans:
+        if count := min(excess, span.size - span.least):
+            span.size, excess = span.size - count, excess - count
+            yield span, count
 
 
 def fair_shares(sizes: Mapping[Key, int], room: int) -> dict[Key, int]:

@@ -65,7 +65,7 @@ def test_old_records_go_but_not_unfinished_jobs_nor_the_gist_of_the_last_run(sho
 
 
 def test_a_daily_routine_keeps_its_month_beside_routines_and_agents_that_have_more(make_shop):
-    shop = make_shop(routines_keep_jobs=150)
+    shop = make_shop(routines_keep_jobs=170)
     rt = shop.rt
     rt.agents.save("busy")
     shop.hourly("daily", every="daily")
@@ -79,8 +79,20 @@ def test_a_daily_routine_keeps_its_month_beside_routines_and_agents_that_have_mo
     kept = Counter(job.routine for job in shop.clock.jobs())
     assert (kept["flow-daily"], kept["flow-often"], kept["flow-busys-own"]) == (30, 40, 5)
     assert rt.jobs.list(agent="busy").total == 40
-    assert {id for id in kept if id.startswith("once")} >= {f"once-{n}" for n in range(21, 60)}
-    assert kept.total() == 150
+    assert kept.total() == 170
+
+
+def test_with_more_routines_than_room_the_latest_records_stay(make_shop):
+    shop = make_shop(routines_keep_jobs=10)
+    for minute in range(30):
+        shop.hourly(f"f{minute}", start=at(f"00:{minute + 10}"))
+    for _ in range(3):
+        shop.clock.advance("1h")
+        tidy(shop)
+        tidy(shop)
+        kept = shop.clock.jobs()
+        assert len(kept) == 10
+        assert [job.slot for job in kept[-5:]] == shop.slots()[-5:]
 
 
 def test_a_fan_out_that_can_be_retried_keeps_all_its_children_and_evicts_no_other_failure(make_shop):
