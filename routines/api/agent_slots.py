@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe
 from routines.definitions.pausing import read_pause
+from routines.definitions.skips import read_skips
 from routines.model import names
 from routines.model.records import JobRecord, Routine, Run, SkippedSlots
-from routines.schedule.values import to_datetime
 from routines.store import Store
 
 _JOBS = 500
@@ -30,11 +30,9 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
     children = _children(store, agent)
     shared = [routine.id for routine in _schedules(store, catalog, agent, children)]
     skips = [
-        AgentSkip(
-            s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail"), id
-        )
+        AgentSkip(**vars(stretch.public()), routine=id)
         for id in (*shared, *store.listing.owned_by(agent)[:_OWNED])
-        for s in store.listing.skips(id)
+        for stretch in read_skips(store, id)
     ]
     # A fan-out records an agent's skipped slot as a job. Those in a row, for one reason, are shown as one.
     stretches: dict[str, int] = {}
@@ -68,8 +66,8 @@ def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRec
         if not routine.kwargs or (not runs and (is_supplied or not stored)):
             continue
         share = replace(routine, agent=agent, recent=runs, last_run=runs[0].slot if runs else None)
-        if share.next_run and pause:
-            share = replace(share, status="paused", pause=pause, next_run=None)
+        if pause and (share.next_run or share.pause):
+            share = replace(share, status="paused", pause=pause, pauses=[pause, *share.pauses], next_run=None)
         elif share.next_run and not is_supplied and not (stored and stored[0]):
             share = replace(share, status="inactive", next_run=None)
         schedules.append(share)

@@ -15,6 +15,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine, statuses
 from routines.definitions.pausing import read_pause
 from routines.definitions.planner import Planner
+from routines.definitions.skips import read_skips
 from routines.model.checks import check_id, check_text
 from routines.model.entry import entry_or_none
 from routines.model.records import (
@@ -129,12 +130,7 @@ class Queries:
 
     def skips(self, id: str) -> builtins.list[SkippedSlots]:
         """Return the latest hundred stretches of slots that made no job, newest first."""
-        return [
-            SkippedSlots(
-                s["reason"], to_datetime(s["first"]), to_datetime(s["last"]), s["slots"], s.get("detail")
-            )
-            for s in self.store.listing.skips(check_id("id", id))
-        ]
+        return [stretch.public() for stretch in read_skips(self.store, check_id("id", id))]
 
     def global_pause(self) -> Pause | None:
         """Return the pause that `pause_all` made, or None."""

@@ -121,7 +121,11 @@ def _timer(store: Store, id: str, entry: Entry, slot: int | None) -> dict[str, A
 def _pause(scope: str, pause: Mapping[str, Any]) -> dict[str, Any]:
     kind, _, id = scope.partition(":")
     target: dict[str, Any] = {"r": {"routine": id}, "a": {"agent": id}}.get(kind) or {"everything": True}
-    return target | {"since": _time(pause["since"]), "by": pause.get("by"), "note": pause.get("note")}
+    first, *also = (
+        {"since": _time(each["since"]), "by": each.get("by"), "note": each.get("note")}
+        for each in (pause, *pause.get("also", ()))
+    )
+    return target | first | ({"also": also} if also else {})
 
 
 def _time(milliseconds: int) -> str:

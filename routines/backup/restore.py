@@ -15,12 +15,14 @@ from routines.definitions.saving import check_agents, store_all
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import as_label, check_fields, check_id, check_text, located
+from routines.model.limits import KEEP_PAUSES_IN_FORCE
 from routines.model.records import Change
 from routines.schedule.values import moment, whole_number
 from routines.store import Store
 from routines.store.listing import pause_scope
 
 LARGEST_BACKUP = 1024 * 1024 * 1024
+_PAUSE_FIELDS = ("since", "by", "note")
 Read = TypeVar("Read")
 
 
@@ -59,10 +61,14 @@ def restore(
     outcomes = store_agents(store, agent_rows, dry_run=dry_run)
     changes = [Change("agent", row[0], outcome) for row, outcome in zip(agent_rows, outcomes, strict=True)]
     # Pauses and counts come before the timers that they hold back.
-    for scope, pause in pauses.items():
-        changes.append(Change("pause", pause.pop("name"), "unchanged" if scope in held else "created"))
-        if not dry_run and scope not in held:
-            store.listing.pause(scope, **pause)
+    for scope, (name, saved_pauses) in pauses.items():
+        new = [pause for pause in saved_pauses if not _is_held(pause, held.get(scope))]
+        changes.append(
+            Change("pause", name, "created" if scope not in held else "updated" if new else "unchanged")
+        )
+        if not dry_run:
+            for pause in new:
+                store.listing.pause(scope, **pause)
     if not dry_run:
         store.moving.restore_runs(runs)
     for declaration, outcome in zip(
@@ -104,17 +110,33 @@ def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[str, Read]]) 
         yield key, value
 
 
-def _read_pause(spec: object) -> tuple[str, dict[str, Any]]:
-    fields = check_fields(spec, ("routine", "agent", "everything", "since", "by", "note"), "pause")
+def _read_pause(spec: object) -> tuple[str, tuple[str, list[dict[str, Any]]]]:
+    """Return the scope, with its name and each person's pause."""
+    fields = check_fields(spec, ("routine", "agent", "everything", "also", *_PAUSE_FIELDS), "pause")
     target = {name: check_id(name, fields[name]) for name in ("routine", "agent") if name in fields}
     if len(target) + (fields.get("everything") is True) != 1:
         raise InvalidInput("pause: must name one routine, one agent or everything")
-    return pause_scope(**target), {
-        "name": target.get("routine") or (f"agent {target['agent']}" if target else "everything"),
-        "since": moment("since", fields.get("since")),
-        "by": as_label(fields.get("by")) or "import",
-        "note": check_text("note", fields.get("note") or "") or None,
-    }
+    also = fields.get("also", [])
+    if not isinstance(also, list) or len(also) >= KEEP_PAUSES_IN_FORCE:
+        raise InvalidInput(f"also: must be a list of fewer than {KEEP_PAUSES_IN_FORCE} pauses")
+    pauses = [
+        {
+            "since": moment("since", pause.get("since")),
+            "by": as_label(pause.get("by")) or "import",
+            "note": check_text("note", pause.get("note") or "") or None,
+        }
+        for pause in (fields, *(check_fields(later, _PAUSE_FIELDS, "pause") for later in also))
+    ]
+    name = target.get("routine") or (f"agent {target['agent']}" if target else "everything")
+    return pause_scope(**target), (name, pauses)
+
+
+def _is_held(pause: Mapping[str, Any], record: Mapping[str, Any] | None) -> bool:
+    """Whether the same person has the scope paused, with nothing less said."""
+    return record is not None and any(
+        (as_label(held.get("by")) or "import") == pause["by"] and pause["note"] in (None, held.get("note"))
+        for held in (record, *record.get("also", ()))
+    )
 
 
 def _read_timer(spec: object) -> tuple[str, _SavedTimer]:

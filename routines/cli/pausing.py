@@ -2,11 +2,13 @@
 
 import click
 
+from routines.api import Routines
 from routines.cli.context import Context
 from routines.cli.options import Command, complete_agent, complete_routine, note_option
 from routines.cli.output import examples, json_option, report, say
 from routines.cli.views import full, pause_text
 from routines.model.masking import mask
+from routines.model.records import Pause
 
 
 def _scope(command: Command) -> Command:
@@ -29,7 +31,7 @@ def pause(
 ) -> None:
     """Skip the slots of a routine, an agent or everything.
 
-    Running jobs finish. The pause outlasts restarts and deploys.
+    Running jobs finish. The pause outlasts restarts and deploys. Over a colleague's pause, both are kept.
     """
     subject, rt = _subject(id, agent, everything), context.rt
     if id is not None:
@@ -37,6 +39,8 @@ def pause(
     else:
         changed = rt.pause_all(note) if agent is None else rt.agents.pause(agent, note)
     report(as_json, {"changed": changed}, f"Paused {subject}." if changed else f"Already paused: {subject}.")
+    if not as_json and (held := _pause_of(rt, id, agent)) and held.also:
+        say(f"It is paused {pause_text(mask(held))}")
 
 
 @click.command(epilog=examples("resume flow-news", "resume --agent ada", "resume --all"))
@@ -49,6 +53,7 @@ def resume(context: Context, id: str | None, agent: str | None, everything: bool
     The slots that it covered stay skipped; `backfill` runs them.
     """
     subject, rt = _subject(id, agent, everything), context.rt
+    held = _pause_of(rt, id, agent)
     if id is not None:
         changed = rt.resume(id)
     else:
@@ -56,11 +61,19 @@ def resume(context: Context, id: str | None, agent: str | None, everything: bool
     report(
         as_json, {"changed": changed}, f"Resumed {subject}." if changed else f"No pause was set on {subject}."
     )
+    if not as_json and held and held.also:
+        say(f"It had been paused {pause_text(mask(held))}")
     routine = rt.get(id) if id and not as_json else None
     if routine and routine.next_run:
         say(f"Next run: {full(routine.next_run)}")
-    elif not as_json and (other := routine.pause if routine else rt.global_pause()):
-        say(f"It is still paused, {pause_text(mask(other))}")
+    elif not as_json and (others := pause_text(*mask(routine.pauses if routine else [rt.global_pause()]))):
+        say(f"It is still paused, {others}")
+
+
+def _pause_of(rt: Routines, id: str | None, agent: str | None) -> Pause | None:
+    if id is not None:
+        return next((pause for pause in rt.require(id).pauses if pause.scope == "routine"), None)
+    return rt.global_pause() if agent is None else rt.agents.pause_of(agent)
 
 
 def _subject(id: str | None, agent: str | None, everything: bool) -> str:

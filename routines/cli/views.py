@@ -56,11 +56,17 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
-def pause_text(pause: Pause | None) -> str | None:
-    if pause is None:
-        return None
-    scope = {"all": " with --all", "agent": " with --agent"}.get(pause.scope, "")
-    return f"since {full(pause.since)}, by {pause.by}{scope}" + (f": {pause.note}" if pause.note else "")
+def pause_text(*pauses: Pause | None) -> str | None:
+    """Name each person who has paused, with their note."""
+    scopes = {"all": " with --all", "agent": " with --agent"}
+    texts = (
+        f"since {full(each.since)}, by {each.by}{scopes.get(each.scope, '')}"
+        + (f": {each.note}" if each.note else "")
+        for pause in pauses
+        if pause
+        for each in (pause, *pause.also)
+    )
+    return "; and ".join(texts) or None
 
 
 def print_listing(
@@ -101,7 +107,7 @@ def print_routine(routine: Routine, upcoming: Iterable[datetime], more: Mapping[
             "Label": routine.label,
             "Status": routine.status,
             "Problem": routine.problem,
-            "Paused": pause_text(routine.pause),
+            "Paused": pause_text(*routine.pauses),
             "Schedule": routine.schedule,
             "Timing": ", ".join(f"{name}={value}" for name, value in routine.timing.items()),
             "Agent": routine.agent,

@@ -8,6 +8,7 @@ from routines.model import names
 from routines.model.checks import from_json
 from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
+from routines.model.pauses import pause_spans
 from routines.model.records import Pause, Routine, RoutineStatus, Run, Streak, when
 from routines.model.stored_job import StoredJob
 from routines.schedule.policy import Policy
@@ -90,8 +91,7 @@ def _runs(jobs: Sequence[StoredJob], gist: tuple[int, str] | None, count: int) -
 
 def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: list[Run]) -> Routine:
     definition = entry.definition
-    in_force = (Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p)
-    pause = next(in_force, None)
+    pauses = [Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p]
     streaks = {
         kind: Streak(
             streak["count"], to_datetime(streak["first"]), to_datetime(streak["last"]), streak["reason"]
@@ -116,7 +116,8 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
         timer=when(stored.slot),
         last_run=runs[0].slot if runs else None,
         recent=runs,
-        pause=pause,
+        pause=next(iter(pauses), None),
+        pauses=pauses,
         streaks=streaks,
         problem=_problem(stored, entry, standing),
     )
@@ -125,9 +126,9 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
 def _next_run(entry: Entry, slot: int | None, standing: Standing) -> int | None:
     """A timer that no beat has moved since a pause was lifted still points at a slot that will be skipped."""
     recurrence, policy = entry.definition[:2]
-    for pause in sorted(standing.pauses.values(), key=lambda pause: pause["since"]):
-        if slot is not None and not recurrence.custom and pause["since"] <= slot < pause.get("until_", 0):
-            slot = policy.bound(recurrence.after(pause["until_"] - 1, entry.anchor))
+    for pause in pause_spans(standing.pauses):
+        if slot is not None and not recurrence.custom and pause.until and pause.covers(slot):
+            slot = policy.bound(recurrence.after(pause.until - 1, entry.anchor))
     return slot
 
 

@@ -1,51 +1,89 @@
 """Why a slot has no job, in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from shlex import quote
-from typing import Any
+from typing import NamedTuple
 
+from routines.definitions.skips import Stretch
 from routines.diagnostics.job_stories import NOTHING, Story, allow_advice, story_of_job
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model import names
+from routines.model.entry import Entry
+from routines.model.pauses import PauseSpan, pause_spans, read_spans
 from routines.model.records import Routine
 from routines.model.states import ENDED
+from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span
 from routines.schedule.values import moment, to_datetime
+from routines.store.listing import Standing
 
 
-def story_of_skip(survey: Survey, routine: Routine, skip: Mapping[str, Any], slot: int) -> Story:
-    reason, detail = skip["reason"], skip.get("detail")
-    stretch = (f"The same holds for {_stretch(skip)}.",) if skip["slots"] > 1 else ()
-    time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
-    backfill = f"To run it now: `routines backfill {quote(routine.id)} --from {time} --to {time}`."
+class Subject(NamedTuple):
+    """The routine in question, as it is now."""
+
+    routine: Routine
+    entry: Entry | None
+    standing: Standing
+
+    @property
+    def pauses(self) -> list[PauseSpan]:
+        """Those in force, and the lifted ones that the store still has."""
+        return pause_spans(self.standing.pauses)
+
+    @property
+    def in_force(self) -> list[PauseSpan]:
+        return [pause for pause in self.pauses if pause.until is None]
+
+
+def story_of_skip(survey: Survey, subject: Subject, skip: Stretch, slot: int | None) -> Story:
+    reason, detail = skip.reason, skip.detail
+    stretch = (f"The same holds for {_stretch(skip)}.",) if skip.slots > 1 else ()
     if reason in ("overlap", "deferred"):
         return _in_the_way(survey, reason, str(detail), stretch)
-    if reason == "paused":
-        if routine.pause and routine.pause.since <= to_datetime(slot + survey.grace):
-            return standing_story(routine, prefix="It was skipped. ")._replace(details=stretch)
-        note = f" (note: {detail})" if detail else ""
-        return Story("paused", f"It was skipped during a pause{note}, since lifted.", backfill, stretch)
-    if reason == "inactive":
-        advice = standing_story(routine).advice if routine.status == "inactive" else backfill
-        return Story("inactive", f"It was skipped, as its agent {detail!r} was not active.", advice, stretch)
     if reason == "denied":
         return Story(
             "denied", f"It was denied: routines may not run {detail!r}.", allow_advice(str(detail)), stretch
         )
-    advice = f'{backfill} With missed="all", a beat that returns catches up by itself.'
-    return Story("missed", "It was missed while no beat ran.", advice, stretch)
+    make_up = _make_up(survey, subject, slot)
+    if reason == "inactive":
+        return Story("inactive", f"It was skipped, as its agent {detail!r} was not active.", make_up, stretch)
+    if reason == "paused":
+        opening = "It was skipped."
+        if not skip.pauses:  # A beat of 0.1.0 kept only the note.
+            opening = "It was skipped during a pause" + (f" (note: {detail})." if detail else ".")
+        elif skip.pauses[0].since > (slot or skip.first):
+            opening = "It was skipped, as no beat had claimed it when a pause began."
+        return Story("paused", _with_pauses(opening, subject, skip.pauses, skip.agent), make_up, stretch)
+    timing = subject.routine.timing
+    if timing.get("missed") != "all":
+        make_up += ' With missed="all", a beat that returns catches up by itself.'
+    else:
+        make_up += " A beat that returns catches up only within `missed_limit` and `missed_window`."
+    return Story("missed", "It was missed while no beat ran.", make_up, stretch)
 
 
-def story_of_due_slot(survey: Survey, routine: Routine, timer: int) -> Story:
-    """The timer is due, and no beat has claimed it."""
-    if routine.status in ("paused", "inactive"):
-        return standing_story(routine, prefix="It will be skipped. ")
+def story_of_run(survey: Survey, subject: Subject, job: StoredJob) -> Story:
+    """Tell of a slot's job, and of the pauses that ended it, if any did."""
+    story = story_of_job(survey, job)
+    pauses = read_spans(job.get("pauses", ()))
+    return story._replace(summary=_with_pauses(story.summary, subject, pauses, job.get("agent")))
+
+
+def story_of_due_slot(survey: Survey, subject: Subject, timer: int, slot: int) -> Story:
+    """The timer is due, and no beat has claimed it. `slot` is the one in question, which may be later."""
+    routine = subject.routine
+    if pauses := [pause for pause in subject.pauses if pause.covers(slot)]:
+        summary = _with_pauses("It will be skipped.", subject, pauses, routine.agent)
+        return Story("paused", summary, _make_up(survey, subject, slot))
+    if routine.status == "inactive":
+        return standing_story(subject, prefix="It will be skipped. ")
     since = f"Its timer has been due for {span(survey.now - timer)}"
     if not survey.beats:
         policy = routine.timing.get("missed", "latest")
         outlook = {"latest": "runs the latest slot", "all": "catches up", "skip": "waits for the next slot"}
-        detail = f"A beat that returns {outlook[policy]} (missed={policy!r})."
+        detail = f"A beat that returns {outlook[policy]} (missed={policy!r})"
+        detail += ", unless the routine is still paused." if routine.paused else "."
         return Story("overdue", f"{since}, and no beat is ticking.", START_BEAT, (detail,))
     if routine.kind == "task" and not survey.catalog.is_allowed(routine.task):
         return Story(
@@ -59,22 +97,36 @@ def story_of_due_slot(survey: Survey, routine: Routine, timer: int) -> Story:
     )
 
 
-def standing_story(routine: Routine, prefix: str = "") -> Story:
+def story_after_end(end: int, last: int | None, now: int) -> Story:
+    summary = f"It has no slot then, as its schedule {'ends' if now < end else 'ended'} at {clock(end)}."
+    advice = "To run it for longer, move or remove `end` where it is declared."
+    return Story("finished", summary, advice, (f"Its last slot is that of {clock(last)}.",) if last else ())
+
+
+def story_after_last_run(max_runs: int) -> Story:
+    summary = f"It will have made its {counted(max_runs, 'run')} before then, unless slots are skipped."
+    return Story(
+        "finished", summary, "To run it for longer, raise or remove `max_runs` where it is declared."
+    )
+
+
+def standing_story(subject: Subject, prefix: str = "") -> Story:
     """Describe the routine as it is now."""
-    status: str
-    status, pause, advice = routine.status, routine.pause, NOTHING
-    if status == "paused" and pause:
-        subject, target = {
-            "all": ("Everything", "--all"),
-            "agent": (f"Its agent {routine.agent!r}", f"--agent {quote(str(routine.agent))}"),
-            "routine": ("The routine", quote(routine.id)),
-        }[pause.scope]
-        by, note = f" by {pause.by}" if pause.by else "", f": {pause.note}" if pause.note else "."
-        summary = f"{subject} has been paused since {clock(moment('since', pause.since))}{by}{note}"
-        advice = f"When it should run again: `routines resume {target}`."
+    routine = subject.routine
+    status: str = routine.status
+    advice = NOTHING
+    if status == "paused" and routine.timer is None:  # To resume it would start nothing.
+        status = "manual" if routine.schedule == "manual" else "finished"
+    if status == "paused":
+        targets = {"all": "--all", "agent": f"--agent {quote(str(routine.agent))}"}
+        scopes = dict.fromkeys(pause.scope for pause in subject.in_force)
+        commands = (f"`routines resume {targets.get(scope, quote(routine.id))}`" for scope in scopes)
+        summary = _with_pauses("", subject, subject.in_force, routine.agent)
+        advice = f"When it should run again: {' and '.join(commands)}."
+        if not subject.standing.is_agent_active:
+            advice += f" {_activation(routine)}"
     elif status == "inactive":
-        summary = f"Its agent {routine.agent!r} is not active."
-        advice = f"To activate it: `routines agents save {quote(str(routine.agent))} --active`."
+        summary, advice = f"Its agent {routine.agent!r} is not active.", _activation(routine)
     elif status == "invalid":
         summary, advice = f"The routine is invalid: {routine.problem}.", f"Check all timers: {RECONCILE}"
     elif status == "disabled":
@@ -88,13 +140,47 @@ def standing_story(routine: Routine, prefix: str = "") -> Story:
     return Story(status, (prefix + summary).strip(), advice)
 
 
-def earlier_skip(skip: Mapping[str, Any]) -> str:
-    return f"Before it, {_stretch(skip)} made no job ({skip['reason']})."
+def pause_sentence(subject: Subject, pause: PauseSpan, agent: str | None) -> str:
+    """Say who paused what, and when. A skip's copy of a pause may be older than its lifting."""
+    owner = "Its agent" if agent == subject.routine.agent else "Its former agent"
+    what = {"all": "Everything", "agent": f"{owner} {agent!r}"}.get(pause.scope, "The routine")
+    by, note = f" by {pause.by}" if pause.by else "", f": “{pause.note}”" if pause.note else ""
+    latest = next(filter(pause.is_same, subject.pauses), None)
+    if latest and latest.until is None:
+        return f"{what} has been paused since {clock(pause.since)}{by}{note}."
+    if until := (latest or pause).until:
+        return f"{what} was paused from {clock(pause.since)} to {clock(until)}{by}{note}."
+    return f"{what} was paused at {clock(pause.since)}{by}{note}, and that pause no longer applies."
 
 
-def _stretch(skip: Mapping[str, Any]) -> str:
-    last = f" to {clock(skip['last'])}" if skip["slots"] > 1 else ""
-    return f"{counted(skip['slots'], 'slot')} from {clock(skip['first'])}{last}"
+def earlier_skip(skip: Stretch) -> str:
+    return f"Before it, {_stretch(skip)} made no job ({skip.reason})."
+
+
+def _activation(routine: Routine) -> str:
+    return f"To activate its agent: `routines agents save {quote(str(routine.agent))} --active`."
+
+
+def _with_pauses(opening: str, subject: Subject, pauses: Sequence[PauseSpan], agent: str | None) -> str:
+    return " ".join([opening, *(pause_sentence(subject, pause, agent) for pause in pauses)])
+
+
+def _make_up(survey: Survey, subject: Subject, slot: int | None) -> str:
+    """Advise on running a past slot. A backfill knows only the slots of the present schedule."""
+    id, entry = subject.routine.id, subject.entry
+    if slot is not None and entry:
+        recurrence, policy = entry.definition[:2]
+        if recurrence.latest(slot, entry.anchor) == slot and slot <= (policy.end or slot):
+            time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
+            (gist,) = survey.store.history.forgotten([id])
+            force = " --force" if gist and slot <= gist[0] else ""
+            return f"To run it now: `routines backfill {quote(id)} --from {time} --to {time}{force}`."
+    return f"The present schedule has no such slot to backfill. To run it now: `routines run {quote(id)}`."
+
+
+def _stretch(skip: Stretch) -> str:
+    last = f" to {clock(skip.last)}" if skip.slots > 1 else ""
+    return f"{counted(skip.slots, 'slot')} from {clock(skip.first)}{last}"
 
 
 def _in_the_way(survey: Survey, reason: str, job_id: str, stretch: tuple[str, ...]) -> Story:

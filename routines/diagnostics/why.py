@@ -2,13 +2,24 @@
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine
-from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
-from routines.diagnostics.slot_stories import earlier_skip, standing_story, story_of_due_slot, story_of_skip
+from routines.definitions.skips import read_skips
+from routines.diagnostics.job_stories import NOTHING, Story
+from routines.diagnostics.slot_stories import (
+    Subject,
+    earlier_skip,
+    pause_sentence,
+    standing_story,
+    story_after_end,
+    story_after_last_run,
+    story_of_due_slot,
+    story_of_run,
+    story_of_skip,
+)
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
 from routines.model.entry import Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
-from routines.model.records import Explanation, JobRecord, Routine, when
+from routines.model.records import Explanation, JobRecord, when
 from routines.model.words import clock
 from routines.schedule.values import Moment, moment
 from routines.store import Store
@@ -19,6 +30,11 @@ _Found = tuple[int | None, Story]
 _CLAIM_TIME = 2000  # A timer that is due for less than this is about to be claimed.
 _JOBS_SEARCHED = 50
 _UNSCHEDULED = ("manual", "unknown")
+_FORGOTTEN = Story(
+    "unknown",
+    "Retention has deleted the records of that time.",
+    "To keep records for longer, raise `routines_keep_jobs` and `routines_keep_jobs_for`.",
+)
 
 
 def explain(store: Store, catalog: Catalog, id: str, at: Moment | None) -> Explanation:
@@ -35,102 +51,117 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     survey = Survey(store, catalog)
     (stored,) = store.timers.read([id])
     routine = next(iter(describe(store, [id], recent=1)), None)
-    entry = entry_or_none(stored.entry)
-    slot: int | None = None
     if routine is None:
-        story = _story_without_entry(store, catalog, id, stored)
-    elif entry is None:
-        story = standing_story(routine)
-    else:
-        asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
-        slot, story = _Search(survey, routine, entry, stored.slot).find(asked)
-        story = _with_present(survey, routine, story)
-    return slot, story
+        return None, _story_without_entry(store, catalog, id, stored)
+    entry = entry_or_none(stored.entry)
+    (standing,) = store.listing.standings([(id, routine.agent or "")])
+    subject = Subject(routine, entry, standing)
+    if entry is None:
+        return None, standing_story(subject)
+    asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
+    slot, story = _Search(survey, subject, entry, stored.slot).find(asked)
+    return slot, _with_present(survey, subject, story)
 
 
 class _Search:
-    def __init__(self, survey: Survey, routine: Routine, entry: Entry, timer: int | None) -> None:
+    def __init__(self, survey: Survey, subject: Subject, entry: Entry, timer: int | None) -> None:
         self._survey = survey
-        self._routine = routine
+        self._subject = subject
+        self._routine = subject.routine
         self._entry = entry
+        self._policy = entry.definition.policy
         self._timer = timer
         self._history = survey.store.history
 
     def find(self, asked: int | None) -> _Found:
-        now, status = self._survey.now, self._routine.status
-        if asked is None and status in ("invalid", "disabled"):
-            return None, standing_story(self._routine)
+        now, end = self._survey.now, self._policy.end
+        if asked is None and self._routine.status in ("invalid", "disabled"):
+            return None, standing_story(self._subject)
         # Times are shown to the second, so one that is typed back means any slot within that second.
         at = now if asked is None else asked + (0 if asked % 1000 else 999)
+        slot, story = self._recorded(at)
         grid = self._grid_slot(at)
+        if end is not None and grid is not None and grid > end:
+            if asked is not None and grid > (slot or 0):
+                return None, story_after_end(end, self._grid_slot(end), now)
+            grid = self._grid_slot(end)
         if grid is not None and grid > now:
-            return grid, self._future()
-        slot, story = self._recorded(at, grid)
+            return self._future(grid)
         if self._timer is not None and self._timer <= min(at, now):
+            due = max(grid or 0, self._timer)
             is_imminent = now - self._timer < _CLAIM_TIME and self._survey.beats
-            if asked is not None or slot is None or not is_imminent:
-                return max(grid or 0, self._timer), story_of_due_slot(
-                    self._survey, self._routine, self._timer
-                )
-        elif asked is not None and grid is not None and grid >= self._entry.generation and grid > (slot or 0):
-            return grid, self._unrecorded(grid)
+            is_backfilled = slot == due
+            if not is_backfilled and (asked is not None or slot is None or not is_imminent):
+                return due, story_of_due_slot(self._survey, self._subject, self._timer, due)
+        elif asked is not None and grid is not None and grid > (slot or 0):
+            return self._unrecorded(grid)
         return slot, story
 
     def _grid_slot(self, at: int) -> int | None:
-        return self._entry.definition.recurrence.latest(at, self._entry.anchor)
+        """Return the present schedule's last slot up to `at`. It had none before its timer was made."""
+        generation, anchor, definition = self._entry
+        slot = definition.recurrence.latest(at, anchor)
+        first = max(generation, anchor if definition.recurrence.every else 0)
+        return slot if slot is not None and slot >= min(first, self._timer or first) else None
 
-    def _recorded(self, at: int, grid: int | None) -> _Found:
+    def _recorded(self, at: int) -> _Found:
         """Return the latest slot up to `at` of which anything was recorded."""
-        survey, id = self._survey, self._routine.id
+        survey, subject, id = self._survey, self._subject, self._routine.id
         jobs = self._history.between(id, 0, at, limit=_JOBS_SEARCHED)
+        grid = self._grid_slot(at)
         jobs += self._history.between(id, grid, grid, limit=1) if grid else []
         job = next((job for job in jobs if job.get("trigger") not in _UNSCHEDULED), None)
-        skips = [skip for skip in survey.store.listing.skips(id) if skip["first"] <= at]
-        skip = max(skips, key=lambda skip: skip["last"], default=None)
+        skips = [skip for skip in read_skips(survey.store, id) if skip.first <= at]
+        skip = max(skips, key=lambda skip: skip.last, default=None)
         (gist,) = self._history.forgotten([id])
 
-        found: list[tuple[int, Story]] = []
+        found: list[tuple[int, _Found]] = []
         if job:
-            story = story_of_job(survey, job)
-            if skip and skip["last"] == self._grid_slot(job["slot"] - 1):
+            story = story_of_run(survey, subject, job)
+            if skip and skip.last == self._grid_slot(job["slot"] - 1):
                 story = story._replace(details=(*story.details, earlier_skip(skip)))
-            found.append((job["slot"], story))
+            found.append((job["slot"], (job["slot"], story)))
         if skip:
-            slot = skip["last"] if skip["last"] <= at else max(grid or at, skip["first"])
-            found.append((slot, story_of_skip(survey, self._routine, skip, slot)))
+            slot = skip.slot_at(at) or (grid if skip.first >= self._entry.generation else None)
+            found.append((slot or skip.first, (slot, story_of_skip(survey, subject, skip, slot))))
         if gist and gist[0] <= at:
             summary = f"Its job ended as {gist[1]}; retention has deleted the rest of its record."
-            found.append((gist[0], Story("ran" if gist[1] == "succeeded" else gist[1], summary)))
+            found.append((gist[0], (gist[0], Story("ran" if gist[1] == "succeeded" else gist[1], summary))))
         if found:
-            return max(found, key=lambda pair: pair[0])
-        if jobs:
-            return jobs[0]["slot"], story_of_job(survey, jobs[0])
+            return max(found, key=lambda pair: pair[0])[1]
         if gist:
-            return grid, self._unrecorded(at)
+            return grid, _FORGOTTEN
+        if jobs:
+            return jobs[0]["slot"], story_of_run(survey, subject, jobs[0])
         declared = f"Its present schedule dates from {clock(self._entry.generation)}."
-        if at < min(survey.now, self._entry.generation):
+        if at < survey.now and (
+            at < self._entry.generation or self._routine.last_run or self._routine.paused
+        ):
             return None, Story("unknown", "It had no slot by then.", details=(declared,))
-        return None, standing_story(self._routine, prefix="It has not run yet. ")._replace(
-            details=(declared,)
-        )
+        return None, standing_story(subject, prefix="It has not run yet. ")._replace(details=(declared,))
 
-    def _future(self) -> Story:
-        story = standing_story(self._routine)
-        if story.verdict == "upcoming":
-            return story._replace(summary="That slot is still to come.")
-        return story._replace(summary=f"That slot is still to come. {story.summary}")
+    def _future(self, slot: int) -> _Found:
+        story = standing_story(self._subject)
+        if story.verdict == "finished":
+            return None, story
+        if (most := self._policy.max_runs) and story.verdict == "upcoming" and self._timer:
+            first = self._grid_slot(self._survey.now) if self._timer <= self._survey.now else self._timer
+            slots = self._entry.definition.recurrence.count(first or self._timer, slot)
+            if self._subject.standing.runs + slots > most:
+                return None, story_after_last_run(most)
+        obstacle = "" if story.verdict == "upcoming" else f" {story.summary}"
+        return slot, story._replace(summary=f"That slot is still to come.{obstacle}")
 
-    def _unrecorded(self, slot: int) -> Story:
+    def _unrecorded(self, slot: int) -> _Found:
         (gist,) = self._history.forgotten([self._routine.id])
         if gist and slot <= gist[0]:
-            advice = "To keep records for longer, raise `routines_keep_jobs` and `routines_keep_jobs_for`."
-            return Story("unknown", "Retention has deleted the records of that time.", advice)
+            return slot, _FORGOTTEN
         if self._timer is None:
-            return standing_story(self._routine)
+            story = standing_story(self._subject)
+            return None if story.verdict == "finished" else slot, story
         summary = "Nothing is recorded of that slot: the routine was disabled then, or the record is gone."
-        return Story(
-            "unknown", summary, "`routines audit` lists changes, and `routines health` any loss of data."
-        )
+        advice = "`routines audit` lists changes, and `routines health` any loss of data."
+        return slot, Story("unknown", summary, advice)
 
 
 def _story_without_entry(store: Store, catalog: Catalog, id: str, stored: Stored) -> Story:
@@ -143,9 +174,9 @@ def _story_without_entry(store: Store, catalog: Catalog, id: str, stored: Stored
     raise no_such_routine(store, id)
 
 
-def _with_present(survey: Survey, routine: Routine, story: Story) -> Story:
+def _with_present(survey: Survey, subject: Subject, story: Story) -> Story:
     """Add what stands between the routine and its next run, which matters more than a slot that went well."""
-    present = standing_story(routine)
+    routine, present = subject.routine, standing_story(subject)
     details = [*story.details]
     for kind, streak in routine.streaks.items():
         if streak.count >= DEGRADED_AT:
@@ -154,9 +185,12 @@ def _with_present(survey: Survey, routine: Routine, story: Story) -> Story:
                 f"The last {streak.count:,} runs {outcome}, since {clock(moment('first', streak.first))}."
             )
     is_overdue = routine.next_run and moment("next", routine.next_run) <= survey.now
-    if present.summary not in story.summary and not is_overdue:
+    if present.verdict == "paused":
+        sentences = (pause_sentence(subject, pause, routine.agent) for pause in subject.in_force)
+        details += [sentence for sentence in sentences if sentence not in story.summary]
+    elif present.summary not in story.summary and not is_overdue:
         details.append(present.summary)
-    advice = present.advice if routine.status in ("paused", "inactive", "invalid", "disabled") else NOTHING
+    advice = present.advice if present.verdict in ("paused", "inactive", "invalid", "disabled") else NOTHING
     if routine.next_run and not survey.beats and story.advice != START_BEAT:
         details.append("No beat is ticking.")
         advice = START_BEAT

@@ -40,7 +40,8 @@ def failures(survey: Survey) -> Finding:
 
 def pauses(survey: Survey) -> Finding:
     for pause in survey.store.listing.pauses([pause_scope()]).values():
-        note = f": {pause['note']}" if pause.get("note") else "."
+        notes = "; ".join(each["note"] for each in (pause, *pause.get("also", ())) if each.get("note"))
+        note = f": {notes}" if notes else "."
         message = f"Everything has been paused since {clock(pause['since'])}{note}"
         return Finding("advice", message, "`routines resume --all` lifts it.")
     return Finding("ok", "There is no pause of everything.")

@@ -1,7 +1,7 @@
 """What the Python API returns. Times are aware datetimes in UTC, and durations are seconds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
@@ -123,16 +123,21 @@ class JobRecord:
 
 @dataclass(frozen=True)
 class Pause:
-    """A pause in force: what it covers, who made it, when and why."""
+    """A pause in force: what it covers, who made it, when and why.
+
+    `also` has the pauses that were made over it, oldest first. One `resume` lifts them all.
+    """
 
     scope: str  # "all", "routine" or "agent".
     since: datetime
     note: str | None
     by: str | None
+    also: list["Pause"] = field(default_factory=list, hash=False)
 
     @classmethod
     def read(cls, scope: str, record: Mapping[str, Any]) -> "Pause":
-        return cls(scope, to_datetime(record["since"]), record.get("note"), record.get("by"))
+        also = [cls.read(scope, later) for later in record.get("also", ())]
+        return cls(scope, to_datetime(record["since"]), record.get("note"), record.get("by"), also)
 
 
 @dataclass(frozen=True)
@@ -185,7 +190,8 @@ class Routine:
     timer: datetime | None  # The next slot, whether or not it will run.
     last_run: datetime | None  # The slot of the latest job.
     recent: list[Run]  # Newest first.
-    pause: Pause | None
+    pause: Pause | None  # The first of `pauses`.
+    pauses: list[Pause]  # Those in force: its agent's, its own and that of everything.
     streaks: dict[str, Streak]  # By "rejected", "failed" or "empty".
     problem: str | None
 

@@ -1,6 +1,6 @@
 """A job's record as the store holds it. The Lua scripts may use no field that is not listed here."""
 
-from typing import Required, TypedDict
+from typing import Any, Required, TypedDict
 
 from routines.model.states import Kind, State, Trigger
 
@@ -21,6 +21,7 @@ class StoredJob(TypedDict, total=False):
     state: State
     since: int  # When it entered that state.
     reason: str
+    pauses: list[dict[str, Any]]  # Those that it was skipped for.
     error: str
 
     # Before it is sent.

@@ -88,7 +88,7 @@ class Listing(StorePart):
         since: int | None = None,
         lift: bool = False,
     ) -> bool:
-        """Set or lift a pause, and return whether anything changed."""
+        """Add a pause to a scope, or lift all that it has. Return whether anything changed."""
 
     def pauses(self, scopes: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """Return the pauses in force, by scope: of these scopes, or of all."""

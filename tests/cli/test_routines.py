@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from routines import acting_as
 from routines.cli import output
 
 
@@ -78,6 +79,19 @@ def test_pauses_of_each_scope_are_set_lifted_and_audited(cli):
     assert "still paused" in cli("resume", "flow-news")
     cli("agents", "resume", "ada")
     assert not cli.rt.get("flow-news").paused
+
+
+def test_a_colleagues_pause_is_kept_and_named(cli):
+    cli.rt.agents.save("ada")
+    cli.rt.flows.save("news", every="daily", agent="ada", steps=["make"])
+    with acting_as("Zoë"):
+        cli.rt.pause("flow-news", "see https://u:hunter2@wiki")
+        cli.rt.agents.pause("ada", "unpaid")
+        cli.rt.pause_all("moving")
+    for scope, note in [(["flow-news"], "wiki"), (["--agent", "ada"], "unpaid"), (["--all"], "moving")]:
+        paused = cli("pause", *scope, "--note", "https://u:hunter2@repairs")
+        for text in (paused, cli("show", "flow-news"), cli("why", "flow-news"), cli("resume", *scope)):
+            assert [word in text for word in ("Zoë", note, "repairs", "hunter2")] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("args", [[], ["x", "--all"], [""], ["--agent", ""], ["news"]])

@@ -99,6 +99,22 @@ def test_next_up_looks_past_a_paused_agents_routines(client, rt):
     assert ids(rt.next_up())[-1] == "later"
 
 
+def test_everyone_who_has_paused_is_shown(client, rt):
+    rt.agents.save("ada")
+    rt.register("report", "shop.report", every="daily", agent="ada")
+    notes = []
+    for path in ("/api/routines/report", "/api/agents/ada", "/api"):
+        for name in ("Ann", "Bob"):
+            notes.append(f"{name} on {path}")
+            client.post(f"{path}/pause", json={"note": notes[-1]}, headers={"X-Actor": name})
+    page = client.get("/routines/report").text
+    assert [note for note in notes if f"<q>{note}</q>" not in page] == []
+    assert page.count("This lifts all 2 pauses") == 3
+    assert "<q>Bob on /api/agents/ada</q>" in client.get("/agents/ada").text
+    pauses = client.get("/api/routines/report").json()["pauses"]
+    assert sorted(each["note"] for pause in pauses for each in (pause, *pause["also"])) == sorted(notes)
+
+
 @pytest.mark.parametrize("shown", ["{}", " flow[{}] ", "Task routines.run_flow[{}] succeeded in 0.1s: [1]"])
 def test_a_job_is_found_by_its_id_as_celery_shows_it(client, rt, shown):
     rt.flows.save("news", steps=["fetch"])

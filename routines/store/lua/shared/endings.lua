@@ -18,7 +18,7 @@ local function track_streaks(job)
     local limit = tonumber(policy_of(routine).pause_after)
     if limit and length > 0 and length % limit == 0 and not pause_over(routine, nil, now) then
       local note = 'paused after ' .. length .. ' failures in a row'
-      call('HSET', 'pauses', 'r:' .. routine, cjson.encode({since = now, note = note, by = 'routines'}))
+      add_pause('r:' .. routine, {since = now, note = note, by = 'routines'})
       emit('auto_pause', routine, note)
     end
   end
@@ -44,6 +44,7 @@ end
 function end_job(job, state, reason, pass_delay)
   move(job, state)
   job.reason = reason
+  if reason == 'paused' and not job.parent then job.pauses = pauses_over(job.routine, job.agent, now) end
   if state == State.LOST then job.had_lock = job.lane else job.token = nil end
   if job.saved then call('HDEL', 'progress', job.id) end
   job.saved = nil

@@ -1,0 +1,93 @@
+"""A routine's skipped slots, each stretch with the grid and the pauses of its own time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from routines.model.pauses import PauseSpan, read_spans
+from routines.model.records import SkippedSlots
+from routines.schedule.recurrence import Recurrence, read_recurrence
+from routines.schedule.values import to_datetime
+from routines.store import Store
+
+
+class Stretch(NamedTuple):
+    """Consecutive slots that made no job for one reason. Records of 0.1.0 have no `grid` or `pauses`."""
+
+    reason: str
+    first: int
+    last: int
+    slots: int
+    detail: str | None
+    grid: Recurrence | None
+    pauses: list[PauseSpan]
+    agent: str | None  # The routine's owner at the time.
+
+    def slot_at(self, moment: int) -> int | None:
+        """Return its last slot up to a moment that is not before its first, or None if that is not known."""
+        if moment >= self.last:
+            return self.last
+        if moment == self.first or self.slots == 2:
+            return self.first
+        return self.grid.latest(moment, self.first) if self.grid else None
+
+    def public(self) -> SkippedSlots:
+        first, last = to_datetime(self.first), to_datetime(self.last)
+        return SkippedSlots(self.reason, first, last, self.slots, self.detail)
+
+
+def read_skips(store: Store, routine: str) -> list[Stretch]:
+    """Return the stretches, newest first."""
+    stretches: list[Stretch] = []
+    for record in reversed(store.listing.skips(routine)):
+        for part in _split_by_pauses(_stretch(record)):
+            if stretches and _is_same_pause(before := stretches[-1], part):
+                stretches[-1] = part._replace(first=before.first, slots=before.slots + part.slots)
+            else:
+                stretches.append(part)
+    return stretches[::-1]
+
+
+def _stretch(record: Mapping[str, Any]) -> Stretch:
+    try:
+        grid = read_recurrence(record["grid"])
+    except (KeyError, TypeError, ValueError):
+        grid = None
+    return Stretch(
+        record["reason"],
+        record["first"],
+        record["last"],
+        record["slots"],
+        record.get("detail"),
+        grid,
+        read_spans(record.get("pauses", ())),
+        record.get("agent"),
+    )
+
+
+def _split_by_pauses(whole: Stretch) -> Iterator[Stretch]:
+    """A beat that returns records all that it missed in one step, as a script cannot work out slots."""
+    grid = whole.grid
+    if whole.reason != "missed" or not whole.pauses or grid is None:
+        yield whole
+        return
+    edges = [edge for pause in whole.pauses for edge in (pause.since, pause.until) if edge]
+    first: int | None = whole.first
+    while first is not None and first <= whole.last:
+        next_edge = min(edge for edge in (*edges, whole.last + 1) if edge > first)
+        last = grid.latest(next_edge - 1, whole.first) or first
+        pauses = [pause for pause in whole.pauses if pause.covers(first)]
+        part = whole._replace(first=first, last=last, slots=grid.count(first, last), pauses=pauses)
+        yield part._replace(reason="paused", detail=pauses[0].note) if pauses else part
+        first = grid.after(last, whole.first)
+
+
+def _is_same_pause(before: Stretch, after: Stretch) -> bool:
+    """Whether one stretch goes on where the other ends, under the same pauses."""
+    if not (before.pauses and before.grid and after.grid and before.grid.text == after.grid.text):
+        return False
+    return (
+        before.reason == after.reason
+        and len(before.pauses) == len(after.pauses)
+        and all(map(PauseSpan.is_same, before.pauses, after.pauses))
+        and before.grid.after(before.last, before.first) == after.first
+    )
