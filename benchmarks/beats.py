@@ -13,9 +13,9 @@ from .stage import OURS, Stage
 PATIENCE = 10  # Seconds of sending after which a slow peer's rate is taken as it stands.
 
 
-def dispatch(contender, due, kind="interval", stored=0):
+def dispatch(contender, due, kind="interval", stored=0, sentry=False):
     # With no worker, backpressure would defer all but 500 flows.
-    with Stage(contender, ROUTINES_FLOW_LIMIT=due) as stage:
+    with Stage(contender, ROUTINES_FLOW_LIMIT=due, BENCHMARK_SENTRY="yes" if sentry else "") as stage:
         if stored:
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)
@@ -25,9 +25,15 @@ def dispatch(contender, due, kind="interval", stored=0):
         first = time.time()
         while (sent := stage.redis.llen("celery")) < due:
             if contender != OURS and time.time() - first > PATIENCE:
-                return {"jobs/s": sent / (time.time() - first)}  # Its time to load is forgiven.
+                due, began = sent, first  # Its time to load is forgiven.
+                break
             time.sleep(0.005)
-        return {"jobs/s": due / (time.time() - began)}
+        rate = due / (time.time() - began)
+        if sentry:
+            headers = [json.loads(text)["headers"] for text in stage.redis.lrange("celery", 0, due - 1)]
+            assert len({each["sentry-trace"][:32] for each in headers}) == due, "messages share a trace"
+            assert len({each["sentry-monitor-check-in-id"] for each in headers}) == due, "check-ins are missing"
+        return {"jobs/s": rate}
 
 
 def lateness(contender, routines, rate=500, edits=100, seconds=15):

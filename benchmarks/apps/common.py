@@ -18,12 +18,28 @@ def make_app(**conf):
     app.conf.update(worker_prefetch_multiplier=64, result_expires=None, **conf)
     if os.environ.get("BENCHMARK_RESULTS"):
         app.conf.result_backend = f"{URL}/1"
+    if os.environ.get("BENCHMARK_SENTRY"):
+        app.conf.task_send_sent_event = True
+        start_sentry()
 
     @app.task(name="bench.noop")
     def noop(*args):
         pass
 
     return app
+
+
+def start_sentry():
+    """Turn on traces and check-ins. Envelopes are made, and then dropped in the process."""
+    import sentry_sdk
+    from sentry_sdk.integrations.celery import CeleryIntegration
+
+    class Nowhere(sentry_sdk.Transport):
+        def capture_envelope(self, envelope):
+            pass
+
+    integrations = [CeleryIntegration(monitor_beat_tasks=True)]
+    sentry_sdk.init("http://key@127.0.0.1/1", transport=Nowhere, traces_sample_rate=1, integrations=integrations)
 
 
 @signals.beat_init.connect
