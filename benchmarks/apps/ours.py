@@ -142,7 +142,7 @@ def add_history(routines, rounds):
     store, link = rt.store, rt.store.link
     with days_ago(1.01):
         in_batches(rt.register_many, (routine("tenant", n, every=DAY // rounds) for n in range(routines)))
-    dispatcher = Dispatcher(rt.store, rt.catalog, rt.sender, mend=print, run_retention=print)
+    dispatcher = Dispatcher(rt.store, rt.catalog, rt.sender, mend=print)
     send = rt.sender.send
 
     def send_and_end(jobs, meanwhile=None):

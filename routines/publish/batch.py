@@ -1,6 +1,5 @@
 """Makes the messages of one batch of jobs, by Celery's own calls."""
 
-import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,7 +67,7 @@ class Batch:
             key = (kind, "" if kind == "flow" else routine, retries, *timing)
             kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}
             if len(ids) > 1:
-                id, kwargs = str(uuid.uuid4()), {"routine": routine, "jobs": ids}
+                id, kwargs = names.pack_id(ids[0]), {"routine": routine, "jobs": ids}
         target = self._targets.get(key) or self._targets.setdefault(key, self._target(job))
         # The header names the job, as a task's own `apply_async` may choose another task id.
         call = Call(id, args, kwargs, [self._namespace, kind, routine, id])
