@@ -32,7 +32,9 @@ def dispatch(contender, due, kind="interval", stored=0, sentry=False):
         if sentry:
             headers = [json.loads(text)["headers"] for text in stage.redis.lrange("celery", 0, due - 1)]
             assert len({each["sentry-trace"][:32] for each in headers}) == due, "messages share a trace"
-            assert len({each["sentry-monitor-check-in-id"] for each in headers}) == due, "check-ins are missing"
+            assert len({each["sentry-monitor-check-in-id"] for each in headers}) == due, (
+                "check-ins are missing"
+            )
         return {"jobs/s": rate}
 
 

@@ -39,7 +39,9 @@ def start_sentry():
             pass
 
     integrations = [CeleryIntegration(monitor_beat_tasks=True)]
-    sentry_sdk.init("http://key@127.0.0.1/1", transport=Nowhere, traces_sample_rate=1, integrations=integrations)
+    sentry_sdk.init(
+        "http://key@127.0.0.1/1", transport=Nowhere, traces_sample_rate=1, integrations=integrations
+    )
 
 
 @signals.beat_init.connect

@@ -7,7 +7,7 @@ from celery import Celery
 from routines.celery_internals.checks import exit_if_missing
 
 # Modules of this package, each with a `check(app)`. A failed import is a failed check too.
-_BEAT: tuple[str, ...] = ("receivers", "task_modules")
+_BEAT: tuple[str, ...] = ("periodic_tasks", "publishing", "receivers", "task_modules")
 _WORKER: tuple[str, ...] = ("reconnecting", "requests", "tracing")
 
 

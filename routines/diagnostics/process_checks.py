@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from routines.definitions.describe import describe
 from routines.definitions.planner import Planner
 from routines.definitions.reconcile import OFF_SLOT, Reconciler
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Finding, Report, Survey
 from routines.model import names
 from routines.model.entry import entry_or_none
+from routines.model.states import Kind
 from routines.model.words import counted, some, span
 
 _LARGEST_SKEW = 5_000
@@ -69,7 +71,25 @@ def broker(survey: Survey) -> Finding:
     if (wait := survey.now - min(unsent, default=survey.now)) > survey.grace:
         advice = "Read the beats' logs." if survey.beats else START_BEAT
         return Finding("failure", f"{waiting}, for {span(wait)}.", advice)
-    return Finding("ok", "No job is held up on its way to the broker.")
+    return _unmade_messages(survey) or Finding("ok", "No job is held up on its way to the broker.")
+
+
+def _unmade_messages(survey: Survey) -> Finding | None:
+    """One is enough, as the next will fail alike. A later success, a pause or a deletion clears it."""
+    store = survey.store
+    jobs = store.history.read(store.vitals.lately_worked())
+    unmade = [job for job in jobs if job.get("reason") == "its message could not be made"]
+    failing = {
+        routine.id
+        for routine in describe(store, list({job["routine"] for job in unmade}), recent=1)
+        if "failed" in routine.streaks and routine.status in ("active", "degraded")
+    }
+    for job in unmade:
+        has_no_streak = job["kind"] in (Kind.AGENT, Kind.PASS)
+        if job["routine"] in failing or (has_no_streak and survey.now - job["since"] < _RECENT):
+            message = f"The message of {job['routine']} could not be made: {job.get('error')}"
+            return Finding("failure", message, "Correct its arguments, options or route.")
+    return None
 
 
 def tasks(survey: Survey) -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from routines.definitions.beat_entries import beat_routine_id
+from routines.definitions.beat_entries import beat_routine_id, starting_deadline
 from routines.definitions.carrying import with_claims
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import routine_declaration
@@ -148,6 +148,8 @@ def _own_routine(catalog: Catalog, found: Found, now: int) -> Declaration:
     if found.problem:
         raise InvalidInput(found.problem)
     spec = found.spec | {"id": found.name, "overlap": "allow"}
+    if spec.get("cron"):
+        spec = starting_deadline(catalog.app) | spec
     declaration = routine_declaration(catalog, spec)
     recurrence = declaration.definition.recurrence
     if recurrence.at is not None:

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from kombu.exceptions import OperationalError
 
@@ -15,6 +15,7 @@ from routines.model.checks import error_text
 from routines.model.entry import Definition
 from routines.signals import logger
 from routines.store import Store
+from routines.store.jobs import SentGroup
 from routines.store.link import Meanwhile
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Sender:
         for (delivery, acks_late), ids in sent.items():
             fields = {"ids": ids, "acks_late": acks_late, **(delivery._asdict() if delivery else {})}
             present = {name: value for name, value in fields.items() if value}
-            groups.append({"queue": self._catalog.app.conf.task_default_queue} | present)
+            groups.append(cast(SentGroup, {"queue": self._catalog.app.conf.task_default_queue} | present))
         self._store.jobs.mark_sent(groups, failures, meanwhile)
 
     def depth(self, queue: str) -> int:

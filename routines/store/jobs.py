@@ -1,7 +1,7 @@
 """Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Sequence
+from typing import NotRequired, TypedDict
 
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
@@ -20,6 +20,18 @@ class Started(TypedDict):
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
+class SentGroup(TypedDict):
+    """Jobs whose messages went the same way. `expires` and `eta` are in milliseconds from now."""
+
+    ids: list[str]
+    queue: str
+    acks_late: NotRequired[bool]
+    priority: NotRequired[bool]
+    expires: NotRequired[int]
+    eta: NotRequired[int]
+    broadcast: NotRequired[bool]
+
+
 class JobStore(StorePart):
     @script("create")
     def create(self, jobs: Sequence[StoredJob], *, overlap: str, serial: bool = False) -> list[str]:
@@ -28,7 +40,7 @@ class JobStore(StorePart):
     @script("sent")
     def mark_sent(
         self,
-        groups: Sequence[Mapping[str, Any]],
+        groups: Sequence[SentGroup],
         failures: Sequence[tuple[str, str, str]],
         meanwhile: Meanwhile = None,
     ) -> None:
