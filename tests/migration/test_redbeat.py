@@ -214,3 +214,14 @@ def test_moving_from_a_running_redbeat_and_back(project, rt, redis_server):
     assert outcomes(rt.migrate(apply=True))["overdue"] == "unchanged"
 
     project.beat("-S", "redbeat.RedBeatScheduler").wait_for_log("Sending due task overdue")
+
+
+def test_a_migrated_crontab_keeps_the_apps_starting_deadline(project):
+    rt = project.write(SHOP, timezone=ZONE, beat_cron_starting_deadline=1800).rt
+    save(project, "morning", crontab(ago(6).minute, ago(6).hour), last_run_at=ago(29))
+    save(project, "overdue", last_run_at=ago(30))
+    rt.migrate(apply=True)
+    project.beat()
+
+    wait_until(lambda: rt.jobs.list(routine="overdue").items and rt.get("morning").next_run > NOW)
+    assert not rt.jobs.list(routine="morning").items
