@@ -13,9 +13,9 @@ from .stage import OURS, Stage
 PATIENCE = 10  # Seconds of sending after which a slow peer's rate is taken as it stands.
 
 
-def dispatch(contender, due, kind="interval", stored=0, sentry=False):
+def dispatch(contender, due, kind="interval", stored=0, sentry=""):
     # With no worker, backpressure would defer all but 500 flows.
-    with Stage(contender, ROUTINES_FLOW_LIMIT=due, BENCHMARK_SENTRY="yes" if sentry else "") as stage:
+    with Stage(contender, ROUTINES_FLOW_LIMIT=due, BENCHMARK_SENTRY=sentry) as stage:
         if stored:
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)
@@ -32,9 +32,8 @@ def dispatch(contender, due, kind="interval", stored=0, sentry=False):
         if sentry:
             headers = [json.loads(text)["headers"] for text in stage.redis.lrange("celery", 0, due - 1)]
             assert len({each["sentry-trace"][:32] for each in headers}) == due, "messages share a trace"
-            assert len({each["sentry-monitor-check-in-id"] for each in headers}) == due, (
-                "check-ins are missing"
-            )
+            check_ins = {each.get("sentry-monitor-check-in-id") for each in headers} - {None}
+            assert len(check_ins) == (due if sentry == "check-ins" else 0), "check-ins are missing"
         return {"jobs/s": rate}
 
 

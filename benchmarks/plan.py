@@ -32,7 +32,10 @@ def cases(scale):
         dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
         dispatch("dispatch-20k", "Dispatch {:,} due intervals", 20_000),
         dispatch("dispatch-100k", "Dispatch {:,} due intervals", 100_000, is_long=True),
-        dispatch("dispatch-sentry", "Dispatch {:,} with Sentry and sent events", 10_000, sentry=True),
+        dispatch("dispatch-sentry", "Dispatch {:,} with Sentry and sent events", 10_000, sentry="traces"),
+        dispatch(
+            "dispatch-check-ins", "Dispatch {:,} with Sentry's check-ins too", 10_000, sentry="check-ins"
+        ),
         dispatch("flows", "Dispatch {:,} due flows", 20_000, kind="flow"),
         dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
         dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron", is_long=True),

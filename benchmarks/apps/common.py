@@ -18,9 +18,9 @@ def make_app(**conf):
     app.conf.update(worker_prefetch_multiplier=64, result_expires=None, **conf)
     if os.environ.get("BENCHMARK_RESULTS"):
         app.conf.result_backend = f"{URL}/1"
-    if os.environ.get("BENCHMARK_SENTRY"):
+    if sentry := os.environ.get("BENCHMARK_SENTRY"):
         app.conf.task_send_sent_event = True
-        start_sentry()
+        start_sentry(check_ins=sentry == "check-ins")
 
     @app.task(name="bench.noop")
     def noop(*args):
@@ -29,8 +29,8 @@ def make_app(**conf):
     return app
 
 
-def start_sentry():
-    """Turn on traces and check-ins. Envelopes are made, and then dropped in the process."""
+def start_sentry(check_ins):
+    """Envelopes are made, and then dropped in the process."""
     import sentry_sdk
     from sentry_sdk.integrations.celery import CeleryIntegration
 
@@ -38,7 +38,7 @@ def start_sentry():
         def capture_envelope(self, envelope):
             pass
 
-    integrations = [CeleryIntegration(monitor_beat_tasks=True)]
+    integrations = [CeleryIntegration(monitor_beat_tasks=check_ins)]
     sentry_sdk.init(
         "http://key@127.0.0.1/1", transport=Nowhere, traces_sample_rate=1, integrations=integrations
     )

@@ -92,8 +92,8 @@ class BulkWriter:
         if self._is_root:
             headers["root_id"] = id
         headers[HEADER] = header
-        headers["argsrepr"] = saferepr(args, self._sizes[0], self._levels) if args else "()"
-        headers["kwargsrepr"] = saferepr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
+        headers["argsrepr"] = short_repr(args, self._sizes[0], self._levels) if args else "()"
+        headers["kwargsrepr"] = short_repr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
         properties["delivery_tag"] = next(self._tags)
         data = serialization.dumps((args, kwargs, self._body[2]), self._serializer)[2]
         message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
@@ -101,6 +101,18 @@ class BulkWriter:
             return orjson.dumps(message)
         except orjson.JSONEncodeError:  # A header holds a huge number, or half a surrogate pair.
             return None
+
+
+def short_repr(value: Any, size: int, levels: int | None) -> str:
+    """Return what Celery's slow `saferepr` would. For short, flat arguments Python's own text is the same."""
+    for item in value.values() if type(value) is dict else value:
+        if type(item) is not int and type(item) is not str:
+            break
+    else:
+        text = repr(value)
+        if len(text) < size // 2 and "\\" not in text and '"' not in text:
+            return text
+    return str(saferepr(value, size, levels))
 
 
 def is_stock(*methods: Any) -> bool:
