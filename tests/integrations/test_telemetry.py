@@ -1,6 +1,8 @@
 """The library's own jobs in Sentry, OpenTelemetry and ddtrace, on a real beat and worker."""
 
 import json
+import os
+import signal
 from collections import Counter
 
 import pytest
@@ -100,6 +102,11 @@ def shop(request, tmp_path_factory):
         yield project
 
 
+def job_spans(shop, sdk, routine):
+    """ddtrace gives the routine's name to the beat's sending too."""
+    return [span for span in shop.records(sdk=sdk, name=routine) if "job" in span["tags"]]
+
+
 def test_each_attempt_is_a_span_named_for_its_routine_and_only_a_final_error_fails_it(shop):
     attempts = {
         "fine": [False],
@@ -117,13 +124,13 @@ def test_each_attempt_is_a_span_named_for_its_routine_and_only_a_final_error_fai
             seen = sorted((span["tags"]["attempt"], span["tags"]["job"], span["failed"]) for span in spans)
             wanted = [(str(number), job.id, failed) for number, failed in enumerate(attempts[agent], 1)]
             assert seen == wanted, (sdk, routine, agent)
-        assert len(shop.records(sdk=sdk, name="system-often")) == 3
+        assert len(job_spans(shop, sdk, "system-often")) == 3
         assert any(span["failed"] for span in shop.records(sdk=sdk, name="backlog:items"))
 
 
 def test_a_job_runs_in_its_spans_trace_and_slots_share_none(shop):
     for sdk in shop.tracers:
-        traces = {span["tags"]["job"]: span["trace"] for span in shop.records(sdk=sdk, name="system-often")}
+        traces = {span["tags"]["job"]: span["trace"] for span in job_spans(shop, sdk, "system-often")}
         assert {job: shop.records(what="ran", job=job)[0]["ids"][sdk] for job in traces} == traces
         assert len(set(traces.values())) == 3
 
@@ -144,7 +151,8 @@ def test_no_integration_failed(shop):
 
 
 @pytest.mark.slow
-def test_a_beat_reports_a_job_whose_worker_died_on_its_last_attempt(project):
+@pytest.mark.parametrize("victim", ["worker", "pool process"])
+def test_a_beat_reports_a_job_that_was_killed_on_its_last_attempt(project, victim):
     source = """
     if os.environ.get("SDKS"):
         import telemetry
@@ -152,7 +160,7 @@ def test_a_beat_reports_a_job_whose_worker_died_on_its_last_attempt(project):
 
     @rt.step("hang")
     def hang(job, items):
-        record(what="ran", attempt=job.attempt)
+        record(what="ran", attempt=job.attempt, pid=os.getpid())
         time.sleep(600)
     """
     project.write(source, routines_lease=2)
@@ -162,9 +170,13 @@ def test_a_beat_reports_a_job_whose_worker_died_on_its_last_attempt(project):
         rt.flows.save("news", agent="ada", steps=["hang"], attempts=2)
         id = rt.flows.run("news")
         project.beat(env=env)
+        worker = project.worker(env=env, concurrency=1)
         for attempt in (1, 2):
-            with project.worker(env=env, concurrency=1):
-                project.wait_for_records(what="ran", attempt=attempt)
+            (run,) = project.wait_for_records(what="ran", attempt=attempt)
+            if victim == "worker":
+                worker.restart()
+            else:
+                os.kill(run["pid"], signal.SIGKILL)
         (event,) = project.wait_for_records(what="event", name="flow-news")
 
     assert event["errors"] == ["WorkerLostError"]

@@ -65,10 +65,11 @@ class Site:
 
     def shell(self, source):
         """Run Python in a new process, after `django.setup()`, and return what it printed."""
-        command = [sys.executable, "manage.py", "shell", "--verbosity=0", "--command", source]
-        process = self._launch(Process(command, self.folder, label="shell", env=self.env))
-        assert process.wait(90) == 0, process.tail()
-        return process.logs()
+        return self._run("manage.py", "shell", "--verbosity=0", "--command", source)
+
+    def cli(self, *args):
+        """Run `routines -A saas ...`, and return what it printed."""
+        return self._run("-m", "routines", "-A", "saas", *args)
 
     def post(self, path, **form):
         return httpx.post(f"http://{self._web_address}{path}", data=form, timeout=30, trust_env=False)
@@ -96,6 +97,11 @@ class Site:
             return self.rt.jobs.list(routine=routine, state=state, **filters).items
 
         return wait_until(found, 60, what=f"a job of {routine} that is {state}")[0]
+
+    def _run(self, *args):
+        process = self._launch(Process([sys.executable, *args], self.folder, env=self.env))
+        assert process.wait(90) == 0, process.tail()
+        return process.logs()
 
     def _launch(self, process):
         self._processes.callback(process.kill)

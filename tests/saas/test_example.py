@@ -56,3 +56,24 @@ def test_a_job_that_fails_for_good_reaches_sentry_and_opentelemetry(site):
     assert event["exception"]["values"][0]["value"] == "ed has no card"
     assert (span["status"]["status_code"], span["attributes"]["agent"]) == ("ERROR", "ed")
     site.post("/tenants/ed")
+
+
+def test_flower_would_hear_of_jobs_being_sent_and_succeeding(site):
+    heard = {}
+
+    def hear(event):
+        heard.setdefault(event.get("uuid"), set()).add(event["type"])
+
+    with site.rt.app.connection() as connection:
+        receiver = site.rt.app.events.Receiver(connection, handlers={"*": hear})
+        for _ in receiver.itercapture(limit=2000, timeout=30):
+            if whole := [id for id, kinds in heard.items() if {"task-sent", "task-succeeded"} <= kinds]:
+                break
+
+    assert site.rt.jobs.get(whole[0])
+
+
+def test_the_command_line_finds_the_project(site):
+    site.wait_for_job("flow-orders-ada")
+
+    assert "flow-orders-ada" in site.cli("list")
