@@ -5,6 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from routines.api.launching import new_job, runnable_entry
+from routines.model.names import RETENTION
+from routines.model.states import Trigger
 from routines_beat.beat import Beat
 from tests.core.shop import START
 from tests.harness import wait_until
@@ -224,3 +227,18 @@ def test_a_switch_that_fails_from_boot_leaves_what_is_stored_and_fails_health(fl
     answer[0] = 1
     fleet.heartbeat()
     assert (fleet.rt.get("system-a").status, check(fleet.rt, "callbacks").level) == ("active", "ok")
+
+
+def test_the_retention_routine_of_an_earlier_release_and_its_job_end_quietly(fleet):
+    fleet.boot("old", **{"routines.retention": {"every": 60}})
+    old = fleet.shops["old"]
+    entry = runnable_entry(old.rt.store, old.rt.catalog, old.rt.planner, RETENTION)
+    (id,) = old.rt.store.jobs.create([new_job(RETENTION, entry, Trigger.MANUAL)], overlap="skip")
+    fleet.boot("new")
+    fleet.leave("old")
+    fleet.shops["new"].clock.advance("10m")
+    assert fleet.rt.jobs.get(id).ended_at
+    assert fleet.rt.list().total == 0
+    assert {check(fleet.rt, name).level for name in ("coverage", "rejections", "failures", "timers")} == {
+        "ok"
+    }
