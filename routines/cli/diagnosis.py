@@ -33,7 +33,9 @@ def why(context: Context, id: str, at: str | None, as_json: bool) -> None:
 
 @click.command(epilog=examples("health", "health --json", "health --beat"))
 @click.option(
-    "--beat", is_flag=True, help="Check only that a beat on this host ticks, for a container probe."
+    "--beat",
+    is_flag=True,
+    help="Check only that a beat on this host ticks. For a probe, see python -m routines.probe.",
 )
 @json_option
 @click.pass_obj

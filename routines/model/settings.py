@@ -84,6 +84,7 @@ class Settings:
     keep_seen_for = Setting[int](90 * 86_400_000, _period)
     retention_every = Setting[int](60_000, _period)
     stall_after = Setting[int](300_000, _period)
+    liveness_file = Setting[str | None](None, _text)
     health_webhook = Setting[str | None](None, _http_url)
     web_token = Setting[str | None](None, _text)
     web_read_token = Setting[str | None](None, _text)
