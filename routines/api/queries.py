@@ -89,6 +89,8 @@ class Queries:
     def next_up(self, count: int = 5) -> builtins.list[Routine]:
         """Return the routines that will run next, from among the 20,000 with the soonest timers."""
         count = whole_number("count", count, 1, 1000)
+        if read_pause(self.store):
+            return []
         found: builtins.list[str] = []
         offset, size = 0, 2 * count
         while len(found) < count and offset < MOST_EXAMINED:
