@@ -107,4 +107,4 @@ def test_a_stored_rule_fills_the_form_and_outlasts_a_change(client, rt):
     rt.register("report", "shop.report", tz="Europe/Berlin", **rule)
     assert client.patch("/api/routines/report", json={"label": "x"}).json() == {"outcome": "updated"}
     assert re.search(r'name="rrule"[^>]*>[^<]*FREQ=WEEKLY', client.get("/routines/report/edit").text)
-    assert "FREQ=WEEKLY" in client.get("/routines/report").text
+    assert "<dd>2100-03-16T09:00:00</dd>" in client.get("/routines/report").text  # It is Berlin's, not UTC.
