@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from celery import current_task
 
 from routines.api.searching import STATUSES
 from tests.web.shop import SECRET
@@ -145,3 +146,17 @@ def test_an_agents_page_shows_its_share_of_schedules_and_its_skips(client, rt, c
     assert skips == {("own", "paused", 2), ("system-digest", "paused", 2)}
     assert rt.agents.skips("bob") == []
     assert "system-digest: 2 slots, paused" in client.get("/agents/ada").text
+
+
+def test_a_packs_task_id_leads_to_its_fan_out(client, rt, clock, monkeypatch):
+    monkeypatch.setattr(rt.catalog.registry, "systems", {})
+    task_ids = set()
+    rt.system("sync", every="daily", per_agent=True, pack=3)(
+        lambda job: task_ids.add(current_task.request.id)
+    )
+    rt.agents.save_many(range(6))
+    parent = rt.run("system-sync")
+    clock.advance()
+    assert [client.get(f"/find-job?id=system-sync[{id}]").url.path for id in task_ids] == [
+        f"/jobs/{parent}"
+    ] * 2
