@@ -10,7 +10,6 @@ from celery import Celery
 from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 
 from routines import InvalidInput, Routines, RoutinesError
-from routines.celery_internals.publishing import stop_subscribing_to_results
 from routines.celery_internals.startup import check_beat
 from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.model.names import HEADER
@@ -66,7 +65,6 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
     def setup_schedule(self) -> None:
         """Read the code, so that a mistake in it ends the process. The store is left to the ticks."""
         check_beat(self.app)
-        stop_subscribing_to_results(self.app)
         self.routines.sender.scheduler = self
         with _exit_on_mistake():
             self.routines.sender.check_settings()

@@ -14,8 +14,10 @@ from routines.api.flows import Flows
 from routines.api.jobs import Jobs
 from routines.api.moving import Moving
 from routines.api.queries import Queries
+from routines.api.scheduler_choice import check_scheduler, select_scheduler
 from routines.api.shared import shared
 from routines.api.stats import Stats
+from routines.celery_internals.periodic_tasks import watch_unnamed_entries
 from routines.celery_internals.startup import check_worker
 from routines.celery_internals.tracing import rebuild_tracers
 from routines.definitions.catalog import Catalog
@@ -24,13 +26,11 @@ from routines.errors import InvalidInput
 from routines.integrations import CALLBACK_WRAPPERS, JOB_WRAPPERS
 from routines.model.settings import Settings
 from routines.publish.sender import Sender
-from routines.signals import logger, repaired
+from routines.signals import repaired
 from routines.store import Store
 from routines.worker.abandoned import report_if_abandoned
 from routines.worker.guard import guard_tasks
 from routines.worker.tasks import add_tasks
-
-SCHEDULER = "routines_beat:RoutinesScheduler"
 
 
 class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
@@ -57,6 +57,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.backlogs = Backlogs(store, catalog)
         self.stats = Stats(store)
         app.routines = self
+        watch_unnamed_entries(app)
         if app.configured:
             self._select_scheduler()
         app.on_after_configure.connect(self._select_scheduler)
@@ -67,7 +68,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
 
     def _select_scheduler(self, **_: Any) -> None:
         """Set earlier, it would be lost in a reload, or count as a mix of old and new setting names."""
-        self.app.conf["beat_scheduler"] = SCHEDULER
+        select_scheduler(self.app)
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
         if sender.app is self.app:
@@ -89,6 +90,5 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
 
     def _on_beat_init(self, sender: Any, **_: Any) -> None:
         repaired.connect(self._on_repair, sender=self.app)
-        if sender.app is self.app and not hasattr(sender.scheduler, "routines"):
-            name = type(sender.scheduler).__name__
-            logger.warning("This beat uses %s, so it fires no routines. Remove -S and beat_scheduler.", name)
+        if sender.app is self.app:
+            check_scheduler(sender)

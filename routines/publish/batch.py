@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from celery.beat import ScheduleEntry
 
+from routines.celery_internals.publishing import stop_subscribing_to_results
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import read_options
 from routines.model import names
@@ -47,6 +48,8 @@ class Batch:
         self._is_hooked = bool(scheduler and scheduler.is_hooked())
         self._targets: dict[tuple[Any, ...], _Target] = {}
         self._now = self._app.now()
+        if scheduler:  # Each thread has a backend of its own.
+            stop_subscribing_to_results(self._app)
 
     def publish(self, job: "Outgoing", ids: list[str]) -> tuple[Delivery | None, bool]:
         """Publish one message for the jobs `ids`. Return how it went, and whether its task is `acks_late`.

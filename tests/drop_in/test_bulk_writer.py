@@ -63,7 +63,7 @@ def test_copies_equal_celerys_own(send, options):
     def listen(headers, **_):
         heard.append(headers["id"])
 
-    after_task_publish.connect(listen)
+    after_task_publish.connect(listen, weak=False)
     try:
         assert send(**options) == (messages, 0)
     finally:
@@ -96,7 +96,7 @@ def test_a_receiver_that_is_connected_later_is_heard(send):
         headers["stamp"] = headers["id"]
 
     assert send()[1]
-    before_task_publish.connect(stamp)
+    before_task_publish.connect(stamp, weak=False)
     try:
         assert all(message["headers"]["stamp"] == message["headers"]["id"] for message in send()[0])
     finally:

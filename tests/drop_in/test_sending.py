@@ -115,3 +115,44 @@ def test_protocol_1_is_refused_at_start(project, caplog):
     with pytest.raises(SystemExit):
         RoutinesScheduler(project.write(SHOP, task_protocol=1).app)
     assert "task_protocol" in caplog.text
+
+
+def test_a_group_and_a_clash_of_unnamed_entries_are_named(project):
+    entries = """
+from celery import group
+app.add_periodic_task(10, group(report.s(1), report.s(2)), name="both")
+for seconds in (10, 20):
+    app.add_periodic_task(seconds, report.s("clash"))
+    app.add_periodic_task(30, report.s("same"))
+"""
+    usable, problems = project.write(SHOP + entries).rt.catalog.beat_schedule
+
+    group, clash = problems.values()
+    assert "no beat can send a group" in group
+    assert "'both'" in group
+    assert "report('clash') twice" in clash
+    assert {"beat-report('clash')", "beat-report('same')"} <= usable.keys()
+
+
+@pytest.mark.parametrize("base", ["celery.beat import Scheduler", "routines_beat import RoutinesScheduler"])
+def test_the_apps_own_scheduler_is_used_or_refused_but_never_replaced(project, base):
+    project.write(
+        f"""
+from {base} as Base
+
+class Tenants(Base):
+    def apply_entry(self, entry, producer=None):
+        record(entry=entry.name)
+
+app.conf.beat_schedule = {{"report": {{"task": "report", "schedule": 0.1}}}}
+""",
+        beat_scheduler="shop:Tenants",
+    )
+    beat = project.beat(wait=False)
+
+    if "Routines" in base:
+        assert project.wait_for_records(entry="report")
+    else:
+        assert beat.wait() == 2
+        assert "beat_scheduler names Tenants" in beat.logs()
+        assert not project.records()

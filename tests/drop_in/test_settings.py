@@ -8,7 +8,7 @@ from celery import Celery
 from celery.schedules import BaseSchedule, crontab
 
 from routines import Routines
-from routines.api import SCHEDULER
+from routines.api.scheduler_choice import SCHEDULER
 
 SCHEDULE = {"nightly": {"task": "shop.report", "schedule": crontab(0, 3)}}
 OTHER = "redbeat.RedBeatScheduler"
@@ -60,7 +60,7 @@ def test_backend_cleanup_is_added_where_stock_beat_adds_it(backend, is_added):
 def test_other_schedulers_fields_are_understood_and_a_bad_entry_harms_no_other():
     app = Celery(set_as_current=False)
     app.conf.beat_schedule = {
-        "off": {"task": "a", "schedule": 60, "enabled": False, "description": "Two\n\u200dlines"},
+        "off": {"task": "a", "schedule": 60, "enabled": False, "description": "Two\n\x07lines"},
         "typo": {"task": "a", "schedule": 60, "kwarg": {}},
         "endless": {"task": "a", "schedule": float("inf")},
     }
