@@ -9,13 +9,13 @@ from pathlib import Path
 
 import redis
 
-from routines.store.scripts import script
+from routines.store.lua_source import lua_source
 from tests.harness import Process, RedisServer, clean_environment, wait_until
 
 OURS, REDBEAT, DJANGO, STOCK = "celery-routines", "RedBeat", "django-celery-beat", "Celery alone"
 _MODULES = {OURS: "ours", REDBEAT: "redbeat_peer", DJANGO: "django_peer", STOCK: "stock_peer"}
 _ROOT = Path(__file__).parent.parent
-_SCRIPTS = {script(path.stem).sha: path.stem for path in (_ROOT / "routines/store/lua").glob("*.lua")}
+_SCRIPTS = {lua_source(path.stem).sha: path.stem for path in (_ROOT / "routines/store/lua").glob("*.lua")}
 
 
 class Stage(ExitStack):
