@@ -13,6 +13,7 @@ from routines.model.checks import error_text
 from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
 from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
+from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.policy import Policy
 from routines.schedule.slots import catch_up
@@ -51,7 +52,13 @@ class Dispatcher:
             self._passed_over = 0
         can_send = began >= self._broker_retry_at
         timers = self._store.timers
-        due = timers.due(offset=self._passed_over, limit=_TURN, foreign=self.foreign_code, can_send=can_send)
+        due = timers.due(
+            offset=self._passed_over,
+            limit=_TURN,
+            foreign=self.foreign_code,
+            can_send=can_send,
+            limits=self._catalog.registry.limits,
+        )
         passed_over = self._passed_over
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
         # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.
@@ -74,11 +81,12 @@ class Dispatcher:
         rows: list[Claim] = []
         planned: dict[str, Outgoing] = {}
         damaged = []
+        routes = Routes(self._catalog.app)
         jobs = 0
         for position, text in enumerate(texts):
             id, score = timers[2 * position], timers[2 * position + 1]
             try:
-                row = self._claim_row(id, score, read_entry(text or ""), now, planned)
+                row = self._claim_row(id, score, read_entry(text or ""), now, planned, routes)
             except DamagedEntry:
                 damaged.append(id)
                 continue
@@ -97,7 +105,7 @@ class Dispatcher:
             self._mend(damaged)
 
     def _claim_row(
-        self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing]
+        self, id: str, score: str, entry: Entry, now: int, planned: dict[str, Outgoing], routes: Routes
     ) -> Claim | None:
         """Return None to leave the timer to another beat, or to a later turn."""
         _, anchor, definition = entry
@@ -109,10 +117,10 @@ class Dispatcher:
         if is_denied:
             if now - slot < self._store.settings.target_wait:  # A beat with newer code may allow it.
                 return None
-            policy = Policy(
-                end=policy.end, missed="all"
-            )  # The wait must not turn denied slots into missed ones.
+            # The wait must not turn denied slots into missed ones.
+            policy = Policy(end=policy.end, missed="all")
 
+        route = routes.of(names.kind_of(id), id, definition, agent)
         if recurrence.custom:
             last_run = self._store.timers.last_polled_run(id, anchor)
             poll = partial(self._catalog.beat_schedule[0][id].poll, last_run, now)
@@ -127,12 +135,18 @@ class Dispatcher:
                 score,
                 entry,
                 ([slot] if is_due else [], None, policy.bound(ask_again)),
+                route,
             )
             if is_due:
                 row["polled"] = str(now)
         else:
             row = plan_claim(
-                self._store.namespace, id, score, entry, catch_up(recurrence, policy, anchor, slot, now)
+                self._store.namespace,
+                id,
+                score,
+                entry,
+                catch_up(recurrence, policy, anchor, slot, now),
+                route,
             )
         if is_denied:
             row["denied"] = task
@@ -144,7 +158,7 @@ class Dispatcher:
         outgoing, refusals = [], []
         for job in jobs:
             id, kind, routine = job["id"], job["kind"], job["routine"]
-            entry = entry_or_none(texts.get(id))
+            entry = entry_or_none(texts.get(routine))
             if kind != "pass" and (not entry or (kind == "beat" and routine not in self.own_code)):
                 refusals.append((id, "refused", "the routine is no longer registered"))
             elif kind == "task" and entry and not self._catalog.is_allowed(entry.definition.task):

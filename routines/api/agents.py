@@ -21,6 +21,7 @@ from routines.model.checks import (
 )
 from routines.model.records import Agent, AgentStatus, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
+from routines.model.states import State
 from routines.store import Store
 from routines.store.listing import pause_scope
 
@@ -124,6 +125,10 @@ class Agents:
                 raise Conflict(f"id: the agent {id!r} still owns {count}; delete those first, or with it")
             store.timers.remove(owned)
             store.listing.disown(id, owned)
+            for start in range(0, len(owned), 500):  # Their jobs may wait for a worker that never comes.
+                latest = store.history.recent(owned[start : start + 500], 2)
+                ids = [job["id"] for jobs in latest for job in jobs]
+                store.jobs.cancel(ids, "the routine is no longer registered", state=State.REFUSED)
         if outcome == "deleted":
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"

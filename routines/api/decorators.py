@@ -11,7 +11,9 @@ from routines.definitions.steps import Step
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import check_fields, check_id, check_text, located
+from routines.model.routes import Limit
 from routines.model.specs import Id
+from routines.schedule import values
 from routines.schedule.timing import NEEDS_RECURRENCE, RECURRENCES, RetriedTiming
 from routines.schedule.values import Duration, duration, flag, whole_number
 from routines.worker.job import Job
@@ -142,6 +144,25 @@ class Decorators:
             return function
 
         return declare
+
+    def limit(
+        self, name: str, *, running: int | None = None, rate: str | None = None, per_agent: bool = False
+    ) -> None:
+        """Declare a limit, across all workers, on the jobs of the routines that name it in `limits=`.
+
+        At most `running` of them run at once, and they start no faster than `rate`, such as "5/s". With
+        `per_agent`, each agent has that much. Raises `InvalidInput` if the name is taken or a value is bad.
+        """
+        (name,) = values.limit_names("name", [name])
+        with located(f"limit {name!r}"):
+            if running is None and rate is None:
+                raise InvalidInput("running: give running, rate or both")
+            limit: Limit = {"per_agent": flag("per_agent", per_agent)}
+            if running is not None:
+                limit["running"] = whole_number("running", running, 1, 1_000_000)
+            if rate is not None:
+                limit["starts"], limit["period"] = values.rate("rate", rate)
+        self._declare(lambda catalog: add_once(catalog.declared.limits, "limit", name, limit))
 
     def on_boot(self, function: BootHook) -> BootHook:
         """Have each beat call the function as it starts, and again if Redis loses its data.

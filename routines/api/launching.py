@@ -12,6 +12,7 @@ from routines.model import names
 from routines.model.entry import Entry, entry_or_none
 from routines.model.states import Kind, Trigger
 from routines.model.stored_job import StoredJob
+from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.signals import logger
 from routines.store import Store
@@ -55,9 +56,10 @@ def launch(
         guard_tasks(store, catalog)
     overlap = "allow" if kind == "agent" else entry.definition.policy.overlap
     is_sendable = kind != "beat" or routine in catalog.beat_schedule[0]
+    route = Routes(catalog.app).of(kind, routine, entry.definition, jobs[0].get("agent"))
     for start in range(0, len(jobs), 500):
         page = {job["id"]: job for job in jobs[start : start + 500]}
-        ready = store.jobs.create(list(page.values()), overlap=overlap, serial=serial)
+        ready = store.jobs.create(list(page.values()), overlap=overlap, route=route, serial=serial)
         try:
             if is_sendable:
                 sender.send(

@@ -10,10 +10,12 @@ from routines.definitions.beat_entries import BeatEntry, read_beat_schedule, zon
 from routines.definitions.planner import Declaration
 from routines.definitions.registry import Registry, System
 from routines.definitions.wrappers import JobWrapper
+from routines.errors import InvalidInput, suggestion
 from routines.model import names
 from routines.model.checks import located
 from routines.model.entry import Definition
 from routines.model.settings import Settings
+from routines.schedule.policy import Policy
 from routines.schedule.timing import TimingReader
 
 _ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
@@ -55,12 +57,19 @@ class Catalog:
         """Check a system schedule now if Celery has loaded its configuration, and otherwise at boot."""
         if self.app.configured:
             # A catalog of its own, as the application may still change that configuration.
-            Catalog(self.app, Settings(self.app)).system_declaration(system, enabled=True)
+            Catalog(self.app, Settings(self.app)).system_declaration(system, enabled=True, is_early=True)
 
     def check_systems(self) -> None:
         """Raise for a mistake in a system schedule that `check_early` had to leave for later."""
         for system in self.registry.systems.values():
             self.system_declaration(system, enabled=True)
+
+    def check_limits(self, policy: Policy) -> None:
+        """Raise `InvalidInput` if the policy names a limit that the code does not declare."""
+        for name in policy.limits:
+            if name not in (known := self.registry.limits):
+                hint = suggestion(name, known) or "; declare it with rt.limit"
+                raise InvalidInput(f"limits: no limit is named {name!r}{hint}")
 
     def is_allowed(self, task: str) -> bool:
         return task in self.registry.allowed or task in _ALWAYS_ALLOWED or task in self._scheduled_tasks
@@ -86,10 +95,12 @@ class Catalog:
         ]
         return {declaration.id: declaration for declaration in found}
 
-    def system_declaration(self, system: System, *, enabled: bool) -> Declaration:
+    def system_declaration(self, system: System, *, enabled: bool, is_early: bool = False) -> Declaration:
         id = names.SYSTEM + system.name
         with located(f"system schedule {system.name!r}"):
             recurrence, policy = self.timing.read(id, {**system.timing, "enabled": enabled})
+            if not is_early:  # The limit may be declared further down.
+                self.check_limits(policy)
         # The arguments tell any beat, and operators, that the job fans out.
         kwargs = '{"per_agent":true}' if system.per_agent else ""
         task = names.DISPATCH_SYSTEM_TASK

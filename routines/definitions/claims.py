@@ -11,7 +11,12 @@ _DEFERRAL = 60_000
 
 
 def plan_claim(
-    namespace: str, id: str, score: str, entry: Entry, due: tuple[list[int], Missed | None, int | None]
+    namespace: str,
+    id: str,
+    score: str,
+    entry: Entry,
+    due: tuple[list[int], Missed | None, int | None],
+    route: str | None,
 ) -> Claim:
     """`due` is what `catch_up` returns."""
     slots, missed, following = due
@@ -32,6 +37,8 @@ def plan_claim(
         claim["missed"] = tuple(missed)
     if len(slots) > 1:
         claim["serial"] = True  # Slots that are caught up on take turns, rather than skip each other.
+    if route:
+        claim["route"] = route
     if definition.agent:
         claim["agent"] = definition.agent
     if kind is Kind.FLOW:

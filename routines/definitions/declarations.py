@@ -58,6 +58,7 @@ def flow_declaration(catalog: Catalog, spec: object) -> Declaration:
     fields = check_fields(spec, FLOW_FIELDS, "flow")
     id = names.FLOW + check_id("id", fields.get("id"), names.FLOW)
     definition = _flow_definition(catalog, id, fields)
+    catalog.check_limits(definition.policy)
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
     document.update(orjson.loads(definition.options or "{}"), steps=_steps(catalog, fields.get("steps")))
@@ -87,6 +88,7 @@ def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
     recurrence, policy = catalog.timing.read(id, fields)
     if recurrence.text == "{}":
         raise InvalidInput(NEEDS_RECURRENCE)
+    catalog.check_limits(policy)
     args, kwargs = _arguments(catalog, task, fields.get("args") or (), fields.get("kwargs") or {})
     agent, options, label = _common(fields)
     return Declaration(id, Definition(recurrence, policy, task, agent, options, args, kwargs, label))

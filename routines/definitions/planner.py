@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from routines.definitions.claims import plan_claim
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
-from routines.model.names import BEAT, SYSTEM
+from routines.model.names import BEAT, SYSTEM, kind_of
+from routines.model.routes import route_of, takes_turns
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import catch_up, first_timer
 from routines.store import Store
@@ -106,8 +107,15 @@ class Planner:
                 recurrence, policy = entry.definition[:2]
                 if recurrence.text != declaration.definition.recurrence.text and not recurrence.custom:
                     due = catch_up(recurrence, policy, entry.anchor, slot, now)
+                    route = (
+                        route_of(entry.definition)
+                        if takes_turns(kind_of(declaration.id), entry.definition)
+                        else None
+                    )
                     claims.append(
-                        plan_claim(self._store.namespace, declaration.id, str(stored.score), entry, due)
+                        plan_claim(
+                            self._store.namespace, declaration.id, str(stored.score), entry, due, route
+                        )
                     )
         if claims:
             self._store.timers.claim(claims, is_for_beats=True)

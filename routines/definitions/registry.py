@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput
+from routines.model.routes import Limit
 from routines.model.specs import Id
 
 Declared = TypeVar("Declared")
@@ -46,6 +47,7 @@ class Registry:
     steps: dict[str, Step] = field(default_factory=dict)
     systems: dict[str, System] = field(default_factory=dict)
     backlogs: dict[str, Backlog] = field(default_factory=dict)
+    limits: dict[str, Limit] = field(default_factory=dict)
     boot_hooks: list[Callable[[], object]] = field(default_factory=list)
     allowed: set[str] = field(default_factory=set)
     legacy: dict[str, str | None] = field(default_factory=dict)  # Task names, each with any further queue.

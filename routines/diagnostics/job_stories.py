@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model.records import JobRecord
+from routines.model.routes import read_share
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span
 
@@ -81,7 +82,8 @@ def _waiting(survey: Survey, job: StoredJob) -> Story:
     until, advice = clock(job.get("due", survey.now)), "Wait." if survey.beats else START_BEAT
     if job["state"] == "deferred":
         limit = survey.store.settings.flow_limit
-        summary = f"It is deferred until {until}, as {counted(limit, 'flow job')} or more are unfinished."
+        whose = f"of the agent {job['agent']!r}" if "agent" in job else "with no agent"
+        summary = f"It is deferred, as {counted(limit, 'job')} or more {whose} wait for its queue."
         return Story(
             "deferred", summary, "Add workers, or raise `routines_flow_limit`." if survey.beats else advice
         )
@@ -97,10 +99,24 @@ def _waiting(survey: Survey, job: StoredJob) -> Story:
 
 def _blocked(survey: Survey, job: StoredJob) -> Story:
     if job.get("line", "").startswith("\t"):
-        summary = f"It waits its turn, as the agent {job['agent']!r} has as many running jobs as it may."
-        return Story("blocked", summary, "Wait, or raise `routines_agent_limit`.")
+        return _waiting_its_turn(survey, job)
     advice = f"Wait, or see what is ahead of it: `routines jobs list --routine {quote(job['routine'])}`."
     return Story("blocked", "It waits for an earlier run of the same routine to end.", advice)
+
+
+def _waiting_its_turn(survey: Survey, job: StoredJob) -> Story:
+    share = read_share(job.get("share", ""))
+    whose = f"the agent {share.agent!r}" if share.agent else job["routine"]
+    summary = f"It waits its turn among the jobs of {whose}, for the queue {share.queue!r}"
+    if not survey.beats:
+        return Story("blocked", f"{summary}, and no beat is ticking.", START_BEAT)
+    if share.queue and not survey.readers(share.queue):
+        advice = f"Start a worker for it: `celery -A APP worker -Q {quote(share.queue)}`."
+        return Story("stalled", f"{summary}, which no worker reads.", advice)
+    if limits := survey.store.shares.limits_awaited(job.get("share", "")):
+        named = " and ".join(f"the limit {name!r}" if name else "`routines_agent_limit`" for name in limits)
+        return Story("blocked", f"It waits for {named}.", "Wait, or raise that limit.")
+    return Story("blocked", f"{summary}.", "Wait. If this is usual and too slow, add workers.")
 
 
 def _ended_early(survey: Survey, job: StoredJob) -> Story:

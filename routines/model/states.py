@@ -34,7 +34,7 @@ class State(StrEnum):
     RUNNING = "running"
     WAITING = "waiting"  # For its time: jitter, spread or a retry.
     DEFERRED = "deferred"  # By backpressure.
-    BLOCKED = "blocked"  # Behind other jobs.
+    BLOCKED = "blocked"  # Behind an earlier run, or for its turn or a limit.
     FANNED = "fanned"  # For its children.
     SUCCEEDED = "succeeded"
     PARTIAL = "partial"
@@ -71,8 +71,8 @@ PLAIN_KINDS = (Kind.TASK, Kind.BEAT)
 
 # A job may end from any of these, so no script has to know which endings it may meet.
 _ONWARD = {
-    State.UNSENT: {State.UNSENT, State.QUEUED, State.RUNNING, State.WAITING, State.BLOCKED},
-    State.QUEUED: {State.UNSENT, State.RUNNING, State.WAITING, State.BLOCKED},
+    State.UNSENT: {State.UNSENT, State.QUEUED, State.RUNNING, State.WAITING, State.DEFERRED, State.BLOCKED},
+    State.QUEUED: {State.UNSENT, State.RUNNING, State.WAITING},
     State.RUNNING: {State.RUNNING, State.UNSENT, State.QUEUED, State.WAITING, State.FANNED},
     State.WAITING: {State.UNSENT, State.WAITING, State.DEFERRED, State.BLOCKED},
     State.DEFERRED: {State.UNSENT, State.DEFERRED},

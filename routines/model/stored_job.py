@@ -34,8 +34,11 @@ class StoredJob(TypedDict, total=False):
     patient: bool  # It waits for earlier runs, rather than being skipped.
     lane: bool  # It holds its routine's overlap lock.
     had_lock: bool  # It held that lock when it was lost, and needs it again to run.
-    line: str  # The lock or semaphore that a blocked job waits for.
-    seated: bool  # It holds a permit of its agent's semaphore.
+    line: str  # The lock that a blocked job waits for, or a tab if it waits in its share.
+    share: str  # The jobs that it takes turns with.
+    in_window: bool  # It is one of its share's jobs that are on their way to a worker.
+    permits: list[tuple[str, str, int]]  # What it holds of limits: semaphore, member and period.
+    alone: bool  # It is not to be packed with others.
     counted: bool  # It has used up one of `max_runs`.
     next_slot: str  # Where the timer resumes if the last of `max_runs` is skipped after all.
     unknown_since: int  # Since when no worker has had its code.
@@ -55,6 +58,7 @@ class StoredJob(TypedDict, total=False):
     attempt: int
     excused: int  # Attempts that do not count towards `attempts`, as it has made progress since.
     token: str  # The fencing token of the attempt that may write.
+    stopping: str  # The token of an attempt that still runs, though the job is cancelled.
     worker: str
     started: int
     saved: bool  # It has a checkpoint.
@@ -65,5 +69,8 @@ class StoredJob(TypedDict, total=False):
     parent: str
     cursor: str  # The last agent that has been given its child.
     open: int  # Unfinished children.
+    pending: int  # Those of them that wait their turn, and have no record yet.
+    shares: dict[str, bool]  # Where those wait.
+    stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.
     checked: str  # How far the watchdog has looked through them.

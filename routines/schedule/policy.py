@@ -4,13 +4,22 @@ A field is declared once, by its line below. `Policy`, the keyword arguments, fi
 and the HTTP models all follow from it. The fields' order and defaults are part of the store's format.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import orjson
 
-from routines.schedule.values import Duration, Moment, choice, duration, flag, moment, whole_number
+from routines.schedule.values import (
+    Duration,
+    Moment,
+    choice,
+    duration,
+    flag,
+    limit_names,
+    moment,
+    whole_number,
+)
 
 MissedPolicy = Literal["latest", "all", "skip"]
 """Which slots run when a beat finds several behind it."""
@@ -46,11 +55,18 @@ class RetryPolicy(TypedDict, total=False):
     timeout: Annotated[Duration | None, Field(3_600_000, duration, least=100)]
 
 
+class LimitPolicy(TypedDict, total=False):
+    """The policy of all routines but entries of `beat_schedule`, which go straight to the broker."""
+
+    limits: Annotated[Sequence[str] | None, Field((), limit_names)]
+
+
 POLICY_FIELDS: dict[str, Field] = {
     "enabled": Field(True, flag),
     **{name: get_args(hint)[1] for name, hint in SlotPolicy.__annotations__.items()},
     **{name: get_args(hint)[1] for name, hint in RetryPolicy.__annotations__.items()},
     "pack": Field(1, whole_number, least=1, most=1000),
+    **{name: get_args(hint)[1] for name, hint in LimitPolicy.__annotations__.items()},
 }
 _Defaults: Any = type("Defaults", (), {name: field.default for name, field in POLICY_FIELDS.items()})
 

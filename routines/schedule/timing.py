@@ -10,7 +10,7 @@ import orjson
 
 from routines.errors import InvalidInput
 from routines.schedule import cron, values
-from routines.schedule.policy import POLICY_FIELDS, Policy, RetryPolicy, SlotPolicy
+from routines.schedule.policy import POLICY_FIELDS, LimitPolicy, Policy, RetryPolicy, SlotPolicy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.rrule import RRule
 from routines.schedule.rrule_syntax import as_datetime, read_rule, rule_zone, wall_time
@@ -33,7 +33,7 @@ class _When(TypedDict, total=False):
     start: Moment | None
 
 
-class Timing(_When, SlotPolicy, total=False):
+class Timing(_When, SlotPolicy, LimitPolicy, total=False):
     """The fields that flows, system schedules and registered routines share. None means the default."""
 
 
@@ -63,6 +63,8 @@ class TimingReader:
                 if not isinstance(value, list | tuple | set | frozenset):
                     raise InvalidInput("exclude: must be a list; put a single date in a list of its own")
                 timing[name] = tuple(_exact(_single(name, item)) for item in value)
+            elif name == "limits":
+                timing[name] = values.limit_names(name, value)
             elif getattr(_single(name, value), "fold", 0):
                 timing[name] = _exact(value)
         # A rule follows the zone of its start, which the cache would not tell apart. UTC is only a spelling.

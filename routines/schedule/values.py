@@ -40,6 +40,8 @@ _SPELLINGS = {
     **{word: _UNITS[unit] for unit in ("minute", "second") for word in (unit[:3], f"{unit[:3]}s")},
 }
 _LONGEST_DURATION = 36_500 * _UNITS["day"]
+_MOST_LIMITS = 10
+_LIMIT_NAME = re.compile(r"[\w.:-]{1,60}")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _PART = re.compile(rf"({_NUMBER.pattern})\s*([a-z]+)\s*")
 
@@ -111,6 +113,26 @@ def choice(field: str, value: object, choices: tuple[Choice, ...]) -> Choice:
         hint = suggestion(word, choices)
         raise InvalidInput(f"{field}: {word[:50]!r} is not one of {', '.join(choices)}{hint}")
     return choices[choices.index(word)]
+
+
+def limit_names(field: str, value: object) -> tuple[str, ...]:
+    """Read a list of limits' names, in any order."""
+    if not isinstance(value, list | tuple) or len(value) > _MOST_LIMITS:
+        raise InvalidInput(f"{field}: must be a list of at most {_MOST_LIMITS} names")
+    if not all(isinstance(name, str) and _LIMIT_NAME.fullmatch(name.strip()) for name in value):
+        raise InvalidInput(f"{field}: a limit's name has 1 to 60 letters, digits, dots, colons and dashes")
+    return tuple(sorted({name.strip() for name in value}))
+
+
+def rate(field: str, value: object) -> tuple[int, int]:
+    """Read text such as "5/s" or "100/15m" as a count and a period."""
+    count, slash, period = (part.strip() for part in str(value).partition("/"))
+    if not (slash and count.isdecimal() and len(count) < 10):
+        raise InvalidInput(
+            f"{field}: must be a whole number of starts in a period, such as '5/s' or '100/15m'"
+        )
+    length = duration(field, period if period[:1].isdigit() else f"1{period}", {}, least=10)
+    return whole_number(field, int(count), 1, 1_000_000), length
 
 
 def to_datetime(milliseconds: int) -> datetime:

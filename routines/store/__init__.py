@@ -13,6 +13,7 @@ from routines.store.moving import Moving
 from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
+from routines.store.shares import ShareStore
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
@@ -35,6 +36,7 @@ class Store:
         self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)
+        self.shares = ShareStore(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
         self.vitals = Vitals(link)

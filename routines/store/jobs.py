@@ -1,6 +1,6 @@
 """Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 from routines.model.states import State
@@ -34,7 +34,15 @@ class SentGroup(TypedDict):
 
 class JobStore(StorePart):
     @script("create")
-    def create(self, jobs: Sequence[StoredJob], *, overlap: str, serial: bool = False) -> list[str]:
+    def create(
+        self,
+        jobs: Sequence[StoredJob],
+        *,
+        overlap: str,
+        route: str | None,
+        serial: bool = False,
+        change: Mapping[str, str | None] | None = None,
+    ) -> list[str]:
         """Record jobs that no timer made, and return the ids that the caller must send."""
 
     @script("sent")
@@ -89,9 +97,20 @@ class JobStore(StorePart):
 
     @script("fan_out")
     def fan_out(
-        self, id: str, token: str, rows: Sequence[tuple[str, str, int]], overlap: str
-    ) -> list[str] | None:
-        """Create a page of children from (id, agent, delay). Return those to send, or None if superseded."""
+        self, id: str, token: str, rows: Sequence[tuple[str, str, int]], *, stored_agents: bool
+    ) -> list[tuple[str, str]] | None:
+        """Give each (agent, route, delay) a child. Return the (id, agent) to send, or None if superseded."""
+
+    def cancel_pending_children(self, parent: StoredJob) -> list[str]:
+        """Record as cancelled the children of a cancelled fan-out that still waited their turn."""
+        ids = []
+        for share in parent.get("shares", ()):
+            for page in self._link.scan("ZSCAN", f"share:waiting:{share}", "MATCH", f"{parent['id']}\t*"):
+                ids += self._record_children(share, list(page))
+        return ids
+
+    @script("record_children")
+    def _record_children(self, share: str, members: Sequence[str]) -> list[str]: ...
 
     @script("cancel")
     def cancel(self, ids: Sequence[str], reason: str, *, state: State = State.CANCELLED) -> list[str]:

@@ -22,7 +22,7 @@ _CONSTANTS: dict[str, dict[str, object]] = {
     "States": {name: getattr(states, name) for name in ("TRANSITIONS", "ENDED")}
     | {"UNFINISHED": set(states.UNFINISHED)},
     "Entry": {name.upper(): position for position, name in enumerate(ENTRY_FIELDS, 1)},
-    "Default": {"ATTEMPTS": Policy.attempts},
+    "Default": {"ATTEMPTS": Policy.attempts, "OVERLAP": Policy.overlap},
     "Name": vars(names),
     "Limit": vars(limits),
 }

@@ -1,9 +1,10 @@
 """Routines' entries, timers and flows: reading them to plan, and writing what was planned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Required, TypedDict
 
 from routines.model.names import FLOW
+from routines.model.routes import Limit
 from routines.model.states import Kind
 from routines.model.stored_job import StoredJob
 from routines.store.link import Meanwhile, read_object, under
@@ -46,6 +47,7 @@ class Claim(TypedDict, total=False):
     overlap: Required[str]
     missed: tuple[int, ...]  # The first, the last and their number.
     serial: bool
+    route: str  # For jobs that take turns.
     agent: str
     deferral: int
     jitter: int
@@ -60,7 +62,7 @@ class Due(TypedDict):
     timers: list[str]  # Each id, followed by its score.
     entries: list[str]
     jobs: list[StoredJob]
-    job_entries: dict[str, str]
+    job_entries: dict[str, str]  # By routine.
 
 
 class TimerStore(StorePart):
@@ -104,7 +106,9 @@ class TimerStore(StorePart):
         return list(map(read_object, self._link.many("HMGET", "retired", ["\t".join(key) for key in keys])))
 
     @script("due")
-    def due(self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool) -> Due:
+    def due(
+        self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool, limits: Mapping[str, Limit]
+    ) -> Due:
         """Take the jobs that are ready to send, and read the timers that are due."""
 
     @script("claim")

@@ -48,7 +48,7 @@ class Upkeep(StorePart):
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
         command = self._link.command
-        keys = ("timers", "jobs:unsent", "jobs:waiting", "jobs:deferred")
+        keys = ("timers", "jobs:unsent", "jobs:waiting", "jobs:deferred", "shares", "limits")
         replies = self._link.send(
             *(command("ZCOUNT", key, "-inf", now) for key in keys),
             *(command("ZRANGEBYSCORE", key, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1) for key in keys),

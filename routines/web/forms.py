@@ -117,7 +117,7 @@ def _filled(fields: Sequence[FormField], spec: Mapping[str, Any]) -> list[FormFi
 
 
 def _text(name: str, value: Any, indent: int | None = None) -> str:
-    if value in (None, [], {}):
+    if value in (None, [], (), {}):
         return ""
     if name in DURATIONS:
         return values.in_words(round(value * 1000))

@@ -38,7 +38,7 @@ def test_without_agents_it_runs_once_a_slot(shop, clock, digest):
 
 
 def test_each_active_agent_gets_one_job_a_slot_across_pages(shop, rt, clock, digest, monkeypatch):
-    monkeypatch.setattr("routines.worker.system._PAGE", 4)
+    monkeypatch.setattr("routines.worker.fan_out._PAGE", 4)
     rt.agents.save_many({"id": f"{n:02}", "active": not 4 <= n < 9} for n in range(15))
     digest()
     clock.advance("2h")
@@ -165,7 +165,7 @@ def test_pack_sends_fewer_messages_for_the_same_jobs(shop, rt, clock, digest):
 
     clock.advance("61m", workers=False)
     clock.advance()
-    assert (sent, len(set(shop.values())), len(shop.ran)) == ([3], 25, 25)
+    assert (sent, len(set(shop.values())), len(shop.ran)) == ([2], 25, 25)  # A window of two packs.
 
 
 def test_a_slow_agent_does_not_hold_up_the_rest_of_its_pack(shop, rt, clock, monkeypatch):

@@ -136,15 +136,15 @@ class Machine:
             return {id for id, job in jobs.items() if test(job)}
 
         indexed = [(id, key.split(":")[1]) for key in data if key.startswith("jobs:") for id in data[key]]
-        busy = having(lambda job: job["kind"] == "flow" and job["state"] in ("unsent", "queued", "running"))
+        windows = {id for key in data if key.startswith("share:window:") for id in data[key]}
         for name, stored, expected in [
             ("states", sorted(indexed), sorted((id, job["state"]) for id, job in jobs.items())),
             ("history", {member[-36:] for member in data.get("history", ())}, set(jobs)),
-            ("busy flows", data.get("busy_flows", set()), busy),
+            ("windows", windows, having(lambda job: job.get("in_window"))),
             (
                 "lines",
                 {m[-36:] for m in data.get("lines", ())},
-                having(lambda job: job["state"] == "blocked"),
+                having(lambda job: job["state"] == "blocked" and job["line"] != "\t"),
             ),
             ("progress", set(data.get("progress", ())) & having(lambda job: job["state"] in ENDED), set()),
             ("timers", set(data["timers"]), set(data["routines"])),
@@ -168,7 +168,10 @@ class Machine:
                 states = [job["state"] for job in jobs.values() if job.get("parent") == id]
                 tally = Counter(state for state in states if state in ENDED)
                 counted = (dict(parent["children"]), parent["open"])
-                self.expect(counted == (tally, len(states) - tally.total()), f"{id} miscounts its children")
+                self.expect(
+                    counted == (tally, len(states) - tally.total() + parent.get("pending", 0)),
+                    f"{id} miscounts its children",
+                )
                 self.expect(parent["state"] != "fanned" or parent["open"], f"{id} was not settled")
 
 

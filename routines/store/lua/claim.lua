@@ -23,7 +23,7 @@ local function reason_against(row, slot)
     extend_streak('rejected', row.id, 'denied: ' .. row.denied)
     return 'denied', row.denied
   end
-  if row.kind == Kind.FLOW and row.overlap == 'allow' and not has_room() then
+  if row.kind == Kind.FLOW and row.overlap == 'allow' then
     local id = call('HGET', 'deferrals', row.id)
     if id and job_by(id) and jobs[id].state == 'deferred' then return 'deferred', id end
   end
@@ -35,9 +35,10 @@ local function run_slot(row, slot, id)
     local job = new_job({
       id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent,
       deferral = row.deferral, delay = row.jitter, patient = row.serial,
+      share = row.route and share_of(row.route, row.agent),
     })
-    local verdict, holder = admit(job, row.overlap, row.jitter or input.is_for_beats and 1 or 0, row.serial)
-    if verdict == 'send' then to_send[#to_send + 1] = id end
+    local must_send, holder = admit(job, row.overlap, row.jitter or input.is_for_beats and 1 or 0, row.serial)
+    if must_send then to_send[#to_send + 1] = id end
     if job.state == State.DEFERRED and row.overlap == 'allow' then call('HSET', 'deferrals', row.id, id) end
     if not holder then return true end
     reason, detail = 'overlap', holder.id
@@ -59,7 +60,7 @@ for position, row in ipairs(rows) do
           call('HINCRBY', 'runs', row.id, 1)
           local job = jobs[row.runs[run + 1]]
           -- A job that must wait may yet be skipped, and then gives its run back.
-          if job.state == State.WAITING or job.state == State.DEFERRED then
+          if job.state == State.WAITING or job.line == SHARE_LINE then
             job.counted, job.next_slot = true, left == 0 and row.next or nil
           end
         end

@@ -1,38 +1,66 @@
--- Creates one page of a parent's children and moves its cursor. A row is {job id, agent, delay}.
--- Returns the ids of those that the caller must send, or false to a superseded attempt.
---@include admission
+-- Gives a page of agents their children, and moves the parent's cursor. A row is {agent, route, delay}.
+-- Returns {id, agent} for each child that the caller must send, or false to a superseded attempt.
+--@include children
 local parent = held_job(input.id, input.token)
 if not parent then return false end
+local to_send, last_agent = {}, input.rows[#input.rows][1]
+if parent.cursor == last_agent then return to_send end  -- The same call again, after its reply was lost.
 touch(parent)
-parent.cursor, parent.open, parent.children = input.rows[#input.rows][2], parent.open or 0, parent.children or {}
+parent.cursor, parent.open, parent.children = last_agent, (parent.open or 0) + #input.rows, parent.children or {}
+parent.stored_agents = input.stored_agents or nil
 
-local locks, to_send = {}, {}
-for position, row in ipairs(input.rows) do locks[position] = parent.routine .. '\t' .. row[2] end
-if input.overlap ~= 'allow' then load_locks(locks) end
-load_jobs(column(input.rows, 1))
+-- Only a beat of this release lets waiting children go. Without one, all are sent at once.
+local function are_windows_refilled()
+  local beats = call('HVALS', 'beats')
+  for _, text in ipairs(beats) do
+    if not (decode(text) or {}).refills then return false end
+  end
+  return #beats > 0 or call('EXISTS', 'workers') == 0
+end
 
-for _, row in ipairs(input.rows) do
-  local id, agent, delay = unpack(row)
-  if not jobs[id] then
-    local child = new_job({
-      id = id, kind = Kind.AGENT, routine = parent.routine, slot = parent.slot, agent = agent, parent = parent.id,
-      trigger = parent.trigger, delay = delay > 0 and delay or nil,
-    })
-    parent.open = parent.open + 1
-    -- A manual run of a paused routine runs, but never for a paused agent.
-    local is_paused = pause_over(parent.routine, agent, now)
-    if is_paused and parent.trigger then
-      local pause = decode(call('HGET', 'pauses', 'a:' .. agent))
-      is_paused = pause and not pause.until_
-    end
-    if is_paused then
-      end_job(child, State.SKIPPED, 'paused')
-    else
-      local wait = math.max(parent.started + delay - now, 0)
-      local verdict, holder = admit(child, input.overlap, wait, parent.trigger or parent.patient)
-      if verdict == 'send' then to_send[#to_send + 1] = id end
-      if holder then end_job(child, State.SKIPPED, 'overlap with job ' .. holder.id) end
+-- An earlier run's child that has no record yet needs one now, to be in this one's way.
+local function record_earlier_children()
+  for _, id in ipairs(call('ZRANGE', 'jobs:fanned', 0, 999)) do
+    local earlier = job_by(id)
+    for share in pairs(earlier and earlier.routine == parent.routine and earlier.pending and earlier.shares or {}) do
+      for _, row in ipairs(input.rows) do
+        local child = call('ZREM', waiting_key(share), id .. '\t' .. row[1]) == 1 and record_child(share, id, row[1])
+        if child then wait_in_share(child, now) end
+      end
     end
   end
+end
+
+local is_exclusive, has_windows = overlap_of(parent.routine) ~= 'allow', are_windows_refilled()
+if is_exclusive then
+  record_earlier_children()
+  local locks = {}
+  for position, row in ipairs(input.rows) do locks[position] = parent.routine .. '\t' .. row[1] end
+  load_locks(locks)
+end
+
+local waiting, order = {}, digits(parent.slot)
+for _, row in ipairs(input.rows) do
+  local agent, route, delay = unpack(row)
+  local share = share_of(route, nil, parent.routine)
+  if not (has_windows or read_share(share).is_limited) then share = nil end
+  local is_undisputed = share and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
+  if is_undisputed and (waiting[share] or not has_room(share)) then
+    waiting[share] = waiting[share] or {}
+    table.insert(waiting[share], order)
+    table.insert(waiting[share], parent.id .. '\t' .. agent)
+  else
+    local child = new_child(parent, agent, share)
+    child.delay = delay > 0 and delay or nil
+    if clear_child(parent, child, math.max(parent.started + delay - now, 0)) and make_ready(child) then
+      to_send[#to_send + 1] = {child.id, agent}
+    end
+  end
+end
+for share, members in pairs(waiting) do
+  commit('ZADD', waiting_key(share), members)
+  parent.pending, parent.shares = (parent.pending or 0) + #members / 2, parent.shares or {}
+  parent.shares[share] = true
+  list_share(share, now)
 end
 return to_send

@@ -1,5 +1,6 @@
 -- Records how an attempt ended. Returns false to a superseded attempt.
 --@include endings damage
+if (job_by(input.id) or {}).stopping == input.token then note_stopped(jobs[input.id]) end
 local job = held_job(input.id, input.token)
 if not job or (job.state == State.LOST and input.state ~= State.SUCCEEDED and input.state ~= State.FAILED) then return false end
 touch(job)

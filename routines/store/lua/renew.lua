@@ -9,6 +9,9 @@ for _, queue in ipairs(call('SMEMBERS', 'queues')) do
 end
 
 if input.worker then
+  if call('EXISTS', 'stopping') == 1 then
+    for _, id in ipairs(input.ids) do call('ZADD', 'stopping', 'XX', now + settings.lease, id) end
+  end
   for position, lease in ipairs(bulk('ZMSCORE', 'jobs:running', input.ids)) do
     local job = lease and job_by(input.ids[position])
     if job and job.state == State.RUNNING and job.worker == input.worker then

@@ -43,15 +43,6 @@ if job.token ~= input.token then  -- Otherwise this is the same call again, afte
     job.had_lock = nil
   end
 
-  if settings.agent_limit and job.agent and (state == State.UNSENT or state == State.QUEUED) and not job.retries then
-    if permits_taken(job.agent) >= settings.agent_limit then
-      block(job, '\t' .. job.agent)
-      return nil
-    end
-    job.seated = true
-    call('ZADD', 'seats', 0, job.agent .. '\t' .. job.id)
-  end
-
   if state == State.QUEUED then job.sent = job.since end
   if not job.started and not job.trigger then
     local late, bucket = math.max(now - job.slot - (job.delay or 0), 0), 'inf'

@@ -1,5 +1,5 @@
 -- The watchdog's round over jobs and backlogs. Each part looks at a bounded number of the oldest.
---@include endings heartbeat resending
+--@include admission heartbeat resending
 local function each(state, latest, limit, act)
   local ids = oldest('jobs:' .. state, latest, limit)
   load_jobs(ids)
@@ -33,18 +33,30 @@ local function expire_lease(job)
 end
 
 local function recheck_blocked(job)
-  local blocker = job.line
-  local is_free
-  if blocker == lock_of(job) then
-    is_free = not holder_of(blocker)
-  else
-    is_free = permits_taken(job.agent) < (settings.agent_limit or math.huge)
-  end
   call('ZADD', 'jobs:blocked', now, job.id)
-  call('ZADD', 'lines', 0, blocked_member(blocker, job))
-  if is_free and first_blocked(blocker) == job then
-    if blocker == lock_of(job) then repaired('stuck line', job.routine, job.id) end
-    unblock(job)
+  local lock = job.line
+  if lock == SHARE_LINE and job.share then
+    place_in_share(job)
+    list_share(job.share, now + settings.lease)
+  elseif lock ~= lock_of(job) then  -- 0.1.0 held it back for its agent's limit.
+    unlist_blocked(job)
+    job.share = share_of((job.queue or '') .. '\t\t\t1', job.agent)
+    move(job, State.UNSENT)
+  else
+    call('ZADD', 'lines', 0, blocked_member(lock, job))
+    if not holder_of(lock) and first_blocked(lock) == job then
+      repaired('stuck line', job.routine, job.id)
+      unblock(job)
+    end
+  end
+end
+
+local function has_waiting_children(parent)
+  for share in pairs(parent.pending and parent.shares or {}) do
+    if call('EXISTS', waiting_key(share)) == 1 then
+      list_share(share, now + settings.lease)
+      return true
+    end
   end
 end
 
@@ -55,6 +67,7 @@ local function recheck_parent(parent)
   local places = call('ZRANGEBYLEX', 'history', from, to, 'LIMIT', 0, 200)
   touch(parent)
   scores[parent] = now
+  if has_waiting_children(parent) then return end
   for _, place in ipairs(places) do
     local child = job_by(string.match(place, '[^\t]*$'))
     if child and UNFINISHED[child.state] then return end
@@ -65,20 +78,20 @@ local function recheck_parent(parent)
   elseif parent.state == State.FANNED then
     repaired('unsettled parent', parent.routine, parent.id)
     if parent.open > 0 then parent.children.lost = (parent.children.lost or 0) + parent.open end
-    parent.open = 0
+    parent.open, parent.pending = 0, nil
     settle_parent(parent)
   end
 end
 
 -- Asked here, because an outage may have come between the beat's heartbeat and this round.
-if note_heartbeat() then each(State.RUNNING, now, 200, expire_lease) end
+if note_heartbeat() then
+  each(State.RUNNING, now, 200, expire_lease)
+  for _, id in ipairs(oldest('stopping', now, 200)) do
+    if job_by(id) then note_stopped(jobs[id]) else call('ZREM', 'stopping', id) end
+  end
+end
 each(State.BLOCKED, now - settings.lease / 2, 100, recheck_blocked)
 each(State.FANNED, now - settings.lease / 2, 5, recheck_parent)
-
-for _, id in ipairs(call('SRANDMEMBER', 'busy_flows', 20)) do
-  local job = job_by(id)
-  if not (job and BUSY[job.state]) then call('SREM', 'busy_flows', id) end
-end
 
 for name, attempts in pairs(input.backlogs) do call('HSETNX', 'backlogs', name, attempts) end
 local unindexed = {}

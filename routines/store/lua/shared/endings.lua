@@ -41,7 +41,19 @@ local function settle_parent(parent)
   end
 end
 
+-- A job that was cancelled while it ran has now really stopped.
+local function note_stopped(job)
+  touch(job)
+  job.stopping = nil
+  release_permits(job)
+  call('ZREM', 'stopping', job.id)
+end
+
 function end_job(job, state, reason, pass_delay)
+  if job.state == State.RUNNING and state == State.CANCELLED then
+    job.stopping = job.token
+    call('ZADD', 'stopping', now + settings.lease, job.id)
+  end
   move(job, state)
   job.reason = reason
   if reason == 'paused' and not job.parent then job.pauses = pauses_over(job.routine, job.agent, now) end
@@ -50,7 +62,6 @@ function end_job(job, state, reason, pass_delay)
   job.saved = nil
   count('job:' .. state)
   unlist_blocked(job)
-  free_permit(job)
   free_lock(job)
   if job.parent then
     local parent = job_by(job.parent)
@@ -70,5 +81,4 @@ end
 local function requeue(job, state, score)
   move(job, state, score)
   job.token, job.unknown_since = nil, nil
-  free_permit(job)
 end

@@ -4,9 +4,9 @@ local targets = {}
 
 -- A disabled routine needs no worker, so it is counted under no task's name.
 local function task_and_agent(entry)
-  local policy, agent = field_of(entry, Entry.POLICY), field_of(entry, Entry.AGENT)
+  local agent = field_of(entry, Entry.AGENT)
   if not agent then return nil end
-  return string.find(policy, '"enabled":false', 1, true) and '' or field_of(entry, Entry.TASK), agent
+  return is_disabled(entry) and '' or field_of(entry, Entry.TASK), agent
 end
 
 local function reindex_entry(id, old, new)

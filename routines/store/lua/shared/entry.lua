@@ -14,6 +14,10 @@ local function generation_of(entry)
   return tonumber(field_of(entry, Entry.GENERATION) or '')
 end
 
+local function is_disabled(entry)
+  return string.find(field_of(entry, Entry.POLICY) or '', '"enabled":false', 1, true) ~= nil
+end
+
 local function policy_of(routine)
   return decode(field_of(call('HGET', 'routines', routine), Entry.POLICY)) or {}
 end

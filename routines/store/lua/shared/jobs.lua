@@ -1,10 +1,8 @@
 -- Job records, as `model/stored_job.py` declares them. Changes are made in memory,
 -- and written with their indexes in bulk as the script closes.
+--@include windows
 local TRANSITIONS = States.TRANSITIONS
-local UNFINISHED = States.UNFINISHED
-local BUSY = {unsent = true, queued = true, running = true}
-
-local jobs, changed, was_in, was_busy, scores = {}, {}, {}, {}, {}
+local jobs, changed, was_in, scores = {}, {}, {}, {}
 
 local function is_plain(job)
   return job.kind == Kind.TASK or job.kind == Kind.BEAT
@@ -45,9 +43,14 @@ end
 
 local function touch(job)
   if was_in[job] == nil then
-    was_in[job], was_busy[job] = job.state ~= 'new' and index_of(job), BUSY[job.state]
+    was_in[job] = job.state ~= 'new' and index_of(job)
     changed[#changed + 1] = job
   end
+end
+
+-- Returns an id, shaped like the UUIDs that Celery makes, that depends on the seed alone.
+local function as_job_id(seed)
+  return table.concat({string.match(redis.sha1hex(seed), '(........)(....)(....)(....)(............)')}, '-')
 end
 
 local function new_job(job)
@@ -62,13 +65,14 @@ local function move(job, state, score)
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
+  if job.share then follow_move(job, state) end
   job.state, job.since, scores[job] = state, now, score or now
   job.due = (state == State.WAITING or state == State.DEFERRED) and score or nil
   if state == State.UNSENT or state == State.WAITING then wake_by(scores[job]) end
 end
 
 local function write_jobs()
-  local records, history, removals, additions, busy, idle = {}, {}, {}, {}, {}, {}
+  local records, history, removals, additions = {}, {}, {}, {}
   local texts = {}
   for _, job in ipairs(changed) do
     local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
@@ -95,15 +99,10 @@ local function write_jobs()
       additions[to], list[#list + 1] = list, texts[score]
       list[#list + 1] = id
     end
-    if job.kind == Kind.FLOW and was_busy[job] ~= BUSY[job.state] then
-      table.insert(BUSY[job.state] and busy or idle, id)
-    end
   end
   commit('HSET', 'jobs', records)
   commit('ZADD', 'history', history)
   for key, ids in pairs(removals) do commit('ZREM', key, ids) end
   for key, list in pairs(additions) do commit('ZADD', key, list) end
-  commit('SADD', 'busy_flows', busy)
-  commit('SREM', 'busy_flows', idle)
 end
 closers[#closers + 1] = write_jobs

@@ -42,7 +42,7 @@ local function block(job, blocker)
 end
 
 local function unlist_blocked(job)
-  if job.line then call('ZREM', 'lines', blocked_member(job.line, job)) end
+  if job.line and job.line ~= SHARE_LINE then call('ZREM', 'lines', blocked_member(job.line, job)) end
   job.line = nil
 end
 
@@ -72,23 +72,6 @@ local function free_lock(job)
     set_holder(lock, false)
     unblock(first_blocked(lock))
   end
-end
-
--- The cap on an agent's running jobs is a semaphore. Its name starts with a tab, unlike any lock's.
-local function permits_taken(agent)
-  local held = 0
-  for _, permit in ipairs(call('ZRANGEBYLEX', 'seats', '[' .. agent .. '\t', '(' .. agent .. '\n')) do
-    local job = job_by(string.sub(permit, #agent + 2))
-    if job and job.state == State.RUNNING then held = held + 1 else call('ZREM', 'seats', permit) end
-  end
-  return held
-end
-
-local function free_permit(job)
-  if not job.seated then return end
-  job.seated = nil
-  call('ZREM', 'seats', job.agent .. '\t' .. job.id)
-  unblock(first_blocked('\t' .. job.agent))
 end
 
 closers[#closers + 1] = function()

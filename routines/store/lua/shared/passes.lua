@@ -50,8 +50,7 @@ local function next_pass(name, delay)
     if due < job.due then move(job, State.WAITING, due) end
     return nil
   end
-  local hash = redis.sha1hex(P .. lock .. digits(now) .. call('HINCRBY', P .. 'meta', 'passes', 1))
-  local id = table.concat({string.match(hash, '(........)(....)(....)(....)(............)')}, '-')
+  local id = as_job_id(P .. lock .. digits(now) .. call('HINCRBY', 'meta', 'passes', 1))
   local due = math.max(ready, now + (delay or 0))
   job = new_job({id = id, kind = Kind.PASS, routine = lock, slot = due, trigger = Trigger.PASS})
   job.earliest = now + (delay or 0)
