@@ -24,6 +24,7 @@ from routines.publish.sender import Sender
 from routines.schedule.timing import Timing
 from routines.schedule.values import Moment
 from routines.store import Store
+from routines.store.history import change_record
 
 
 class Commands:
@@ -114,8 +115,9 @@ class Commands:
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
         job = new_job(id, entry, Trigger.MANUAL, agent=None if agent is None else self._agent_of(id, agent))
-        launch(self.store, self.catalog, self.sender, entry, [job])
-        self.store.history.note_change("run", id, job["id"])
+        launch(
+            self.store, self.catalog, self.sender, entry, [job], change=change_record("run", id, job["id"])
+        )
         return str(job["id"])
 
     def backfill(

@@ -1,7 +1,7 @@
 """Starting jobs that no timer made."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from routines.definitions.catalog import Catalog
@@ -49,8 +49,12 @@ def launch(
     jobs: Sequence[StoredJob],
     *,
     serial: bool = False,
+    change: Mapping[str, str | None] | None = None,
 ) -> None:
-    """Record the jobs and send those that need not wait. What cannot be sent from here, a beat sends."""
+    """Record the jobs and send those that need not wait. What cannot be sent from here, a beat sends.
+
+    `change` goes into the audit log with them, which saves a round trip.
+    """
     routine, kind = jobs[0]["routine"], jobs[0]["kind"]
     if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
         guard_tasks(store, catalog)
@@ -59,7 +63,10 @@ def launch(
     route = Routes(catalog.app).of(kind, routine, entry.definition, jobs[0].get("agent"))
     for start in range(0, len(jobs), 500):
         page = {job["id"]: job for job in jobs[start : start + 500]}
-        ready = store.jobs.create(list(page.values()), overlap=overlap, route=route, serial=serial)
+        ready = store.jobs.create(
+            list(page.values()), overlap=overlap, route=route, serial=serial, change=change
+        )
+        change = None
         try:
             if is_sendable:
                 sender.send(

@@ -114,14 +114,17 @@ class History(StorePart):
         ]
 
     def note_change(self, action: str, target: str, detail: str | None = None) -> None:
-        change = {"by": current_actor(), "action": action, "target": target, "detail": detail}
-        self._note_change(change)
+        self._note_change(change_record(action, target, detail))
 
     @script("note_change")
     def _note_change(self, change: Mapping[str, str | None]) -> None: ...
 
     def changes(self) -> list[dict[str, Any]]:
         return [record for text in self._link.call("LRANGE", "audit", 0, -1) if (record := read_object(text))]
+
+
+def change_record(action: str, target: str, detail: str | None) -> dict[str, str | None]:
+    return {"by": current_actor(), "action": action, "target": target, "detail": detail}
 
 
 def _ids(members: Sequence[str]) -> list[str]:

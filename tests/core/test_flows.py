@@ -207,3 +207,19 @@ def test_data_keeps_the_order_of_its_keys_and_another_order_is_no_change(shop, r
     assert shop.values() == [["z", "a"]]
     assert list(rt.get("own").args[0]) == ["z", "a"]
     assert save({"a": 1, "z": 2}) == ("updated", "updated")
+
+
+def test_a_manual_run_takes_three_round_trips_to_the_store(shop, rt, clock, store):
+    def reads():
+        return store.info("stats")["total_reads_processed"]
+
+    shop.hourly()
+    rt.flows.run("news")  # The first connects, and loads the scripts.
+    clock.advance()
+    before = reads()
+
+    job = rt.flows.run("news")
+
+    assert reads() - before - 1 == 3  # One is this count's own.
+    assert rt.jobs.get(job).state == "queued"
+    assert (rt.audit()[0].action, rt.audit()[0].detail) == ("run", job)
