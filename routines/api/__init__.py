@@ -73,10 +73,12 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
         if sender.app is self.app:
             check_worker(self.app)
-            # It imports Celery's worker, which other processes can spare.
+            # They import Celery's worker, which other processes can spare.
             from routines.worker.heartbeat import WorkerHeartbeat
+            from routines.worker.liveness import WorkerLiveness
 
             self.app.steps["consumer"].add(WorkerHeartbeat)
+            self.app.steps["worker"].add(WorkerLiveness)
             guard_tasks(self.store, self.catalog)
 
     def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
