@@ -1,5 +1,6 @@
 """Ways to ask whether Celery still has a private name, and what happens when it has not."""
 
+import inspect
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,11 +21,11 @@ def require(owner: Any, *names: str) -> None:
             raise MissingInternal(f"{getattr(owner, '__name__', type(owner).__name__)}.{name}")
 
 
-def require_use(owner: type, method: str, *names: str) -> None:
+def require_use(owner: Any, method: str, *names: str) -> None:
     """Raise `MissingInternal` unless a method mentions each name: for what only instances have."""
     require(owner, method)
     for name in names:
-        if name not in getattr(owner, method).__code__.co_names:
+        if name not in inspect.unwrap(getattr(owner, method)).__code__.co_names:
             raise MissingInternal(f"{owner.__name__}.{name}")
 
 

@@ -6,11 +6,11 @@ from functools import partial, wraps
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
-from celery import Celery, Task, states
+from celery import Celery, Task, signals, states
 from celery.app import trace
 from celery.exceptions import Ignore
 
-from routines.celery_internals.checks import require, require_use
+from routines.celery_internals.checks import exit_if_missing, require, require_use
 
 Tracer = Callable[..., Any]  # It takes a task id, args, kwargs and the request as a dict.
 _is_patched = False
@@ -21,6 +21,16 @@ def check(app: Celery) -> None:
     require(trace.trace_ok_t, "retval", "info")
     require(trace.TraceInfo, "state", "retval")
     require_use(trace, "fast_trace_task", "__trace__")
+    signals.celeryd_after_setup.connect(_check_consumer)
+
+
+def _check_consumer(**_: Any) -> None:
+    """This comes late, as an early import would hide from the consumer a builder that Sentry patches."""
+    with exit_if_missing():
+        from celery.worker import consumer
+
+        require(consumer.consumer, "build_tracer")
+        require_use(consumer.Consumer, "update_strategies", "build_tracer")
 
 
 def patch_tasks(around_tracer: Callable[..., Any], around_retry: Callable[..., Any]) -> None:

@@ -47,7 +47,10 @@ def test_a_missing_attribute_is_named(monkeypatch, caplog, owner, name):
     ("role", "module", "owner", "name"),
     [
         ("worker", "celery.worker", "state", "active_requests"),
-        pytest.param("beat", "kombu.transport.redis", "Channel", "_size", marks=pytest.mark.slow),
+        pytest.param(
+            "worker", "celery.worker.consumer", "Consumer", "update_strategies", marks=pytest.mark.slow
+        ),
+        pytest.param("beat", "kombu.transport.redis", "Channel", "_put_fanout", marks=pytest.mark.slow),
     ],
 )
 def test_the_process_stops_with_one_line(project, role, module, owner, name):

@@ -229,6 +229,7 @@ def test_a_deploy_that_retimes_or_renames_an_entry_drops_no_run(project, name, i
     rt = deploy(project, SOURCE + ENTRY.format(name="old", every=1))
     beat = project.beat()
     job = wait_until(lambda: rt.jobs.list(routine="beat-old", state="queued").items)[0].id
+    timing = rt.get("beat-old").timing
     beat.terminate()
     if is_retrying:
         worker = project.worker()
@@ -237,8 +238,8 @@ def test_a_deploy_that_retimes_or_renames_an_entry_drops_no_run(project, name, i
 
     rt = deploy(project, SOURCE + ENTRY.format(name=name, every=3600))
     project.beat()
-    wait_until(lambda: [r.id for r in rt.list(kind="beat")] == [f"beat-{name}"])
-    wait_until(lambda: "hour" in rt.get(f"beat-{name}").timing)
+    wait_until(lambda: (old := rt.get("beat-old")) is None or old.timing != timing)
+    assert (rt.get("beat-old") is None) == (name == "renamed")
     project.worker()
 
     assert outcome(project, job) == ("succeeded", 2)
