@@ -183,7 +183,8 @@ class History:
         assert {hold.told() for hold in in_force} <= set(told(" ".join([found.summary, *found.details])))
         resumes = re.findall(r"`routines resume (.*?)`", found.advice)
         assert sorted(resumes) == sorted({RESUME[hold.scope] for hold in in_force}), (minute, found)
-        return found
+        if minute == model.now and slot:  # With no time, the question is about the present.
+            assert self.rt.why(ID) == found
 
     def follow_advice(self, slot):
         """It must make one run, and of that very slot if the schedule still has it."""
