@@ -29,6 +29,7 @@ x-beat: &beat
   environment:
     <<: *environment
     ROUTINES_FLOWS: /etc/routines/flows.toml
+    ROUTINES_LIVENESS_FILE: /tmp/alive
   volumes:
     - type: bind
       source: ${ROUTINES_FLOWS:-./examples/flows.toml}
@@ -36,7 +37,7 @@ x-beat: &beat
       read_only: true
   healthcheck:
     <<: *probe
-    test: [CMD, routines, health, --beat]
+    test: [CMD, python, -m, routines.probe]
 
 services:
   redis:
@@ -55,11 +56,14 @@ services:
   worker:
     <<: *app
     command: [celery, -A, routines_workers.app, worker, --loglevel, INFO, --concurrency, "4"]
+    environment:
+      <<: *environment
+      ROUTINES_LIVENESS_FILE: /tmp/alive
     volumes: ["data:/data"]
     stop_grace_period: 2m
     healthcheck:
       <<: *probe
-      test: [CMD-SHELL, 'celery -A routines_workers.app inspect ping --timeout 10 --destination "celery@$$(uname -n)"']
+      test: [CMD, python, -m, routines.probe]
 
   web:
     <<: *app

@@ -10,6 +10,7 @@ from routines.signals import logger
 from routines.store.link import StoreFull
 from routines.store.vitals import SAMPLE
 from routines.worker.guard import guard_tasks
+from routines.worker.liveness_file import LivenessFile
 
 from .boot_hooks import BootHooks
 from .deployment import Deployment
@@ -33,6 +34,7 @@ class Beat:
         self._id = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         catalog.callbacks.start(timeout=store.settings.lease / 1000)
         store.link.callbacks = catalog.callbacks
+        self._liveness = LivenessFile(store.settings)
         self._maintenance = Maintenance()
         self._boot_hooks = BootHooks(catalog)
         self._deployment = Deployment(store, catalog, planner, self._id, self._boot_hooks)
@@ -48,6 +50,7 @@ class Beat:
         self._monitor = HealthMonitor(store, catalog, self._id)
 
     def tick(self) -> None:
+        self._liveness.touch()  # A tick that fails, as while Redis is away, is still a sign of life.
         try:
             self._tick()
         except StoreFull:

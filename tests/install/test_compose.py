@@ -34,7 +34,6 @@ def local_services(folder, ports):
         "0.0.0.0": "127.0.0.1",
         "/data": str(folder),
         "/etc/routines": str(folder),
-        "$$": "$",
         **{str(fixed): str(free) for fixed, free in ports.items()},
     }
     if not shutil.which("redis-server"):
@@ -44,14 +43,15 @@ def local_services(folder, ports):
     services = yaml.safe_load(text)["services"]
     services["redis"]["command"] += ["--bind", "127.0.0.1"]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for service in services.values():
+    for name, service in services.items():
         service["environment"] = {**service.get("environment", {}), "PATH": path}
+        if "ROUTINES_LIVENESS_FILE" in service["environment"]:  # Each container has its own /tmp.
+            service["environment"]["ROUTINES_LIVENESS_FILE"] = str(folder / f"{name}.alive")
     return services
 
 
 def is_healthy(service, folder):
-    form, *words = service["healthcheck"]["test"]
-    command = ["sh", "-c", *words] if form == "CMD-SHELL" else words
+    _, *command = service["healthcheck"]["test"]
     env = clean_environment(service["environment"])
     return subprocess.run(command, cwd=folder, env=env, timeout=60).returncode == 0
 
