@@ -28,7 +28,7 @@ class Versions:
     @property
     def requirements(self):
         wanted = [
-            self.celery and f"celery[redis]=={self.celery}.*",
+            self.celery and f"celery[redis]=={self.celery}.* kombu=={self.celery}.*",
             self.sentry and ("sentry-sdk" if self.sentry == "latest" else f"sentry-sdk=={self.sentry}.*"),
             self.tracer == "ddtrace" and "ddtrace",
         ]

@@ -11,7 +11,10 @@ CACHE = Path(__file__).parents[2] / ".venv-matrix" / sys.implementation.cache_ta
 
 
 def python_path(*requirements):
-    """Return a PYTHONPATH with these requirements, each installed on first use into a folder of its own."""
+    """Return a PYTHONPATH with these requirements, each installed on first use into a folder of its own.
+
+    Those that pip must resolve together come in one string, with spaces between them.
+    """
     return os.pathsep.join(str(_installed(requirement)) for requirement in requirements)
 
 
@@ -22,7 +25,9 @@ def _installed(requirement):
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             whole = Path(scratch) / "packages"
             options = ["--quiet", "--disable-pip-version-check", "--no-compile", "--target", whole]
-            subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
+            subprocess.run(
+                [sys.executable, "-m", "pip", "install", *options, *requirement.split()], check=True
+            )
             if not folder.exists():  # Another test process may have been quicker.
                 whole.rename(folder)
     return folder
