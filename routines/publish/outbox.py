@@ -1,5 +1,6 @@
 """A kombu producer that sends in batches on its own connection, and notes where each job went."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from celery.utils.time import maybe_iso8601, maybe_make_aware
 from kombu import Exchange, Producer
 from kombu.exceptions import ChannelError
 from kombu.transport import redis
+from kombu.transport.virtual.exchange import TopicExchange
 
 from routines.celery_internals.publishing import BufferedClient
 from routines.model.names import HEADER
@@ -111,9 +113,22 @@ class Outbox(Producer):  # type: ignore[misc]
                 queue = exchange.name
             elif exchange.name.startswith("celery_delayed_"):
                 queue = queue.split(".", _DELAY_BITS)[-1]
+            else:
+                is_broadcast = len(self._queues_bound(exchange, given.get("routing_key") or "")) > 1
         expires, eta = given.get("expiration"), given["headers"].get("eta")
         if eta:
             wait = maybe_make_aware(maybe_iso8601(eta)) - self._app.now()
             eta = max(round(wait.total_seconds() * 1000), 0)
         expires = None if expires is None else max(round(expires * 1000), 1)
         return Delivery(queue, bool(given.get("priority")), expires, eta, is_broadcast)
+
+    def _queues_bound(self, exchange: Exchange, routing_key: str) -> set[str]:
+        as_pattern = TopicExchange(None).key_to_pattern if exchange.type == "topic" else re.escape
+        return {
+            queue.name
+            for queue in self._app.amqp.queues.values()
+            for binding in queue.bindings or [queue]
+            if binding.exchange
+            and binding.exchange.name == exchange.name
+            and re.fullmatch(as_pattern(binding.routing_key or ""), routing_key)
+        }

@@ -89,6 +89,18 @@ app.conf.task_queues = [Queue("celery"), Broadcast("all"), Queue("feeds", Exchan
     assert later["eta"] - later["created"] == pytest.approx(600_000, abs=30_000)
 
 
+@pytest.mark.parametrize(("key", "is_broadcast"), [("feed.rss", True), ("feed.atom", None)])
+def test_a_topic_that_reaches_two_queues_is_a_broadcast(project, key, is_broadcast):
+    queues = """
+from kombu import Exchange, Queue
+news = Exchange("news", "topic")
+app.conf.task_queues = [Queue("feeds", news, "feed.#"), Queue("rss", news, "*.rss")]
+"""
+    job = run(project.write(SHOP + queues).rt, queue="feeds", options={"routing_key": key})
+
+    assert (job["queue"], job.get("broadcast")) == ("feeds", is_broadcast)
+
+
 @pytest.mark.parametrize("broker", ["redis://127.0.0.1:{dead}/0;{live}", "sqla+sqlite:///{folder}/broker.db"])
 def test_other_brokers_get_the_message(project, redis_server, broker):
     project.broker_url = broker.format(dead=free_port(), live=redis_server.url, folder=project.folder)
