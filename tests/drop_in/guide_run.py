@@ -95,6 +95,8 @@ class Run:
 
 
 def _is_comparable(row):
+    if row.get("logger") == "multiprocessing":
+        return False  # The pool logs a killed process late, and not at all if the worker stops first.
     # Sentry's spans name no task id, and 3.x sends them late. The traces that tasks record stand for them.
     # ddtrace also traces stock beat's loop, which runs no task.
     return row.get("sdk") != "sentry" and row.get("name") != "celery.beat.tick"

@@ -77,7 +77,8 @@ def _start_sentry(record, options):
     def note(kind, body):
         if kind == "event":
             errors = [error["type"] for error in body.get("exception", {}).get("values", ())]
-            record(what="event", errors=errors, name=body.get("transaction"), tags=body.get("tags", {}))
+            fields = {"name": body.get("transaction"), "logger": body.get("logger")}
+            record(what="event", errors=errors, tags=body.get("tags", {}), **fields)
         elif kind == "check_in":
             fields = {name: body.get(name) for name in ("monitor_slug", "status", "monitor_config")}
             record(what="check-in", id=body["check_in_id"], **fields)
