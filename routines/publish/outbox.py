@@ -91,9 +91,11 @@ class Outbox(Producer):  # type: ignore[misc]
 
     def depth(self, queue: str) -> int:
         """Return the number of messages that wait in a queue, over all its priorities."""
+        # On Redis a declaration writes nothing, and a passive one overlooks `global_keyprefix`.
+        is_passive = self._link.transport.driver_type != "redis"
         with self._link.channel() as channel:  # The broker closes it if the queue does not exist.
             try:
-                return int(channel.queue_declare(queue, passive=True).message_count)
+                return int(channel.queue_declare(queue, passive=is_passive).message_count)
             except ChannelError:
                 return 0
 

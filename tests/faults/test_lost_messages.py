@@ -75,6 +75,13 @@ def test_a_purge_is_repaired_and_so_is_a_loss_from_a_queue_that_never_empties(pr
     assert beat.logs().count("Repaired: lost message") == 3
 
 
+def test_a_queue_under_a_key_prefix_is_not_taken_for_empty(project):
+    rt = deploy(project, broker_transport_options={"global_keyprefix": "shop:"})
+    run_task(project, "plain", "plain")
+
+    assert (rt.sender.depth("celery"), rt.sender.depth("other")) == (1, 0)
+
+
 @pytest.mark.slow
 def test_a_solo_worker_that_is_never_idle_hides_no_loss(project, redis_server):
     deploy(project, STEPS)
