@@ -18,6 +18,7 @@ from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
 from .maintenance import Maintenance
 from .monitor import HealthMonitor
+from .syncs import Syncs
 from .watchdog import Watchdog
 
 _RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to declare all that they know.
@@ -43,6 +44,7 @@ class Beat:
             store, catalog, planner, sender, self._deployment, self._boot_hooks, self._maintenance
         )
         self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend)
+        self._syncs = Syncs(store, catalog, sender, self._id)
         self._roster = store.roster
         self._epoch: str | None = None
         self._next_heartbeat = self._next_full_retention = 0.0
@@ -74,6 +76,7 @@ class Beat:
 
     def leave(self) -> None:
         self._monitor.stop()
+        self._syncs.leave()
         self._roster.beat_leaves(self._id)
 
     def _heartbeat(self) -> None:
@@ -100,12 +103,14 @@ class Beat:
         self._dispatcher.foreign_code = self._deployment.foreign
         if is_new_store:
             self._boot_hooks.start()
+            self._syncs.on_new_store()
             self._watchdog.sweep_routines()
             self._epoch = heartbeat["epoch"]
         if is_first:
             self._monitor.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
         self._next_heartbeat = time.monotonic() + self._store.settings.heartbeat
+        self._syncs.start_requested()
         self._start_retention()
         self._watchdog.make_round(heartbeat)
 
@@ -113,6 +118,8 @@ class Beat:
         if "retention" not in self._maintenance:
             if in_full := time.monotonic() >= self._next_full_retention:
                 self._next_full_retention = time.monotonic() + self._store.settings.retention_every / 1000
+                if "sources" not in self._maintenance:
+                    self._maintenance.add("sources", self._syncs.tidy())
             self._maintenance.add("retention", self._store.retention.trim(in_full=in_full))
 
     def _wait_for_survivors(self) -> None:

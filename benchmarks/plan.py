@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import beats, work
+from . import beats, sources, work
 from .faces import faces
 from .stage import DJANGO, OURS, REDBEAT, STOCK
 
@@ -44,6 +44,23 @@ def cases(scale):
         case("lateness", "Slot to broker, {:,} routines", 100_000, beats.lateness, (REDBEAT,)),
         case("declare", "Declare {:,} in bulk", 100_000, beats.declare, (REDBEAT, DJANGO), is_long=True),
         case("declare-singly", "Declare {:,} one at a time", 5_000, beats.declare_singly, (REDBEAT, DJANGO)),
+        case("sync", "Sync a source of {:,} intervals", 100_000, sources.sync),
+        case("sync-cron", "Sync a source of {:,} crons", 100_000, sources.sync, kind="cron"),
+        case(
+            "sync-rrule",
+            "Sync a source of {:,} rules, each with its start",
+            100_000,
+            sources.sync,
+            kind="rrule",
+        ),
+        case("sync-million", "Sync a source of {:,} intervals", 1_000_000, sources.sync, is_long=True),
+        case(
+            "django-tables",
+            "Dispatch {:,} Django rows, ten edits a second",
+            10_000,
+            sources.django_tables,
+            (DJANGO,),
+        ),
         case("idle", "Restart with {:,} flows", 1_000_000, beats.restart_and_idle, (REDBEAT,), is_long=True),
         case("memory", "Redis memory, {:,} of each", 100_000, beats.memory, (REDBEAT,), is_long=True),
         case("fan-out", "Fan out to {:,} agents", 100_000, work.fan_out, (STOCK,)),

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
         StepOutcome,
         Streak,
     )
+    from routines.model.sources import SourceStatus
     from routines.model.specs import AgentSpec, FlowSpec, Id, RoutineSpec
     from routines.model.states import Kind, State, StateName, Trigger
     from routines.schedule.policy import MissedPolicy, OverlapPolicy
@@ -63,6 +64,7 @@ else:
     # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
     _HOMES = (
         "model.records",
+        "model.sources",
         "model.states",
         "model.specs",
         "model.actor",
@@ -144,6 +146,7 @@ __all__ = [
     "RoutinesError",
     "Run",
     "SkippedSlots",
+    "SourceStatus",
     "State",
     "StateName",
     "StepOutcome",

@@ -3,15 +3,17 @@
 from datetime import UTC, datetime, timedelta
 
 import django
+import redis
 from django.conf import settings
 from django.core.management import call_command
 
-from .common import DAY, make_app, timed
+from .common import DAY, URL, make_app, paced, timed
 
 _DATABASE = {"ENGINE": "django.db.backends.sqlite3", "NAME": "beat.sqlite3"}
+_OPTIONS = {"init_command": "PRAGMA synchronous=OFF", "transaction_mode": "IMMEDIATE", "timeout": 60}
 settings.configure(
     INSTALLED_APPS=["django_celery_beat"],
-    DATABASES={"default": {**_DATABASE, "OPTIONS": {"init_command": "PRAGMA synchronous=OFF"}}},
+    DATABASES={"default": {**_DATABASE, "OPTIONS": _OPTIONS}},
     USE_TZ=True,
     TIME_ZONE="UTC",
 )
@@ -37,6 +39,19 @@ def add_due(count, kind="interval"):
     PeriodicTask.objects.bulk_create(
         _task("due", n, interval=interval, last_run_at=long_ago) for n in range(count)
     )
+
+
+def add_edited():
+    interval = _interval(30 * DAY)
+    PeriodicTask.objects.bulk_create(_task("edited", n, interval=interval) for n in range(100))
+
+
+def edit(rate, seconds):
+    redis.Redis.from_url(f"{URL}/2").set("editing", 1)
+    for number in paced(rate, seconds):
+        task = PeriodicTask.objects.get(name=f"edited-{number % 100}")
+        task.args = f"[{number}]"
+        task.save()
 
 
 def declare(count):

@@ -1,6 +1,7 @@
 """The Python API. The CLI, the HTTP API and the dashboard are thin faces over it."""
 
 import os
+import sys
 from typing import Any
 
 from celery import Celery, current_app, signals
@@ -16,6 +17,7 @@ from routines.api.moving import Moving
 from routines.api.queries import Queries
 from routines.api.scheduler_choice import check_scheduler, select_scheduler
 from routines.api.shared import shared
+from routines.api.sources import Sources
 from routines.api.stats import Stats
 from routines.celery_internals.periodic_tasks import watch_unnamed_entries
 from routines.celery_internals.startup import check_worker
@@ -55,6 +57,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.flows = Flows(store, catalog, planner, self)
         self.jobs = Jobs(store, catalog, planner, sender)
         self.backlogs = Backlogs(store, catalog)
+        self.sources = Sources(store, catalog)
         self.stats = Stats(store)
         app.routines = self
         watch_unnamed_entries(app)
@@ -62,13 +65,28 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
             self._select_scheduler()
         app.on_after_configure.connect(self._select_scheduler)
         add_tasks(store, catalog, sender, self.run)
+        signals.import_modules.connect(self._on_import_modules, sender=app)
         signals.worker_init.connect(self._on_worker_init)
         signals.worker_process_init.connect(self._on_worker_process_init)
         signals.beat_init.connect(self._on_beat_init)
 
+    def sync(self, *names: str) -> bool:
+        """Ask for a sync of these sources, or of all, without waiting for it. Calls coalesce.
+
+        If Redis is down it returns False, and the sources sync on their interval. Raises `NotFound` for an
+        unknown source.
+        """
+        return self.sources._try_request(names)
+
     def _select_scheduler(self, **_: Any) -> None:
         """Set earlier, it would be lost in a reload, or count as a mix of old and new setting names."""
         select_scheduler(self.app)
+
+    def _on_import_modules(self, **_: Any) -> None:
+        if "django_celery_beat.models" in sys.modules:  # Celery's own receiver has set Django up by now.
+            from routines.importers.django_source import add_django_source
+
+            add_django_source(self.store, self.catalog)
 
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
         if sender.app is self.app:

@@ -12,6 +12,7 @@ from routines.api.searching import AGENT_STATUSES, find_agents, read_filter
 from routines.definitions.agents import read_agent, read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_agent
+from routines.definitions.owners import refuse_owned
 from routines.definitions.pausing import read_pause, set_pause
 from routines.errors import Conflict, NotFound
 from routines.model.checks import (
@@ -115,14 +116,17 @@ class Agents:
     def delete(self, id: Id, *, with_routines: bool = False) -> bool:
         """Delete an agent, and return whether it existed. One that owns routines needs `with_routines`.
 
-        Without that, it raises `Conflict`; with it, the routines are deleted too.
+        Without that, it raises `Conflict`; with it, the routines are deleted too. It also raises that if a
+        source owns the agent or one of the routines.
         """
         id, store = check_id("id", id), self._store
+        refuse_owned(store, "agents", [id])
         while (outcome := store.agents.delete(id)) == "owner":
             owned = store.listing.owned_by(id)
             if owned and not with_routines:
                 count = f"{len(owned)} routines, such as {owned[0]!r}" if len(owned) > 1 else repr(owned[0])
                 raise Conflict(f"id: the agent {id!r} still owns {count}; delete those first, or with it")
+            refuse_owned(store, "routines", owned)
             store.timers.remove(owned)
             store.listing.disown(id, owned)
             for start in range(0, len(owned), 500):  # Their jobs may wait for a worker that never comes.
@@ -139,6 +143,7 @@ class Agents:
     def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:
         store = self._store
         pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
+        owners = store.sources.owners("agents", ids)
         agents = []
         for id, stored, owned in zip(
             ids, store.agents.read(ids), store.agents.owned_counts(ids), strict=True
@@ -152,6 +157,8 @@ class Agents:
                         from_json(stored[1]),
                         owned,
                         Pause.read("agent", pause) if pause else None,
+                        source=owners[id].source if id in owners else None,
+                        edit_at=owners[id].edit_at if id in owners else None,
                     )
                 )
         return agents

@@ -10,10 +10,12 @@ from routines.api.launching import launch, new_job, runnable_entry
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
+from routines.definitions.owners import refuse_owned
 from routines.definitions.pausing import set_pause
 from routines.definitions.planner import Outcome, Planner
 from routines.definitions.reconcile import Coverage, Reconciler
 from routines.definitions.saving import save_all
+from routines.definitions.source_findings import source_findings
 from routines.errors import InvalidInput, NotFound
 from routines.model import names
 from routines.model.checks import check_id
@@ -51,7 +53,8 @@ class Commands:
         """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed.
 
         `task` is a task or its name, called with `args`, `kwargs` and the `apply_async` `options`. `agent`
-        owns it, and `timing` is as in `Timing`. Raises `NotAllowed` unless the task was given to `allow`.
+        owns it, and `timing` is as in `Timing`. Raises `NotAllowed` unless the task was given to `allow`,
+        and `Conflict` if a source owns the routine and gives it otherwise.
         """
         spec = {"id": id, "task": task, "args": args, "kwargs": kwargs, "options": options, "queue": queue}
         spec.update(priority=priority, agent=agent, label=label, enabled=enabled, **timing)
@@ -69,11 +72,13 @@ class Commands:
     def unregister(self, id: str) -> bool:
         """Remove a registered routine, and return whether it existed. Its queued jobs are refused.
 
-        Raises `InvalidInput` for the id of a flow, or of a routine that code declares.
+        Raises `InvalidInput` for the id of a flow, or of a routine that code declares, and `Conflict` for
+        one that a source owns.
         """
         id = check_id("id", id)
         if id.startswith(names.RESERVED_PREFIXES):
             raise InvalidInput(f"id: {id!r} belongs to a flow or to code; delete it there, or pause it")
+        refuse_owned(self.store, "routines", [id])
         if removed := bool(self.store.timers.remove([id])):
             self.store.history.note_change("routine deleted", id)
         return removed
@@ -142,11 +147,15 @@ class Commands:
         )
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
-        """Audit every routine's timer against its source; with `apply`, repair what is found.
+        """Audit every routine's timer against its declaration, and the store against each source.
+
+        With `apply`, repair what is found.
 
         `progress` is called with the number of routines in each page that has been checked.
         """
-        total = Coverage()
+        # First, as a source can restore a routine that is damaged beyond any other repair.
+        total = Coverage(findings=list(source_findings(self.store, self.catalog, apply=apply)))
+        reported = {finding.routine for finding in total.findings}
         for page in Reconciler(
             self.store,
             self.catalog,
@@ -154,7 +163,7 @@ class Commands:
             self.catalog.code_declarations(),
             apply=apply,
             unattended=False,
-        ).pages():
+        ).pages(but=reported):
             total.covered += page.covered
             total.findings += page.findings
             if progress:

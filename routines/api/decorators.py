@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Concatenate, TypeVar, Unpack
+from typing import Any, Concatenate, Literal, TypeVar, Unpack
 
+from routines.callbacks import name_of
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import SYSTEM_FIELDS, options_text
-from routines.definitions.registry import Backlog, System, add_once, check_function
+from routines.definitions.registry import Backlog, Source, System, add_once, check_function
+from routines.definitions.source_rows import read_rows
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput
 from routines.model import names
@@ -15,12 +17,13 @@ from routines.model.routes import Limit
 from routines.model.specs import Id
 from routines.schedule import values
 from routines.schedule.timing import NEEDS_RECURRENCE, RECURRENCES, RetriedTiming
-from routines.schedule.values import Duration, duration, flag, whole_number
+from routines.schedule.values import Duration, choice, duration, flag, whole_number
 from routines.worker.job import Job
 
 StepFunction = TypeVar("StepFunction", bound=Callable[Concatenate[Job, list[Any], ...], object])
 SystemFunction = TypeVar("SystemFunction", bound=Callable[[Job], object])
 BacklogFunction = TypeVar("BacklogFunction", bound=Callable[[Job, Any], object])
+SourceFunction = TypeVar("SourceFunction", bound=Callable[[], Iterable[Any]])
 BootHook = TypeVar("BootHook", bound=Callable[[], object])
 
 
@@ -92,6 +95,43 @@ class Decorators:
             system = make(function=function)
             self._declare(lambda catalog: catalog.check_early(system))
             self._declare(lambda catalog: add_once(catalog.declared.systems, "system schedule", name, system))
+            return function
+
+        return declare
+
+    def source(
+        self,
+        name: str,
+        *,
+        of: Literal["routines", "flows", "agents"] = "routines",
+        every: Duration = "1m",
+        edit_at: str | None = None,
+        timeout: Duration | None = None,
+        queue: str | None = None,
+        priority: int | None = None,
+    ) -> Callable[[SourceFunction], SourceFunction]:
+        """Declare a source: `function()` yields every routine, flow or agent that should exist.
+
+        Each is as `register_many`, `flows.save_many` or `agents.save_many` takes it. A worker syncs it at
+        boot, after a loss of data, `every` so often and on `sync`. `edit_at` tells whoever tries to change
+        one of them here where to do that. Raises as `step` does.
+        """
+        name = check_id("name", name, names.SOURCE)
+        with located(f"source {name!r}"):
+            if name == names.DJANGO_SOURCE:
+                raise InvalidInput("name: the library uses this one")
+            if every is None:
+                raise InvalidInput("every: give an interval")
+            kind = choice("of", of, ("routines", "flows", "agents"))
+            place = check_text("edit_at", edit_at or "")
+            options = options_text(None, queue, priority)
+
+        def declare(function: SourceFunction) -> SourceFunction:
+            check_function(f"source {name!r}", function, may_yield=True)
+            rows = partial(read_rows, kind, function)
+            source = Source(name, kind, rows, place or f"the data that {name_of(function)} reads")
+            timing = {"every": every, "timeout": timeout}
+            self._declare(lambda c: c.check_early(c.declared.add_source(source, timing, options)))
             return function
 
         return declare
@@ -183,8 +223,14 @@ class Decorators:
         self._declare(lambda catalog: catalog.declared.legacy.update(queues))
 
     def allow(self, *tasks: Any) -> None:
-        """Let routines target these Celery tasks, given as tasks or by name."""
+        """Let routines target these Celery tasks, given as tasks, by name or by a pattern such as "shop.*".
+
+        No pattern matches Celery's own tasks.
+        """
         allowed = _task_names(tasks)
+        patterns = [name for name in allowed if "*" in name or "?" in name]
+        allowed = [name for name in allowed if name not in patterns]
+        self._declare(lambda catalog: catalog.declared.allowed_patterns.update(patterns))
         self._declare(lambda catalog: catalog.declared.allowed.update(allowed))
 
 

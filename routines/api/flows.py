@@ -15,8 +15,9 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration
 from routines.definitions.describe import describe
 from routines.definitions.flow_files import read_document, sections
+from routines.definitions.owners import refuse_owned
 from routines.definitions.planner import Outcome, Planner
-from routines.definitions.saving import check_agents, note_outcomes, save_all, store_all
+from routines.definitions.saving import check_agents, check_owners, note_outcomes, save_all, store_all
 from routines.definitions.stored_flows import export_flows, flow_id_pages, flow_specs
 from routines.errors import InvalidInput, NotFound, suggestion
 from routines.model.checks import check_id
@@ -105,8 +106,12 @@ class Flows:
             raise
 
     def delete(self, id: Id) -> bool:
-        """Delete the flow with its timer and seen items, and return whether it existed."""
+        """Delete the flow with its timer and seen items, and return whether it existed.
+
+        Raises `Conflict` if a source owns it.
+        """
         routine = FLOW + check_id("id", id)
+        refuse_owned(self._store, "routines", [routine])
         if removed := bool(self._store.timers.remove([routine])):
             self._store.history.note_change("routine deleted", routine)
         return removed
@@ -114,7 +119,8 @@ class Flows:
     def apply(self, document: object, *, dry_run: bool = False, prune: bool = False) -> builtins.list[Change]:
         """Store `{"agents": [...], "flows": [...]}`. With `prune`, delete the flows that it does not hold.
 
-        Returns what changed, or with `dry_run` what would. Raises as `save` does, and then stores nothing.
+        Those that a source owns are never pruned. Returns what changed, or with `dry_run` what would. Raises
+        as `save` does, and then stores nothing.
         """
         given_agents, given_flows = sections(document)
         if prune and isinstance(document, Mapping) and "flows" not in document:
@@ -124,12 +130,15 @@ class Flows:
         agents = read_agents(given_agents)
         flows = declare_each("flow", given_flows, partial(flow_declaration, self._catalog))
         check_agents(self._store, flows, coming={row[0] for row in agents})
+        check_owners(self._store, self._planner, flows)
         kept = {flow.id for flow in flows}
         extra = (
             [FLOW + id for page in flow_id_pages(self._store) for id in page if FLOW + id not in kept]
             if prune
             else []
         )
+        owned = self._store.sources.owners("routines", extra)
+        extra = [id for id in extra if id not in owned]
 
         saved = zip(agents, store_agents(self._store, agents, dry_run=dry_run), strict=True)
         changes = [Change("agent", row[0], outcome) for row, outcome in saved]

@@ -27,7 +27,10 @@ SECTIONS = ("agents", "flows", "routines", "pauses", "timers")
 
 
 def make_backup(store: Store) -> dict[str, Any]:
-    """`damaged` names what was left out, so that the rest can still be imported."""
+    """`damaged` names what was left out, so that the rest can still be imported.
+
+    Of what a source owns it holds only timers and pauses, or an import would bring back deleted rows.
+    """
     exported_at, runs = _time(store.link.now()), store.moving.runs()
     document = export_flows(store)
     listed = {names.FLOW + flow["id"]: flow for flow in document["flows"]}
@@ -40,6 +43,12 @@ def make_backup(store: Store) -> dict[str, Any]:
                 specs[id] = spec
             else:
                 damaged.add(id)
+    for id, owner in store.sources.owners("routines", list(specs)).items():
+        del specs[id]
+        if (timer := timers.pop(id, None)) and owner.source != names.DJANGO_SOURCE:  # Its rows hold theirs.
+            timers[id] = timer | {"source": owner.source}
+    supplied = store.sources.owners("agents", [agent["id"] for agent in document["agents"]])
+    document["agents"] = [agent for agent in document["agents"] if agent["id"] not in supplied]
     owners = {spec["agent"] for spec in specs.values() if "agent" in spec}
     unlisted = sorted(owners - {agent["id"] for agent in document["agents"]})
     pauses = store.listing.pauses()

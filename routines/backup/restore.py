@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
+
 from routines.backup.export import FORMAT, SECTIONS, VERSION
 from routines.definitions.agents import read_agents, store_agents
 from routines.definitions.carrying import with_claims
@@ -30,6 +32,7 @@ class _SavedTimer(NamedTuple):
     recurrence: object
     timer: Timer
     runs: int
+    is_sources: bool
 
 
 def restore(
@@ -48,6 +51,14 @@ def restore(
     check_agents(store, own, coming={row[0] for row in agent_rows})
     pauses = dict(_each("pause", tables["pauses"], _read_pause))
     saved = dict(_each("timer", tables["timers"], _read_timer))
+
+    # A source would undo what a backup says of its own.
+    owned = store.sources.owners("routines", [declaration.id for declaration in own])
+    supplied = store.sources.owners("agents", [row[0] for row in agent_rows])
+    left = [Change("agent", id, "skipped") for id in supplied]
+    left += (Change(_kind(d), d.id.removeprefix(names.FLOW), "skipped") for d in own if d.id in owned)
+    own = [declaration for declaration in own if declaration.id not in owned]
+    agent_rows = [row for row in agent_rows if row[0] not in supplied]
 
     now = store.link.now() if skip_missed else None
     code = [_timed(d, saved.get(id), now) for id, d in catalog.code_declarations().items()]
@@ -74,15 +85,40 @@ def restore(
     for declaration, outcome in zip(
         declarations, store_all(store, planner, declarations, dry_run=dry_run), strict=True
     ):
-        kind = "flow" if declaration.flow else "timer" if declaration.is_code else "routine"
-        changes.append(Change(kind, declaration.id.removeprefix(names.FLOW), outcome))
+        changes.append(Change(_kind(declaration), declaration.id.removeprefix(names.FLOW), outcome))
+    kept = _keep_for_sources(store, saved, now, dry_run=dry_run)
+    changes += [*left, *(Change("timer", id, "created") for id in kept)]
     if not dry_run:
         store.moving.restore_runs(runs)  # A timer that was replaced has lost its count.
         store.history.note_change(
             "import", "backup", f"{sum(c.outcome != 'unchanged' for c in changes)} changes"
         )
-    timed = {declaration.id for declaration in declarations if declaration.timer}
+    timed = {declaration.id for declaration in declarations if declaration.timer}.union(kept)
     return changes + [Change("timer", id, "skipped") for id in saved if id not in timed]
+
+
+def _kind(declaration: Declaration) -> str:
+    return "flow" if declaration.flow else "timer" if declaration.is_code else "routine"
+
+
+def _keep_for_sources(
+    store: Store, saved: Mapping[str, _SavedTimer], not_before: int | None, *, dry_run: bool
+) -> list[str]:
+    """Keep the timers of what sources have yet to sync as if they had retired it, and return their ids."""
+    ids = [id for id, timer in saved.items() if timer.is_sources]
+    kept: list[str] = []
+    for start in range(0, len(ids), 1000):
+        page, timers = ids[start : start + 1000], {}
+        for id, stored in zip(page, store.timers.read(page), strict=True):
+            recurrence, (slot, anchor, _), *_ = saved[id]
+            if stored.entry is None:
+                text = orjson.dumps(recurrence, option=orjson.OPT_SORT_KEYS).decode()
+                timers[id, text] = anchor or 0, slot and max(slot, (not_before or 0) + 1)
+        kept += (id for id, _ in timers)
+        if timers and not dry_run:
+            store.sources.keep_timers(timers)
+            store.moving.restore_runs({id: saved[id].runs for id, _ in timers if saved[id].runs})
+    return kept
 
 
 def _sections(document: object) -> dict[str, list[Any]]:
@@ -140,10 +176,10 @@ def _is_held(pause: Mapping[str, Any], record: Mapping[str, Any] | None) -> bool
 
 
 def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
-    fields = check_fields(spec, ("routine", "recurrence", "next", "anchor", "runs"), "timer")
+    fields = check_fields(spec, ("routine", "recurrence", "next", "anchor", "runs", "source"), "timer")
     slot, anchor = (None if fields.get(n) is None else moment(n, fields[n]) for n in ("next", "anchor"))
     runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
-    timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs)
+    timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs, "source" in fields)
     return check_id("routine", fields.get("routine")), timer
 
 

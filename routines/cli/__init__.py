@@ -21,6 +21,7 @@ COMMANDS = {
     "agents": "routines.cli.agents:agents",
     "jobs": "routines.cli.jobs:jobs",
     "backlogs": "routines.cli.backlogs:backlogs",
+    "sources": "routines.cli.sources:sources",
     "export": "routines.cli.backup:export",
     "import": "routines.cli.backup:import_",
     "audit": "routines.cli.listing:audit",

@@ -54,6 +54,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Id": agent.id,
             "Status": agent.status,
             "Paused": views.pause_text(agent.pause),
+            "Owner": views.owner_text(agent),
             "Metadata": views.data(agent.metadata),
             "Routines": owned + [f"and {rest:,} more"] * (rest > 0),
             "Last jobs": [

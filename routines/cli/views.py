@@ -9,7 +9,7 @@ import click
 
 from routines.cli.output import print_fields, print_json, print_table, say
 from routines.model.masking import mask
-from routines.model.records import JobRecord, Page, Pause, Routine
+from routines.model.records import Agent, JobRecord, Page, Pause, Routine
 from routines.model.words import span
 
 Item = TypeVar("Item")
@@ -95,6 +95,10 @@ def routine_cells(routine: Routine | None) -> list[object]:
     return [routine.status, routine.schedule, relative(routine.next_run), relative(routine.last_run), outcome]
 
 
+def owner_text(owned: Routine | Agent) -> str | None:
+    return owned.source and f"the source {owned.source}; change it in {owned.edit_at}"
+
+
 def print_routine(routine: Routine, upcoming: Iterable[datetime], more: Mapping[str, Any]) -> None:
     streaks = [
         f"{streak.count:,} {kind} in a row since {local(streak.first)}: {streak.reason}"
@@ -111,6 +115,7 @@ def print_routine(routine: Routine, upcoming: Iterable[datetime], more: Mapping[
             "Schedule": routine.schedule,
             "Timing": ", ".join(f"{name}={value}" for name, value in routine.timing.items()),
             "Agent": routine.agent,
+            "Owner": owner_text(routine) or routine.owner,
             "Task": routine.task,
             "Arguments": data(routine.args),
             "Keywords": data(routine.kwargs),

@@ -1,8 +1,9 @@
 """Agents as users write them: checked, stored and written back."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
+from routines.definitions.owners import refusal
 from routines.definitions.saving import note_outcomes
 from routines.errors import InvalidInput
 from routines.model.checks import (
@@ -21,10 +22,29 @@ _LARGEST_METADATA = 16 * 1024
 
 
 def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = False) -> list[str]:
+    _check_owners(store, rows)
     outcomes = store.agents.save(rows, dry_run=dry_run)
     if not dry_run:
         note_outcomes(store, "agent", [row[0] for row in rows], outcomes)
     return outcomes
+
+
+def given_fields(agent: AgentRow) -> str:
+    """Return, for each field after the id, "1" if it is given and "0" if it is left as stored."""
+    return "".join("0" if value is None else "1" for value in agent[1:])
+
+
+def _check_owners(store: Store, rows: Sequence[AgentRow]) -> None:
+    """Refuse a change to a field that the agent's source gives. It would leave the others alone."""
+    owners = store.sources.owners("agents", [row[0] for row in rows if "1" in given_fields(row)])
+    contested: list[Any] = [
+        (id, *(value if owners[id].given[n : n + 1] == "1" else None for n, value in enumerate(values)))
+        for id, *values in cast(Sequence[Any], rows)
+        if id in owners
+    ]
+    for (id, *_), outcome in zip(contested, store.agents.save(contested, dry_run=True), strict=True):
+        if outcome != "unchanged":
+            raise refusal(id, owners[id])
 
 
 def agent_spec(id: str, active: bool, metadata: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The routines that one application's code declares, and the tasks that it lets routines run."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from celery import Celery
@@ -72,7 +73,12 @@ class Catalog:
                 raise InvalidInput(f"limits: no limit is named {name!r}{hint}")
 
     def is_allowed(self, task: str) -> bool:
-        return task in self.registry.allowed or task in _ALWAYS_ALLOWED or task in self._scheduled_tasks
+        registry = self.registry
+        if task in registry.allowed or task in _ALWAYS_ALLOWED or task in self._scheduled_tasks:
+            return True
+        # Some of Celery's own tasks run whatever task their arguments name.
+        is_celerys = task.startswith("celery.")
+        return not is_celerys and any(fnmatchcase(task, pattern) for pattern in registry.allowed_patterns)
 
     def allowed_tasks(self) -> set[str]:
         return {*self.registry.allowed, *_ALWAYS_ALLOWED, *self._scheduled_tasks}

@@ -17,6 +17,7 @@ from routines.schedule.timing import written_timing
 from routines.schedule.values import to_datetime
 from routines.store import Store
 from routines.store.listing import Standing
+from routines.store.sources import Owner
 from routines.store.timers import Stored
 
 _UNREADABLE = Entry(0, 0, Definition(Recurrence(custom="unknown"), Policy(), ""))
@@ -27,7 +28,8 @@ def describe(store: Store, ids: Sequence[str], *, recent: int) -> list[Routine]:
     found = _read(store, ids)
     ids = [id for id, *_ in found]
     rows = zip(found, store.history.recent(ids, recent), store.history.forgotten(ids), strict=True)
-    return [_routine(*row, _runs(jobs, gist, recent)) for row, jobs, gist in rows]
+    owners = store.sources.owners("routines", ids)
+    return [_routine(*row, _runs(jobs, gist, recent), owners.get(row[0])) for row, jobs, gist in rows]
 
 
 def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
@@ -89,7 +91,9 @@ def _runs(jobs: Sequence[StoredJob], gist: tuple[int, str] | None, count: int) -
     return runs[:count]
 
 
-def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: list[Run]) -> Routine:
+def _routine(
+    id: str, stored: Stored, entry: Entry, standing: Standing, runs: list[Run], owner: Owner | None
+) -> Routine:
     definition = entry.definition
     pauses = [Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p]
     streaks = {
@@ -120,6 +124,9 @@ def _routine(id: str, stored: Stored, entry: Entry, standing: Standing, runs: li
         pauses=pauses,
         streaks=streaks,
         problem=_problem(stored, entry, standing),
+        owner="source" if owner else "code" if id.startswith((names.SYSTEM, names.BEAT)) else None,
+        source=owner.source if owner else None,
+        edit_at=owner.edit_at if owner else None,
     )
 
 

@@ -5,6 +5,7 @@ from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
 from routines.definitions.claims import plan_claim
+from routines.definitions.owners import refuse_owned
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.names import BEAT, SYSTEM, kind_of
@@ -12,6 +13,7 @@ from routines.model.routes import route_of, takes_turns
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import catch_up, first_timer
 from routines.store import Store
+from routines.store.sources import Fence
 from routines.store.timers import Stored, Write, score_of
 
 Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
@@ -19,7 +21,7 @@ Outcome = Literal["created", "unchanged", "updated", "rescheduled"]
 
 _BATCH = 1000
 _MOST_REMEMBERED = 100_000
-_GUESS = Stored(None, None, None)
+_GUESS = Stored(None, None, None)  # Writing before reading saves a new routine a third of its cost.
 
 
 class Timer(NamedTuple):
@@ -47,8 +49,11 @@ class Declaration(NamedTuple):
 
 
 class Planner:
-    def __init__(self, store: Store) -> None:
+    """With `sync`, it writes for a source, and raises `SyncSuperseded` once a newer sync has begun."""
+
+    def __init__(self, store: Store, sync: Fence | None = None) -> None:
         self._store = store
+        self._sync = sync
         # A beat remembers the phases of what it declares, to bring them back if Redis loses its data.
         self.phases: dict[tuple[str, str], int] | None = None
         # After a loss, a routine that looks new may have just run, so it waits a full interval.
@@ -69,6 +74,17 @@ class Planner:
         """Store one routine and note who did. If it is new or unchanged, that takes one round trip."""
         return self._settle([declaration], [_GUESS], by=by)[0]
 
+    def claim_one_time_slots(self, ids: Sequence[str]) -> None:
+        """Make the jobs of one-time routines that are due, ahead of retiring them."""
+        stored_rows = zip(ids, self._store.timers.read(ids), strict=True)
+        entries = ((id, stored, entry_or_none(stored.entry)) for id, stored in stored_rows)
+        ending = [
+            (Declaration(id, entry.definition._replace(recurrence=Recurrence())), stored)
+            for id, stored, entry in entries
+            if entry and entry.definition.recurrence.at is not None
+        ]
+        self._claim_owed_slots(ending, self._store.link.now())
+
     def _settle(
         self,
         batch: Sequence[Declaration],
@@ -82,7 +98,9 @@ class Planner:
         pending = list(zip(batch, seen, strict=True))
         while pending := [pair for pair in pending if self._differs(*pair, repairing)]:
             now = self._store.link.recent_now()
-            kept = self._retired_timers([declaration for declaration, _ in pending])
+            kept = self._retired_timers(
+                [d for d, stored in pending if d.is_code or (self._sync and not stored.entry)]
+            )
             writes = []
             for declaration, stored in pending:
                 outcome, write = self._plan(declaration, stored, kept.get(declaration.id), now)
@@ -90,8 +108,10 @@ class Planner:
                 writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
             if dry_run:
                 break
+            if by:
+                refuse_owned(self._store, "routines", [d.id for d, stored in pending if stored.entry])
             self._claim_owed_slots(pending, now)
-            stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS)
+            stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS, sync=self._sync)
             outcomes.update(dict.fromkeys(stale, "unchanged"))
             pending = [
                 (declaration, stale[declaration.id]) for declaration, _ in pending if declaration.id in stale
@@ -179,7 +199,7 @@ class Planner:
         return anchor, recurrence.after(now if given.slot is None else given.slot - 1, anchor)
 
     def _retired_timers(self, declarations: Sequence[Declaration]) -> dict[str, Timer]:
-        keys = [(d.id, d.definition.recurrence.text) for d in declarations if d.is_code]
+        keys = [(d.id, d.definition.recurrence.text) for d in declarations]
         found = zip(keys, self._store.timers.retired(keys), strict=True)
         return {id: Timer(timer.get("slot"), timer["anchor"]) for (id, _), timer in found if timer}
 

@@ -1,7 +1,7 @@
 """Finds and repairs timers that differ from their source, for boot, the watchdog and operators alike."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from routines.definitions.catalog import Catalog
@@ -80,9 +80,9 @@ class Reconciler:
         live = () if unattended else store.roster.live(self._store.roster.beats())
         self._live_code = {id for beat in live for id in declared.get(beat, ())}
 
-    def pages(self) -> Iterator[Coverage]:
+    def pages(self, but: Collection[str] = ()) -> Iterator[Coverage]:
         """Check every routine, a page at a time."""
-        reported: set[str] = set()
+        reported = set(but)
         for ids in self._store.timers.pages_of_ids():
             page = self.check([id for id in ids if id not in reported and id not in self._code])
             reported.update(finding.routine for finding in page.findings)

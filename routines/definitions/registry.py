@@ -1,4 +1,4 @@
-"""What an application's code declares: steps, system schedules, backlogs, boot hooks and allowed tasks."""
+"""What an application's code declares: steps, schedules, sources, backlogs, hooks and allowed tasks."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput
+from routines.model.names import SOURCE, SYSTEM
 from routines.model.routes import Limit
 from routines.model.specs import Id
 
@@ -24,6 +25,7 @@ class System:
     spread: int
     options: str
     label: str
+    source: "Source | None" = None  # Set if its jobs are that source's syncs.
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,35 @@ class Backlog:
     options: str
 
 
+@dataclass(frozen=True)
+class Source:
+    name: str
+    of: str
+    rows: Callable[[Any], Iterable[Any]]  # Given the catalog, it yields what `read_rows` does.
+    edit_at: str
+    why_idle: Callable[[], str | None] = lambda: None
+    owes_due_slots: bool = True  # Whether a one-time routine that is due still runs as it is retired.
+
+
 @dataclass
 class Registry:
     steps: dict[str, Step] = field(default_factory=dict)
     systems: dict[str, System] = field(default_factory=dict)
     backlogs: dict[str, Backlog] = field(default_factory=dict)
     limits: dict[str, Limit] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
     boot_hooks: list[Callable[[], object]] = field(default_factory=list)
     allowed: set[str] = field(default_factory=set)
+    allowed_patterns: set[str] = field(default_factory=set)
     legacy: dict[str, str | None] = field(default_factory=dict)  # Task names, each with any further queue.
+
+    def add_source(self, source: Source, timing: Mapping[str, Any], options: str = "") -> System:
+        """Add a source, and return the system schedule whose jobs are its syncs."""
+        name, label = SOURCE.removeprefix(SYSTEM) + source.name, f"Syncs the source {source.name}"
+        system = System(name, source.rows, timing, False, None, True, 0, options, label, source=source)
+        add_once(self.sources, "source", source.name, source)
+        add_once(self.systems, "system schedule", name, system)
+        return system
 
 
 def add_once(table: dict[str, Declared], what: str, name: str, declared: Declared) -> None:
@@ -59,11 +81,13 @@ def add_once(table: dict[str, Declared], what: str, name: str, declared: Declare
     table[name] = declared
 
 
-def check_function(what: str, function: Callable[..., object], *arguments: str) -> None:
+def check_function(
+    what: str, function: Callable[..., object], *arguments: str, may_yield: bool = False
+) -> None:
     """Refuse a function that could not be called with these positional arguments."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise InvalidInput(f"{what}: must not be async; call asyncio.run() inside a plain function")
-    if inspect.isgeneratorfunction(function) and "items" not in arguments:
+    if inspect.isgeneratorfunction(function) and "items" not in arguments and not may_yield:
         raise InvalidInput(f"{what}: must not yield, as nothing would run its body")
     try:
         signature = inspect.signature(function)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from routines.definitions.describe import no_such_agent
+from routines.definitions.owners import refusal
 from routines.definitions.planner import Declaration, Outcome, Planner
 from routines.errors import InvalidInput
 from routines.model.actor import current_actor
@@ -19,9 +20,20 @@ def check_agents(store: Store, declarations: Sequence[Declaration], coming: Coll
             raise InvalidInput(f"agent: {no_such_agent(store, agent, coming)} (in {owners[agent]!r})")
 
 
+def check_owners(store: Store, planner: Planner, declarations: Sequence[Declaration]) -> None:
+    """Refuse a declaration that differs from what a source owns."""
+    owners = store.sources.owners("routines", [declaration.id for declaration in declarations])
+    owned = [declaration for declaration in declarations if declaration.id in owners]
+    for declaration, outcome in zip(owned, planner.declare(owned, dry_run=True), strict=True):
+        if outcome != "unchanged":
+            raise refusal(declaration.id, owners[declaration.id])
+
+
 def save_all(store: Store, planner: Planner, declarations: Sequence[Declaration]) -> list[Outcome]:
-    """Store the declarations, or none if one names an unknown agent."""
+    """Store the declarations, or none if one names an unknown agent or is a source's to change."""
     check_agents(store, declarations)
+    if len(declarations) > 1:  # The planner checks a single one, and only if it exists.
+        check_owners(store, planner, declarations)
     return store_all(store, planner, declarations)
 
 

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable, Mapping
 
 from routines.definitions.catalog import Catalog
-from routines.diagnostics import process_checks, store_checks, work_checks
+from routines.diagnostics import process_checks, source_checks, store_checks, work_checks
 from routines.diagnostics.survey import Finding, Survey
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.records import Check, Health
@@ -22,6 +22,7 @@ _CHECKS: dict[str, _Checker] = {
     "broker": process_checks.broker,
     "timers": work_checks.timers,
     "coverage": store_checks.coverage,
+    "sources": source_checks.sources,
     "data": store_checks.data,
     "queues": work_checks.queues,
     "backlogs": work_checks.backlogs,

@@ -31,6 +31,7 @@ class Source:
     name: str
     entries: list[Found]
     is_running: bool = False
+    is_followed: bool = False  # Its entries stay where they are, and are synced from there.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from routines.importers.found import Migration, Move, Source
 from routines.importers.legacy import cancel_chains
 from routines.importers.plan import Plan, carry_out, plan_entries
 from routines.importers.sources import find_sources
+from routines.model.names import DJANGO_SOURCE
 from routines.signals import logger
 from routines.store import Store
 
@@ -44,6 +45,8 @@ def migrate(
         agents = {wanted.declaration.definition.agent for wanted in plan.wanted.values()} - {""}
         store.agents.save([(agent, None, None) for agent in sorted(agents)], dry_run=False)
     moves = carry_out(store, planner, plan, dry_run=not apply)
+    if apply and any(source.name == DJANGO_SOURCE and not source.is_followed for source in sources):
+        store.following.note_migration(store.link.now())
     moves += cancel_chains(store, catalog, catalog.registry.legacy, dry_run=not apply)
     return Migration(apply, names, running, [*unreadable, *moves])
 

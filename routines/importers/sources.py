@@ -30,7 +30,7 @@ def find_sources(
     )
     readers: list[tuple[str, Callable[[], Source | None], object, str]] = [
         (redbeat.NAME, read_redbeat, redbeat_url or redbeat_prefix, "redbeat: none of its keys are there"),
-        (django_tables.NAME, partial(django_tables.read_django_tables, store, catalog), None, ""),
+        (django_tables.NAME, partial(django_tables.read_django_tables, store, catalog, is_boot), None, ""),
         (
             schedule_file.NAME,
             partial(schedule_file.read_schedule_file, path),

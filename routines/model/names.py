@@ -10,6 +10,8 @@ FLOW = "flow-"
 SYSTEM = "system-"
 BEAT = "beat-"
 BACKLOG = "backlog:"
+SOURCE = "system-source."  # The routine whose jobs are a source's syncs.
+DJANGO_SOURCE = "django-celery-beat"
 RESERVED_PREFIXES = (FLOW, SYSTEM, BEAT, BACKLOG)
 RETENTION = "system-routines.retention"  # No routine, but `rt.run` takes it.
 

@@ -194,6 +194,9 @@ class Routine:
     pauses: list[Pause]  # Those in force: its agent's, its own and that of everything.
     streaks: dict[str, Streak]  # By "rejected", "failed" or "empty".
     problem: str | None
+    owner: Literal["code", "source"] | None = None
+    source: str | None = None
+    edit_at: str | None = None  # Where to change what that source yields.
 
     @property
     def paused(self) -> bool:
@@ -220,6 +223,8 @@ class Agent:
     metadata: dict[str, Any]
     routines: int
     pause: Pause | None
+    source: str | None = None  # The source that owns it.
+    edit_at: str | None = None  # Where to change what that source yields.
 
     @property
     def status(self) -> AgentStatus:

@@ -11,7 +11,7 @@ from celery import Celery
 
 from routines.errors import InvalidInput
 from routines.model.checks import check_id
-from routines.schedule.values import Duration, duration, whole_number
+from routines.schedule.values import Duration, duration, flag, whole_number
 
 Value = TypeVar("Value")
 
@@ -47,6 +47,11 @@ def _http_url(name: str, value: object) -> str:
 def _count(name: str, value: object) -> int:
     is_digits = isinstance(value, str) and value.strip().isdecimal()
     return whole_number(name, int(str(value)) if is_digits else value, 1, 10**9)
+
+
+def _switch(name: str, value: object) -> bool:
+    words = {"true": True, "1": True, "false": False, "0": False}
+    return flag(name, words.get(value.strip().lower()) if isinstance(value, str) else value)
 
 
 def _mapping(name: str, value: object) -> Mapping[str, Any]:
@@ -85,6 +90,7 @@ class Settings:
     retention_every = Setting[int](60_000, _period)
     stall_after = Setting[int](300_000, _period)
     liveness_file = Setting[str | None](None, _text)
+    django_celery_beat = Setting[bool | None](None, _switch)
     health_webhook = Setting[str | None](None, _http_url)
     web_token = Setting[str | None](None, _text)
     web_read_token = Setting[str | None](None, _text)

@@ -22,6 +22,7 @@ class Trigger(StrEnum):
     MANUAL = "manual"
     RETRY = "retry"
     BACKFILL = "backfill"
+    SYNC = "sync"  # A boot or `rt.sync` asked for a source's sync.
     PASS = "pass"
     UNKNOWN = "unknown"  # A message for which the store had no record.
 

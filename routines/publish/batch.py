@@ -10,7 +10,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import read_options
 from routines.model import names
 from routines.model.checks import from_json
-from routines.publish.bulk import BulkWriter, Call
+from routines.publish.bulk import NAME_HEADER, BulkWriter, Call
 from routines.publish.celery_schedules import celery_schedule
 from routines.publish.outbox import Delivery, Outbox
 from routines.schedule.policy import Policy
@@ -58,8 +58,17 @@ class Batch:
         """
         id, kind, routine, definition, agent, retries = job[:6]
         args: Any = ()
+        is_named = False
         if kind == "task" and definition:
-            key: tuple[Any, ...] = (definition.task, definition.options, retries)
+            # django-celery-beat's rows each have a header with their name, and can share all else.
+            shared = definition.options.replace(f'"{NAME_HEADER}":"{routine}"', f'"{NAME_HEADER}":""')
+            is_named = shared.count(NAME_HEADER) == 1 and shared != definition.options
+            key: tuple[Any, ...] = (
+                definition.task,
+                shared if is_named else definition.options,
+                retries,
+                is_named,
+            )
             args = from_json(definition.args) if definition.args else ()
             kwargs = from_json(definition.kwargs) if definition.kwargs else {}
         elif kind == "beat":
@@ -73,7 +82,7 @@ class Batch:
                 id, kwargs = names.pack_id(ids[0]), {"routine": routine, "jobs": ids}
         target = self._targets.get(key) or self._targets.setdefault(key, self._target(job))
         # The header names the job, as a task's own `apply_async` may choose another task id.
-        call = Call(id, args, kwargs, [self._namespace, kind, routine, id])
+        call = Call(id, args, kwargs, [self._namespace, kind, routine, id], routine if is_named else None)
         self._outbox.delivery = None
         if self._scheduler and (self._is_hooked or kind == "beat"):
             self._scheduler.send_entry(self._entry(job, target, call), self._outbox)
@@ -140,4 +149,6 @@ class Batch:
 def _options(target: _Target, call: Call) -> dict[str, Any]:
     """Return a copy for one message, as Celery and Sentry both write into the headers."""
     headers = {**(target.options.get("headers") or {}), names.HEADER: call.header}
+    if call.name and NAME_HEADER in headers:
+        headers[NAME_HEADER] = call.name
     return {**target.options, "task_id": call.id, "headers": headers}

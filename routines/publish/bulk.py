@@ -23,6 +23,7 @@ from routines.model.names import HEADER
 from routines.publish.outbox import Outbox
 
 _SAMPLES = 2
+NAME_HEADER = "periodic_task_name"
 
 
 class Call(NamedTuple):
@@ -32,6 +33,7 @@ class Call(NamedTuple):
     args: Sequence[Any]
     kwargs: dict[str, Any]
     header: list[str]
+    name: str | None = None  # For `NAME_HEADER`.
 
 
 class BulkWriter:
@@ -83,7 +85,7 @@ class BulkWriter:
         return first.key == second.key and text is not None and json.loads(text) == wanted
 
     def _copy(self, call: Call) -> bytes | None:
-        id, args, kwargs, header = call
+        id, args, kwargs, header, name = call
         if self._check_arguments:
             self._check_arguments(*args, **kwargs)
         message, args = self._model, args or ()
@@ -92,6 +94,8 @@ class BulkWriter:
         if self._is_root:
             headers["root_id"] = id
         headers[HEADER] = header
+        if name:
+            headers[NAME_HEADER] = name
         headers["argsrepr"] = short_repr(args, self._sizes[0], self._levels) if args else "()"
         headers["kwargsrepr"] = short_repr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
         properties["delivery_tag"] = next(self._tags)

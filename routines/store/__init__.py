@@ -5,6 +5,7 @@ from celery import Celery
 from routines.model.settings import Settings
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
+from routines.store.following import Following
 from routines.store.history import History
 from routines.store.jobs import JobStore
 from routines.store.link import Link
@@ -14,6 +15,7 @@ from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
 from routines.store.shares import ShareStore
+from routines.store.sources import SourceStore
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
@@ -32,11 +34,13 @@ class Store:
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)
+        self.following = Following(link)
         self.moving = Moving(link)
         self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)
         self.shares = ShareStore(link)
+        self.sources = SourceStore(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
         self.vitals = Vitals(link)

@@ -5,20 +5,29 @@ from typing import Literal
 
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
+from routines.store.sources import Fence, fenced
 
 
 class AgentStore(StorePart):
-    def save(self, agents: Sequence[tuple[str, bool | None, str | None]], *, dry_run: bool) -> list[str]:
+    def save(
+        self,
+        agents: Sequence[tuple[str, bool | None, str | None]],
+        *,
+        dry_run: bool,
+        sync: Fence | None = None,
+    ) -> list[str]:
         """Save (id, active, metadata), where None keeps what is stored. Return each outcome."""
         outcomes: list[str] = []
         for start in range(0, len(agents), 1000):
             page = agents[start : start + 1000]
             rows = [(id, active is not None and str(int(active)), data or False) for id, active, data in page]
-            outcomes += self._save(rows, dry_run)
+            outcomes += fenced(self._save(rows, dry_run, sync))
         return outcomes
 
     @script("save_agents")
-    def _save(self, rows: Sequence[tuple[str, str | bool, str | bool]], dry_run: bool) -> list[str]: ...
+    def _save(
+        self, rows: Sequence[tuple[str, str | bool, str | bool]], dry_run: bool, sync: Fence | None
+    ) -> list[str] | None: ...
 
     def read(self, ids: Sequence[str]) -> list[tuple[bool, str] | None]:
         pages = (self._link.many("HMGET", "agents", ids[n : n + 5000]) for n in range(0, len(ids), 5000))

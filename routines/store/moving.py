@@ -17,8 +17,8 @@ class Moving(StorePart):
         self._link.send(*(self._link.command("HSETNX", "meta", f"done:{step}", now) for step in steps))
 
     @script("take_turn")
-    def take_turn(self, beat: str, length: int) -> bool:
-        """Become, or stay, the one beat that does the steps, for this many milliseconds."""
+    def take_turn(self, beat: str, length: int, key: str = "turn") -> bool:
+        """Become, or stay, the one beat that does what `key` stands for, for this many milliseconds."""
 
     def keep_cancelled(self, copies: Mapping[str, str]) -> None:
         self._link.send(*(self._link.command("HSET", "cancelled", id, copy) for id, copy in copies.items()))

@@ -9,6 +9,7 @@ from routines.model.states import Kind
 from routines.model.stored_job import StoredJob
 from routines.store.link import Meanwhile, read_object, under
 from routines.store.scripts import StorePart, script
+from routines.store.sources import Fence, fenced
 
 PARKED = "inf"  # The score of a timer that has no next slot.
 
@@ -79,17 +80,29 @@ class TimerStore(StorePart):
         entries, scores, *flows = self._link.together(*reads)
         return list(map(Stored, entries, scores, flows[0] if flows else [None] * len(ids)))
 
-    def write(self, writes: Sequence[Write], *, by: str | None, is_guess: bool) -> dict[str, Stored]:
+    def write(
+        self, writes: Sequence[Write], *, by: str | None, is_guess: bool, sync: Fence | None = None
+    ) -> dict[str, Stored]:
         """Apply the writes, and return what is stored for those whose plan was out of date."""
         rows = list(map(tuple, writes))
-        stale = self._declare(rows, by, is_guess)
+        stale = fenced(self._declare(rows, by, is_guess, sync))
         return {id: Stored(*(None if part is False else part for part in parts)) for id, *parts in stale}
 
-    def remove(self, ids: Sequence[str], *, orphans: bool = False, roster: str | None = None) -> list[str]:
-        """Remove routines. With the `roster` that the caller saw, retire them as code instead."""
+    def remove(
+        self,
+        ids: Sequence[str],
+        *,
+        orphans: bool = False,
+        roster: str | None = None,
+        sync: Fence | None = None,
+    ) -> list[str]:
+        """Remove routines. With the `roster` that the caller saw, retire them as code instead.
+
+        With a source's `sync`, retire those that it owns.
+        """
         removed: list[str] = []
         for start in range(0, len(ids), 200):
-            removed += self._remove(ids[start : start + 200], orphans, roster)
+            removed += fenced(self._remove(ids[start : start + 200], orphans, roster, sync))
         return removed
 
     def move(self, moves: Sequence[tuple[str, Stored, int | None]]) -> list[str]:
@@ -102,7 +115,7 @@ class TimerStore(StorePart):
         self._set_timers([(id, False, seen.score or False, score, problem)])
 
     def retired(self, keys: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
-        """Return the anchor and slot kept for each (id, recurrence) of code that was replaced or retired."""
+        """Return the anchor and slot kept for each (id, recurrence) that was replaced or retired."""
         return list(map(read_object, self._link.many("HMGET", "retired", ["\t".join(key) for key in keys])))
 
     @script("due")
@@ -157,11 +170,13 @@ class TimerStore(StorePart):
 
     @script("declare")
     def _declare(
-        self, rows: Sequence[tuple[Any, ...]], by: str | None, is_guess: bool
-    ) -> list[list[Any]]: ...
+        self, rows: Sequence[tuple[Any, ...]], by: str | None, is_guess: bool, sync: Fence | None
+    ) -> list[list[Any]] | None: ...
 
     @script("remove")
-    def _remove(self, ids: Sequence[str], orphans: bool, roster: str | None) -> list[str]: ...
+    def _remove(
+        self, ids: Sequence[str], orphans: bool, roster: str | None, sync: Fence | None
+    ) -> list[str] | None: ...
 
     @script("set_timers")
     def _set_timers(self, rows: Sequence[tuple[str | bool | None, ...]]) -> list[str]: ...

@@ -8,6 +8,7 @@ from routines.api import Routines
 from routines.celery_internals.isolation import overridden
 from routines.definitions.planner import Declaration
 from routines.definitions.reconcile import Reconciler
+from routines.definitions.sync import Sync
 from routines.errors import InvalidInput, RoutinesError
 from routines.model import names
 from routines.model.actor import acting_as
@@ -16,6 +17,7 @@ from routines.schedule.values import Duration, Moment, duration, moment, to_date
 from routines.testing.patching import renewed
 from routines.testing.worker import Worker
 from routines_beat.dispatcher import Dispatcher
+from routines_beat.syncs import Syncs
 
 _MOST_AT_ONCE = 20_000
 
@@ -31,6 +33,7 @@ class Clock:
         self._store, self._catalog, self._planner, self._sender = rt.store, rt.catalog, rt.planner, rt.sender
         self._now = moment("start", start, "UTC")
         self._worker = Worker(rt.store, rt.catalog, lambda: self.now)
+        self._syncs = Syncs(rt.store, rt.catalog, rt.sender)
         self._code: dict[str, Declaration] = {}
 
     def __enter__(self) -> Self:
@@ -50,6 +53,10 @@ class Clock:
             with acting_as("boot hook"):
                 for hook in self._catalog.registry.boot_hooks:
                     hook()
+            sources = self._catalog.registry.sources.values()
+            for source in sorted(sources, key=lambda source: source.of != "agents"):
+                if source.name != names.DJANGO_SOURCE:  # The test may have no database.
+                    Sync(self._store, self._catalog, source).run()
             self._undo = stack.pop_all()
         return self
 
@@ -107,6 +114,8 @@ class Clock:
         while True:
             coming = self._settle(workers)
             if self._now >= end:  # A job may have moved the clock itself.
+                if self._catalog.registry.sources:
+                    list(self._syncs.tidy())
                 return
             if workers and (eta := self._worker.next_due):
                 coming.append(moment("eta", eta) + bool(eta.microsecond % 1000))
@@ -119,6 +128,7 @@ class Clock:
         dispatcher = Dispatcher(self._store, self._catalog, self._sender, self._mend)
         dispatcher.own_code = self._code
         for _ in range(_MOST_AT_ONCE):
+            self._syncs.start_requested()
             is_idle = dispatcher.turn() > 0
             has_run = False
             for _ in range(len(self._worker) if workers else 0):

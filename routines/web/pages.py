@@ -198,6 +198,11 @@ def backlog(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
     return _page(request, rt, "backlog.html", backlog=found, page=dead, passes=passes)
 
 
+@router.get("/sources")
+def sources(request: Request, rt: Rt) -> Response:
+    return _page(request, rt, "sources.html", sources=rt.sources.list())
+
+
 @router.get("/workers")
 def workers(request: Request, rt: Rt, offset: Offset = 0) -> Response:
     return _page(request, rt, "workers.html", page=page_of(rt.stats.workers(), ROWS, offset))

@@ -19,7 +19,7 @@ from routines.schedule.values import in_words
 from routines.web.paths import this_url, url
 
 _TONES = {
-    "good": ("succeeded", "active", "ok", "alive"),
+    "good": ("succeeded", "active", "ok", "alive", "synced"),
     "bad": ("failed", "lost", "rejected", "refused", "invalid", "failure", "denied", "silent"),
     "warn": ("partial", "expired", "degraded", "paused", "advice", "missed"),
     "busy": ("running", "fanned"),

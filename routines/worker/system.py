@@ -6,6 +6,7 @@ from routines.model.states import State
 from routines.publish.sender import Sender
 from routines.worker.attempt import Attempt
 from routines.worker.fan_out import fan_out
+from routines.worker.sync import run_sync
 
 
 def run_system_job(attempt: Attempt, sender: Sender) -> None:
@@ -16,6 +17,8 @@ def run_system_job(attempt: Attempt, sender: Sender) -> None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the system schedule {name!r}")
     elif is_tick and "trigger" not in attempt.record and not attempt.catalog.is_enabled(system):
         attempt.finish(State.SKIPPED, reason="disabled")
+    elif system.source:
+        run_sync(attempt, system.source)
     elif is_tick and system.per_agent:
         fan_out(attempt, sender, system)
     elif _has_agent_left(attempt, system):

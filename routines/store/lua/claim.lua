@@ -1,6 +1,6 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
 -- Returns the ids of the jobs that the caller must send. With `is_for_beats`, the jobs wait for a beat instead.
---@include admission
+--@include admission tally
 local rows = input.rows
 wakes_beats = input.is_for_beats
 local ids = column(rows, 'id')
@@ -56,6 +56,7 @@ for position, row in ipairs(rows) do
       -- A slot's job already exists if the clock went back, or the slot was backfilled.
       if left > 0 and not jobs[row.runs[run + 1]] and run_slot(row, row.runs[run], row.runs[run + 1]) then
         left = left - 1
+        note_run(row)
         if row.max_runs then
           call('HINCRBY', 'runs', row.id, 1)
           local job = jobs[row.runs[run + 1]]

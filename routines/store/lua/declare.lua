@@ -2,7 +2,8 @@
 -- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code}. A slot of false
 -- keeps the timer; a flow of true asks only that the flow still exists.
 -- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
---@include entries audit damage
+--@include entries audit damage owners
+if is_superseded() then return false end
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
 local meta = call('HMGET', 'meta', 'generation', 'format')
@@ -36,6 +37,7 @@ for position, row in ipairs(rows) do
     elseif is_new and old then
       renewed[#renewed + 1] = id
     end
+    if input.sync and not old then call('HDEL', 'retired', id .. '\t' .. field_of(entry, Entry.RECURRENCE)) end
     reindex_entry(id, old, entry)
     written[#written + 1] = id
     entries[#entries + 1] = id

@@ -1,4 +1,6 @@
 -- A row is {id, '1' or '0' for active, metadata as JSON}; false keeps what is stored. Returns the outcomes.
+--@include owners
+if is_superseded() then return false end
 local stored = bulk('HMGET', 'agents', column(input.rows, 1))
 local outcomes, records, index = {}, {}, {}
 for position, row in ipairs(input.rows) do

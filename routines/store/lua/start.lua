@@ -64,6 +64,6 @@ return {
   now = now,
   job = job,
   entry = not is_plain(job) and entry or nil,
-  flow = job.kind == Kind.FLOW and call('HGET', 'flows', flow_id(job.routine)) or nil,
+  flow = job.kind == Kind.FLOW and flow_of(job.routine) or nil,
   progress = job.saved and call('HGET', 'progress', job.id) or nil,
 }

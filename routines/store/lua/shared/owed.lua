@@ -18,3 +18,7 @@ local function entry_for(job)
   end
   return entry
 end
+
+local function flow_of(routine)
+  return call('HGET', 'flows', flow_id(routine)) or (decode(call('HGET', 'removed', routine)) or {}).flow
+end

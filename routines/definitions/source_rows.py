@@ -1,0 +1,88 @@
+"""Reads what a source yields, so that a bad row stops no other."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from routines.definitions.agents import AgentRow, read_agent
+from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import flow_declaration, routine_declaration
+from routines.definitions.planner import Declaration
+from routines.errors import InvalidInput, NotAllowed
+from routines.model.checks import check_id, check_list, error_text
+from routines.model.names import FLOW
+
+
+class BadRow(NamedTuple):
+    id: str | None  # None if not even that can be read.
+    problem: str
+    denied: str | None = None  # Its task, if that is not allowed.
+
+
+class Unread(NamedTuple):
+    """A row as it was yielded. Checking one costs several times more than seeing that it is as before."""
+
+    id: str
+    pickled: bytes  # It never leaves this process.
+    reader: Callable[[Any], "Row"]
+
+    def read(self) -> "Row":
+        return self.reader(pickle.loads(self.pickled))
+
+    def digest(self, definition: str, flow: str | None) -> str:
+        """Return a digest of the row with what it is stored as, so that a change to either shows."""
+        return blake2b(self.pickled + f"{definition}{flow}".encode(), digest_size=7).hexdigest()
+
+
+Row = Declaration | AgentRow | BadRow | Unread  # Each starts with its id.
+
+
+def read_rows(of: str, function: Callable[[], Iterable[Any]], catalog: Catalog) -> Iterator[Row]:
+    readers: dict[str, Callable[[Any], Row]] = {
+        "routines": partial(routine_declaration, catalog),
+        "flows": partial(flow_declaration, catalog),
+        "agents": lambda spec: read_agent(spec if isinstance(spec, Mapping) else {"id": spec}),
+    }
+    prefix = FLOW if of == "flows" else ""
+
+    def read(spec: Any) -> Row:
+        try:
+            return readers[of](spec)
+        except Exception as error:
+            fields = spec if isinstance(spec, Mapping) else {}
+            return bad_row(_id_of(fields, prefix), error, fields.get("task"))
+
+    for spec in check_list(f"the {of} that the source returned", function()):
+        is_plain = of != "agents" and type(spec) is dict
+        if is_plain and (id := _id_of(spec, prefix)) and (pickled := _pickled(spec)):
+            yield Unread(id, pickled, read)
+        else:
+            yield read(spec)
+
+
+def reading_rules(catalog: Catalog) -> str:
+    """Return a digest of what decides how a row is read. When it changes, every row is checked again."""
+    registry, timing = catalog.registry, (dict(catalog.settings.aliases), str(catalog.app.timezone))
+    declared = catalog.allowed_tasks(), registry.allowed_patterns, registry.steps, registry.limits
+    return blake2b(repr([timing, *map(sorted, declared)]).encode(), digest_size=8).hexdigest()
+
+
+def bad_row(id: str | None, error: Exception, task: object = None) -> BadRow:
+    denied = str(getattr(task, "name", task)).strip() if isinstance(error, NotAllowed) else None
+    return BadRow(id, str(error) if isinstance(error, InvalidInput) else error_text(error), denied)
+
+
+def _id_of(fields: Mapping[str, Any], prefix: str) -> str | None:
+    try:
+        return prefix + check_id("id", fields.get("id"), prefix)
+    except InvalidInput:
+        return None
+
+
+def _pickled(spec: dict[str, Any]) -> bytes | None:
+    try:
+        return pickle.dumps(spec | {"task": spec["task"].name} if hasattr(spec.get("task"), "name") else spec)
+    except Exception:
+        return None

@@ -1,0 +1,293 @@
+"""Makes the store agree with a source, a page at a time."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Any, cast
+
+from routines.definitions.agents import AgentRow, given_fields
+from routines.definitions.catalog import Catalog
+from routines.definitions.planner import Declaration, Planner, Timer
+from routines.definitions.registry import Source
+from routines.definitions.seen_ids import SeenIds
+from routines.definitions.source_rows import BadRow, Row, Unread, reading_rules
+from routines.errors import RoutinesError
+from routines.model.actor import acting_as
+from routines.model.checks import error_text
+from routines.model.masking import mask
+from routines.model.names import SOURCE
+from routines.signals import logger
+from routines.store import Store
+from routines.store.listing import pause_scope
+from routines.store.sources import Fence, Owned, Report
+
+MOST_PROBLEMS = 100
+_PAGE = 1000
+_RESTORING_FOR = 3_600_000  # A source's first sync so soon after a loss of data restores what was there.
+
+
+class Sync:
+    """One pass over a source. With `dry_run` it writes nothing.
+
+    `on_finding(id, outcome, problem)` hears of each row that is bad, or differs from the store.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        catalog: Catalog,
+        source: Source,
+        *,
+        dry_run: bool = False,
+        on_finding: Callable[[str, str, str], object] | None = None,
+    ) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._source = source
+        self._dry_run = dry_run
+        self._on_finding = on_finding
+        self._of: Owned = "agents" if source.of == "agents" else "routines"
+        self._fence: Fence = (source.name, 0)
+        self._planner = Planner(store)
+        self._report: Report = {}
+        self._lost_at: int | None = None
+        self._rules = reading_rules(catalog)
+        self._is_thorough = dry_run or on_finding is not None
+        self._has_added_agents = False
+        self._first_change = ""
+        self._problems: dict[str, str] = {}
+        self._denied: set[str] = set()
+        self._good = self._bad = 0
+        self.changes: Counter[str] = Counter()
+
+    def run(self, rows: Callable[[], Iterable[Row]] | None = None) -> None:
+        """Store every row, and then retire what was not among them.
+
+        Raises what the source raises, having retired nothing, or `SyncSuperseded`.
+        """
+        began = time.monotonic()
+        self.begin()
+        try:
+            with closing(SeenIds()) as seen:
+                for page in _pages(rows() if rows else self._source.rows(self._catalog)):
+                    self._store_page(self._without_repeats(page, seen))
+                self._retire_unseen(seen)
+        except Exception as error:
+            if not self._dry_run:
+                self.fail(error)
+            raise
+        if not self._dry_run:
+            took = round((time.monotonic() - began) * 1000)
+            self.end(
+                {"synced": self._store.link.now(), "took": took, "rules": self._rules, **self._findings()}
+            )
+
+    def amend(self, rows: Sequence[Row], gone: Sequence[str]) -> None:
+        """After `run`, store some rows that have changed since, and retire some ids."""
+        self.changes.clear()
+        for id in (*gone, *(row[0] for row in rows)):
+            self._bad -= self._problems.pop(id or "", None) is not None
+        for page in _pages(rows):
+            self._store_page(page)
+        self._retire(gone)
+        self.end(self._report | self._findings())
+
+    def begin(self) -> None:
+        """Supersede earlier syncs. It comes before the query, so that the latest sync has the latest rows."""
+        store, source = self._store, self._source
+        self._report = store.sources.report(source.name)
+        self._is_thorough |= self._report.get("rules") != self._rules
+        if self._dry_run:
+            return
+        self._fence = source.name, store.sources.begin(source.name, source.of, source.edit_at)
+        self._planner = Planner(store, self._fence)
+        lost_at = None if "synced" in self._report else store.sources.lost_at()
+        if lost_at and store.link.now() - lost_at < _RESTORING_FOR:
+            self._lost_at, self._planner.is_restoring = lost_at, True
+
+    def end(self, report: Report) -> None:
+        name = self._source.name
+        if self.changes:
+            others = self.changes.total() - 1
+            target = f"{self._first_change} and {others} more" if others else self._first_change
+            with acting_as(f"source {name}"):
+                self._store.history.note_change("sync", target, self.summary)
+        self._store.sources.end(self._fence, report)
+        if (problems := report.get("problems")) and problems != self._report.get("problems"):
+            logger.error("The source %r has bad rows, such as %s: %s", name, *next(iter(problems.items())))
+        self._report = report
+        self._lost_at, self._planner.is_restoring = None, False
+
+    def fail(self, error: Exception) -> None:
+        with suppress(RoutinesError):
+            self.end(self._report | {"error": error_text(error)})
+
+    @property
+    def summary(self) -> str:
+        counts = [*self.changes.items(), ("bad", self._bad)]
+        return ", ".join(f"{count:,} {outcome}" for outcome, count in counts if count) or "nothing changed"
+
+    def _findings(self) -> Report:
+        return {
+            "changes": dict(self.changes),
+            "bad": self._bad,
+            "problems": dict(self._problems),
+            "denied": sorted(self._denied) if self._bad else [],
+        }
+
+    def _without_repeats(self, page: list[Row], seen: SeenIds) -> list[Row]:
+        for position in seen.add([row[0] or "" for row in page]):
+            if id := page[position][0]:
+                page[position] = BadRow(id, "id: given twice, and the first is used")
+        return page
+
+    def _store_page(self, page: Sequence[Row]) -> None:
+        rows: list[Any] = []
+        page, digests = self._read_changed(page)
+        for row in page:
+            self._note_bad(row) if isinstance(row, BadRow) else rows.append(row)
+        if self._of == "routines":
+            rows = self._with_agents(rows)
+        if not (rows := self._owned(rows, digests)):
+            return
+        outcomes: Sequence[str]
+        if self._of == "agents":
+            fence = None if self._dry_run else self._fence
+            outcomes = self._store.agents.save(rows, dry_run=self._dry_run, sync=fence)
+        else:
+            outcomes = self._planner.declare(
+                map(self._restored, rows) if self._lost_at else rows, dry_run=self._dry_run
+            )
+        self._good += len(rows)
+        for row, outcome in zip(rows, outcomes, strict=True):
+            if outcome != "unchanged":
+                self._note_change(row[0], outcome)
+
+    def _read_changed(self, page: Sequence[Row]) -> tuple[list[Row], dict[str, str]]:
+        """Leave out the rows that are as an earlier sync stored them. Return the rest, and their digests."""
+        store, unread = self._store, [row for row in page if isinstance(row, Unread)]
+        ids = [row.id for row in unread]
+        kept = store.sources.digests(self._source.name, ids)
+        rows: list[Row] = [row for row in page if not isinstance(row, Unread)]
+        digests, spoilt = {}, []
+        for row, stored, digest in zip(unread, store.timers.read(ids), kept, strict=True):
+            is_same = stored.entry and digest == row.digest(stored.entry.split("\t", 2)[-1], stored.flow)
+            if is_same and not self._is_thorough:
+                self._good += 1
+                continue
+            rows.append(read := row.read())
+            if isinstance(read, Declaration):
+                digests[row.id] = row.digest(read.definition.text, read.flow)
+            elif is_same:  # The code has changed, and the next sync must not pass over it.
+                spoilt.append(row.id)
+        if spoilt and not self._dry_run:
+            store.sources.own(self._fence, self._of, spoilt)
+        return rows, digests
+
+    def _owned(self, rows: list[Any], digests: dict[str, str]) -> list[Any]:
+        """Become the owner of the rows' ids, and leave out those of another source."""
+        sources, ids = self._store.sources, [row[0] for row in rows]
+        if self._dry_run or not rows:
+            owners = sources.owners(self._of, ids).items()
+            taken = {id: owner.source for id, owner in owners if owner.source != self._source.name}
+        else:
+            given = [given_fields(row) if self._of == "agents" else digests.get(row[0], "") for row in rows]
+            taken = sources.own(self._fence, self._of, ids, given)
+        for id, other in taken.items():
+            self._note_bad(BadRow(id, f"id: the source {other!r} yields it too, and keeps it"))
+        return [row for row in rows if row[0] not in taken] if taken else rows
+
+    def _with_agents(self, declarations: list[Declaration]) -> list[Declaration]:
+        unknown = self._unknown({declaration.definition.agent for declaration in declarations} - {""})
+        if unknown and not self._has_added_agents and not self._dry_run:
+            self._has_added_agents = True
+            add_missing_agents(self._store, self._catalog)
+            unknown = self._unknown(unknown)
+        if not unknown:
+            return declarations
+        for id, definition, *_ in declarations:
+            if definition.agent in unknown:
+                self._note_bad(BadRow(id, f"agent: no agent is named {definition.agent!r}"))
+        return [declaration for declaration in declarations if declaration.definition.agent not in unknown]
+
+    def _unknown(self, agents: set[str]) -> set[str]:
+        ids = list(agents)
+        return {id for id, stored in zip(ids, self._store.agents.read(ids), strict=True) if stored is None}
+
+    def _restored(self, declaration: Declaration) -> Declaration:
+        """Slots from before a loss of data may have run, and those since have not."""
+        recurrence = declaration.definition.recurrence
+        if declaration.timer or (recurrence.every and recurrence.start is None):
+            return declaration
+        return declaration._replace(timer=Timer(self._lost_at))
+
+    def _retire_unseen(self, seen: SeenIds) -> None:
+        sources, name = self._store.sources, self._source.name
+        if self._bad and not self._good:
+            return  # The fault is the source's rather than its rows', so the answer says nothing.
+        if self._dry_run or self._bad or sources.owned_count(name, self._of) != self._good:
+            for page in sources.owned_pages(name, self._of):
+                self._retire([id for id in page if id not in seen])
+
+    def _retire(self, ids: Sequence[str]) -> None:
+        if not ids or self._dry_run:
+            retired = ids
+        elif self._of == "agents":
+            retired = self._store.sources.retire_agents(self._fence, ids)
+        else:
+            if self._source.owes_due_slots:
+                self._planner.claim_one_time_slots(ids)
+            retired = self._store.timers.remove(ids, sync=self._fence)
+        for id in retired:
+            self._note_change(id, "retired")
+
+    def _note_change(self, id: str, outcome: str) -> None:
+        if not self.changes:
+            self._first_change = id
+        self.changes[outcome] += 1
+        if self._on_finding:
+            self._on_finding(id, outcome, "")
+
+    def _note_bad(self, row: BadRow) -> None:
+        self._bad += 1
+        id, problem = row.id or f"(no id, {self._bad})", row.problem[:300]
+        if len(self._problems) < MOST_PROBLEMS:
+            self._problems[id] = str(mask(problem)).encode(errors="replace").decode()
+        if row.denied and len(self._denied) < MOST_PROBLEMS:
+            self._denied.add(row.denied)
+        if self._on_finding:
+            self._on_finding(id, "bad", problem)
+
+
+def add_missing_agents(store: Store, catalog: Catalog) -> None:
+    """Create the agents that sources yield and the store lacks, ahead of those sources' own syncs.
+
+    It changes no agent that exists, so it need not supersede a sync that is under way.
+    """
+    for name, source in catalog.registry.sources.items():
+        if source.of != "agents" or is_frozen(store, name):
+            continue
+        has_added = False
+        try:
+            for page in _pages(source.rows(catalog)):
+                rows = cast(list[AgentRow], [row for row in page if not isinstance(row, BadRow)])
+                stored = zip(rows, store.agents.read([row[0] for row in rows]), strict=True)
+                missing = [row for row, agent in stored if agent is None]
+                has_added |= bool(store.agents.save(missing, dry_run=False))
+        except Exception as error:  # Its own sync reports that, and rows with known agents need not wait.
+            logger.warning("The source %r failed: %s", name, error_text(error))
+        if has_added:
+            store.sources.request([name])
+
+
+def is_frozen(store: Store, source: str) -> bool:
+    """Pausing a source's own routine holds back the syncs that are asked for too."""
+    return bool(store.listing.pauses([pause_scope(SOURCE + source)]))
+
+
+def _pages(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    remaining = iter(rows)
+    while page := list(islice(remaining, _PAGE)):
+        yield page

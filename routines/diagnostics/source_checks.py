@@ -1,0 +1,55 @@
+"""The check on sources."""
+
+from shlex import quote
+
+from routines.definitions.describe import describe
+from routines.definitions.source_status import source_statuses
+from routines.diagnostics.survey import Finding, Survey
+from routines.model.records import Routine
+from routines.model.sources import SourceStatus
+from routines.model.states import State
+from routines.model.words import counted, some, span
+from routines.schedule.values import duration, moment
+
+_MISSED_SYNCS = 3
+
+
+def sources(survey: Survey) -> Finding:
+    every = source_statuses(survey.store, survey.catalog)
+    routines = {r.id: r for r in describe(survey.store, [source.routine for source in every], recent=1)}
+    found = [finding for s in every if (finding := _judge(survey, s, routines.get(s.routine)))]
+    if not found:
+        return Finding(
+            "ok", f"{counted(len(every), 'source')} in sync." if every else "No source is declared."
+        )
+    found.sort(key=lambda finding: finding.level != "failure")
+    return found[0]._replace(message=some((finding.message for finding in found), separator=" "))
+
+
+def _judge(survey: Survey, source: SourceStatus, routine: Routine | None) -> Finding | None:
+    name, why = f"The source {source.name!r}", f"See `routines why {quote(source.routine)}`."
+    rows = some((f"{id} ({problem})" for id, problem in source.problems.items()), source.bad_rows, "; ")
+    if routine and routine.pause and routine.pause.scope == "routine":
+        return Finding(
+            "advice", f"{name} is paused.", f"`routines resume {quote(source.routine)}` lifts that."
+        )
+    if source.error:
+        return Finding("failure", f"{name} failed, and retired nothing: {source.error[:300]}", why)
+    if source.idle and source.bad_rows:
+        advice = "Make that change with `rt.register`, or set `routines_django_celery_beat` to true or false."
+        return Finding("failure", f"{name} is not followed, as {source.idle}: {rows}.", advice)
+    if source.bad_rows:
+        advice = f"Correct them in {source.edit_at}; `routines sources show {quote(source.name)}` lists them."
+        if source.denied:
+            advice = f"Add this to the app's code: rt.allow({', '.join(map(repr, source.denied))})"
+        return Finding("failure", f"{name} has {counted(source.bad_rows, 'bad row')}: {rows}.", advice)
+    if source.idle or not routine or routine.paused:
+        return None
+    age = survey.now - (moment("synced", source.synced_at) if source.synced_at else routine.generation)
+    is_running = any(run.state == State.RUNNING for run in routine.recent)
+    interval = duration("every", routine.timing.get("every", 60))
+    if age > _MISSED_SYNCS * interval + survey.grace and not is_running:
+        return Finding("failure", f"{name} has not synced for {span(age)}.", why)
+    if source.synced_at is None:
+        return Finding("advice", f"{name} has not synced yet.", why)
+    return None

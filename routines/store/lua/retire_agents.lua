@@ -1,0 +1,15 @@
+-- Makes inactive those of the agents that the source owns, and lets go of them. Returns them, or false to a
+-- superseded sync.
+--@include owners
+if is_superseded() then return false end
+local key, retired = owned_key('agents', input.sync[1]), {}
+for _, id in ipairs(input.ids) do
+  local record = call('HDEL', key, id) == 1 and call('HGET', 'agents', id)
+  if record then
+    if string.sub(record, 1, 1) == '1' then call('SADD', 'retired:active', id) end
+    call('HSET', 'agents', id, '0' .. string.sub(record, 2))
+    call('ZADD', 'retired:agents', now, id)
+    retired[#retired + 1] = id
+  end
+end
+return retired
