@@ -166,11 +166,26 @@ class Dispatcher:
             else:
                 definition = entry.definition if entry else None
                 outgoing.append(
-                    Outgoing(id, kind, routine, definition, job.get("agent"), job.get("retries", 0))
+                    Outgoing(
+                        id,
+                        kind,
+                        routine,
+                        definition,
+                        job.get("agent"),
+                        job.get("retries", 0),
+                        self._goes_alone(job),
+                    )
                 )
         if refusals:
             self._store.jobs.mark_sent([], refusals)
         return outgoing
+
+    def _goes_alone(self, job: StoredJob) -> bool:
+        """A plain job of a pack begins later than it is started, which would upset a rate."""
+        if not any(period for _, _, period in job.get("permits", ())):
+            return "alone" in job
+        system = self._catalog.registry.systems.get(job["routine"].removeprefix(names.SYSTEM))
+        return "alone" in job or not (system and system.is_async)
 
     def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:
         if time.monotonic() < self._broker_retry_at:

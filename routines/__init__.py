@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from routines.diagnostics.forecast import Forecast, Hour
     from routines.importers.found import Migration, Move
     from routines.model.actor import acting_as
+    from routines.model.outcomes import Skip, Snooze
     from routines.model.records import (
         Agent,
         AgentStatus,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
         Order,
         Page,
         Pause,
+        Progress,
         Routine,
         RoutineKind,
         RoutineStatus,
@@ -66,6 +68,7 @@ else:
         "model.records",
         "model.sources",
         "model.states",
+        "model.outcomes",
         "model.specs",
         "model.actor",
         "schedule.values",
@@ -136,6 +139,7 @@ __all__ = [
     "Period",
     "PermanentError",
     "Preview",
+    "Progress",
     "RetriedTiming",
     "RetryAfter",
     "Routine",
@@ -145,7 +149,9 @@ __all__ = [
     "Routines",
     "RoutinesError",
     "Run",
+    "Skip",
     "SkippedSlots",
+    "Snooze",
     "SourceStatus",
     "State",
     "StateName",

@@ -56,7 +56,6 @@ class Decorators:
         agents: Callable[[], Iterable[Id]] | None = None,
         enabled: bool | Callable[[], bool] = True,
         spread: Duration = 0,
-        pack: int | None = None,
         queue: str | None = None,
         priority: int | None = None,
         label: str = "",
@@ -74,14 +73,14 @@ class Decorators:
             check_fields(timing, SYSTEM_FIELDS, "system schedule")
             if all(timing.get(field) is None for field in RECURRENCES):
                 raise InvalidInput(NEEDS_RECURRENCE)
-            if (spread or pack) and not per_agent:
+            if (spread or timing.get("pack")) and not per_agent:
                 raise InvalidInput(f"{'spread' if spread else 'pack'}: needs per_agent=True")
             if agents is not None and not callable(agents):
                 raise InvalidInput("agents: must be a function that returns the agents' ids")
             make = partial(
                 System,
                 name=name,
-                timing={**timing, "pack": pack},
+                timing=timing,
                 per_agent=per_agent,
                 agents=agents,
                 enabled=enabled if callable(enabled) else flag("enabled", enabled),

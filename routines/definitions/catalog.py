@@ -16,7 +16,7 @@ from routines.model import names
 from routines.model.checks import located
 from routines.model.entry import Definition
 from routines.model.settings import Settings
-from routines.schedule.policy import Policy
+from routines.schedule.policy import ASYNC_PACK, Policy
 from routines.schedule.timing import TimingReader
 
 _ALWAYS_ALLOWED = frozenset({names.RUN_FLOW, names.DISPATCH_SYSTEM_TASK, "celery.backend_cleanup"})
@@ -103,8 +103,11 @@ class Catalog:
 
     def system_declaration(self, system: System, *, enabled: bool, is_early: bool = False) -> Declaration:
         id = names.SYSTEM + system.name
+        pack = system.timing.get("pack")
+        if pack is None and system.per_agent and system.is_async:
+            pack = ASYNC_PACK
         with located(f"system schedule {system.name!r}"):
-            recurrence, policy = self.timing.read(id, {**system.timing, "enabled": enabled})
+            recurrence, policy = self.timing.read(id, {**system.timing, "pack": pack, "enabled": enabled})
             if not is_early:  # The limit may be declared further down.
                 self.check_limits(policy)
         # The arguments tell any beat, and operators, that the job fans out.

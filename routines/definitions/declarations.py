@@ -21,6 +21,7 @@ from routines.model.checks import (
     stored_json,
 )
 from routines.model.entry import Definition
+from routines.schedule.policy import ASYNC_PACK
 from routines.schedule.timing import NEEDS_RECURRENCE, RetriedTiming, Timing, written_timing
 from routines.schedule.values import duration, whole_number
 
@@ -28,7 +29,7 @@ MOST_STEPS = 100
 _SHARED = ("id", "agent", "label", "enabled", "queue", "priority")
 FLOW_FIELDS = frozenset({*_SHARED, "steps", *RetriedTiming.__annotations__})
 ROUTINE_FIELDS = frozenset({*_SHARED, "task", "args", "kwargs", "options", *Timing.__annotations__})
-SYSTEM_FIELDS = frozenset({"pack", *RetriedTiming.__annotations__})
+SYSTEM_FIELDS = frozenset(RetriedTiming.__annotations__)
 # No eta or countdown: on Redis, Celery delivers those again after the visibility timeout.
 _OPTION_TYPES: dict[str, Any] = {
     **dict.fromkeys(("queue", "routing_key", "exchange", "serializer", "compression", "shadow"), str),
@@ -57,11 +58,16 @@ def declare_each(what: str, specs: Iterable[Any], read: Callable[[Any], Declarat
 def flow_declaration(catalog: Catalog, spec: object) -> Declaration:
     fields = check_fields(spec, FLOW_FIELDS, "flow")
     id = names.FLOW + check_id("id", fields.get("id"), names.FLOW)
+    steps, known = _steps(catalog, fields.get("steps")), catalog.registry.steps
+    if fields.get("pack") is None and any(known[step["use"]].is_async for step in steps):
+        fields = {**fields, "pack": ASYNC_PACK}
     definition = _flow_definition(catalog, id, fields)
     catalog.check_limits(definition.policy)
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
-    document.update(orjson.loads(definition.options or "{}"), steps=_steps(catalog, fields.get("steps")))
+    document.update(orjson.loads(definition.options or "{}"), steps=steps)
+    if fields.get("pack") == 1:  # Left out, it would be read back as an async flow's default.
+        document["pack"] = 1
     return Declaration(id, definition, stored_json("steps", document))
 
 

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
-from routines.definitions.steps import Step
+from routines.definitions.steps import Step, is_async
 from routines.errors import InvalidInput
 from routines.model.names import SOURCE, SYSTEM
 from routines.model.routes import Limit
@@ -27,6 +28,10 @@ class System:
     label: str
     source: "Source | None" = None  # Set if its jobs are that source's syncs.
 
+    @cached_property
+    def is_async(self) -> bool:
+        return is_async(self.function)
+
 
 @dataclass(frozen=True)
 class Backlog:
@@ -42,6 +47,10 @@ class Backlog:
     busy_delay: int
     dedupe: bool | Callable[[Any], object]
     options: str
+
+    @cached_property
+    def is_async(self) -> bool:
+        return is_async(self.function)
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,10 @@ def check_function(
     what: str, function: Callable[..., object], *arguments: str, may_yield: bool = False
 ) -> None:
     """Refuse a function that could not be called with these positional arguments."""
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+    if is_async(function) and "job" not in arguments:
         raise InvalidInput(f"{what}: must not be async; call asyncio.run() inside a plain function")
-    if inspect.isgeneratorfunction(function) and "items" not in arguments and not may_yield:
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if yields and "items" not in arguments and not may_yield:
         raise InvalidInput(f"{what}: must not yield, as nothing would run its body")
     try:
         signature = inspect.signature(function)

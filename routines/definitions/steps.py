@@ -8,10 +8,15 @@ from typing import Any, get_type_hints
 from routines.errors import InvalidInput, suggestion
 
 
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
 class Step:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name = name
         self.function = function
+        self.is_async = is_async(function)
         after_items = list(inspect.signature(function).parameters.values())[2:]
         self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in after_items)
         self.parameters = {p.name: p for p in after_items if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}

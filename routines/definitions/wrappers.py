@@ -23,6 +23,10 @@ class JobWrapper(NamedTuple):
     module: str
     wrap: Callable[[Any, str, dict[str, str]], AbstractContextManager[OnError]]
 
+    @property
+    def applies(self) -> bool:
+        return self.module in sys.modules
+
 
 def job_tags(record: Mapping[str, Any]) -> dict[str, str]:
     fields = {"routine": "routine", "agent": "agent", "job": "id", "attempt": "attempt"}
@@ -43,7 +47,7 @@ def around_job(wrappers: Sequence[JobWrapper], name: str, tags: dict[str, str]) 
         handlers.append(stack.enter_context(wrapper.wrap(sys.modules[wrapper.module], name, tags)))
 
     for wrapper in wrappers:
-        if wrapper.module in sys.modules:
+        if wrapper.applies:
             _call_or_log(enter, wrapper)
     try:
         yield on_error

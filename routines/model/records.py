@@ -61,6 +61,14 @@ class StepOutcome:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """How far a job has said that it has got."""
+
+    done: int
+    total: int | None
+
+
+@dataclass(frozen=True)
 class JobRecord:
     """One run of a routine, with all its attempts. Its id is its Celery task's."""
 
@@ -85,6 +93,7 @@ class JobRecord:
     was_deferred: bool
     steps: list[StepOutcome]
     children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
+    progress: Progress | None  # As `job.progress` last reported it.
 
     @classmethod
     def read(cls, record: StoredJob) -> "JobRecord":
@@ -118,6 +127,7 @@ class JobRecord:
                 for s in steps
             ],
             children=children,
+            progress=Progress(made[0], made[1] or None) if (made := record.get("progress")) else None,
         )
 
 

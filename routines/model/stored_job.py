@@ -61,6 +61,8 @@ class StoredJob(TypedDict, total=False):
     stopping: str  # The token of an attempt that still runs, though the job is cancelled.
     worker: str
     started: int
+    pack: str  # The first job of the message that it was started with, among others.
+    progress: tuple[int, int | bool]  # Done, and the total or false.
     saved: bool  # It has a checkpoint.
     steps: str  # Each step's outcome, as JSON.
     empty: bool

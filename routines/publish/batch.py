@@ -10,6 +10,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import read_options
 from routines.model import names
 from routines.model.checks import from_json
+from routines.model.states import Kind
 from routines.publish.bulk import NAME_HEADER, BulkWriter, Call
 from routines.publish.celery_schedules import celery_schedule
 from routines.publish.outbox import Delivery, Outbox
@@ -79,7 +80,7 @@ class Batch:
             key = (kind, "" if kind == "flow" else routine, retries, *timing)
             kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}
             if len(ids) > 1:
-                id, kwargs = names.pack_id(ids[0]), {"routine": routine, "jobs": ids}
+                id, kwargs = names.pack_id(ids[0]), kwargs | {"jobs": ids}
         target = self._targets.get(key) or self._targets.setdefault(key, self._target(job))
         # The header names the job, as a task's own `apply_async` may choose another task id.
         call = Call(id, args, kwargs, [self._namespace, kind, routine, id], routine if is_named else None)
@@ -141,6 +142,9 @@ class Batch:
             options, timeout = backlog.options, backlog.timeout
         else:
             options, timeout = "", Policy().timeout
+        system = self._catalog.registry.systems.get(job.routine.removeprefix(names.SYSTEM))
+        if job.kind == Kind.AGENT and system and system.is_async:
+            timeout *= 2  # Its pack times each job itself, and takes on more for up to one timeout.
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
         # Flower turns the name into a Prometheus label, so it may hold only what code declares.
         return {**read_options(options), **limits, "shadow": "flow" if job.kind == "flow" else job.routine}

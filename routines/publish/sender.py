@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+from celery import Celery
 from kombu.exceptions import OperationalError
 
 from routines.definitions.catalog import Catalog
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.checks import error_text
 from routines.model.entry import Definition
+from routines.model.states import Kind
+from routines.publish.routing import Routes
 from routines.signals import logger
 from routines.store import Store
 from routines.store.jobs import SentGroup
@@ -35,6 +38,7 @@ class Outgoing(NamedTuple):
     definition: Definition | None  # None for a backlog's pass.
     agent: str | None = None
     retries: int = 0
+    is_alone: bool = False  # It is not to be packed.
     arguments: tuple[list[Any], dict[str, Any]] | None = None  # An entry's, if they are already evaluated.
 
 
@@ -79,7 +83,7 @@ class Sender:
         logged = set()
         with self._outbox() as outbox, outbox.sending():
             batch = Batch(self._catalog, self._store.namespace, outbox, self.scheduler)
-            for job, ids in _packed(jobs):
+            for job, ids in _packed(self._catalog.app, jobs):
                 try:
                     sent[batch.publish(job, ids)] += ids
                 except Exception as error:
@@ -126,15 +130,19 @@ class Sender:
                 raise BrokerUnavailable(f"the broker is unavailable: {error_text(error)}") from None
 
 
-def _packed(jobs: Sequence[Outgoing]) -> Iterator[tuple[Outgoing, list[str]]]:
+def _packed(app: Celery, jobs: Sequence[Outgoing]) -> Iterator[tuple[Outgoing, list[str]]]:
     """Yield each message's first job with the ids of all its jobs."""
-    packs: dict[str, tuple[Outgoing, list[str]]] = {}
+    packs: dict[object, tuple[Outgoing, list[str]]] = {}
+    routes = Routes(app)
     for job in jobs:
-        if job.kind != "agent" or not job.definition or job.definition.policy.pack == 1:
+        definition = job.definition
+        if not definition or definition.policy.pack == 1 or job.is_alone or job.kind == Kind.SYSTEM:
             yield job, [job.id]
             continue
-        _, ids = packs.setdefault(job.routine, (job, []))
+        route = routes.of(job.kind, job.routine, definition, job.agent)
+        key = route, definition.options, definition.policy.timeout, job.kind == Kind.FLOW or job.routine
+        _, ids = packs.setdefault(key, (job, []))
         ids.append(job.id)
-        if len(ids) == job.definition.policy.pack:
-            yield packs.pop(job.routine)
+        if len(ids) == definition.policy.pack:
+            yield packs.pop(key)
     yield from packs.values()

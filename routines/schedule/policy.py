@@ -25,6 +25,7 @@ MissedPolicy = Literal["latest", "all", "skip"]
 """Which slots run when a beat finds several behind it."""
 OverlapPolicy = Literal["skip", "allow", "buffer", "replace"]
 """What a slot does when the routine's last job has not ended."""
+ASYNC_PACK = 100  # The default for async jobs.
 
 
 class Field:
@@ -53,6 +54,7 @@ class RetryPolicy(TypedDict, total=False):
     attempts: Annotated[int | None, Field(3, whole_number, least=1, most=1000)]
     retry_delay: Annotated[Duration | None, Field(5_000, duration)]
     timeout: Annotated[Duration | None, Field(3_600_000, duration, least=100)]
+    pack: Annotated[int | None, Field(1, whole_number, least=1, most=1000)]
 
 
 class LimitPolicy(TypedDict, total=False):
@@ -65,7 +67,6 @@ POLICY_FIELDS: dict[str, Field] = {
     "enabled": Field(True, flag),
     **{name: get_args(hint)[1] for name, hint in SlotPolicy.__annotations__.items()},
     **{name: get_args(hint)[1] for name, hint in RetryPolicy.__annotations__.items()},
-    "pack": Field(1, whole_number, least=1, most=1000),
     **{name: get_args(hint)[1] for name, hint in LimitPolicy.__annotations__.items()},
 }
 _Defaults: Any = type("Defaults", (), {name: field.default for name, field in POLICY_FIELDS.items()})

@@ -37,6 +37,7 @@ class BacklogStore(StorePart):
         *,
         done: Sequence[str],
         failed: Sequence[tuple[str, str, int | bool]],
+        snoozed: Sequence[tuple[str, int]],
         attempts: int,
         want: int,
     ) -> list[tuple[str, str, int]] | None:

@@ -1,7 +1,7 @@
 """Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
 from collections.abc import Mapping, Sequence
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
@@ -17,6 +17,7 @@ class Started(TypedDict):
     entry: NotRequired[str]
     flow: NotRequired[str]
     progress: NotRequired[str]
+    memory: NotRequired[str]
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
@@ -30,6 +31,51 @@ class SentGroup(TypedDict):
     expires: NotRequired[int]
     eta: NotRequired[int]
     broadcast: NotRequired[bool]
+
+
+class Message(TypedDict):
+    """A pack's message, as a worker has it."""
+
+    token: str
+    kind: str
+    routine: str
+    retries: int
+    worker: str
+    queue: str
+    pack: str
+
+
+class Outcome(TypedDict, total=False):
+    """How an attempt ended."""
+
+    id: str
+    state: State
+    reason: str
+    error: str
+    steps: str
+    delay: int  # Until the next attempt, or a backlog's next pass.
+    is_uncharged: bool  # It does not count as an attempt.
+    unknown_since: int
+    seen: list[str]
+    memory: str
+    progress: tuple[int, int | bool]
+    empty: bool
+    retries: int  # Of the message that a plain task has sent in its place.
+    queue: str
+    waited: int  # In a pack: how long after the pack's start it began, and how long it took.
+    took: int
+
+
+class Pull(TypedDict):
+    share: str
+    most: int
+    steal: bool
+
+
+class Exchanged(TypedDict):
+    started: list[Started]
+    entries: dict[str, str]  # By routine.
+    superseded: list[str]
 
 
 class JobStore(StorePart):
@@ -72,28 +118,31 @@ class JobStore(StorePart):
 
     @script("checkpoint")
     def checkpoint(
-        self, id: str, token: str, *, progress: str | None = None, steps: str | None = None
-    ) -> bool:
-        """Renew the lease, save any progress, and return whether the attempt is still the job's."""
-
-    @script("finish")
-    def finish(
         self,
         id: str,
         token: str,
         *,
-        state: State,
-        reason: str | None = None,
-        error: str | None = None,
+        progress: str | None = None,
         steps: str | None = None,
-        delay: int | None = None,
-        seen: Sequence[str] | None = None,
-        empty: bool | None = None,
-        retries: int | None = None,
-        queue: str | None = None,
-        unknown_since: int | None = None,
+        progress_made: tuple[int, int | bool] | None = None,
     ) -> bool:
-        """Record how an attempt ended, and return whether it was still the job's."""
+        """Renew the lease, save any progress, and return whether the attempt is still the job's."""
+
+    @script("finish")
+    def finish(self, id: str, token: str, **outcome: Any) -> bool:
+        """Record an `Outcome`, and return whether the attempt was still the job's."""
+
+    @script("exchange_jobs")
+    def exchange(
+        self,
+        message: Message,
+        *,
+        outcomes: Sequence[Outcome],
+        running: Sequence[tuple[str, object]],
+        start: Sequence[str],
+        pull: Pull | None,
+    ) -> Exchanged:
+        """Record outcomes, renew running jobs with their progress, and start more, by id or from a share."""
 
     @script("fan_out")
     def fan_out(

@@ -1,27 +1,34 @@
 """One attempt at a job on a worker: its start, its fencing token, and how it reports."""
 
+import asyncio
+import inspect
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from functools import cached_property, lru_cache, partial
+from typing import Any, ParamSpec, TypeVar, cast
 
 import orjson
+from celery.exceptions import SoftTimeLimitExceeded
 
 from routines.definitions.catalog import Catalog
+from routines.definitions.steps import is_async
 from routines.errors import PermanentError, RetryAfter, StoreUnavailable
-from routines.model.checks import error_text
+from routines.model.checks import error_text, from_json, stored_json
 from routines.model.entry import entry_or_none
 from routines.model.states import Kind, State
 from routines.schedule.offset import back_off
 from routines.schedule.policy import Policy
 from routines.signals import logger
 from routines.store import Store
-from routines.store.jobs import Started
+from routines.store.jobs import Outcome, Started
 from routines.worker.job import Job
+from routines.worker.loop import wait_on_loop
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _PATIENCE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
+LARGEST_MEMORY = 16 * 1024
 _LONGEST_RETRY_DELAY = 7 * 86_400
 
 
@@ -30,7 +37,9 @@ class Superseded(Exception):
 
 
 class Attempt:
-    def __init__(self, store: Store, catalog: Catalog, token: str, started: Started) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, token: str, started: Started, entry_text: str | None = None
+    ) -> None:
         self.store = store
         self.catalog = catalog
         self.token = token
@@ -39,14 +48,51 @@ class Attempt:
         self.started: int = started["now"]
         self.flow: str | None = started.get("flow")
         self.progress: str | None = started.get("progress")
-        entry = entry_or_none(started.get("entry"))
+        self._stored_memory = started.get("memory", "{}")
+        entry = _cached_entry(entry_text or started.get("entry"))
         self.definition = entry.definition if entry else None
         self.policy = entry.definition.policy if entry else Policy()
         self.steps: list[dict[str, Any]] = []
         self.parameters: object = None  # What the job was given. Its secrets are kept out of the record.
         self.marks: set[str] = set()
+        self.progress_made: tuple[int, int | bool] | None = None
+        self.is_async = False
+        self.is_packed = False  # Then its pack reports for it, and finds its `outcome` here.
+        self.outcome: Outcome | None = None
+        self.interruption: BaseException | None = None  # Why its pack has told it to stop.
+        self.has_begun = False
         self.job = Job(self)
-        self._began = time.monotonic()
+        self._received = self._began = time.monotonic()
+
+    def begin(self) -> None:
+        if self.interruption:
+            raise Superseded
+        self._began, self.has_begun = time.monotonic(), True
+
+    async def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call the application's function, plain or async, without ever blocking the event loop."""
+        if self.is_async and not is_async(function):
+            result = await _in_thread(partial(function, *args, **kwargs))
+        else:
+            result = function(*args, **kwargs)
+        if result is not None and inspect.isawaitable(result):
+            return await result if self.is_async else wait_on_loop(result)
+        return result
+
+    async def ask(
+        self, call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Call the store, with retries."""
+        ask = partial(self.with_retries, call, *args, **kwargs)
+        return await _in_thread(ask) if self.is_async else ask()
+
+    @property
+    def uses_memory(self) -> bool:
+        return "memory" in vars(self)
+
+    @cached_property
+    def memory(self) -> dict[str, Any]:
+        return dict(from_json(self._stored_memory))
 
     @staticmethod
     def with_retries(
@@ -69,21 +115,45 @@ class Attempt:
     def elapsed(self) -> int:
         return int((time.monotonic() - self._began) * 1000)
 
-    def is_current(self) -> bool:
-        return self.with_retries(self.store.jobs.checkpoint, self.id, self.token)
+    def timeout_error(self) -> Exception:
+        error: Exception = SoftTimeLimitExceeded(f"it ran for more than {self.policy.timeout / 1000:g} s")
+        return error
 
-    def checkpoint(self, progress: str) -> None:
+    def is_current(self) -> bool:
+        """Also saves its progress. An async job is told by its pack instead."""
+        if self.is_async:
+            return not isinstance(self.interruption, Superseded)
+        return self.with_retries(
+            self.store.jobs.checkpoint, self.id, self.token, progress_made=self.progress_made
+        )
+
+    async def checkpoint(self, progress: str) -> None:
         save = self.store.jobs.checkpoint
-        if not self.with_retries(save, self.id, self.token, progress=progress, steps=self._steps_text()):
+        if not await self.ask(save, self.id, self.token, progress=progress, steps=self._steps_text()):
             raise Superseded
         self.record["excused"] = self.job.attempt - 1
 
+    def succeed(self, **details: Any) -> None:
+        if self.uses_memory:
+            text = stored_json("memory", self.memory, LARGEST_MEMORY)
+            details["memory"] = text if text != self._stored_memory else None
+        self.finish(State.SUCCEEDED, **details)
+
     def finish(self, state: State, **details: Any) -> None:
-        record = self.store.jobs.finish
-        if not self.with_retries(
-            record, self.id, self.token, state=state, steps=self._steps_text(), **details
-        ):
+        """Only the first outcome counts."""
+        if self.outcome:
+            return
+        details.update(id=self.id, state=state, steps=self._steps_text(), progress=self.progress_made)
+        if self.is_packed:
+            details.update(waited=int((self._began - self._received) * 1000), took=self.elapsed)
+        outcome = {name: value for name, value in details.items() if value is not None}
+        if not (self.is_packed or self.with_retries(self.store.jobs.finish, token=self.token, **outcome)):
             logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
+        self.outcome = cast(Outcome, outcome)
+
+    def give_back(self) -> None:
+        """Leave the job to be sent again, if it is still wanted. Either way, this attempt has stopped."""
+        self.finish(State.UNSENT, is_uncharged=True)
 
     def fail(self, error: BaseException) -> int | None:
         """Record a failed attempt. Return the milliseconds until the next, or None if the job has ended."""
@@ -107,10 +177,29 @@ class Attempt:
         if self.started - since >= settings.target_wait:
             self.finish(State.REJECTED, reason=reason, delay=settings.lease // 2)
         else:
-            self.finish(State.WAITING, reason=reason, delay=settings.lease // 2, unknown_since=since)
+            self.finish(
+                State.WAITING,
+                reason=reason,
+                delay=settings.lease // 2,
+                unknown_since=since,
+                is_uncharged=True,
+            )
 
     def _steps_text(self) -> str | None:
         return orjson.dumps(self.steps).decode() if self.steps else None
+
+
+_cached_entry = lru_cache(maxsize=16)(entry_or_none)  # A pack's jobs share theirs.
+
+
+async def _in_thread(function: Callable[[], Result]) -> Result:
+    """A thread cannot be interrupted, so a job that is cancelled has not stopped until it returns."""
+    future = asyncio.ensure_future(asyncio.to_thread(function))
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.wait([future])
+        raise
 
 
 def retry_delay(error: BaseException, seed: str, attempt: int, first_delay: int) -> int | None:

@@ -1,13 +1,12 @@
 """Runs a flow's steps in order, with a checkpoint after each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any
-
-from celery.exceptions import SoftTimeLimitExceeded
 
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput, PermanentError
 from routines.model.checks import error_text, from_json, to_json
+from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.store.link import read_object
 from routines.worker.attempt import Attempt
@@ -15,18 +14,32 @@ from routines.worker.attempt import Attempt
 LARGEST_ITEMS = 4 * 1024 * 1024
 
 
-def run_flow(attempt: Attempt) -> None:
-    # A later attempt goes on with the steps that the first began with, whatever has been saved since.
+def is_async_flow(attempt: Attempt) -> bool:
+    known = attempt.catalog.registry.steps
+    if not any(step.is_async for step in known.values()):
+        return False
+    steps = (_progress(attempt) or {}).get("steps", ())
+    return any(known[step["use"]].is_async for step in steps if step["use"] in known)
+
+
+def _progress(attempt: Attempt) -> dict[str, Any] | None:
+    """A later attempt goes on with the steps that the first began with, whatever has been saved since."""
     if attempt.progress:
-        progress = from_json(attempt.progress)
-    elif attempt.flow and "steps" in (read_object(attempt.flow) or ()):
-        progress = {"steps": from_json(attempt.flow)["steps"], "done": [], "marks": [], "items": []}
-    else:
+        return dict(from_json(attempt.progress))
+    if attempt.flow and "steps" in (read_object(attempt.flow) or ()):
+        return {"steps": from_json(attempt.flow)["steps"], "done": [], "marks": [], "items": []}
+    return None
+
+
+async def run_flow(attempt: Attempt) -> None:
+    if not (progress := _progress(attempt)):
         attempt.finish(State.REFUSED, reason="the flow is missing from the store, or cannot be read")
         return
     steps, items = progress["steps"], progress["items"]
     attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
     attempt.parameters = steps
+    if "memory" in progress:  # As the finished steps left it.
+        attempt.memory = progress["memory"]
     remaining = steps[len(attempt.steps) :]
     for step in remaining:
         if lack := _lack(attempt.catalog.registry.steps, step):
@@ -35,19 +48,18 @@ def run_flow(attempt: Attempt) -> None:
 
     for step in remaining:
         is_last = len(attempt.steps) == len(steps) - 1
-        text = _run_step(attempt, step, items, is_last)
+        text = await _run_step(attempt, step, items, is_last)
         if text is None:
             break
+        saved = {"steps": steps, "done": attempt.steps, "marks": list(attempt.marks)}
         head = to_json(
-            "steps", {"steps": steps, "done": attempt.steps, "marks": list(attempt.marks)}, LARGEST_ITEMS
+            "steps", saved | ({"memory": attempt.memory} if attempt.uses_memory else {}), LARGEST_ITEMS
         )
-        attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
+        await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
         if attempt.elapsed > attempt.policy.timeout:
-            raise SoftTimeLimitExceeded(f"the flow ran for more than {attempt.policy.timeout / 1000:g} s")
-    attempt.finish(
-        State.SUCCEEDED, seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None
-    )
+            raise attempt.timeout_error()
+    attempt.succeed(seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None)
 
 
 def _lack(known: Mapping[str, Step], given: Mapping[str, Any]) -> str | None:
@@ -59,7 +71,9 @@ def _lack(known: Mapping[str, Step], given: Mapping[str, Any]) -> str | None:
     return f"unknown parameter: {unknown[0]} of the step {name}" if unknown else None
 
 
-def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_last: bool) -> str | None:
+async def _run_step(
+    attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_last: bool
+) -> str | None:
     """Run one step, and return as JSON the items that the next is to get, if any."""
     parameters = dict(given)
     step = attempt.catalog.registry.steps[parameters.pop("use")]
@@ -68,12 +82,21 @@ def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_l
     attempt.steps.append(outcome)
     began = attempt.elapsed
     try:
-        result = _as_items(
-            step.name, step.function(attempt.job, items, **step.arguments(parameters)), is_last
-        )
+        result = await attempt.call(step.function, attempt.job, items, **step.arguments(parameters))
+        if isinstance(result, AsyncIterable):
+            result = await attempt.call(_collect, result)
+        elif isinstance(result, Iterator):  # Its body has yet to run.
+            result = await attempt.call(list, result)
+        result = _as_items(step.name, result, is_last)
         text = to_json("items", result, LARGEST_ITEMS) if result and not is_last else None
+    except Skip:
+        outcome["state"] = State.SKIPPED
+        raise
+    except Snooze:
+        attempt.steps.pop()
+        raise
     except BaseException as error:
-        outcome["error"] = error_text(error, attempt.parameters)
+        outcome["error"] = error_text(attempt.interruption or error, attempt.parameters)
         if isinstance(error, InvalidInput):
             raise PermanentError(str(error)) from error
         raise
@@ -81,6 +104,10 @@ def _run_step(attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_l
         outcome["ms"] = attempt.elapsed - began
     outcome.update(state=State.SUCCEEDED, items=len(result))
     return text
+
+
+async def _collect(items: AsyncIterable[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _as_items(name: str, result: object, is_last: bool) -> list[Any]:

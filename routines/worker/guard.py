@@ -153,7 +153,7 @@ def _record(
         if retry:
             attempt.finish(State.QUEUED, **retry_details(task, retry, request))
         elif state in (states.SUCCESS, states.IGNORED):
-            attempt.finish(State.SUCCEEDED)
+            attempt.succeed()
         elif isinstance(error, Reject) and error.requeue and task.acks_late:
             attempt.finish(State.QUEUED, retries=request.get("retries"))
         else:

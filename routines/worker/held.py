@@ -147,4 +147,4 @@ class HeldMessages:
 def _job_ids(header: Header | None, kwargs: dict[str, Any]) -> list[str]:
     if header is None:
         return []
-    return (header.kind == "agent" and kwargs.get("jobs")) or [header.job_id]
+    return (not header.is_plain and kwargs.get("jobs")) or [header.job_id]

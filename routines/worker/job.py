@@ -1,20 +1,23 @@
 """The job that a step, a handler or a plain task is given."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Generator, Iterable
 from contextvars import ContextVar
 from datetime import datetime
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from routines.errors import PermanentError, RoutinesError
 from routines.model.checks import to_json
 from routines.model.names import FLOW
-from routines.schedule.values import to_datetime
+from routines.schedule.values import to_datetime, whole_number
+from routines.worker.loop import is_on_loop
 
 if TYPE_CHECKING:
     from routines.worker.attempt import Attempt
 
 Item = TypeVar("Item")
+_PROGRESS_EVERY = 0.25  # Seconds.
 MOST_MARKS = 10_000
 
 running: ContextVar["Job | None"] = ContextVar("routines_job", default=None)
@@ -23,6 +26,14 @@ running: ContextVar["Job | None"] = ContextVar("routines_job", default=None)
 def current_job() -> "Job | None":
     """Return the job that the calling task runs as, or None if no routine sent it."""
     return running.get()
+
+
+class Unseen(list[Item]):
+    """A list that an async step awaits."""
+
+    def __await__(self) -> Generator[None, None, list[Item]]:
+        yield from ()
+        return self
 
 
 class Job:
@@ -41,6 +52,7 @@ class Job:
         self.attempt: int = record["attempt"]
         self.flow = self.routine.removeprefix(FLOW) if record["kind"] == "flow" else None
         self.step: int | None = None  # The position of the running step, from 0.
+        self._reported = 0.0
 
     def __repr__(self) -> str:
         return f"<Job {self.id} of {self.routine}, attempt {self.attempt}>"
@@ -55,11 +67,24 @@ class Job:
         """Ask the store whether the job was cancelled, replaced or given to another worker."""
         return not self._attempt.is_current()
 
-    def unseen(self, items: Iterable[Item], key: Callable[[Item], Any] | None = None) -> list[Item]:
+    @property
+    def memory(self) -> dict[str, Any]:
+        """A small dict, kept for this routine and agent. Changes last only if the run succeeds."""
+        return self._attempt.memory
+
+    def progress(self, done: int, total: int | None = None) -> None:
+        """Say how far the job has got, as often as you like. Raises `InvalidInput` for a bad number."""
+        known = total is not None and whole_number("total", total, 0, 10**13)
+        self._attempt.progress_made = whole_number("done", done, 0, 10**13), known
+        if not self._attempt.is_packed and time.monotonic() - self._reported > _PROGRESS_EVERY:
+            self._attempt.is_current()
+            self._reported = time.monotonic()
+
+    def unseen(self, items: Iterable[Item], key: Callable[[Item], Any] | None = None) -> "Unseen[Item]":
         """Return the items that no earlier run has seen. They count as seen once this run succeeds.
 
-        `key` gives an item's identity. Raises `RoutinesError` outside a flow, and `PermanentError` past
-        10,000 items in a run.
+        In an async step, await it. `key` gives an item's identity. Raises `RoutinesError` outside a flow,
+        and `PermanentError` past 10,000 items in a run.
         """
         if self.flow is None:
             raise RoutinesError("job.unseen() works only in the steps of a flow")
@@ -73,6 +98,11 @@ class Job:
         marks = self._attempt.marks
         if len(marks | by_mark.keys()) > MOST_MARKS:
             raise PermanentError(f"a run may look at no more than {MOST_MARKS:,} items with job.unseen()")
-        seen = self._attempt.with_retries(self._attempt.store.timers.seen, self.routine, list(by_mark))
-        marks.update(by_mark)
-        return [item for item, is_seen in zip(by_mark.values(), seen, strict=True) if not is_seen]
+
+        def look() -> Unseen[Item]:
+            seen = self._attempt.with_retries(self._attempt.store.timers.seen, self.routine, list(by_mark))
+            marks.update(by_mark)
+            return Unseen(item for item, is_seen in zip(by_mark.values(), seen, strict=True) if not is_seen)
+
+        # On the loop it is no list until it is awaited, so that a forgotten await cannot pass for no items.
+        return cast("Unseen[Item]", self._attempt.call(look)) if is_on_loop() else look()

@@ -9,29 +9,33 @@ from routines.worker.fan_out import fan_out
 from routines.worker.sync import run_sync
 
 
-def run_system_job(attempt: Attempt, sender: Sender) -> None:
+async def run_system_job(attempt: Attempt, sender: Sender) -> None:
     name = attempt.job.routine.removeprefix(names.SYSTEM)
     system = attempt.catalog.registry.systems.get(name)
     is_tick = attempt.record["kind"] == "system"
     if system is None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the system schedule {name!r}")
-    elif is_tick and "trigger" not in attempt.record and not attempt.catalog.is_enabled(system):
+    elif (
+        is_tick
+        and "trigger" not in attempt.record
+        and not await attempt.call(attempt.catalog.is_enabled, system)
+    ):
         attempt.finish(State.SKIPPED, reason="disabled")
     elif system.source:
         run_sync(attempt, system.source)
     elif is_tick and system.per_agent:
         fan_out(attempt, sender, system)
-    elif _has_agent_left(attempt, system):
+    elif await _has_agent_left(attempt, system):
         attempt.finish(State.SKIPPED, reason="inactive")
     else:
-        system.function(attempt.job)
-        attempt.finish(State.SUCCEEDED)
+        await attempt.call(system.function, attempt.job)
+        attempt.succeed()
 
 
-def _has_agent_left(attempt: Attempt, system: System) -> bool:
+async def _has_agent_left(attempt: Attempt, system: System) -> bool:
     """Say whether the agent was switched off or deleted while its job waited for the spread or a retry."""
     job, record = attempt.job, attempt.record
     if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
         return False
-    (agent,) = attempt.with_retries(attempt.store.agents.read, [job.agent])
+    (agent,) = await attempt.ask(attempt.store.agents.read, [job.agent])
     return not (agent and agent[0])

@@ -1,30 +1,22 @@
 """The library's Celery tasks. All four start a job, run its body, and record how it ended."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from threading import Timer
+from collections.abc import Callable
 from typing import Any
 
 from celery import Task
-from celery.exceptions import Ignore, Retry
+from celery.exceptions import Ignore
 
 from routines.definitions.catalog import Catalog
-from routines.definitions.wrappers import OnError, around_job, job_tags
 from routines.errors import PermanentError, RetryAfter
 from routines.model import names
 from routines.publish.sender import Sender
-from routines.signals import logger
 from routines.store import Store
-from routines.worker.attempt import Attempt, Superseded
-from routines.worker.backlog import drain_backlog
-from routines.worker.flow import run_flow
-from routines.worker.guard import start_attempt
+from routines.store.jobs import Message
+from routines.worker.guard import new_token, start_attempt
 from routines.worker.header import Header, read_header
-from routines.worker.job import running
-from routines.worker.system import run_system_job
-
-_PACK_PATIENCE = 1.0  # Seconds after which the rest of a pack goes back to the beats.
+from routines.worker.loop import run_here
+from routines.worker.pack import Pack
+from routines.worker.running import is_async_job, run_attempt
 
 
 def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[[str], object]) -> None:
@@ -51,37 +43,6 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
     add(names.DRAIN_BACKLOG, None)
 
 
-def run_attempt(attempt: Attempt, sender: Sender) -> None:
-    """Run the job's body. An error is recorded, and Celery is told of it as a failure or as a retry."""
-    job = attempt.job
-    token = running.set(job)
-    try:
-        with around_job(attempt.catalog.job_wrappers, job.routine, job_tags(attempt.record)) as on_error:
-            _run_body(attempt, sender, on_error)
-    finally:
-        running.reset(token)
-
-
-def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None:
-    try:
-        match attempt.record["kind"]:
-            case "flow":
-                run_flow(attempt)
-            case "pass":
-                drain_backlog(attempt, on_error)
-            case _:
-                run_system_job(attempt, sender)
-    except Superseded:
-        logger.info("Job %s was cancelled or superseded, so this attempt stops", attempt.id)
-    except BaseException as error:  # gevent's time limit is no Exception.
-        delay = attempt.fail(error)
-        on_error(error, is_final=delay is None)
-        if delay is None or not isinstance(error, Exception):
-            raise
-        logger.warning("Job %s of %s will be tried again", attempt.id, attempt.job.routine, exc_info=True)
-        raise Retry(exc=error, when=delay / 1000) from error  # It sends nothing: a beat will.
-
-
 def _run_message(
     store: Store,
     catalog: Catalog,
@@ -91,34 +52,20 @@ def _run_message(
     pack: list[str] | None,
 ) -> None:
     request = vars(task.request)
-    if pack is None:
-        attempt = start_attempt(store, catalog, task, header, request)
-        if attempt is None:
-            raise Ignore
-        run_attempt(attempt, sender)
-        return
-    remaining = deque(pack)
-
-    def hand_back() -> None:
-        Attempt.with_retries(store.jobs.put_back, list(_drain(remaining)))
-
-    # A timer, so that a slow agent delays the rest of its pack by a second rather than by its whole run.
-    timer = Timer(_PACK_PATIENCE, hand_back)
-    timer.daemon = True
-    timer.start()
-    for id in _drain(remaining):
-        try:
-            if attempt := start_attempt(store, catalog, task, header._replace(job_id=id), request):
-                run_attempt(attempt, sender)
-        except Retry:
-            continue
-        except Exception:
-            logger.exception("Job %s of %s failed", id, header.routine)
-    timer.cancel()
-
-
-def _drain(ids: deque[str]) -> Iterator[str]:
-    """Two threads may drain at once, and each id goes to one of them."""
-    with suppress(IndexError):
-        while True:
-            yield ids.popleft()
+    message: Message = {
+        "token": new_token(),
+        "kind": header.kind,
+        "routine": header.routine,
+        "retries": 0,
+        "worker": request.get("hostname") or "",
+        "queue": (request.get("delivery_info") or {}).get("routing_key") or "",
+        "pack": pack[0] if pack else header.job_id,
+    }
+    if pack:
+        Pack(store, catalog, sender, message).run(pack)
+    elif not (attempt := start_attempt(store, catalog, task, header, request)):
+        raise Ignore
+    elif is_async_job(attempt):
+        Pack(store, catalog, sender, message | {"token": attempt.token}).run_single(attempt)
+    else:
+        run_here(run_attempt(attempt, sender))

@@ -134,7 +134,7 @@ def test_a_bad_function_or_a_second_one_of_a_name(shop, rt, refuses):
         (lambda: rt.system("digest", every=90)(shop.note), "id: .* declared twice"),
         (lambda: rt.backlog("warm")(shop.note), "id: .* declared twice"),
         (lambda: rt.step("a")(lambda items: None), r"step 'a': .* \(job, items\)"),
-        (lambda: rt.step("a")(asynchronous), "step 'a': must not be async"),
+        (lambda: rt.on_boot(asynchronous), "on_boot: must not be async"),
         (lambda: rt.step(shop.note), "name: "),
         (lambda: rt.system("a", every=60)(lambda: None), r"system schedule 'a': .* \(job\)"),
         (lambda: rt.backlog("a", batch=0), "batch: "),

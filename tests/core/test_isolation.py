@@ -18,7 +18,7 @@ def test_a_script_reads_only_declared_inputs_and_job_fields(name):
     parameters = SIGNATURES[name].parameters
     fields = re.findall(r"(?<![.\w])(?:job|parent|child|holder)\.(\w+)", text)
     assert set(fields) <= StoredJob.__annotations__.keys()
-    if "message" not in parameters:
+    if "outcome" not in parameters:
         assert set(re.findall(r"\binput\.(\w+)", text)) <= parameters.keys()
 
 

@@ -21,6 +21,10 @@ end
 local job = held_job(input.id, input.token)
 if not job or job.state ~= State.RUNNING then return false end
 call('ZADD', 'jobs:running', now + settings.lease, job.id)
+if input.progress_made then
+  touch(job)
+  job.progress = input.progress_made
+end
 if input.progress then
   touch(job)
   job.steps = input.steps

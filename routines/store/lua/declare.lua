@@ -34,6 +34,7 @@ for position, row in ipairs(rows) do
         call('HINCRBY', 'meta', 'roster', 1)
       end
       call('SADD', 'code', id)
+      call('PERSIST', 'memory:' .. id)
     elseif is_new and old then
       renewed[#renewed + 1] = id
     end

@@ -2,5 +2,6 @@
 local id = input.id
 if call('ZLEXCOUNT', 'index', '[o:' .. id .. '\t', '(o:' .. id .. '\n') > 0 then return 'owner' end
 call('ZREM', 'index', 'a:' .. id)
+for _, routine in ipairs(call('SMEMBERS', 'code')) do call('HDEL', 'memory:' .. routine, id) end
 drop_field('pauses', 'a:' .. id)
 return call('HDEL', 'agents', id) == 1 and 'deleted' or 'missing'

@@ -13,6 +13,9 @@ for _, failure in ipairs(input.failed) do
   local id, reason, delay = unpack(failure)
   if call('SREM', key('leased'), id) == 1 then fail_item(name, id, reason, input.attempts, delay) end
 end
+for _, snooze in ipairs(input.snoozed) do
+  if call('SREM', key('leased'), snooze[1]) == 1 then wait_again(name, snooze[1], now + snooze[2]) end
+end
 -- What is left was never begun, so it goes back to the front.
 local unhandled = call('SMEMBERS', key('leased'))
 for _, id in ipairs(unhandled) do wait_again(name, id, 0) end

@@ -35,6 +35,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
       call('SREM', 'have_seen', id)
       call('UNLINK', 'skips:' .. id)
       call('UNLINK', 'seen:' .. id)
+      if input.roster then call('PEXPIRE', 'memory:' .. id, Limit.KEEP_RETIRED) else call('UNLINK', 'memory:' .. id) end
     end
     for _, hash in ipairs({'routines', 'invalid', 'polled', 'forgotten', 'deferrals'}) do
       call('HDEL', hash, id)

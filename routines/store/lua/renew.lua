@@ -9,6 +9,11 @@ for _, queue in ipairs(call('SMEMBERS', 'queues')) do
 end
 
 if input.worker then
+  if call('EXISTS', 'packs') == 1 then
+    local leases = {}
+    for position, id in ipairs(input.ids) do leases[2 * position - 1], leases[2 * position] = now + settings.lease, id end
+    call('ZADD', 'packs', 'XX', unpack(leases))
+  end
   if call('EXISTS', 'stopping') == 1 then
     for _, id in ipairs(input.ids) do call('ZADD', 'stopping', 'XX', now + settings.lease, id) end
   end

@@ -15,12 +15,18 @@ local function each(state, latest, limit, act)
 end
 
 local function expire_lease(job)
+  local packs_lease = job.pack and tonumber(call('ZSCORE', 'packs', job.pack))
+  if packs_lease and packs_lease > now then return call('ZADD', 'jobs:running', packs_lease, job.id) end
   repaired('expired lease', job.routine, job.id)
   touch(job)
   job.error = 'the worker stopped, or was killed at the time limit'
   local attempts = job.kind == Kind.PASS and 1 or tonumber(policy_of(job.routine).attempts) or Default.ATTEMPTS
   local obstacle = why_not_sent_again(job)
-  if obstacle then
+  if job.pack then  -- Any of the pack may have killed the worker, so each now goes alone, and none is charged.
+    job.pack, job.alone = nil, true
+    uncharge(job)
+    requeue(job, State.UNSENT)
+  elseif obstacle then
     end_job(job, State.LOST, 'its lease ran out, and ' .. obstacle)
   elseif job.attempt - (job.excused or 0) >= attempts then
     end_job(job, State.FAILED, 'its lease ran out on the last attempt')
@@ -86,6 +92,7 @@ end
 -- Asked here, because an outage may have come between the beat's heartbeat and this round.
 if note_heartbeat() then
   each(State.RUNNING, now, 200, expire_lease)
+  call('ZREMRANGEBYSCORE', 'packs', '-inf', now - settings.lease)
   for _, id in ipairs(oldest('stopping', now, 200)) do
     if job_by(id) then note_stopped(jobs[id]) else call('ZREM', 'stopping', id) end
   end

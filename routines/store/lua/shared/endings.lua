@@ -77,6 +77,10 @@ function end_job(job, state, reason, pass_delay)
   end
 end
 
+local function uncharge(job)
+  job.attempt = job.attempt > 1 and job.attempt - 1 or nil
+end
+
 -- Takes a job off its worker without ending it.
 local function requeue(job, state, score)
   move(job, state, score)

@@ -1,19 +1,24 @@
 -- A slot that has come is owed: retiming or retiring its routine does not stop a job that exists.
 --@include entry
+local entries_read, removals_read = {}, {}
+
 -- Returns the entry that a job runs by. If the job is no longer owed, returns nothing and the reason.
 local function entry_for(job)
   if job.kind == Kind.PASS then return nil end
-  local entry = call('HGET', 'routines', job.routine)
+  local routine = job.routine
+  if entries_read[routine] == nil then entries_read[routine] = call('HGET', 'routines', routine) end
+  local entry = entries_read[routine]
   if not entry or generation_of(entry) ~= job.gen then
-    local removal = decode(call('HGET', 'removed', job.routine)) or {}
+    removals_read[routine] = removals_read[routine] or decode(call('HGET', 'removed', routine)) or {}
+    local removal = removals_read[routine]
     entry = entry or removal.entry
     -- It may have been deleted and then made anew.
     if not entry or (not removal.entry and (job.gen or math.huge) <= (removal.gen or 0)) then
       return nil, 'the routine is no longer registered'
     end
   end
-  local owner = field_of(entry, Entry.AGENT)
-  if job.kind ~= Kind.AGENT and owner and owner ~= (job.agent or '') then
+  local owner = job.kind ~= Kind.AGENT and field_of(entry, Entry.AGENT)
+  if owner and owner ~= (job.agent or '') then
     return nil, 'the routine has passed to another agent'
   end
   return entry

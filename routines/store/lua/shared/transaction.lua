@@ -12,7 +12,7 @@ local UNDOABLE = {
 }
 -- Writes that cannot be undone wait for the commit, so the script does not see them.
 local IRREVERSIBLE = {
-  LPUSH = true, LSET = true, LTRIM = true, SET = true, PEXPIRE = true, DEL = true, UNLINK = true,
+  LPUSH = true, LSET = true, LTRIM = true, SET = true, PEXPIRE = true, PERSIST = true, DEL = true, UNLINK = true,
   ZREMRANGEBYRANK = true, ZREMRANGEBYSCORE = true, ZREMRANGEBYLEX = true,
 }
 

@@ -1,0 +1,41 @@
+-- A pack's one round trip: records the attempts that have ended, renews those that run, and starts more.
+--@include starting finishing shares
+local message, started, entries, superseded = input.message, {}, {}, {}
+load_jobs(column(input.outcomes, 'id'))
+for _, outcome in ipairs(input.outcomes) do
+  suspect(nil, outcome.id)
+  finish_job(outcome, message.token)
+end
+
+load_jobs(column(input.running, 1))
+for _, row in ipairs(input.running) do
+  local id, progress = unpack(row)
+  local job = held_job(id, message.token)
+  if job then
+    commit('ZADD', 'jobs:running', {now + settings.lease, id})
+    if progress then
+      touch(job)
+      job.progress = progress
+    end
+  else
+    superseded[#superseded + 1] = id
+    call('ZADD', 'stopping', 'XX', now + settings.lease, id)
+  end
+end
+
+local ids = input.start
+if input.pull and input.pull.most > 0 then
+  ids = column(pull(input.pull.share, input.pull.most, input.pull.steal), 'id')
+  -- The worker's heartbeat knows only the jobs that the message names. Through this it keeps the others too.
+  if #ids > 0 then commit('ZADD', 'packs', {now + settings.lease, message.pack}) end
+end
+load_jobs(ids)
+for _, id in ipairs(ids) do
+  suspect(nil, id)
+  local start = start_job(id, message)
+  if start then
+    entries[start.job.routine], start.entry = start.entry, nil
+    started[#started + 1] = start
+  end
+end
+return {started = started, entries = entries, superseded = superseded}

@@ -1,0 +1,61 @@
+-- Ending an attempt. `store/jobs.py` declares what an outcome holds.
+--@include owed endings damage
+-- What a run that succeeded leaves for the next.
+local function remember(job, outcome)
+  if not entry_for(job) then return end  -- A run that outlives its routine must leave nothing behind.
+  if outcome.memory == '{}' then
+    call('HDEL', 'memory:' .. job.routine, job.agent or '')
+  elseif outcome.memory then
+    call('HSET', 'memory:' .. job.routine, job.agent or '', outcome.memory)
+  end
+  if outcome.seen and call('HEXISTS', 'routines', job.routine) == 1 then
+    local key, marks, moment = 'seen:' .. job.routine, {}, digits(now)
+    for position, mark in ipairs(outcome.seen) do marks[2 * position - 1], marks[2 * position] = moment, mark end
+    if call('SADD', 'have_seen', job.routine) == 0 and call('EXISTS', key) == 0 then
+      note_damage("a flow's seen items were deleted from the store, so it handled them again", job.routine)
+    end
+    bulk('ZADD', key, marks)
+    -- The marks of this run always stay, or a source with more items than the limit would repeat itself.
+    local expired = call('ZCOUNT', key, '-inf', now - settings.keep_seen_for)
+    local excess = math.max(expired, call('ZCARD', key) - math.max(settings.keep_seen, #outcome.seen))
+    if excess > 0 then call('ZREMRANGEBYRANK', key, 0, math.min(excess, 20000) - 1) end
+  end
+end
+
+-- Returns false to a superseded attempt.
+local function finish_job(outcome, token)
+  if (job_by(outcome.id) or {}).stopping == token then note_stopped(jobs[outcome.id]) end
+  local job = held_job(outcome.id, token)
+  if not job or (job.state == State.LOST and outcome.state ~= State.SUCCEEDED and outcome.state ~= State.FAILED) then return false end
+  touch(job)
+  job.error, job.steps, job.empty = outcome.error, outcome.steps or job.steps, outcome.empty
+  job.progress, job.pack = outcome.progress or job.progress, nil
+  -- A pack's jobs are started and reported together, so each tells its own times.
+  local began = outcome.waited and math.min(job.since + outcome.waited, now)
+  if began and job.started == job.since then job.started = began end
+  if outcome.is_uncharged then uncharge(job) end
+
+  if outcome.state == State.WAITING then
+    requeue(job, State.WAITING, now + outcome.delay)
+    job.reason, job.unknown_since = outcome.reason, outcome.unknown_since
+    if not outcome.is_uncharged then count('retry') end
+  elseif outcome.state == State.UNSENT then  -- It was given back before it began.
+    if not job.attempt then job.started = nil end
+    requeue(job, State.UNSENT)
+  elseif outcome.state == State.QUEUED then  -- Celery has put the task back itself.
+    job.queue, job.eta = outcome.queue or job.queue, outcome.delay and now + outcome.delay
+    job.retries = outcome.retries ~= 0 and outcome.retries or nil
+    call('SADD', 'queues', job.queue)
+    requeue(job, State.QUEUED, job.eta)
+  elseif outcome.state == State.FANNED then
+    requeue(job, State.FANNED)
+    free_lock(job)
+    clear_streak('rejected', job.routine)
+    settle_parent(job)
+  else
+    if outcome.seen or outcome.memory then remember(job, outcome) end
+    end_job(job, outcome.state, outcome.reason, outcome.delay)
+    if began then job.since = math.min(began + outcome.took, now) end
+  end
+  return true
+end

@@ -1,0 +1,82 @@
+-- Beginning an attempt. `store/jobs.py` declares what a message holds.
+--@include endings owed
+local has_memory = {}
+
+local function memory_of(job)
+  local key = 'memory:' .. job.routine
+  if has_memory[key] == nil then has_memory[key] = call('EXISTS', key) == 1 end
+  return has_memory[key] and call('HGET', key, job.agent or '') or nil
+end
+
+-- Returns the job and what it needs to run, or nothing if it must not run.
+local function start_job(id, message)
+  local job = job_by(id)
+  -- A task's own retry is Celery's, and a broadcast is for every worker, so neither is ever a duplicate.
+  local may_repeat = is_plain(message) and (message.retries > 0 or message.broadcast)
+
+  -- Lets the task run with no hold on the record.
+  local function unrecorded()
+    local known = job or {id = id, kind = message.kind, routine = message.routine, slot = now}
+    known.attempt = known.attempt or message.retries + 1
+    return {now = now, job = known}
+  end
+
+  if not job then
+    if may_repeat then return unrecorded() end
+    job = new_job({id = id, kind = message.kind, routine = message.routine, slot = now, trigger = Trigger.UNKNOWN})
+    move(job, State.REFUSED)
+    job.reason = 'the store has no record of this job'
+    count('job:refused')
+    return nil
+  end
+
+  local entry, objection = entry_for(job)
+  if job.token ~= message.token then  -- Otherwise this is the same call again, after its reply was lost.
+    local state = job.state
+    local is_awaited = state == State.UNSENT or state == State.QUEUED or (state == State.LOST and is_plain(job) and not job.token)
+    -- A retry may come before the attempt that sent it has ended, or come again after its worker died.
+    local takes_over = message.retries > 0 and (state == State.RUNNING or state == State.LOST)
+    if not ((is_awaited or takes_over) and message.retries >= (job.retries or 0)) then
+      if may_repeat and not objection and state ~= State.CANCELLED then return unrecorded() end
+      count('duplicate')
+      return nil
+    end
+
+    if objection then
+      if state ~= State.LOST then end_job(job, State.REFUSED, objection) end
+      return nil
+    end
+
+    if job.had_lock then  -- It was taken for lost, and gave up its overlap lock.
+      if holder_of(lock_of(job)) then return {now = now, job = job, overlaps = true} end
+      take_lock(job)
+      job.had_lock = nil
+    end
+
+    if state == State.QUEUED then job.sent = job.since end
+    if not job.started and not job.trigger then
+      local late, bucket = math.max(now - job.slot - (job.delay or 0), 0), 'inf'
+      for _, bound in ipairs(Limit.LATENESS_BOUNDS) do
+        if late <= bound then bucket = bound break end
+      end
+      count('late:' .. bucket)
+      count('late_total', late)
+    end
+    move(job, State.RUNNING, now + settings.lease)
+    job.token, job.worker, job.reason = message.token, message.worker, nil
+    job.started, job.attempt = job.started or now, (job.attempt or 0) + 1
+    job.retries = message.retries > 0 and message.retries or nil
+    job.queue, job.acks_late = job.queue or message.queue, message.acks_late or nil
+    job.pack = message.pack
+    job.broadcast, job.eta = job.broadcast or message.broadcast or nil, nil
+  end
+
+  return {
+    now = now,
+    job = job,
+    entry = not is_plain(job) and entry or nil,
+    memory = memory_of(job),
+    flow = job.kind == Kind.FLOW and flow_of(job.routine) or nil,
+    progress = job.saved and call('HGET', 'progress', job.id) or nil,
+  }
+end

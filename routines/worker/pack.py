@@ -1,0 +1,187 @@
+"""Runs the jobs of one message: plain ones in turn, async ones all at once. It reports on them in batches."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
+
+from celery.exceptions import Retry
+
+from routines.definitions.catalog import Catalog
+from routines.model.states import Kind
+from routines.publish.sender import Sender
+from routines.signals import logger
+from routines.store import Store
+from routines.store.jobs import Message, Outcome, Pull
+from routines.worker.attempt import Attempt, Superseded
+from routines.worker.loop import event_loop, run_here
+from routines.worker.running import is_async_job, run_attempt
+
+# All in seconds.
+_REPORT_EVERY = 0.05  # What a killed worker may have to repeat.
+_GATHER = 0.002  # Jobs that end this close together are reported together.
+_CHECK_EVERY = 0.5  # For cancels and progress.
+_TURN = 0.25  # For this long a fan-out's pack takes more jobs, though its own have ended.
+_PATIENCE = 1.0  # Then plain jobs that have not begun go back to the beats.
+
+
+class Pack:
+    def __init__(self, store: Store, catalog: Catalog, sender: Sender, message: Message) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._sender = sender
+        self._message = message
+        self._unfinished: dict[str, Attempt] = {}
+        self._in_line: deque[Attempt] = deque()  # Plain jobs that have not begun.
+        self._tasks: dict[str, asyncio.Task[None]] = {}  # Only the loop's thread touches it.
+        self._ended: deque[tuple[str, Outcome | None]] = deque()
+        self._has_news = threading.Event()
+        self._began = self._checked = time.monotonic()
+        self._own: set[str] = set()
+        self._model: Attempt | None = None  # The job whose fan-out this pack may take more from.
+        self._is_single = False
+        self._error: BaseException | None = None
+
+    def run(self, ids: Sequence[str]) -> None:
+        """Start the jobs and see them to their ends. Their errors are logged, not raised."""
+        self._exchange(start=ids)
+        first = next(iter(self._unfinished.values()), None)
+        if first and first.is_async and first.record["kind"] == Kind.AGENT and "share" in first.record:
+            self._model = first
+        self._own = set(self._unfinished)
+        self._see_through()
+
+    def run_single(self, attempt: Attempt) -> None:
+        """See through an async job that came alone, and raise what it does."""
+        self._is_single = True
+        self._take([attempt])
+        self._see_through()
+        if self._error:
+            raise self._error
+
+    def _see_through(self) -> None:
+        # Plain jobs need this thread, as time limits reach no other.
+        reporter = threading.Thread(target=self._report_all, daemon=True) if self._in_line else None
+        try:
+            if reporter:
+                reporter.start()
+                for attempt in _drain(self._in_line):
+                    run_here(self._run(attempt))
+            reporter.join() if reporter else self._report_all()
+        except BaseException as error:  # The time limit, or the process is told to exit.
+            self._model = None
+            self._give_back_the_rest()
+            for attempt in list(self._unfinished.values()):
+                self._interrupt(attempt, error)
+            reporter.join() if reporter else self._report_all()
+            raise
+
+    async def _run(self, attempt: Attempt) -> None:
+        try:
+            await run_attempt(attempt, self._sender)
+        except BaseException as error:
+            if not (attempt.is_async or isinstance(error, Exception)):
+                raise
+            if self._is_single:
+                self._error = error if isinstance(error, Exception) else None
+            elif not isinstance(error, Retry):
+                logger.exception("Job %s of %s failed", attempt.id, attempt.job.routine)
+        finally:
+            self._tasks.pop(attempt.id, None)
+            self._note_end(attempt)
+
+    def _note_end(self, attempt: Attempt) -> None:
+        self._ended.append((attempt.id, attempt.outcome))
+        if (attempt.is_async or not self._in_line) and not self._has_news.is_set():
+            self._has_news.set()
+
+    def _take(self, attempts: Iterable[Attempt]) -> None:
+        ready: list[Attempt] = []
+        for attempt in attempts:
+            attempt.is_packed, attempt.is_async = True, is_async_job(attempt)
+            self._unfinished[attempt.id] = attempt
+            (ready if attempt.is_async else self._in_line).append(attempt)
+        if ready:
+            event_loop().call_soon_threadsafe(self._create_tasks, ready, context=copy_context())
+
+    def _create_tasks(self, attempts: Iterable[Attempt]) -> None:
+        for attempt in attempts:
+            self._tasks[attempt.id] = asyncio.create_task(self._run(attempt))
+
+    def _interrupt(self, attempt: Attempt, cause: BaseException) -> None:
+        def cancel() -> None:
+            if attempt.has_begun and (task := self._tasks.get(attempt.id)):
+                task.cancel()
+
+        if not attempt.interruption:
+            attempt.interruption = cause
+            if attempt.is_async:
+                event_loop().call_soon_threadsafe(cancel)
+
+    def _give_back_the_rest(self) -> None:
+        for attempt in _drain(self._in_line):
+            attempt.give_back()
+            self._note_end(attempt)
+
+    def _report_all(self) -> None:
+        while self._unfinished:
+            if self._has_news.wait(_REPORT_EVERY) and len(self._ended) < len(self._unfinished):
+                time.sleep(_GATHER)
+            self._has_news.clear()
+            if time.monotonic() - self._began > _PATIENCE:
+                self._give_back_the_rest()
+            self._enforce_timeouts()
+            if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
+                self._exchange()
+
+    def _enforce_timeouts(self) -> None:
+        for attempt in self._unfinished.values():  # Oldest first. A pack's jobs share their timeout.
+            if attempt.is_async and attempt.elapsed <= attempt.policy.timeout:
+                break
+            if attempt.is_async:
+                self._interrupt(attempt, attempt.timeout_error())
+
+    def _exchange(self, start: Sequence[str] = ()) -> None:
+        ended = dict(self._ended.copy())
+        self._own -= ended.keys()
+        running = []
+        if time.monotonic() - self._checked > _CHECK_EVERY:
+            self._checked = time.monotonic()
+            running = [
+                (id, a.progress_made or False) for id, a in self._unfinished.items() if id not in ended
+            ]
+        reply = Attempt.with_retries(
+            self._store.jobs.exchange,
+            self._message,
+            outcomes=[outcome for outcome in ended.values() if outcome],
+            running=running,
+            start=start,
+            pull=self._wanted(len(self._unfinished) - len(ended)),
+        )
+        for id in ended:
+            self._ended.popleft()
+            del self._unfinished[id]
+        for id in reply["superseded"]:
+            self._interrupt(self._unfinished[id], Superseded())
+        token, entries = self._message["token"], reply["entries"] or {}
+        self._take(
+            Attempt(self._store, self._catalog, token, started, entries.get(started["job"]["routine"]))
+            for started in reply["started"]
+        )
+
+    def _wanted(self, running: int) -> Pull | None:
+        """While one of its own jobs keeps this process anyway, the pack's free places go to more."""
+        model, age = self._model, time.monotonic() - self._began
+        if not model or not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
+            return None
+        return {"share": model.record["share"], "most": model.policy.pack - running, "steal": age > _PATIENCE}
+
+
+def _drain(attempts: deque[Attempt]) -> Iterable[Attempt]:
+    """Two threads may drain at once, and each attempt goes to one of them."""
+    with suppress(IndexError):
+        while True:
+            yield attempts.popleft()
