@@ -24,6 +24,7 @@ INSTALLED_APPS = ["django_celery_beat"]
 DATABASES = {{"default": {{"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db"}}}}
 TIME_ZONE = "Europe/Paris"
 CELERY_BROKER_URL = {url!r}
+CELERY_ROUTINES_DJANGO_CELERY_BEAT = False
 CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
 CELERY_BEAT_SCHEDULE = {{name: {{"task": "shop.report", "schedule": 86400}} for name in ("coded", "stopped")}}
 """

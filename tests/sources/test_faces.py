@@ -39,7 +39,11 @@ BAD = {"id": "<bad>", "task": "other.task", "every": "daily"}
 def shop(module_project):
     (module_project.folder / "rows.json").write_text(json.dumps([GOOD, BAD]))
     module_project.write(SHOP).start()
-    wait_until(lambda: module_project.rt.sources.get("reports").synced_at and module_project.rt.agents.get("ada").source)
+    wait_until(
+        lambda: (
+            module_project.rt.sources.get("reports").synced_at and module_project.rt.agents.get("ada").source
+        )
+    )
     return module_project
 
 
@@ -72,7 +76,10 @@ def test_the_command_line(shop, cli):
 
 def test_the_http_api_and_the_dashboard(shop):
     with TestClient(create_app(shop.rt, token=TOKEN, read_token=READ_TOKEN), headers=bearer(TOKEN)) as client:
-        assert [source["name"] for source in client.get("/api/sources").json()["items"]] == ["reports", "tenants"]
+        assert [source["name"] for source in client.get("/api/sources").json()["items"]] == [
+            "reports",
+            "tenants",
+        ]
         assert client.get("/api/sources/reports").json()["denied"] == ["other.task"]
         assert client.get("/api/routines/good").json()["owner"] == "source"
         refusal = client.put("/api/routines/good", json={"task": "shop.report", "every": "hourly"})

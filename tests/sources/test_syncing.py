@@ -132,6 +132,24 @@ def test_an_empty_answer_can_be_undone_within_a_day(shop, rt, clock, table, sync
     assert (rt.get("flow-held").pause, shop.values()) == (None, [["x"]] * 3)
 
 
+def test_a_retired_flows_memory_is_kept_for_a_day(shop, rt, clock, table, sync):
+    @rt.step("count")
+    def count(job, items):
+        job.memory["runs"] = job.memory.get("runs", 0) + 1
+        return [job.memory["runs"]]
+
+    feeds = table("feeds", (rows := [{"id": "news", "steps": ["count", "note"]}]), of="flows", every="weekly")
+    for absence in ("23h", "25h", "1s"):
+        rt.flows.run("news")
+        clock.advance()
+        feeds.rows = []
+        sync()
+        clock.advance(absence)
+        feeds.rows = rows
+        sync()
+    assert shop.values() == [[1], [2], [1]]
+
+
 def test_what_has_run_out_does_not_run_again_on_its_return(shop, clock, table, sync):
     reports = table(rows=(rows := [once("a", "00:10"), report("b", max_runs=1)]), every="daily")
     clock.advance("90m")

@@ -13,5 +13,5 @@ local function detect_loss()
   local meta = call('HMGET', 'meta', 'epoch', 'lost')
   if meta[1] == known_epoch or meta[2] == known_epoch then return end
   call('HSET', 'meta', 'lost', known_epoch)
-  note_damage('Redis lost its data; only what code and boot hooks declare comes back')
+  note_damage('Redis lost its data; only what code, sources and boot hooks declare comes back')
 end
