@@ -1,4 +1,4 @@
-"""Writing a backup: flows, agents, run-time routines, pauses and timers."""
+"""Writing a backup: flows, agents, run-time routines, pauses, timers and jobs' memory."""
 
 import json
 import os
@@ -19,17 +19,18 @@ from routines.model.entry import Entry, entry_or_none
 from routines.schedule.timing import written_timing
 from routines.schedule.values import to_datetime
 from routines.store import Store
+from routines.store.link import read_object
 from routines.store.timers import Stored
 
 FORMAT = "celery-routines backup"
 VERSION = 1
-SECTIONS = ("agents", "flows", "routines", "pauses", "timers")
+SECTIONS = ("agents", "flows", "routines", "pauses", "timers", "memory")
 
 
 def make_backup(store: Store) -> dict[str, Any]:
     """`damaged` names what was left out, so that the rest can still be imported.
 
-    Of what a source owns it holds only timers and pauses, or an import would bring back deleted rows.
+    Of what a source owns it holds only timers, pauses and memory, or an import would bring back deleted rows.
     """
     exported_at, runs = _time(store.link.now()), store.moving.runs()
     document = export_flows(store)
@@ -43,6 +44,7 @@ def make_backup(store: Store) -> dict[str, Any]:
                 specs[id] = spec
             else:
                 damaged.add(id)
+    memory = list(_memory(store, sorted(timers.keys() - damaged)))
     for id, owner in store.sources.owners("routines", list(specs)).items():
         del specs[id]
         if (timer := timers.pop(id, None)) and owner.source != names.DJANGO_SOURCE:  # Its rows hold theirs.
@@ -62,6 +64,7 @@ def make_backup(store: Store) -> dict[str, Any]:
         "routines": [specs[id] for id in sorted(specs) if not id.startswith(names.FLOW)],
         "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
         "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
+        **({"memory": memory} if memory else {}),  # 0.1.0 would refuse the field.
     }
 
 
@@ -78,7 +81,7 @@ def write_backup(document: Mapping[str, Any], path: str | PathLike[str]) -> None
             draft.touch(0o600)
             with draft.open("w", encoding="utf-8") as file:
                 file.write(head.removesuffix("}"))
-                for name in SECTIONS:
+                for name in filter(document.__contains__, SECTIONS):
                     file.write(
                         f',\n"{name}": [' + ",".join(f"\n  {encode(row)}" for row in document[name]) + "]"
                     )
@@ -93,6 +96,13 @@ def write_backup(document: Mapping[str, Any], path: str | PathLike[str]) -> None
 def _stored_routines(store: Store) -> Iterator[tuple[str, Stored]]:
     for ids in store.timers.pages_of_ids():
         yield from zip(ids, store.timers.read(ids), strict=True)
+
+
+def _memory(store: Store, ids: list[str]) -> Iterator[dict[str, Any]]:
+    for id, texts in store.moving.memory(ids).items():
+        for agent in sorted(texts):
+            if read_object(texts[agent]):
+                yield {"routine": id, **({"agent": agent} if agent else {}), "value": from_json(texts[agent])}
 
 
 def _flow(store: Store, id: str, listed: Mapping[str, dict[str, Any]]) -> dict[str, Any] | None:

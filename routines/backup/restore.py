@@ -16,8 +16,8 @@ from routines.definitions.planner import Declaration, Planner, Timer
 from routines.definitions.saving import check_agents, store_all
 from routines.errors import InvalidInput
 from routines.model import names
-from routines.model.checks import as_label, check_fields, check_id, check_text, located
-from routines.model.limits import KEEP_PAUSES_IN_FORCE
+from routines.model.checks import as_label, check_fields, check_id, check_text, located, stored_json
+from routines.model.limits import KEEP_PAUSES_IN_FORCE, LARGEST_MEMORY
 from routines.model.records import Change
 from routines.schedule.values import moment, whole_number
 from routines.store import Store
@@ -25,6 +25,7 @@ from routines.store.listing import pause_scope
 
 LARGEST_BACKUP = 1024 * 1024 * 1024
 _PAUSE_FIELDS = ("since", "by", "note")
+Key = TypeVar("Key")
 Read = TypeVar("Read")
 
 
@@ -51,6 +52,9 @@ def restore(
     check_agents(store, own, coming={row[0] for row in agent_rows})
     pauses = dict(_each("pause", tables["pauses"], _read_pause))
     saved = dict(_each("timer", tables["timers"], _read_timer))
+    memory: dict[str, dict[str, str]] = {}
+    for (id, agent), text in _each("memory", tables["memory"], _read_memory):
+        memory.setdefault(id, {})[agent] = text
 
     # A source would undo what a backup says of its own.
     owned = store.sources.owners("routines", [declaration.id for declaration in own])
@@ -71,7 +75,8 @@ def restore(
 
     outcomes = store_agents(store, agent_rows, dry_run=dry_run)
     changes = [Change("agent", row[0], outcome) for row, outcome in zip(agent_rows, outcomes, strict=True)]
-    # Pauses and counts come before the timers that they hold back.
+    # Memory comes before the timers whose jobs read it, and pauses and counts before those that they hold back.
+    changes += _restore_memory(store, memory, {declaration.id for declaration in code}, dry_run=dry_run)
     for scope, (name, saved_pauses) in pauses.items():
         new = [pause for pause in saved_pauses if not _is_held(pause, held.get(scope))]
         changes.append(
@@ -99,6 +104,23 @@ def restore(
 
 def _kind(declaration: Declaration) -> str:
     return "flow" if declaration.flow else "timer" if declaration.is_code else "routine"
+
+
+def _restore_memory(
+    store: Store, memory: Mapping[str, Mapping[str, str]], code: set[str], *, dry_run: bool
+) -> list[Change]:
+    changes, held = [], store.moving.memory(list(memory))
+    for id, texts in memory.items():
+        if names.kind_of(id) not in ("flow", "task") and id not in code:
+            outcome = "skipped"
+        elif texts.keys() <= held.get(id, {}).keys():
+            outcome = "unchanged"
+        else:
+            outcome = "updated" if id in held else "created"
+            if not dry_run:
+                store.moving.restore_memory(id, texts)
+        changes.append(Change("memory", id, outcome))
+    return changes
 
 
 def _keep_for_sources(
@@ -129,13 +151,14 @@ def _sections(document: object) -> dict[str, list[Any]]:
     if (version := document.get("version")) != VERSION:
         raise InvalidInput(f"version: this release reads only the number {VERSION}, not {version!r:.20}")
     check_fields(document, ("format", "version", "exported_at", "damaged", *SECTIONS), "backup")
+    document = {"memory": [], **document}
     for name in SECTIONS:
         if not isinstance(document.get(name), list):
             raise InvalidInput(f"{name}: must be a list, even if an empty one")
     return {name: document[name] for name in SECTIONS}
 
 
-def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[str, Read]]) -> Iterator[tuple[str, Read]]:
+def _each(what: str, specs: list[Any], read: Callable[[Any], tuple[Key, Read]]) -> Iterator[tuple[Key, Read]]:
     seen = set()
     for position, spec in enumerate(specs, 1):
         with located(f"{what} number {position}"):
@@ -181,6 +204,15 @@ def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
     runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
     timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs, "source" in fields)
     return check_id("routine", fields.get("routine")), timer
+
+
+def _read_memory(spec: object) -> tuple[tuple[str, str], str]:
+    fields = check_fields(spec, ("routine", "agent", "value"), "memory")
+    if not isinstance(fields.get("value"), dict):
+        raise InvalidInput("value: must be an object")
+    agent = check_id("agent", fields["agent"]) if "agent" in fields else ""
+    text = stored_json("value", fields["value"], LARGEST_MEMORY)
+    return (check_id("routine", fields.get("routine")), agent), text
 
 
 def _timed(declaration: Declaration, saved: _SavedTimer | None, not_before: int | None) -> Declaration:

@@ -19,7 +19,7 @@ def export(context: Context, file: str, as_json: bool) -> None:
     FILE holds any secrets that they do, so only its owner can read it.
     """
     document = context.rt.export(file)
-    counts = {name: len(document[name]) for name in SECTIONS}
+    counts = {name: len(document[name]) for name in SECTIONS if name in document}
     if as_json:
         print_json({"file": file, **counts, "damaged": document["damaged"]})
     else:

@@ -1,6 +1,7 @@
-"""What migration and backups need of the store: markers, copies of cancelled messages, and counts of runs."""
+"""What migration and backups need of the store: markers, copies of cancelled messages, counts of runs, memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
@@ -57,6 +58,23 @@ class Moving(StorePart):
     def restore_runs(self, runs: Mapping[str, int]) -> None:
         for ids in _pages(list(runs)):
             self._link.send(*(self._link.command("HSETNX", "runs", id, runs[id]) for id in ids))
+
+    def memory(self, ids: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Return the JSON of `job.memory` by routine and agent, for those that have any. No agent is ""."""
+        link, found = self._link, dict[str, dict[str, str]]()
+        for id_page in _pages(ids):
+            exist = link.send(*(link.command("EXISTS", f"memory:{id}") for id in id_page))
+            for id in compress(id_page, exist):
+                found[id] = {
+                    a: text for page in link.scan("HSCAN", f"memory:{id}") for a, text in page.items()
+                }
+        return found
+
+    def restore_memory(self, routine: str, texts: Mapping[str, str]) -> None:
+        """What a run has stored since the backup stays."""
+        link = self._link
+        for agents in _pages(list(texts)):
+            link.send(*(link.command("HSETNX", f"memory:{routine}", agent, texts[agent]) for agent in agents))
 
 
 def _pages(ids: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -15,6 +15,7 @@ from routines.definitions.steps import is_async
 from routines.errors import PermanentError, RetryAfter, StoreUnavailable
 from routines.model.checks import error_text, from_json, stored_json
 from routines.model.entry import entry_or_none
+from routines.model.limits import LARGEST_MEMORY
 from routines.model.states import Kind, State
 from routines.schedule.offset import back_off
 from routines.schedule.policy import Policy
@@ -28,7 +29,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _PATIENCE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
-LARGEST_MEMORY = 16 * 1024
 _LONGEST_RETRY_DELAY = 7 * 86_400
 
 

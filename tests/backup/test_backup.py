@@ -202,3 +202,36 @@ def test_a_lost_index_hides_no_flow_from_the_backup(rt, redis_server):
     redis_server.client.delete(f"{rt.store.link.prefix}index")
 
     assert contents(rt) == before
+
+
+MEMORY = [
+    {"routine": "flow-news", "agent": "ada", "value": {"since": NOW}},
+    {"routine": "saturday", "value": {"page": 3}},
+    {"routine": "system-digest", "agent": "ada", "value": {"cursor": "é"}},
+    {"routine": "system-digest", "agent": "bob", "value": {"cursor": 7}},
+]
+
+
+def test_memory_comes_back_unless_a_run_has_stored_its_own(project, rt, redis_server):
+    def outcomes(backup, **options):
+        return {each.id: each.outcome for each in rt.import_(backup, **options) if each.kind == "memory"}
+
+    gone = {"routine": "system-gone", "value": {"cursor": 1}}
+    backup = rt.export() | {"memory": [*MEMORY, gone]}
+    assert outcomes(backup, dry_run=True)["saturday"] == "created"
+    assert "memory" not in rt.export()
+    assert outcomes(backup)["system-gone"] == "skipped"
+    rt.export(path := project.folder / "backup.json")
+    redis_server.client.flushall()
+    rt.store.link.call("HSET", "memory:system-digest", "bob", '{"cursor":8}')
+
+    assert outcomes(path) == {"flow-news": "created", "saturday": "created", "system-digest": "updated"}
+    assert rt.export()["memory"] == [*MEMORY[:3], MEMORY[3] | {"value": {"cursor": 8}}]
+    assert set(outcomes(path).values()) == {"unchanged"}
+
+
+def test_bad_memory_stores_nothing(rt):
+    for value, message in ([1], "must be an object"), ({"page": "x" * 20_000}, "over the limit"):
+        with pytest.raises(InvalidInput, match=f"{message}.*memory number 5"):
+            rt.import_(rt.export() | {"memory": [*MEMORY, {"routine": "bounded", "value": value}]})
+    assert "memory" not in rt.export()
