@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import beats, sources, work
+from . import beats, packs, sharing, sources, work
 from .faces import faces
-from .stage import DJANGO, OURS, REDBEAT, STOCK
+from .stage import DJANGO, DRAMATIQ, OURS, REDBEAT, STOCK, TASKIQ
 
 
 class Case(NamedTuple):
@@ -27,6 +27,9 @@ def cases(scale):
         return Case(name, title.format(size), lambda who: measure(who, size, **options), peers, is_long)
 
     dispatch = partial(case, measure=beats.dispatch, peers=(REDBEAT,))
+    finished = partial(case, size=10_000, measure=work.slot_to_finished, peers=(REDBEAT,))
+    each = partial(case, measure=packs.first_to_last, peers=(TASKIQ, DRAMATIQ), schedule="each-async")
+    turns = partial(case, measure=sharing.small_tenants_wait)
     stored = int(1_000_000 * scale)
     return [
         dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
@@ -63,9 +66,38 @@ def cases(scale):
         ),
         case("idle", "Restart with {:,} flows", 1_000_000, beats.restart_and_idle, (REDBEAT,), is_long=True),
         case("memory", "Redis memory, {:,} of each", 100_000, beats.memory, (REDBEAT,), is_long=True),
-        case("fan-out", "Fan out to {:,} agents", 100_000, work.fan_out, (STOCK,)),
-        case("finished", "Slot to finished, {:,} messages", 10_000, work.slot_to_finished, (REDBEAT,)),
-        case("packed", "Slot to finished, {:,} agents, pack=100", 20_000, work.per_agent, (STOCK,), pack=100),
+        case("fan-out", "Line up a job for each of {:,} agents", 100_000, work.fan_out, (STOCK,)),
+        case(
+            "child-memory",
+            "Redis memory, {:,} waiting children",
+            100_000,
+            sharing.waiting_child_memory,
+            (STOCK,),
+        ),
+        finished("finished", "Slot to finished, {:,} messages"),
+        finished("finished-fair", "Slot to finished, {:,} messages of 100 agents", agents=100),
+        finished("finished-alone", "Slot to finished, {:,} messages of one agent", agents=1),
+        each("async", "{:,} empty async jobs", 20_000),
+        each("packed", "{:,} empty sync jobs, pack=100", 20_000, schedule="each", pack=100),
+        each("awaiting", "{:,} jobs that await 200 ms, pack=500", 10_000, pack=500, seconds=0.2),
+        each(
+            "round-trip",
+            "{:,} sync jobs, pack=100, Redis 30 ms away",
+            5_000,
+            peers=(),
+            schedule="each",
+            pack=100,
+            round_trip=0.03,
+        ),
+        turns("behind-flows", "Small tenants behind {:,} flows", 1_000, behind="flows"),
+        turns("behind-fan-out", "Small tenants behind {:,} sync children", 100_000, behind="each"),
+        turns(
+            "behind-async",
+            "Small tenants behind {:,} async children",
+            100_000,
+            behind="each-async",
+            at_once=100,
+        ),
         case("backlog", "Drain {:,} backlog items", 100_000, work.backlog, (STOCK,)),
         case("faces", "{:,} routines with ten records each", 100_000, faces, is_long=True),
     ]

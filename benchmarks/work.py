@@ -16,7 +16,7 @@ def fan_out(contender, agents):
         if contender != OURS:
             return {"jobs/s": agents / stage.call("send_in_a_loop", agents)}
         stage.call("add_agents", agents)
-        _ticking_beat(stage)
+        stage.ticking_beat()
         stage.worker(concurrency=1)
         first = round(time.time()) + 2
         stage.call("add_ticker", first, _TICK)
@@ -30,12 +30,15 @@ def fan_out(contender, agents):
         }
 
 
-def slot_to_finished(contender, count):
+def slot_to_finished(contender, count, agents=0):
     with Stage(contender, BENCHMARK_RESULTS="" if contender == OURS else "1") as stage:
-        stage.call("add_due", count)
+        if agents and contender == OURS:
+            stage.call("add_due_for_agents", count, agents)
+        else:
+            stage.call("add_due", count)
         stage.worker()
         stage.beat()
-        began = stage.moment("beat_init")
+        began, before = stage.moment("beat_init"), sum(stage.cpu().values())
 
         def finished():
             if contender != OURS:
@@ -43,23 +46,16 @@ def slot_to_finished(contender, count):
             return stage.redis.zcard("routines:{celery}:jobs:succeeded")
 
         wait_until(lambda: finished() >= count, 600, interval=0.02)
-        return {"jobs/s": count / (time.time() - began)}
-
-
-def per_agent(contender, agents, pack):
-    with Stage(contender, BENCHMARK_PACK=pack, BENCHMARK_RESULTS="" if contender == OURS else "1") as stage:
-        stage.worker()
-        if contender != OURS:
-            return {"jobs/s": agents / stage.call("run_group", agents)}
-        stage.call("add_agents", agents)
-        _ticking_beat(stage)
-        return {"jobs/s": agents / stage.call("run_for_each_agent")}
+        return {
+            "jobs/s": count / (time.time() - began),
+            "µs of CPU a job": (sum(stage.cpu().values()) - before) / count * 1e6,
+        }
 
 
 def backlog(contender, items):
     with Stage(contender) as stage:
         if contender == OURS:
-            _ticking_beat(stage)
+            stage.ticking_beat()
             stage.worker()
             return {"items/s": items / stage.call("drain", items)}
         items = min(items, 10_000)
@@ -67,9 +63,3 @@ def backlog(contender, items):
         stage.worker()
         wait_until(lambda: not stage.redis.llen("celery"), 600, interval=0.02)
         return {"items/s": items / (time.time() - stage.moment("worker_ready"))}
-
-
-def _ticking_beat(stage):
-    """On a new, empty Redis a beat first waits for word of a loss of data, which is no part of the work."""
-    stage.beat()
-    wait_until(lambda: stage.redis.exists("routines:{celery}:beats"))

@@ -15,7 +15,8 @@ ZONES = ["UTC", "America/New_York", "Europe/Paris", "Asia/Tokyo", "Australia/Syd
 def make_app(**conf):
     app = Celery("bench", broker=f"{URL}/0")
     # A deep prefetch is the fastest setting for empty tasks, for every contender.
-    app.conf.update(worker_prefetch_multiplier=64, result_expires=None, **conf)
+    prefetch = int(os.environ.get("BENCHMARK_PREFETCH", "64"))
+    app.conf.update(worker_prefetch_multiplier=prefetch, result_expires=None, **conf)
     if os.environ.get("BENCHMARK_RESULTS"):
         app.conf.result_backend = f"{URL}/1"
     if sentry := os.environ.get("BENCHMARK_SENTRY"):

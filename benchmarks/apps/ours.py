@@ -10,7 +10,10 @@ from routines import Routines
 from routines.model.entry import read_entry
 from routines_beat.dispatcher import Dispatcher
 
+from . import tally
 from .common import DAY, crons, make_app, paced, timed
+
+PACK = int(os.environ.get("BENCHMARK_PACK") or 0) or None
 
 app = make_app()
 rt = Routines(app)
@@ -22,9 +25,19 @@ def step(job, items):
     pass
 
 
-@rt.system("each", cron="0 0 29 2 *", per_agent=True, pack=int(os.environ.get("BENCHMARK_PACK", "1")))
+@rt.step("work")
+def work(job, items):
+    tally.work()
+
+
+@rt.system("each", cron="0 0 29 2 *", per_agent=True, pack=PACK)
 def each(job):
-    pass
+    tally.work()
+
+
+@rt.system("each-async", cron="0 0 29 2 *", per_agent=True, pack=PACK)
+async def each_async(job):
+    await tally.async_work()
 
 
 @rt.backlog("items")
@@ -63,6 +76,33 @@ def add_due(count, kind="interval"):
             in_batches(rt.register_many, (routine("due", n, **timing) for n, timing in enumerate(timings)))
     if kind == "cron":
         leave_one_slot_due([f"due-{n}" for n in range(count)])
+
+
+def add_due_for_agents(count, agents):
+    add_agents(agents)
+    with days_ago(8):
+        rt.register_many(routine("due", n, every=30 * DAY, agent=f"agent-{n % agents}") for n in range(count))
+
+
+def add_large_tenant(flows):
+    rt.agents.save("large")
+    with days_ago(8):
+        rt.flows.save_many(
+            {"id": n, "every": 30 * DAY, "steps": ["work"], "agent": "large"} for n in range(flows)
+        )
+
+
+def time_small_tenants(count):
+    """Return the seconds from each one's slot to its start."""
+    tenants, first = [f"small-{n}" for n in range(count)], time.time() + 0.5
+    rt.agents.save_many(tenants)
+    rt.flows.save_many(
+        {"id": tenant, "every": DAY, "start": first + n, "steps": ["noop"], "agent": tenant}
+        for n, tenant in enumerate(tenants)
+    )
+    time.sleep(count + 1)
+    jobs = [rt.jobs.wait(rt.jobs.list(routine=f"flow:{id}").items[0].id, timeout=600) for id in tenants]
+    return [(job.started_at - job.slot).total_seconds() for job in jobs]
 
 
 def leave_one_slot_due(ids):
@@ -112,18 +152,23 @@ def add_ticker(first, gap):
     rt.register("ticker", "bench.noop", every=gap, start=first, queue="ticks", missed="all", overlap="allow")
 
 
+def start(schedule):
+    return rt.run(f"system-{schedule}")
+
+
 def fan_out():
-    """Return the seconds from the tick until every child has been sent."""
-    id = rt.run("system-each")
+    """Return the seconds from the tick until every child is sent, or waits its turn in the store."""
+    id = start("each")
     while (record := rt.store.history.read([id])[0])["state"] in ("unsent", "queued", "running"):
         time.sleep(0.01)
     return (record["since"] - record["created"]) / 1000
 
 
-def run_for_each_agent():
-    job = rt.jobs.wait(rt.run("system-each"), timeout=600)
+def run_for_each_agent(schedule):
+    """Return when the last child's outcome was recorded."""
+    job = rt.jobs.wait(start(schedule), timeout=600)
     assert job.state == "succeeded", job
-    return (job.ended_at - job.slot).total_seconds()
+    return job.ended_at.timestamp()
 
 
 def drain(count):

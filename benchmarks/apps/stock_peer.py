@@ -1,15 +1,12 @@
-"""Celery alone: its own beat with a schedule file, a loop of apply_async, and a group."""
+"""Celery alone: its own beat with a schedule file, and a loop of apply_async."""
 
 import json
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import redis
-from celery import group
 from celery.schedules import crontab
 
-from .common import DAY, URL, crons, make_app, timed
+from .common import DAY, crons, make_app, timed
 
 app = make_app()
 noop = app.tasks["bench.noop"]
@@ -39,12 +36,3 @@ def add_due(count, kind="interval"):
 def send_in_a_loop(count):
     with app.producer_or_acquire() as producer:
         return timed(lambda: [noop.apply_async([number], producer=producer) for number in range(count)])
-
-
-def run_group(count):
-    results = redis.Redis.from_url(f"{URL}/1")
-    began = time.perf_counter()
-    group(noop.s(number) for number in range(count)).apply_async()
-    while results.dbsize() < count:  # Quicker than the group's own join.
-        time.sleep(0.02)
-    return time.perf_counter() - began
