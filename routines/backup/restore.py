@@ -75,7 +75,7 @@ def restore(
 
     outcomes = store_agents(store, agent_rows, dry_run=dry_run)
     changes = [Change("agent", row[0], outcome) for row, outcome in zip(agent_rows, outcomes, strict=True)]
-    # Memory comes before the timers whose jobs read it, and pauses and counts before those that they hold back.
+    # Memory, pauses and counts come before the timers whose jobs depend on them.
     changes += _restore_memory(store, memory, {declaration.id for declaration in code}, dry_run=dry_run)
     for scope, (name, saved_pauses) in pauses.items():
         new = [pause for pause in saved_pauses if not _is_held(pause, held.get(scope))]

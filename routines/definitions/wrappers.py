@@ -22,10 +22,14 @@ class JobWrapper(NamedTuple):
 
     module: str
     wrap: Callable[[Any, str, dict[str, str]], AbstractContextManager[OnError]]
+    is_set_up: Callable[[Any], bool] = bool  # Is given the module.
 
     @property
     def applies(self) -> bool:
-        return self.module in sys.modules
+        try:
+            return self.module in sys.modules and self.is_set_up(sys.modules[self.module])
+        except Exception:  # Entering it will meet the trouble again, and log it.
+            return True
 
 
 def job_tags(record: Mapping[str, Any]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from routines.integrations import datadog, django, opentelemetry, sentry
 
 JOB_WRAPPERS = (
     JobWrapper("sentry_sdk", sentry.wrap_job),
-    JobWrapper("opentelemetry.trace", opentelemetry.wrap_job),
+    JobWrapper("opentelemetry.trace", opentelemetry.wrap_job, opentelemetry.is_set_up),
     JobWrapper("ddtrace.trace", datadog.wrap_job),
     JobWrapper("django.db", django.wrap_job),
 )

@@ -7,6 +7,11 @@ from typing import Any
 from routines.definitions.wrappers import OnError
 
 
+def is_set_up(trace: Any) -> bool:
+    """redis-py imports the API wherever it is installed, and even spans that go nowhere cost 25 µs."""
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
 @contextmanager
 def wrap_job(trace: Any, name: str, tags: dict[str, str]) -> Iterator[OnError]:
     def on_error(error: BaseException, *, is_final: bool) -> None:

@@ -1,4 +1,4 @@
-"""What migration and backups need of the store: markers, copies of cancelled messages, counts of runs, memory."""
+"""What migration and backups need of the store: markers, cancelled messages, counts of runs, memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress

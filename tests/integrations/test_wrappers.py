@@ -89,3 +89,17 @@ def test_a_wrapper_that_fails_is_logged_and_the_others_go_on(broken, caplog):
 
     assert [stage for failing_at, stage in passed if failing_at is None] == ["enter", "error", "exit"]
     assert [str(record.exc_info[1]) for record in caplog.records] == [broken]
+
+
+def test_opentelemetry_applies_only_once_the_app_has_set_a_provider(project):
+    script = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from routines.integrations import JOB_WRAPPERS
+(wrapper,) = (each for each in JOB_WRAPPERS if each.module == trace.__name__)
+assert not wrapper.applies
+trace.set_tracer_provider(TracerProvider())
+assert wrapper.applies
+"""
+    with Process([sys.executable, "-c", script], project.folder) as process:
+        assert process.wait(60) == 0, process.tail()
