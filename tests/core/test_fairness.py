@@ -1,5 +1,6 @@
 """Agents and fan-outs take turns: only a window of each one's jobs is with the broker at a time."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -149,3 +150,31 @@ def test_a_window_that_an_older_worker_left_full_is_emptied(shop, rt, clock, sto
     store.sadd(window, *(f"ended-{n}" for n in range(WINDOW)))
     clock.advance("1m")
     assert Counter(job.state for job in clock.jobs()) == {"succeeded": 20}
+
+
+def end_as_the_first_release_would(store, job):
+    """That release knows nothing of windows and shares, and leaves them as they are."""
+    record = json.loads(store.hget(f"{PREFIX}jobs", job.id))
+    store.zrem(f"{PREFIX}jobs:{job.state}" + (f":{job.queue}" if job.state == "queued" else ""), job.id)
+    store.zadd(f"{PREFIX}jobs:succeeded", {job.id: record["since"]})
+    store.hset(f"{PREFIX}jobs", job.id, json.dumps({**record, "state": "succeeded"}))
+
+
+def test_a_window_that_an_old_worker_emptied_is_refilled_though_jobs_keep_coming(shop, rt, clock, store):
+    rt.agents.save("ada")
+    shop.hourly(every=2, agent="ada", overlap="allow")
+    clock.advance_to(at("01:00:10"), workers=False)
+    for job in clock.jobs(state="queued"):
+        end_as_the_first_release_would(store, job)
+    clock.advance(4)
+    assert shop.states() == ["succeeded"] * 8
+
+
+def test_a_waiting_job_that_an_old_beat_let_go_is_not_sent_again(make_shop, store):
+    shop = make_shop(routines_flow_limit=1)
+    save_flows(shop.rt, "ada", 3)
+    shop.clock.advance("1h", workers=False)
+    end_as_the_first_release_would(store, shop.clock.jobs(state="deferred")[0])
+    shop.clock.advance("1m")
+    assert (len(shop.ran), [job.state for job in shop.clock.jobs()]) == (2, ["succeeded"] * 3)
+    assert not any(name.startswith("repair") for name in shop.rt.counters())

@@ -144,3 +144,24 @@ def test_mistakes_are_refused(rt, mistake, message):
     rt.limit("vendor", running=1)
     with pytest.raises(InvalidInput, match=message):
         mistake(rt)
+
+
+def test_an_old_beat_that_lacks_a_limit_does_not_reject_what_has_long_waited_for_it(shop, rt, clock):
+    rt.limit("vendor", rate="1/10m")
+    save_flows(rt, "ada", 3, limits=["vendor"])
+    clock.advance("68m")
+    declared = rt.catalog.registry.limits.pop("vendor")
+    clock.advance("1m")
+    rt.catalog.registry.limits["vendor"] = declared
+    clock.advance("20m")
+    assert [job.state for job in clock.jobs()] == ["succeeded"] * 3
+
+
+def test_all_children_are_rejected_together_for_an_unknown_limit(shop, rt, clock):
+    rt.limit("vendor", running=1)
+    digest(shop, 5, limits=["vendor"])
+    clock.advance()
+    rt.catalog.registry.limits.clear()
+    clock._declare_code = lambda: None
+    clock.advance("66m")
+    assert clock.jobs()[0].children == {"rejected": 5}

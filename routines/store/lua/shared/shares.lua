@@ -1,5 +1,10 @@
 -- Lets the jobs that wait in shares go, as their windows and limits have room.
 --@include children limits withdrawal
+-- A beat of 0.1.0 lets a deferred job go without taking it out of its share.
+local function waits_in(share, job)
+  return job.line == SHARE_LINE and job.share == share and (job.state == State.BLOCKED or job.state == State.DEFERRED)
+end
+
 -- Calls `act` on the next jobs of a share until it returns false. Returns how many members it has been through.
 local function each_waiting(share, most, act)
   local members = call('ZRANGE', waiting_key(share), 0, most - 1)
@@ -17,7 +22,7 @@ local function each_waiting(share, most, act)
     done[position] = members[position]
     if parents[position] then
       job = not job and record_child(share, parents[position], agents[position], id)
-    elseif job and job.line == SHARE_LINE and job.share == share then
+    elseif job and waits_in(share, job) then
       job.line = nil
       job = not withdraw(job) and job
     else
@@ -34,10 +39,10 @@ local function each_waiting(share, most, act)
 end
 
 -- Takes the job's permits and returns true, or has it wait. Also returns whether the share's others may go on.
-local function pass_limits(job, declared, turn_of)
+local function pass_limits(job, declared, turn_of, unknown_since)
   local facts = read_share(job.share)
   local needed, unknown = semaphores_for(job, declared)
-  if unknown and job.state ~= 'new' and now - job.created >= settings.target_wait then
+  if unknown and now - unknown_since >= settings.target_wait then
     end_job(job, State.REJECTED, 'unknown limit: ' .. unknown)
     return false, true
   end
@@ -50,7 +55,8 @@ local function pass_limits(job, declared, turn_of)
   end
   local steps_aside = closed and closed[4] and facts.is_fan_out  -- One agent's limit holds up no other's child.
   if steps_aside then job.share = share_of(facts.route, job.agent) end
-  wait_in_share(job, now + (closed and settings.lease or 1000))
+  -- Nothing announces a worker or newer code, so look again: the more shares there are, the less often.
+  wait_in_share(job, now + (closed and settings.lease or 1000 + 5 * call('ZCARD', 'shares')))
   if closed then wait_for(closed, job.share) end
   return false, steps_aside
 end
@@ -69,15 +75,20 @@ end
 
 local function refill(share, most, declared, turn_of, ready)
   local facts, window, last = read_share(share), window_of(share), decode(call('HGET', 'share_sizes', share))
-  if last and now - last.at >= settings.lease then mend_window(share) end
-  local size = window_size(share, last)
+  local size, mended = window_size(share, last), last and last.mended or now
+  if window.level > 0.75 * size and now - mended >= 1000 then
+    mend_window(share)
+    mended = now
+  end
+  -- Any beat that knows the share's limits ends the wait for one that does.
+  local unknown_since = select(2, semaphores_for({share = share}, declared)) and (last and last.unknown_since or now)
   local room = math.min(size - window.level, most)
   if room > facts.pack then room = room - room % facts.pack end
   local is_held = false
   call('ZADD', 'shares', now + settings.lease, share)
   local passed = room <= 0 and 0 or each_waiting(share, room, function(job)
     local may_go, others_may = true, true
-    if facts.is_limited then may_go, others_may = pass_limits(job, declared, turn_of) end
+    if facts.is_limited then may_go, others_may = pass_limits(job, declared, turn_of, unknown_since) end
     if may_go then
       enter_window(job)
       ready[#ready + 1] = job
@@ -90,7 +101,9 @@ local function refill(share, most, declared, turn_of, ready)
     call('ZREM', 'shares', share)
     call('HDEL', 'share_sizes', share)
   else
-    call('HSET', 'share_sizes', share, cjson.encode({size = size, level = window.level, at = now}))
+    call('HSET', 'share_sizes', share, cjson.encode({
+      size = size, level = window.level, at = now, mended = mended, unknown_since = unknown_since,
+    }))
     if not is_held and window.level <= 0.75 * size then look_by('shares', share, now) end
   end
   return passed
