@@ -1,0 +1,35 @@
+"""Release 0.1.0, from this repository's history."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from .packages import CACHE
+
+COMMIT = "36e32c5"
+
+
+def released():
+    """Return a folder with the release's `source`, and its installed `packages` for a PYTHONPATH.
+
+    Skips the test if the history is absent.
+    """
+    folder = CACHE / f"celery-routines-{COMMIT}"
+    if folder.exists():
+        return folder
+    archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history lacks release 0.1.0 (commit {COMMIT})")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        whole = Path(scratch) / "release"
+        (source := whole / "source").mkdir(parents=True)
+        subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+        options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", whole / "packages"]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+        if not folder.exists():  # Another test process may have been quicker.
+            whole.rename(folder)
+    return folder

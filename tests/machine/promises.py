@@ -1,0 +1,79 @@
+"""The five promises of docs/guarantees.md, judged by snapshots and by what jobs say as they run."""
+
+import math
+from collections import Counter
+
+from tests.machine.invariants import UNFINISHED
+
+BYSTANDER = "flow-bystander"
+RATE = (3, 20_000)  # The limit "vendor": starts, and milliseconds.
+
+
+class Promises:
+    def __init__(self, rt):
+        self.rt = rt
+        self.intervals = {}  # By routine, in seconds.
+        self.stopped = set()  # Jobs that a cancel or a deletion has reached before they started.
+        self.begun = set()
+        self._ended, self._timers, self._limited_starts = {}, {}, {}
+
+    def timers_stand(self, before, after, retimed):
+        """1. A timer moves only when its recurrence changes."""
+        for id in before["timers"].keys() - {retimed}:
+            assert after["timers"].get(id) == before["timers"][id], f"the timer of {id} moved"
+
+    def slots_are_accounted_for(self, store):
+        """2. Each slot that a timer has passed made one job, or one recorded reason why not."""
+        timers = {
+            id: (int(store["routines"][id][:13]), slot)
+            for id, slot in store["timers"].items()
+            if id in self.intervals
+        }
+        for id, (generation, slot) in timers.items():
+            earlier_generation, first = self._timers.get(id, (None, None))
+            if generation != earlier_generation or not first < slot < math.inf:
+                continue
+            made = store.having(lambda job, id=id: job["routine"] == id and "parent" not in job).values()
+            jobs = Counter(
+                job["slot"] for job in made if job.get("gen") == generation and "trigger" not in job
+            )
+            backfilled = {job["slot"] for job in made if job.get("trigger") == "backfill"}
+            skips = [(skip.first.timestamp(), skip.last.timestamp()) for skip in self.rt.skips(id)]
+            for passed in range(int(first), int(slot), self.intervals[id] * 1000):
+                found = jobs[passed] + sum(start <= passed / 1000 <= end for start, end in skips)
+                assert found == 1 or (not found and passed in backfilled), f"{id} has {found} for {passed}"
+        self._timers = timers
+        for id, job in store.jobs.items():
+            assert self._ended.get(id, job["state"]) == job["state"], f"{job} came back from its end"
+            if job["state"] not in (*UNFINISHED, "lost"):
+                self._ended[id] = job["state"]
+
+    def nothing_is_stalled(self, store, now):
+        """3. Once beats and workers have caught up, whatever has not ended waits for something to come."""
+        # A timer whose task is not allowed waits a while for newer code.
+        assert {id for id, slot in store["timers"].items() if slot <= now} <= {"plain"}, "a timer is overdue"
+        for job in store.having(lambda job: job["state"] in UNFINISHED).values():
+            assert job["state"] != "running", f"{job} runs nowhere"
+            assert job["state"] not in ("unsent", "queued") or "retries" in job, f"{job} is stuck"
+            assert job.get("due", math.inf) > now, f"{job} is overdue"
+
+    def may_run(self, job, part, store):
+        """4. Only what was allowed runs: once for each attempt, as its owner, and within its rate."""
+        assert (job.id, job.attempt, part) not in self.begun, f"{job.id} started twice"
+        self.begun.add((job.id, job.attempt, part))
+        assert job.id not in self.stopped, f"{job.id} ran after it was stopped"
+        record = store.jobs[job.id]
+        if part == "first" and "pack" not in record:  # A pack's jobs all start before the first one runs.
+            assert self.rt.require(job.routine).agent == job.agent, f"{job.id} ran as an earlier owner"
+        if "vendor" in record.get("share", "") and record["state"] == "running":
+            self._limited_starts[job.id, record["token"]] = since = record["since"]
+            lately = sum(since - RATE[1] < start <= since for start in self._limited_starts.values())
+            assert lately <= RATE[0], "jobs started faster than their rate"
+
+    def bystander_is_unharmed(self, store):
+        """5. One bad routine, agent or item harms no other."""
+        assert not store["invalid"], "a routine was flagged as damaged"
+        for job in store.jobs.values():
+            assert ".lua" not in job.get("error", "") + job.get("reason", ""), f"a script failed on {job}"
+            if job["routine"] == BYSTANDER and job["state"] not in UNFINISHED:
+                assert job["state"] == "succeeded" or job.get("reason") == "paused", f"{job} was harmed"
