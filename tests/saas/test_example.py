@@ -27,7 +27,7 @@ def test_plain_tasks_pass_through_the_router_and_the_base_class(site):
     assert runs("report-ada") == [("tenants.tasks.mail_report", "mail", "SUCCESS")]
 
 
-def test_the_web_process_schedules_with_steps_and_tasks_that_only_celery_discovers(site):
+def test_a_tenant_that_the_web_process_saves_is_scheduled(site):
     response = site.post("/tenants/di")
 
     assert (response.status_code, response.json()["tenant"]) == (200, "di")

@@ -8,7 +8,37 @@ from celery.schedules import crontab
 
 SECRET_KEY = "only for this example"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
-INSTALLED_APPS = ["tenants", "usage"]
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "tenants",
+    "usage",
+]
+MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "static/"
 ROOT_URLCONF = "saas.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "Europe/Berlin"
@@ -34,6 +64,7 @@ DATABASES = {"default": _database}
 
 # Seconds between the runs of the frequent schedules.
 PERIOD = float(os.environ.get("SAAS_PERIOD", 10))
+SYNC_PERIOD = os.environ.get("SAAS_SYNC_PERIOD", "1m")
 
 CELERY_BROKER_URL = os.environ.get("SAAS_BROKER_URL", "redis://localhost")
 CELERY_TIMEZONE = TIME_ZONE

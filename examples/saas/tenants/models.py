@@ -9,6 +9,16 @@ class Tenant(models.Model):
     has_card = models.BooleanField(default=True)
 
 
+class Report(models.Model):
+    """A report that a customer has scheduled in a calendar widget."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    rrule = models.CharField(max_length=500, default="FREQ=WEEKLY")
+    start = models.DateTimeField()
+    tz = models.CharField(max_length=64, default="UTC")
+    enabled = models.BooleanField(default=True)
+
+
 class Order(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE)
     is_shipped = models.BooleanField(default=False)

@@ -1,12 +1,36 @@
-"""What runs for each tenant."""
+"""What should exist for each tenant. The rest of the project writes only to its database."""
 
 from django.conf import settings
 from saas import rt
 
+from .models import Report, Tenant
 
-def schedule_tenant(tenant):
-    """Make the store agree with the tenant's row. Saving what is already there moves no timer."""
-    slug, every = tenant.slug, settings.PERIOD
-    rt.agents.save(slug, active=tenant.is_active)
-    rt.flows.save(f"orders-{slug}", agent=slug, every=every, steps=["open-orders", "log-count", "ship"])
-    rt.register(f"report-{slug}", "tenants.tasks.mail_report", args=[slug], agent=slug, every=every)
+_TENANTS = {"every": settings.SYNC_PERIOD, "edit_at": "the admin, under Tenants"}
+
+
+def slugs():
+    return Tenant.objects.values_list("slug", flat=True).iterator()
+
+
+@rt.source("tenants", of="agents", **_TENANTS)
+def tenants():
+    for tenant in Tenant.objects.iterator():
+        yield {"id": tenant.slug, "active": tenant.is_active}
+
+
+@rt.source("orders", of="flows", **_TENANTS)
+def orders():
+    steps = ["open-orders", "log-count", "ship"]
+    for slug in slugs():
+        yield {"id": f"orders-{slug}", "agent": slug, "every": settings.PERIOD, "steps": steps}
+
+
+@rt.source("reports", every=settings.SYNC_PERIOD, edit_at="the admin, under Tenants or Reports")
+def reports():
+    def report(id, slug, **timing):
+        return {"id": id, "task": "tenants.tasks.mail_report", "args": [slug], "agent": slug, **timing}
+
+    for slug in slugs():
+        yield report(f"report-{slug}", slug, every=settings.PERIOD)
+    for row in Report.objects.filter(enabled=True).iterator():
+        yield report(f"custom-report-{row.pk}", row.tenant_id, rrule=row.rrule, start=row.start, tz=row.tz)

@@ -6,8 +6,8 @@ from saas import rt
 
 from routines import PermanentError
 
+from . import schedules  # noqa: F401  It declares the sources.
 from .models import Invoice, Order, Switch, TaskRun, Tenant
-from .schedules import schedule_tenant
 
 
 @shared_task
@@ -25,7 +25,7 @@ def mail_report(slug):
     print(f"{slug} has {Invoice.objects.filter(tenant=slug).count()} invoices")
 
 
-rt.allow(mail_report)
+rt.allow("tenants.tasks.*")  # For the sources, and for periodic tasks made in the admin.
 
 
 @rt.step("open-orders")
@@ -49,9 +49,3 @@ def bill(job):
         raise PermanentError(f"{tenant.slug} has no card")
     # A job keeps its id when it is tried again, so nobody is billed twice.
     Invoice.objects.get_or_create(job_id=job.id, tenant=tenant)
-
-
-@rt.on_boot
-def schedule_tenants():
-    for tenant in Tenant.objects.all():
-        schedule_tenant(tenant)
