@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from routines.diagnostics.forecast import Forecast, Hour
     from routines.importers.found import Migration, Move
     from routines.model.actor import acting_as
+    from routines.model.details import AttemptRecord, JobDetails, LogLine
     from routines.model.outcomes import Skip, Snooze
     from routines.model.records import (
         Agent,
@@ -66,6 +67,7 @@ else:
     # The pytest plugin imports this package in every test run, so Celery and Redis load on first use.
     _HOMES = (
         "model.records",
+        "model.details",
         "model.sources",
         "model.states",
         "model.outcomes",
@@ -102,6 +104,7 @@ __all__ = [
     "AgentSkip",
     "AgentSpec",
     "AgentStatus",
+    "AttemptRecord",
     "AuditRecord",
     "Backfill",
     "BacklogStatus",
@@ -121,10 +124,12 @@ __all__ = [
     "Id",
     "InvalidInput",
     "Job",
+    "JobDetails",
     "JobRecord",
     "Kind",
     "Lateness",
     "Level",
+    "LogLine",
     "Migration",
     "MissedPolicy",
     "Moment",

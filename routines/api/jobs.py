@@ -5,9 +5,11 @@ from __future__ import annotations
 import builtins
 import re
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
+from routines.api.job_export import FORMATS, export_lines
+from routines.api.job_ranges import JobFilter, list_range, walk
 from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.paging import check_page, read_batches
 from routines.definitions.catalog import Catalog
@@ -19,8 +21,9 @@ from routines.model.names import pack_id
 from routines.model.records import JobRecord, Page
 from routines.model.specs import Id
 from routines.model.states import ENDED, UNFINISHED, State, StateName, Trigger
+from routines.model.stored_job import StoredJob
 from routines.publish.sender import Sender
-from routines.schedule.values import choice
+from routines.schedule.values import Moment, choice
 from routines.store import Store
 from routines.worker.cancelling import cancel_with_children
 
@@ -40,8 +43,8 @@ class Jobs:
         self._sender = sender
 
     def get(self, id: str) -> JobRecord | None:
-        """Return the job, or None if it is unknown or retention has deleted it."""
-        return next(map(JobRecord.read, self._store.history.read([check_id("id", id).lower()])), None)
+        """Return the job with its `details`, or None if it is unknown or retention has deleted it."""
+        return next(self._with_details(self._store.history.read([check_id("id", id).lower()])), None)
 
     def require(self, id: str) -> JobRecord:
         """Like `get`, but raise `NotFound`."""
@@ -58,7 +61,7 @@ class Jobs:
         ids = [*_IN_BRACKETS.findall(text)[::-1], text]
         for id in (id.strip(" '\"").lower() for id in ids):
             if found := self._store.history.read([id]):
-                return JobRecord.read(found[0])
+                return next(self._with_details(found))
             if (packed := self._store.history.read([pack_id(id)])) and packed[0].get("parent"):
                 return self.require(packed[0]["parent"])
         return self.require(ids[0])
@@ -70,6 +73,8 @@ class Jobs:
         agent: Id | None = None,
         parent: str | None = None,
         state: State | StateName | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> Page[JobRecord]:
@@ -77,13 +82,17 @@ class Jobs:
 
         With no `limit`, it returns every match. With one, and more than one filter, only the latest 5,000
         jobs of the parent, agent or routine are searched. `routine` with `state` finds children too.
+        `since` and `until` choose the slots from the one moment on, and before the other.
         """
         most = check_page(limit, offset)
         history = self._store.history
         given = {"parent": parent, "agent": agent, "routine": routine}
         filters = {name: check_id(name, value) for name, value in given.items() if value is not None}
         state = None if state is None else choice("state", state, STATES)
-        if not filters:
+        if since is not None or until is not None:
+            in_range = JobFilter.read(since, until, state, **given)
+            records, total = list_range(history, in_range, offset, most, MOST_FILTERED if limit else most)
+        elif not filters:
             if offset > _DEEPEST_OFFSET and state is None:
                 raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
             ids, total = history.ids_in(state, offset, most)
@@ -101,6 +110,25 @@ class Jobs:
             matches = [record for record in records if wanted <= record.items()]
             records, total = matches[offset : offset + most], len(matches)
         return Page([JobRecord.read(record) for record in records], total, offset, limit or total)
+
+    def export(
+        self,
+        *,
+        routine: str | None = None,
+        agent: Id | None = None,
+        parent: str | None = None,
+        state: State | StateName | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        format: Literal["jsonl", "csv"] = "jsonl",
+    ) -> Iterator[str]:
+        """Return a line for each job that matches, fan-outs' children included, with secrets masked.
+
+        It reads the store as you iterate. A bad filter raises `InvalidInput` at once.
+        """
+        wanted = JobFilter.read(since, until, state, parent=parent, agent=agent, routine=routine)
+        jobs = (job for page in walk(self._store.history, wanted) for job in self._with_details(page))
+        return export_lines(jobs, choice("format", format, FORMATS))
 
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""
@@ -162,6 +190,9 @@ class Jobs:
             raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
         self._store.history.note_change("cancel", job.routine, job.id)
         return cancelled
+
+    def _with_details(self, records: Sequence[StoredJob]) -> Iterator[JobRecord]:
+        return map(JobRecord.read, records, self._store.history.details([record["id"] for record in records]))
 
     def _with_children(
         self, records: Sequence[Mapping[str, Any]], state: str, room: int

@@ -66,6 +66,12 @@ def outcome_of(traced: Any) -> tuple[str, Any]:
     return (traced.info.state, traced.info.retval) if traced.info else (states.SUCCESS, None)
 
 
+def traceback_of(traced: Any) -> str | None:
+    """Return the traceback of a task that failed or is to be retried. Celery has cleared the error's own."""
+    has_failed = traced.info and traced.info.state in (states.FAILURE, states.RETRY)
+    return getattr(traced.retval, "traceback", None) if has_failed else None
+
+
 def ignored() -> Any:
     """Return what a tracer does for a task that raises `Ignore`: no result is stored, and no event sent."""
     try:

@@ -3,6 +3,8 @@
 STORE_FORMAT = 1
 DEGRADED_AT = 3  # Failures or rejections in a row.
 KEEP_CHANGES = 1000
+KEEP_ATTEMPTS = 10  # Of one job: its first, and its latest.
+LARGEST_DETAILS = 64 * 1024  # Bytes, for one job.
 KEEP_SKIPS = 100
 KEEP_PAUSES = 30  # A scope's lifted pauses, and those that one stretch of skipped slots names.
 KEEP_PAUSES_IN_FORCE = 10  # On one scope: the first, and the latest.

@@ -61,6 +61,9 @@ _TEXT_FIELDS = {
     "summary",
     "details",
     "detail",
+    "arguments",
+    "result",
+    "traceback",
 }
 
 

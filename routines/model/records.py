@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import orjson
 
+from routines.model.details import JobDetails
 from routines.model.states import ENDED, Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import to_datetime
@@ -94,13 +95,16 @@ class JobRecord:
     steps: list[StepOutcome]
     children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
     progress: Progress | None  # As `job.progress` last reported it.
+    items: dict[str, int] = field(default_factory=dict)  # A pass's items, by outcome.
+    details: JobDetails | None = field(default=None, compare=False)  # None in a listing.
 
     @classmethod
-    def read(cls, record: StoredJob) -> "JobRecord":
+    def read(cls, record: StoredJob, details: Mapping[str, Any] | None = None) -> "JobRecord":
         state = State(record["state"])
         children = dict(record.get("children") or {})
         if record.get("open"):
             children["unfinished"] = record["open"]
+        is_first_message = state == State.QUEUED and "started" not in record
         steps = orjson.loads(record.get("steps") or "[]")
         return cls(
             id=record["id"],
@@ -114,7 +118,7 @@ class JobRecord:
             attempts=record.get("attempt", 0),
             created_at=to_datetime(record["created"]),
             due_at=when(record.get("due")),
-            sent_at=when(record["since"] if state == "queued" else record.get("sent")),
+            sent_at=when(record["since"] if is_first_message else record.get("sent")),
             started_at=when(record.get("started")),
             ended_at=when(record["since"] if state in ENDED else None),
             queue=record.get("queue"),
@@ -127,6 +131,8 @@ class JobRecord:
                 for s in steps
             ],
             children=children,
+            items=dict(record.get("item_counts") or {}),
+            details=None if details is None else JobDetails.read(record, details),
             progress=Progress(made[0], made[1] or None) if (made := record.get("progress")) else None,
         )
 

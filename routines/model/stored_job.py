@@ -45,7 +45,8 @@ class StoredJob(TypedDict, total=False):
 
     # Its message.
     queue: str
-    sent: int
+    sent: int  # For its first attempt.
+    last_sent: int  # For its latest, if that is a later one.
     resent: int
     acks_late: bool
     priority: bool
@@ -61,6 +62,9 @@ class StoredJob(TypedDict, total=False):
     stopping: str  # The token of an attempt that still runs, though the job is cancelled.
     worker: str
     started: int
+    last_started: int  # Absent in its first attempt.
+    is_noted: bool  # Its details already have its latest attempt.
+    item_counts: dict[str, int]  # A pass's items, by outcome.
     pack: str  # The first job of the message that it was started with, among others.
     progress: tuple[int, int | bool]  # Done, and the total or false.
     saved: bool  # It has a checkpoint.

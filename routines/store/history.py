@@ -19,9 +19,14 @@ class History(StorePart):
         found = zip(ids, map(read_object, self._link.many("HMGET", "jobs", ids)), strict=True)
         return [cast(StoredJob, record | {"id": id}) for id, record in found if record and "state" in record]
 
-    def ids_of(self, owner: str, id: str, offset: int, limit: int) -> tuple[list[str], int]:
+    def details(self, ids: Sequence[str]) -> list[dict[str, Any]]:
+        return [read_object(text) or {} for text in self._link.many("HMGET", "details", ids)]
+
+    def ids_of(
+        self, owner: str, id: str, offset: int, limit: int, slots: tuple[int, int] | None = None
+    ) -> tuple[list[str], int]:
         """Return a page of the jobs of a "routine" or "agent", newest first, or of a "parent", by agent."""
-        low, high = under(f"{owner[0]}:{id}\t")
+        low, high = _bounds(owner, id, slots)
         command = self._link.command
         bounds = (
             ("ZRANGEBYLEX", "history", low, high)
@@ -32,6 +37,32 @@ class History(StorePart):
             command(*bounds, "LIMIT", offset, limit), command("ZLEXCOUNT", "history", low, high)
         )
         return _ids(members), total
+
+    def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
+        """Yield the ids that `ids_of` has, oldest first, or with no `id` those of each owner in turn."""
+        low, high = under(f"{owner[0]}:") if id is None else _bounds(owner, id, slots)
+        while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 1000):
+            low = f"({members[-1]}"
+            if slots:
+                members = [m for m in members if slots[0] <= int(m.split("\t")[1][:13]) < slots[1]]
+            yield from _ids(members)
+
+    def ids_near(self, state: str | None, since: int, until: int, limit: int) -> Iterator[str]:
+        """Yield jobs whose slots may lie in a range, which no index orders across routines.
+
+        It takes up to `limit` each of those that ended in it, soonest after it, and not yet.
+        """
+        states = [state] if state else [*UNFINISHED, *ENDED]
+        ended, unfinished = (self.indexes([s for s in states if s in group]) for group in (ENDED, UNFINISHED))
+        for keys, command, bounds in (
+            (ended, "ZREVRANGEBYSCORE", (f"({until}", since)),
+            (ended, "ZRANGEBYSCORE", (until, "+inf")),
+            (unfinished, "ZRANGEBYSCORE", ("-inf", "+inf")),
+        ):
+            ranges = (self._link.call(command, key, *bounds, "WITHSCORES", "LIMIT", 0, limit) for key in keys)
+            rows = (pairs(flat).items() for flat in ranges)
+            nearest = merge(*rows, key=lambda row: float(row[1]), reverse=command == "ZREVRANGEBYSCORE")
+            yield from (id for id, _ in islice(nearest, limit))
 
     def children(self, parent: str, *, after: str | None = None) -> Iterator[list[StoredJob]]:
         """Yield pages of a parent's children in order of agent, from the one after `after`."""
@@ -125,6 +156,11 @@ class History(StorePart):
 
 def change_record(action: str, target: str, detail: str | None) -> dict[str, str | None]:
     return {"by": current_actor(), "action": action, "target": target, "detail": detail}
+
+
+def _bounds(owner: str, id: str, slots: tuple[int, int] | None) -> tuple[str, str]:
+    prefix = f"{owner[0]}:{id}\t"
+    return (f"[{prefix}{slots[0]:013}", f"({prefix}{slots[1]:013}") if slots else under(prefix)
 
 
 def _ids(members: Sequence[str]) -> list[str]:

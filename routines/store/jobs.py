@@ -45,6 +45,17 @@ class Message(TypedDict):
     pack: str
 
 
+class Noted(TypedDict, total=False):
+    """What an attempt adds to its job's details."""
+
+    arguments: str
+    result: str
+    traceback: str
+    step: str
+    log: list[tuple[int, str, str, str]]  # Time, level, logger and message.
+    logged: int  # How many lines there have been.
+
+
 class Outcome(TypedDict, total=False):
     """How an attempt ended."""
 
@@ -53,6 +64,8 @@ class Outcome(TypedDict, total=False):
     reason: str
     error: str
     steps: str
+    noted: Noted
+    item_counts: dict[str, int]
     delay: int  # Until the next attempt, or a backlog's next pass.
     is_uncharged: bool  # It does not count as an attempt.
     unknown_since: int
@@ -127,6 +140,10 @@ class JobStore(StorePart):
         progress_made: tuple[int, int | bool] | None = None,
     ) -> bool:
         """Renew the lease, save any progress, and return whether the attempt is still the job's."""
+
+    @script("save_notes")
+    def save_notes(self, rows: Sequence[tuple[str, str, Noted]]) -> None:
+        """Save what attempts that still run have noted, each with its job's id and its token."""
 
     @script("finish")
     def finish(self, id: str, token: str, **outcome: Any) -> bool:

@@ -24,6 +24,7 @@ from routines.store import Store
 from routines.store.jobs import Outcome, Started
 from routines.worker.job import Job
 from routines.worker.loop import wait_on_loop
+from routines.worker.notes import Notes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -37,6 +38,8 @@ class Superseded(Exception):
 
 
 class Attempt:
+    _notes: Notes | None = None
+
     def __init__(
         self, store: Store, catalog: Catalog, token: str, started: Started, entry_text: str | None = None
     ) -> None:
@@ -115,6 +118,15 @@ class Attempt:
     def elapsed(self) -> int:
         return int((time.monotonic() - self._began) * 1000)
 
+    def now(self) -> int:
+        """Return the store's time, without asking it."""
+        return self.started + int((time.monotonic() - self._received) * 1000)
+
+    def note(self) -> Notes:
+        if self._notes is None:
+            self._notes = Notes(self)
+        return self._notes
+
     def timeout_error(self) -> Exception:
         error: Exception = SoftTimeLimitExceeded(f"it ran for more than {self.policy.timeout / 1000:g} s")
         return error
@@ -133,10 +145,13 @@ class Attempt:
             raise Superseded
         self.record["excused"] = self.job.attempt - 1
 
+    def changed_memory(self) -> str | None:
+        text = stored_json("memory", self.memory, LARGEST_MEMORY) if self.uses_memory else None
+        return text if text != self._stored_memory else None
+
     def succeed(self, **details: Any) -> None:
         if self.uses_memory:
-            text = stored_json("memory", self.memory, LARGEST_MEMORY)
-            details["memory"] = text if text != self._stored_memory else None
+            details["memory"] = self.changed_memory()
         self.finish(State.SUCCEEDED, **details)
 
     def finish(self, state: State, **details: Any) -> None:
@@ -144,6 +159,8 @@ class Attempt:
         if self.outcome:
             return
         details.update(id=self.id, state=state, steps=self._steps_text(), progress=self.progress_made)
+        if self._notes:
+            details["noted"] = self._notes.close()
         if self.is_packed:
             details.update(waited=int((self._began - self._received) * 1000), took=self.elapsed)
         outcome = {name: value for name, value in details.items() if value is not None}
@@ -159,6 +176,7 @@ class Attempt:
         """Record a failed attempt. Return the milliseconds until the next, or None if the job has ended."""
         delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
         text = error_text(error, self.parameters)
+        self.note().keep_traceback(error)
         if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
             if self.elapsed >= self.policy.timeout:
                 text = "the worker process was stopped at the time limit"

@@ -1,6 +1,7 @@
 """One pass over a backlog. However it ends, the store schedules the next as it records that."""
 
 import logging
+from collections import Counter
 from typing import Any
 
 from celery.exceptions import SoftTimeLimitExceeded
@@ -11,6 +12,7 @@ from routines.model import names
 from routines.model.checks import error_text, from_json
 from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
+from routines.model.words import counted
 from routines.signals import logger
 from routines.worker.attempt import Attempt, Superseded, retry_delay
 
@@ -33,10 +35,10 @@ async def drain_backlog(attempt: Attempt, on_error: OnError) -> None:
         raise
     except BaseException as error:
         await drain.exchange(want=0)
+        attempt.note().keep_traceback(error)
         # The cause may be `busy` itself, and then no item's attempts would ever end the repeats.
-        attempt.finish(
-            State.FAILED, error=error_text(error), delay=max(backlog.retry_delay, backlog.busy_delay)
-        )
+        delay = max(backlog.retry_delay, backlog.busy_delay)
+        drain.finish(State.FAILED, error=error_text(error, attempt.parameters), delay=delay)
         raise
 
 
@@ -49,7 +51,9 @@ class _Pass:
         self._failed: list[tuple[str, str, int | bool]] = []
         self._snoozed: list[tuple[str, int]] = []
         self._handled = 0
-        self._errors: list[str] = []
+        self._errors: list[str] = []  # In a row.
+        self._last_error: tuple[BaseException, object] | None = None  # With its item.
+        self._counts: Counter[str] = Counter()
 
     async def run(self) -> None:
         attempt, backlog = self._attempt, self._backlog
@@ -75,15 +79,33 @@ class _Pass:
             {"name": backlog.name, "state": "succeeded", "items": self._handled, "ms": attempt.elapsed}
         ]
         if len(self._errors) >= _ERRORS_IN_A_ROW:
-            attempt.steps[0]["state"] = "failed"
             reason = f"{_ERRORS_IN_A_ROW} items in a row failed"
-            attempt.finish(State.FAILED, reason=reason, error=self._errors[-1], delay=backlog.retry_delay)
+            self._fail(State.FAILED, reason, backlog.retry_delay)
         elif is_busy and not self._handled:
             attempt.finish(State.SKIPPED, reason="busy", delay=backlog.busy_delay)
+        elif failed := self._counts["dead"] + self._counts["retried"]:
+            state = State.FAILED if failed == self._handled else State.PARTIAL
+            reason = f"{failed} of {counted(self._handled, 'item')} failed"
+            self._fail(state, reason, backlog.busy_delay if is_busy else backlog.rest)
         elif is_busy:
-            attempt.succeed(reason="busy", delay=backlog.busy_delay)
+            self.finish(State.SUCCEEDED, reason="busy", delay=backlog.busy_delay)
         else:
-            attempt.succeed(delay=backlog.rest)
+            self.finish(State.SUCCEEDED, delay=backlog.rest)
+
+    def finish(self, state: State, **details: Any) -> None:
+        details["item_counts"] = dict(self._counts) or None
+        if state in (State.SUCCEEDED, State.PARTIAL):
+            details["memory"] = self._attempt.changed_memory()
+        self._attempt.finish(state, **details)
+
+    def _fail(self, state: State, reason: str, delay: int) -> None:
+        """The pass takes the error of the last item that failed."""
+        attempt = self._attempt
+        assert self._last_error
+        error, attempt.parameters = self._last_error
+        attempt.steps[0]["state"] = state
+        attempt.note().keep_traceback(error)
+        self.finish(state, reason=reason, error=error_text(error, attempt.parameters), delay=delay)
 
     async def exchange(self, *, want: int) -> list[tuple[str, str, int]]:
         """Settle what was handled, give back what was not, and lease more."""
@@ -110,23 +132,28 @@ class _Pass:
 
     async def _handle(self, id: str, item: Any, item_attempt: int) -> None:
         self._handled += 1
-        self._attempt.job.attempt = item_attempt
+        self._attempt.job.attempt, self._attempt.parameters = item_attempt, item
         try:
             await self._attempt.call(self._backlog.function, self._attempt.job, item)
         except Skip:
+            self._counts["skipped"] += 1
             self._done.append(id)
         except Snooze as snooze:
+            self._counts["snoozed"] += 1
             self._snoozed.append((id, snooze.delay))
         except BaseException as error:
             delay = retry_delay(error, id, item_attempt, self._backlog.retry_delay)
             self._errors.append(error_text(error, item))
             self._failed.append((id, self._errors[-1], False if delay is None else delay))
+            is_dead = delay is None or item_attempt >= self._backlog.attempts
+            self._counts["dead" if is_dead else "retried"] += 1
+            self._last_error = error, item
             if isinstance(error, SoftTimeLimitExceeded) or not isinstance(error, Exception):
                 raise
-            is_dead = delay is None or item_attempt >= self._backlog.attempts
             self._on_error(error, is_final=is_dead)
             level = logging.ERROR if is_dead else logging.WARNING
             logger.log(level, "Item %s of the backlog %r failed", id, self._backlog.name, exc_info=True)
         else:
             self._done.append(id)
+            self._counts["done"] += 1
             self._errors.clear()

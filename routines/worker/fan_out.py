@@ -24,6 +24,7 @@ def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
         if cursor is not None:
             raise  # Some agents have their jobs, so the rest deserve another attempt.
         logger.exception("The agent source of %s failed", attempt.job.routine)
+        attempt.note().keep_traceback(error)
         attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
     for agents in pages:

@@ -38,6 +38,8 @@ async def run_flow(attempt: Attempt) -> None:
     steps, items = progress["steps"], progress["items"]
     attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
     attempt.parameters = steps
+    if any(len(step) > 1 for step in steps):
+        attempt.note().keep_arguments(steps)
     if "memory" in progress:  # As the finished steps left it.
         attempt.memory = progress["memory"]
     remaining = steps[len(attempt.steps) :]
@@ -80,6 +82,7 @@ async def _run_step(
     attempt.job.step = len(attempt.steps)
     outcome: dict[str, Any] = {"name": step.name, "state": "failed"}
     attempt.steps.append(outcome)
+    attempt.note().keep_step(step.name)
     began = attempt.elapsed
     try:
         result = await attempt.call(step.function, attempt.job, items, **step.arguments(parameters))
@@ -87,6 +90,8 @@ async def _run_step(
             result = await attempt.call(_collect, result)
         elif isinstance(result, Iterator):  # Its body has yet to run.
             result = await attempt.call(list, result)
+        if is_last and result is not None:
+            attempt.note().keep_result(result)
         result = _as_items(step.name, result, is_last)
         text = to_json("items", result, LARGEST_ITEMS) if result and not is_last else None
     except Skip:
@@ -102,6 +107,7 @@ async def _run_step(
         raise
     finally:
         outcome["ms"] = attempt.elapsed - began
+    attempt.note().keep_step(None)
     outcome.update(state=State.SUCCEEDED, items=len(result))
     return text
 

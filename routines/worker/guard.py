@@ -28,6 +28,7 @@ from routines.store import Store
 from routines.worker.attempt import Attempt
 from routines.worker.header import Header, nested_headers, read_header
 from routines.worker.job import running
+from routines.worker.logs import follow_logging
 
 TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
 _OWN_FIELDS = (names.HEADER, "routines_broadcast", TOKEN)
@@ -49,6 +50,7 @@ _current_run: ContextVar[_Run | None] = ContextVar("routines_run", default=None)
 
 def guard_tasks(store: Store, catalog: Catalog) -> None:
     """Guard every task whose tracer is built from now on."""
+    follow_logging()
     tracing.patch_tasks(partial(_trace, store, catalog), _retry)
 
 
@@ -126,16 +128,24 @@ def _trace(
     if attempt is None:
         return tracing.ignored()
 
+    attempt.parameters = args, kwargs
+    if args or kwargs:
+        attempt.note().keep_arguments({"args": args, "kwargs": kwargs})
     run = _Run(id, header)
     outer_job, outer_run = running.set(attempt.job), _current_run.set(run)
     try:
         traced = tracer(id, args, kwargs, seen_by_task)
     except Exception as error:  # The main process reports whatever else can stop a task.
+        attempt.note().keep_traceback(error)
         _record(attempt, task, seen_by_task, run.retry, states.FAILURE, error)
         raise
     finally:
         running.reset(outer_job)
         _current_run.reset(outer_run)
+    if text := tracing.traceback_of(traced):
+        attempt.note().keep_traceback(text)
+    elif not traced.info and traced.retval is not None:
+        attempt.note().keep_result(traced.retval)
     _record(attempt, task, seen_by_task, run.retry, *tracing.outcome_of(traced))
     return traced
 

@@ -28,7 +28,8 @@ async def run_system_job(attempt: Attempt, sender: Sender) -> None:
     elif await _has_agent_left(attempt, system):
         attempt.finish(State.SKIPPED, reason="inactive")
     else:
-        await attempt.call(system.function, attempt.job)
+        if (result := await attempt.call(system.function, attempt.job)) is not None:
+            attempt.note().keep_result(result)
         attempt.succeed()
 
 

@@ -20,6 +20,7 @@ local function expire_lease(job)
   repaired('expired lease', job.routine, job.id)
   touch(job)
   job.error = 'the worker stopped, or was killed at the time limit'
+  note_attempt(job, State.LOST, job.error)
   local attempts = job.kind == Kind.PASS and 1 or tonumber(policy_of(job.routine).attempts) or Default.ATTEMPTS
   local obstacle = why_not_sent_again(job)
   if job.pack then  -- Any of the pack may have killed the worker, so each now goes alone, and none is charged.

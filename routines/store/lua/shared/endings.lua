@@ -1,5 +1,5 @@
 -- The one way for a job to end, with all that follows from it.
---@include entry locks streaks passes
+--@include details entry locks streaks passes
 local function track_streaks(job)
   local routine, state = job.routine, job.state
   if state == State.REJECTED then
@@ -42,7 +42,8 @@ local function settle_parent(parent)
 end
 
 -- A job that was cancelled while it ran has now really stopped.
-local function note_stopped(job)
+local function note_stopped(job, outcome)
+  note_attempt(job, State.CANCELLED, outcome and outcome.error, outcome and outcome.noted)
   touch(job)
   job.stopping = nil
   release_permits(job)

@@ -22,10 +22,18 @@ local function remember(job, outcome)
   end
 end
 
+-- What became of an attempt whose job goes on.
+local function state_of_attempt(outcome)
+  if outcome.state == State.WAITING then return outcome.error and State.FAILED or 'snoozed' end
+  if outcome.state == State.FANNED then return State.SUCCEEDED end
+  return outcome.error and 'retried' or 'interrupted'
+end
+
 -- Returns false to a superseded attempt.
 local function finish_job(outcome, token)
-  if (job_by(outcome.id) or {}).stopping == token then note_stopped(jobs[outcome.id]) end
+  if (job_by(outcome.id) or {}).stopping == token then note_stopped(jobs[outcome.id], outcome) end
   local job = held_job(outcome.id, token)
+  if not job and outcome.noted and jobs[outcome.id] then amend_attempt(jobs[outcome.id], token, outcome) end
   if not job or (job.state == State.LOST and outcome.state ~= State.SUCCEEDED and outcome.state ~= State.FAILED) then return false end
   touch(job)
   job.error, job.steps, job.empty = outcome.error, outcome.steps or job.steps, outcome.empty
@@ -33,6 +41,15 @@ local function finish_job(outcome, token)
   -- A pack's jobs are started and reported together, so each tells its own times.
   local began = outcome.waited and math.min(job.since + outcome.waited, now)
   if began and job.started == job.since then job.started = began end
+  if began and job.last_started then job.last_started = began end
+  local goes_on = UNFINISHED[outcome.state]
+  if outcome.state == State.UNSENT and not outcome.noted then
+    job.is_noted = true  -- There is nothing to tell.
+  elseif outcome.noted or goes_on or job.is_noted or outcome.state == State.LOST then
+    local ended = began and math.min(began + outcome.took, now)
+    note_attempt(job, goes_on and state_of_attempt(outcome) or outcome.state, outcome.error, outcome.noted, ended)
+  end
+  job.item_counts = outcome.item_counts
   if outcome.is_uncharged then uncharge(job) end
 
   if outcome.state == State.WAITING then

@@ -66,6 +66,7 @@ local function move(job, state, score)
   end
   touch(job)
   if job.share then follow_move(job, state) end
+  if job.state == State.QUEUED and not job.started then job.sent = job.since end
   job.state, job.since, scores[job] = state, now, score or now
   job.due = (state == State.WAITING or state == State.DEFERRED) and score or nil
   if state == State.UNSENT or state == State.WAITING then wake_by(scores[job]) end

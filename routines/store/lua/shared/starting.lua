@@ -53,7 +53,11 @@ local function start_job(id, message)
       job.had_lock = nil
     end
 
-    if state == State.QUEUED then job.sent = job.since end
+    if state == State.RUNNING then note_attempt(job, 'retried') end
+    if job.started or job.is_noted then
+      job.last_started, job.is_noted = job.started and now, nil
+      job.last_sent = job.started and state == State.QUEUED and job.since or nil
+    end
     if not job.started and not job.trigger then
       local late, bucket = math.max(now - job.slot - (job.delay or 0), 0), 'inf'
       for _, bound in ipairs(Limit.LATENESS_BOUNDS) do

@@ -1,0 +1,67 @@
+"""Names the running job in log records, and gives its attempt each line that it logs."""
+
+import logging
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any
+
+from celery import signals
+from celery.app.defaults import DEFAULT_PROCESS_LOG_FMT, DEFAULT_TASK_LOG_FMT
+from celery.utils.log import ColorFormatter
+
+from routines.worker.job import running
+
+_NO_JOB = {"routines_job": "", "routines_routine": "", "routines_agent": "", "routines_prefix": ""}
+_NOT_THE_JOBS = "celery.app.trace"  # It reports every plain task's outcome, which the record has.
+
+
+@cache
+def follow_logging() -> None:
+    """Call this before the worker sets up its log.
+
+    A handler would miss loggers that do not propagate, and would change what `basicConfig` and Celery set
+    up. A record factory would see lines before the application's filters have dropped or redacted them.
+    """
+    stock = logging.Logger.callHandlers
+
+    @wraps(stock)
+    def call_handlers(logger: logging.Logger, record: logging.LogRecord) -> None:
+        job = running.get()
+        if job is None:
+            _fill_in(record)
+            return stock(logger, record)
+        agent = f" agent={job.agent}" if job.agent else ""
+        vars(record).update(
+            routines_job=job.id,
+            routines_routine=job.routine,
+            routines_agent=job.agent or "",
+            routines_prefix=f"[job={job.id} routine={job.routine}{agent}] ",
+        )
+        stock(logger, record)
+        if record.name != _NOT_THE_JOBS and not job._attempt.outcome:
+            with suppress(Exception):  # Handlers report a line that cannot be formatted, and never raise.
+                job._attempt.note().keep_line(record)
+        return None
+
+    logging.Logger.callHandlers = call_handlers  # type: ignore[method-assign, assignment]
+    signals.after_setup_logger.connect(_add_prefix)
+    signals.after_setup_task_logger.connect(_add_prefix)
+
+
+def _add_prefix(logger: logging.Logger, format: str, colorize: bool, **_: Any) -> None:
+    """A format or a formatter that the application chose stays as it is."""
+    if format not in (DEFAULT_PROCESS_LOG_FMT, DEFAULT_TASK_LOG_FMT):
+        return
+    for handler in logger.handlers:
+        if isinstance(stock := handler.formatter, ColorFormatter) and stock._fmt == format:
+            prefixed = format.replace("%(message)s", "%(routines_prefix)s%(message)s")
+            formatter = type(stock)(prefixed, use_color=colorize)
+            formatter.datefmt = stock.datefmt
+            handler.setFormatter(formatter)
+            handler.addFilter(_fill_in)
+
+
+def _fill_in(record: logging.LogRecord) -> bool:
+    if "routines_prefix" not in vars(record):
+        vars(record).update(_NO_JOB)
+    return True
