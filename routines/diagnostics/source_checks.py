@@ -46,9 +46,9 @@ def _judge(survey: Survey, source: SourceStatus, routine: Routine | None) -> Fin
     if source.idle or not routine or routine.paused:
         return None
     age = survey.now - (moment("synced", source.synced_at) if source.synced_at else routine.generation)
-    is_running = any(run.state == State.RUNNING for run in routine.recent)
-    interval = duration("every", routine.timing.get("every", 60))
-    if age > _MISSED_SYNCS * interval + survey.grace and not is_running:
+    is_first_running = not source.synced_at and any(run.state == State.RUNNING for run in routine.recent)
+    interval = duration("every", routine.timing.get("every", 60)) + (source.seconds or 0) * 1000
+    if age > _MISSED_SYNCS * interval + survey.grace and not is_first_running:
         return Finding("failure", f"{name} has not synced for {span(age)}.", why)
     if source.synced_at is None:
         return Finding("advice", f"{name} has not synced yet.", why)

@@ -59,8 +59,11 @@ class DjangoSource:
         store = self._store
         if store.settings.django_celery_beat:
             return None
-        if (moment := store.following.migrated_at()) or store.sources.owned_count(DJANGO_SOURCE, "routines"):
+        if moment := store.following.migrated_at():
             return moment
+        sources = store.sources
+        if sources.owned_count(DJANGO_SOURCE, "routines") or "synced" in sources.report(DJANGO_SOURCE):
+            return None
         # Release 0.1.0 left no mark, but its routines have the rows' names.
         moments: list[int] = []
         names = list(django_rows.table().values_list("name", flat=True)) if store.listing.count() else []

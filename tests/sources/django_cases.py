@@ -27,6 +27,7 @@ from routines_beat.django_follower import DjangoFollower  # noqa: E402
 from tests.core.shop import at  # noqa: E402
 from tests.harness import Beat, wait_until  # noqa: E402
 from tests.sources.django_site import ran, rt  # noqa: E402
+from tests.test_docs import examples  # noqa: E402
 
 TASKS = "/admin/django_celery_beat/periodictask/"
 NOTE = "site.tasks.note"
@@ -355,6 +356,17 @@ def test_followed_rows_are_not_migrated_and_reconcile_compares_with_them(site):
     site.advance()
     site.advance()
     assert (rt.get("report").args, ids()) == ([1], ["next", "report"])
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="only PostgreSQL has schemas")
+def test_the_manuals_way_into_a_tenants_schema():
+    page = {"transaction": transaction, "rt": Routines(app := Celery(set_as_current=False)), "app": app}
+    exec(next(text for text in examples("django.md") if "def in_schema" in text), page)
+    with connection.cursor() as cursor:
+        cursor.execute('CREATE SCHEMA "Ada, Inc"')
+        with page["in_schema"]("Ada, Inc"):
+            assert cursor.execute("SELECT current_schema()").fetchone() == ("Ada, Inc",)
+        assert cursor.execute("SELECT current_schema()").fetchone() == ("public",)
 
 
 @pytest.mark.slow
