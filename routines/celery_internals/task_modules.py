@@ -1,11 +1,22 @@
 """Imports the modules that a worker would, in a process that is no worker."""
 
 import sys
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from weakref import WeakKeyDictionary
 
 from celery import Celery, signals
 from celery.fixups.django import DjangoFixup
 
 from routines.celery_internals.checks import require
+from routines.errors import InvalidInput
+
+# Celery's autodiscovery finds nothing while another call of it is under way, so threads take turns.
+_turn = threading.RLock()
+_LONGEST_WAIT = 60  # Seconds. The other thread may be waiting for a module that this one is importing.
+_importing: set[Celery] = set()
+_failures: WeakKeyDictionary[Celery, tuple[Exception, TracebackType | None]] = WeakKeyDictionary()
 
 
 def check(app: Celery) -> None:
@@ -26,8 +37,28 @@ def import_task_modules(app: Celery) -> bool:
         "django.apps" in sys.modules and sys.modules["django.apps"].apps.models_ready
     ):
         return False
-    for receiver in others:
-        receiver(signal=signals.import_modules, sender=app)
-    for module in app.loader.default_modules:
-        app.loader.import_task_module(module)
-    return True
+    if not _turn.acquire(timeout=_LONGEST_WAIT):
+        return False
+    is_outermost = app not in _importing  # A task module may itself call the API.
+    _importing.add(app)
+    try:
+        _import(app, others)
+    finally:
+        if is_outermost:
+            _importing.remove(app)
+        _turn.release()
+    return is_outermost
+
+
+def _import(app: Celery, receivers: list[Callable[..., object]]) -> None:
+    try:
+        for receiver in receivers:
+            receiver(signal=signals.import_modules, sender=app)
+        for module in app.loader.default_modules:
+            app.loader.import_task_module(module)
+    except Exception as error:
+        first, traceback = _failures.setdefault(app, (error, error.__traceback__))
+        # A module that failed halfway declares its names twice when it is tried again, which hides the cause.
+        if isinstance(error, InvalidInput) and error is not first:
+            raise first.with_traceback(traceback) from first.__cause__
+        raise

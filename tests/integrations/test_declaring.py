@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 from tests.harness import clean_environment
 
 TASKS = """
@@ -79,3 +81,36 @@ def test_under_django_it_waits_for_the_models_and_does_not_set_django_up_again(p
     """
     end = "assert get_script_prefix() == '/mounted/'"
     run(project, start, USE_ALL, end, env={"DJANGO_SETTINGS_MODULE": "settings"})
+
+
+def test_a_task_module_that_fails_halfway_gives_its_own_error_each_time(project):
+    project.write(imports=["reusable.tasks"])
+    script = """
+    from shop import *
+
+    for _ in range(3):
+        try:
+            rt.flows.save("news", steps=["note"])
+        except ModuleNotFoundError as error:
+            assert error.name == "not_installed"
+        else:
+            raise AssertionError("the module was imported")
+    """
+    run(project, script, tasks=f"{TASKS}import not_installed")
+
+
+@pytest.mark.parametrize("first_line", ["", "shop.rt.backlogs.list()"])
+def test_a_thread_waits_for_the_task_modules_that_another_is_importing(project, first_line):
+    project.write("app.autodiscover_tasks(['reusable'])")
+    # The second thread can end before the import does only by failing.
+    tasks = f"import shop, __main__\n{first_line}\n__main__.second.start(); __main__.second.join(0.3){TASKS}"
+    script = """
+    from threading import Thread
+    from shop import *
+
+    second = Thread(target=lambda: rt.flows.save("second", steps=["note"]))
+    rt.flows.save("first", steps=["note"])
+    second.join()
+    assert [flow.id for flow in rt.flows.list()] == ["first", "second"]
+    """
+    run(project, script, tasks=tasks)
