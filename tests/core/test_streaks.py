@@ -111,12 +111,13 @@ def test_a_delayed_job_is_checked_again_before_it_is_sent(shop, rt, clock):
     assert [(job.state, job.reason) for job in clock.jobs()] == [("rejected", "denied: shop.report")]
 
 
-def test_a_task_that_no_worker_has_is_rejected(shop, rt, clock):
+def test_a_task_that_no_worker_has_is_rejected_after_a_few_messages(shop, rt, clock, caplog):
     rt.allow("shop.gone")
     rt.register("report", "shop.gone", at=at("01:00"))
     clock.advance("2h")
     (job,) = clock.jobs()
     assert (job.state, job.reason, job.ended_at) == ("rejected", "unknown task: shop.gone", at("01:05"))
+    assert caplog.messages.count("No task is named 'shop.gone'") == 8
 
 
 def test_a_secret_in_an_error_reaches_neither_the_store_nor_the_streaks_log_record(shop, rt, clock, caplog):

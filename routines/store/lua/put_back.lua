@@ -5,12 +5,15 @@ load_jobs(input.ids)
 for _, id in ipairs(input.ids) do
   local job = jobs[id]
   if job and (job.state == State.QUEUED or job.state == State.UNSENT) then
+    local waited = now - (job.unknown_since or now)
     if not input.unknown then
       move(job, State.UNSENT)
-    elseif now - (job.unknown_since or now) >= settings.target_wait then
+    elseif waited >= settings.target_wait then
       end_job(job, State.REJECTED, input.unknown)
     else
-      move(job, State.WAITING, now + math.floor(settings.lease / 2))
+      -- The wait doubles, as Celery logs an error for each message, and Sentry makes that an event.
+      local delay = math.min(waited, settings.target_wait - waited)
+      move(job, State.WAITING, now + math.max(delay, math.floor(settings.lease / 2)))
       job.reason, job.unknown_since = input.unknown, job.unknown_since or now
     end
   end
