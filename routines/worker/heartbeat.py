@@ -89,7 +89,9 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             "pid": os.getpid(),
             "queues": [queue.name for queue in getattr(consumer.task_consumer, "queues", ())],
             "active": active,
-            "concurrency": consumer.pool.num_processes or 1,
+            # A pool that has stopped can no longer count its processes.
+            "concurrency": (consumer.pool.num_processes if consumer.pool.active else consumer.pool.limit)
+            or 1,
             # These pools stop reading while they are full, so messages may wait unseen in the socket.
             "is_blind": self._pool in _BLOCKING_POOLS and active >= (consumer.pool.limit or 1),
             "prefetch": consumer.initial_prefetch_count,

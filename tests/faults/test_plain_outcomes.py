@@ -168,6 +168,21 @@ def test_leases_are_renewed_though_the_workers_report_fails(project):
     assert worker.logs().count("The worker cannot report on itself") == 1
 
 
+SLOW_SHUTDOWN = """
+from celery.signals import worker_shutdown
+worker_shutdown.connect(lambda **_: time.sleep(1), weak=False)  # Heartbeats go on, with no pool.
+"""
+
+
+@slow
+def test_a_worker_reports_on_itself_after_its_pool_has_stopped(project):
+    deploy(project, SLOW_SHUTDOWN)
+    worker = project.worker()
+
+    assert worker.terminate() == 0
+    assert "cannot report" not in worker.logs()
+
+
 SENTRY = """
 import sentry_sdk
 
