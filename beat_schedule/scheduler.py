@@ -1,16 +1,16 @@
 """What Celery's beat service sees: a scheduler whose tick never raises and does its own waiting."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
 from celery import Celery
 from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 
-from routines import InvalidInput, Routines, RoutinesError
-from routines.celery_internals.startup import check_beat
+from routines import Routines, RoutinesError
+from routines.celery_internals.startup import check_beat, exit_on_mistake
 from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.model.names import HEADER
 from routines.publish.bulk import is_stock
@@ -20,16 +20,6 @@ from .beat import Beat
 
 _PAUSE_AFTER_ERROR = 0.5
 _REMINDER = 60
-
-
-@contextmanager
-def _exit_on_mistake() -> Iterator[None]:
-    """End with one line. Celery would log the traceback twice, the second time a character a line."""
-    try:
-        yield
-    except InvalidInput as error:
-        logger.critical("The beat cannot start: %s", error)
-        raise SystemExit(2) from None
 
 
 class RoutinesScheduler(Scheduler):  # type: ignore[misc]
@@ -45,7 +35,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     @property
     def info(self) -> str:
-        with _exit_on_mistake():
+        with exit_on_mistake("beat"):
             address = self.routines.store.link.address
         return f"    . store -> {address.name}, namespace {address.namespace}"
 
@@ -66,7 +56,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         """Read the code, so that a mistake in it ends the process. The store is left to the ticks."""
         check_beat(self.app)
         self.routines.sender.scheduler = self
-        with _exit_on_mistake():
+        with exit_on_mistake("beat"):
             self.routines.sender.check_settings()
             self._beat = Beat(self.routines, self._schedule_file)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from numbers import Real
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfoNotFoundError
 
 from celery import Celery, schedules
 
@@ -109,7 +110,10 @@ def starting_deadline(app: Celery) -> dict[str, Any]:
 
 def zone_of(app: Celery) -> str | None:
     """Return the IANA name of the app's time zone, or None if it goes by the host's."""
-    zone = app.timezone
+    try:
+        zone = app.timezone
+    except ZoneInfoNotFoundError:
+        raise InvalidInput(f"timezone: no time zone is named {app.conf.timezone!r}") from None
     return getattr(zone, "key", None) or ("UTC" if str(zone) == "UTC" else None)
 
 

@@ -43,7 +43,28 @@ def test_a_mistake_is_one_line(project, command, every, broker, message):
 
 
 def test_a_flow_that_a_boot_hook_gets_wrong_is_one_line(project):
-    project.write("rt.on_boot(lambda: rt.flows.save('news', every='dayly', steps=['shout']))")
+    step = "rt.step('shout')(lambda job, items: None)"
+    project.write(f"{step}\nrt.on_boot(lambda: rt.flows.save('news', every='dayly', steps=['shout']))")
     beat = project.beat()
     wait_until(lambda: "did you mean 'daily'" in beat.logs())
     assert "Traceback" not in beat.logs()
+
+
+@pytest.mark.parametrize(
+    ("process", "settings", "message"),
+    [
+        ("beat", {"timezone": "Europe/Berln"}, "timezone: no time zone is named 'Europe/Berln'"),
+    ],
+)
+def test_a_bad_setting_is_one_line(project, process, settings, message):
+    project.write(**settings)
+    result = subprocess.run(
+        [sys.executable, "-m", "celery", "-A", project.module_name, process],
+        cwd=project.folder,
+        env=clean_environment(None),
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
+    assert f"The {process} cannot start: {message}" in result.stderr
