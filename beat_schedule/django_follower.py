@@ -101,7 +101,7 @@ class DjangoFollower:
         return True
 
     def _sync_all(self, now: int) -> None:
-        sync = Sync(self._store, self._catalog, self._source)
+        sync = Sync(self._store, self._catalog, self._source, thorough=self._was_absent)
         if self._migrated_at and self._store.following.migrated_at() is None:
             self._store.following.note_migration(self._migrated_at)  # Redis has lost its data.
         if reason := self._tables.why_idle():

@@ -37,7 +37,7 @@ def _findings(store: Store, catalog: Catalog, source: Source, apply: bool) -> li
 
     try:
         if source.why_idle() is None:
-            Sync(store, catalog, source, dry_run=not apply, on_finding=note).run()
+            Sync(store, catalog, source, dry_run=not apply, thorough=True, on_finding=note).run()
     except StoreUnavailable:
         raise
     except Exception as error:

@@ -25,15 +25,12 @@ class Unread(NamedTuple):
     """A row as it was yielded. Checking one costs several times more than seeing that it is as before."""
 
     id: str
-    pickled: bytes  # It never leaves this process.
-    reader: Callable[[Any], "Row"]
-
-    def read(self) -> "Row":
-        return self.reader(pickle.loads(self.pickled))
+    content: bytes
+    read: Callable[[], "Row"]
 
     def digest(self, definition: str, flow: str | None) -> str:
         """Return a digest of the row with what it is stored as, so that a change to either shows."""
-        return blake2b(self.pickled + f"{definition}{flow}".encode(), digest_size=7).hexdigest()
+        return blake2b(self.content + f"{definition}{flow}".encode(), digest_size=7).hexdigest()
 
 
 Row = Declaration | AgentRow | BadRow | Unread  # Each starts with its id.
@@ -54,10 +51,14 @@ def read_rows(of: str, function: Callable[[], Iterable[Any]], catalog: Catalog) 
             fields = spec if isinstance(spec, Mapping) else {}
             return bad_row(_id_of(fields, prefix), error, fields.get("task"))
 
+    def read_copy(pickled: bytes) -> Row:
+        """A source may fill one dict again and again. The pickle never leaves this process."""
+        return read(pickle.loads(pickled))
+
     for spec in check_list(f"the {of} that the source returned", function()):
         is_plain = of != "agents" and type(spec) is dict
         if is_plain and (id := _id_of(spec, prefix)) and (pickled := _pickled(spec)):
-            yield Unread(id, pickled, read)
+            yield Unread(id, pickled, partial(read_copy, pickled))
         else:
             yield read(spec)
 

@@ -29,7 +29,7 @@ _RESTORING_FOR = 3_600_000  # A source's first sync so soon after a loss of data
 
 
 class Sync:
-    """One pass over a source. With `dry_run` it writes nothing.
+    """One pass over a source. With `dry_run` it writes nothing, and `thorough` checks unchanged rows too.
 
     `on_finding(id, outcome, problem)` hears of each row that is bad, or differs from the store.
     """
@@ -41,6 +41,7 @@ class Sync:
         source: Source,
         *,
         dry_run: bool = False,
+        thorough: bool = False,
         on_finding: Callable[[str, str, str], object] | None = None,
     ) -> None:
         self._store = store
@@ -54,7 +55,7 @@ class Sync:
         self._report: Report = {}
         self._lost_at: int | None = None
         self._rules = reading_rules(catalog)
-        self._is_thorough = dry_run or on_finding is not None
+        self._is_thorough = thorough
         self._has_added_agents = False
         self._first_change = ""
         self._problems: dict[str, str] = {}

@@ -1,6 +1,8 @@
 """django-celery-beat's tables as a source."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC
+from functools import partial
 from typing import Any
 
 from routines.definitions.beat_entries import beat_routine_id
@@ -8,13 +10,14 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import routine_declaration
 from routines.definitions.planner import Declaration, Timer
 from routines.definitions.registry import Source
-from routines.definitions.source_rows import Row, bad_row
+from routines.definitions.source_rows import Row, Unread, bad_row
 from routines.errors import InvalidInput
 from routines.importers import django_rows
 from routines.importers.django_rows import row_moment, row_pages
 from routines.importers.solar import solar_event
 from routines.model.entry import entry_or_none
 from routines.model.names import BEAT, DJANGO_SOURCE, RESERVED_PREFIXES, derived_id
+from routines.schedule.values import to_datetime
 from routines.store import Store
 from routines.store.timers import Stored
 
@@ -93,23 +96,25 @@ class DjangoSource:
             and row.name != "celery.backend_cleanup"
         ]
         ids, now = [routine_id(row.name) for row in page], self._store.link.now()
-        wanted = [
-            id
-            for id, row in zip(ids, page, strict=True)
-            if after_absence or row.solar__event or _is_once(row)
-        ]
+        wanted = [id for id, row in zip(ids, page, strict=True) if after_absence or _has_one_slot(row)]
         stored = dict(zip(wanted, self._store.timers.read(wanted), strict=True))
         rows: list[Row] = []
         for id, row in zip(ids, page, strict=True):
-            is_on = row.enabled and not (row.one_off and row.total_run_count)
-            try:
-                is_on = is_on and not (row.expires and row_moment(row.expires) <= now)
-                if is_on or not _is_once(row):
-                    rows.append(self.declaration(id, row, stored.get(id, _NOTHING), now, enabled=is_on))
-            except Exception as error:
-                if is_on:
-                    rows.append(bad_row(id, error, row.task))
+            is_on = _is_on(row, now)
+            read = partial(self._read_row, id, row, stored.get(id, _NOTHING), now, is_on)
+            if is_on and not _has_one_slot(row):
+                # Its runs decide only where a new timer starts.
+                fields = row._replace(last_run_at=None, total_run_count=0, date_changed=None)
+                rows.append(Unread(id, repr(tuple(fields)).encode(), read))
+            elif (is_on or not _is_once(row)) and (isinstance(found := read(), Declaration) or is_on):
+                rows.append(found)
         return rows
+
+    def _read_row(self, id: str, row: Any, stored: Stored, now: int, is_on: bool) -> Row:
+        try:
+            return self.declaration(id, row, stored, now, enabled=is_on)
+        except Exception as error:
+            return bad_row(id, error, row.task)
 
     def declaration(
         self, id: str, row: Any, stored: Stored, now: int, *, enabled: bool = True
@@ -168,3 +173,12 @@ class DjangoSource:
 
 def _is_once(row: Any) -> bool:
     return bool(row.one_off or row.clocked__clocked_time)
+
+
+def _has_one_slot(row: Any) -> bool:
+    return _is_once(row) or bool(row.solar__event)
+
+
+def _is_on(row: Any, now: int) -> bool:
+    has_expired = row.expires and row.expires.replace(tzinfo=row.expires.tzinfo or UTC) <= to_datetime(now)
+    return bool(row.enabled and not has_expired and not (row.one_off and row.total_run_count))

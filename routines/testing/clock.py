@@ -14,6 +14,7 @@ from routines.model import names
 from routines.model.actor import acting_as
 from routines.model.records import JobRecord
 from routines.schedule.values import Duration, Moment, duration, moment, to_datetime
+from routines.testing.idle_syncs import IdleSyncs
 from routines.testing.patching import renewed
 from routines.testing.worker import Worker
 from routines_beat.dispatcher import Dispatcher
@@ -111,6 +112,7 @@ class Clock:
     def _run_until(self, end: int, workers: bool) -> None:
         self._catalog.forget_beat_schedule()
         self._declare_code()
+        idle_syncs = IdleSyncs(self._store, self._catalog.registry.sources, end)
         while True:
             coming = self._settle(workers)
             if self._now >= end:  # A job may have moved the clock itself.
@@ -119,7 +121,7 @@ class Clock:
                 return
             if workers and (eta := self._worker.next_due):
                 coming.append(moment("eta", eta) + bool(eta.microsecond % 1000))
-            self._now = min([end, *coming])
+            self._now = min([end, *idle_syncs.skip(self._now, coming)])
             if any(callable(system.enabled) for system in self._catalog.registry.systems.values()):
                 self._declare_code()
 

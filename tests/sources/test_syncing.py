@@ -58,6 +58,19 @@ def test_the_clock_syncs_as_it_starts(routines_clock):
     assert (rt.get("a").agent, rt.agents.get(7).source) == ("7", "tenants")
 
 
+def test_the_clock_leaves_out_idle_syncs_and_follows_what_a_job_changes(shop, rt, clock, table):
+    table("tenants", ["ada"], of="agents")
+    reports = table()
+
+    @rt.system("plan", at=at("12:00", day=10))
+    def plan(job):
+        reports.rows = [{"id": "soon", "task": "shop.report", "at": at("12:05", day=10)}]
+
+    clock.advance("30d")
+    assert ([run.at for run in shop.ran], check(rt).level) == ([at("12:05", day=10)], "ok")
+    assert reports.reads < 12
+
+
 def test_unchanged_rows_write_nothing(rt, store, table):
     table("tenants", [{"id": "ada", "active": True}], of="agents")
     table("feeds", [{"id": "news", "every": "daily", "steps": ["note"]}], of="flows")
