@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from routines.api.stats import Activity, Lateness, Period, Summary, Window, Worker
     from routines.definitions.planner import Outcome
     from routines.definitions.reconcile import Coverage, Finding
+    from routines.diagnostics.demand import LimitUse, QueueDemand
     from routines.diagnostics.forecast import Forecast, Hour
     from routines.importers.found import Migration, Move
     from routines.model.actor import acting_as
@@ -85,6 +86,7 @@ else:
         "api.stats",
         "definitions.planner",
         "definitions.reconcile",
+        "diagnostics.demand",
         "diagnostics.forecast",
         "importers.found",
     )
@@ -129,6 +131,7 @@ __all__ = [
     "Kind",
     "Lateness",
     "Level",
+    "LimitUse",
     "LogLine",
     "Migration",
     "MissedPolicy",
@@ -145,6 +148,7 @@ __all__ = [
     "PermanentError",
     "Preview",
     "Progress",
+    "QueueDemand",
     "RetriedTiming",
     "RetryAfter",
     "Routine",

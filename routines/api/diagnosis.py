@@ -2,6 +2,7 @@
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
+from routines.diagnostics.demand import LimitUse, QueueDemand, limit_uses, queue_demands
 from routines.model.checks import check_id
 from routines.model.records import Explanation, Health
 from routines.publish.sender import Sender
@@ -10,7 +11,7 @@ from routines.store import Store
 
 
 class Diagnosis:
-    """`routines.diagnostics` is imported late, as it builds on this package and workers never need it."""
+    """Health and `why` are imported late, as workers never need them."""
 
     store: Store
     catalog: Catalog
@@ -25,6 +26,14 @@ class Diagnosis:
         from routines.diagnostics.why import explain
 
         return explain(self.store, self.catalog, check_id("id", id), at)
+
+    def queues(self) -> list[QueueDemand]:
+        """Return each queue's demand, by name. The cost grows with the agents that have jobs waiting."""
+        return queue_demands(self.store, self.catalog)
+
+    def limits(self) -> list[LimitUse]:
+        """Return each limit with its use and the jobs that wait for it, at the same cost as `queues`."""
+        return limit_uses(self.store, self.catalog)
 
     def health(self) -> Health:
         """Check the whole installation. An unreachable Redis is a failed check, not an exception."""

@@ -11,6 +11,8 @@ COMMANDS = {
     "show": "routines.cli.listing:show",
     "why": "routines.cli.diagnosis:why",
     "health": "routines.cli.diagnosis:health",
+    "queues": "routines.cli.demand:queues",
+    "limits": "routines.cli.demand:limits",
     "pause": "routines.cli.pausing:pause",
     "resume": "routines.cli.pausing:resume",
     "run": "routines.cli.running:run",

@@ -1,6 +1,7 @@
 """What became of one job, in plain words."""
 
 from collections.abc import Callable
+from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span
 
 NOTHING = "Nothing needs doing."
+_PAGES_SEARCHED = 10
 
 
 class Story(NamedTuple):
@@ -46,13 +48,30 @@ def _running(survey: Survey, job: StoredJob) -> Story:
         holdup = survey.holdup(job.get("queue", ""), patience=survey.grace)
         if holdup and holdup.level == "failure":
             return Story("stalled", summary, holdup.advice or NOTHING, (holdup.message,))
-        return Story("running", summary, f"Wait, or see which: `routines jobs show {job['id']}`.")
+        advice = f"Wait, or see which: `routines jobs show {job['id']}`."
+        for whose, story in _waiting_children(survey, job):
+            verdict = "stalled" if story.verdict == "stalled" or not survey.beats else "running"
+            return Story(verdict, summary, story.advice, (f"{whose}: {story.summary}",))
+        return Story("running", summary, advice)
     summary = f"It started {_start(job)}, and has been running for {span(survey.now - job['since'])}."
     worker = job.get("worker", "")
     if worker.startswith("beat@") or any(report["name"] == worker for report in survey.workers.values()):
         return Story("running", summary, f"Wait, or stop it: `routines jobs cancel {job['id']}`.")
     advice = "A beat takes the job back when its lease runs out." if survey.beats else START_BEAT
     return Story("running", summary, advice, (f"Its worker, {worker}, has gone silent.",))
+
+
+def _waiting_children(survey: Survey, parent: StoredJob) -> list[tuple[str, Story]]:
+    """Tell what a fan-out's children wait for in the store, with what has stalled first."""
+    found = []
+    for share in parent.get("shares", ()) if parent.get("pending") else ():
+        next_child: StoredJob = {**parent, "share": share}
+        found.append(("The next agent's job", _waiting_its_turn(survey, next_child)))
+    if not found:
+        children = chain.from_iterable(islice(survey.store.history.children(parent["id"]), _PAGES_SEARCHED))
+        for child in islice((child for child in children if child["state"] == "blocked"), 1):
+            found.append((f"The job of {child['agent']!r}", _blocked(survey, child)))
+    return sorted(found, key=lambda pair: pair[1].verdict != "stalled")
 
 
 def _queued(survey: Survey, job: StoredJob) -> Story:

@@ -3,7 +3,7 @@
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine
 from routines.definitions.skips import read_skips
-from routines.diagnostics.job_stories import NOTHING, Story
+from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
 from routines.diagnostics.slot_stories import (
     Subject,
     earlier_skip,
@@ -20,6 +20,7 @@ from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
 from routines.model.entry import Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, when
+from routines.model.states import UNFINISHED
 from routines.model.words import clock
 from routines.schedule.values import Moment, moment
 from routines.store import Store
@@ -60,6 +61,8 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
         return None, standing_story(subject)
     asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
     slot, story = _Search(survey, subject, entry, stored.slot).find(asked)
+    if asked is None:
+        story = _with_manual_run(survey, id, story)
     return slot, _with_present(survey, subject, story)
 
 
@@ -172,6 +175,19 @@ def _story_without_entry(store: Store, catalog: Catalog, id: str, stored: Stored
     if id in catalog.code_declarations():
         return Story("undeclared", "It is in the code, but no beat has started with this code.", START_BEAT)
     raise no_such_routine(store, id)
+
+
+def _with_manual_run(survey: Survey, id: str, story: Story) -> Story:
+    """A manual run is no slot, but one that has not started is likely what the question is about."""
+    for job in survey.store.history.between(id, 0, survey.now, limit=_JOBS_SEARCHED):
+        is_waiting = job["state"] in UNFINISHED and job["state"] != "running"
+        if is_waiting and job.get("trigger") == "manual" and job["id"] != (story.job and story.job["id"]):
+            run = story_of_job(survey, job)
+            details = (*story.details, f"A manual run has not ended. {run.summary}", *run.details)
+            return story._replace(
+                details=details, advice=run.advice if story.advice == NOTHING else story.advice
+            )
+    return story
 
 
 def _with_present(survey: Survey, subject: Subject, story: Story) -> Story:

@@ -21,8 +21,22 @@ def timers(survey: Survey) -> Finding:
 
 def queues(survey: Survey) -> Finding:
     found = [survey.holdup(queue, patience=survey.grace) for queue in sorted(survey.queues)]
+    found += _unread_in_store(survey)
     waiting = counted(sum(load.size for load in survey.queues.values()), "job")
-    return _worst(found) or Finding("ok", f"No queue is stalled ({waiting} waiting).")
+    return _worst(found) or Finding("ok", f"No queue is stalled ({waiting} queued).")
+
+
+def _unread_in_store(survey: Survey) -> list[Finding]:
+    """A limited job is not published to a queue that no worker reads, so the queue shows nothing of it."""
+    firsts = survey.store.shares.next_in_line()
+    found = []
+    for queue in sorted(firsts.keys() - survey.queues.keys()):
+        for job in survey.store.history.read([firsts[queue]]) if queue and not survey.readers(queue) else ():
+            if (wait := survey.now - job["created"]) >= survey.grace:
+                message = f"No worker reads the queue {queue!r} (jobs in the store, for {span(wait)})."
+                advice = f"Start a worker for it: `celery -A APP worker -Q {quote(queue)}`."
+                found.append(Finding("failure", message, advice))
+    return found
 
 
 def backlogs(survey: Survey) -> Finding:

@@ -28,10 +28,11 @@ class Routes:
             return None
         key = kind, definition.task, definition.options, definition.policy.text
         if not (self._is_static and key in self._known):
-            self._known[key] = route_of(definition, self._queue(kind, routine, definition, agent))
+            self._known[key] = route_of(definition, self.queue(kind, routine, definition, agent))
         return self._known[key]
 
-    def _queue(self, kind: str, routine: str, definition: Definition, agent: str | None) -> str:
+    def queue(self, kind: str, routine: str, definition: Definition, agent: str | None) -> str:
+        """Return the job's queue, which is empty if the router fails."""
         name = names.RUN_SYSTEM_TASK if kind == Kind.AGENT else definition.task
         task = self._app.tasks.get(name)
         args: Sequence[Any] = ()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from routines.model.routes import read_share
 from routines.store.scripts import StorePart
 
+_SOONEST = 500  # Those whose queue no worker reads are looked at most often, so they are among these.
+
 
 class Waiting(NamedTuple):
     for_workers: Counter[str]  # By queue.
@@ -25,6 +27,22 @@ class ShareStore(StorePart):
                 )
                 found.by_limit.update(dict.fromkeys(awaited.get(share, ()), count))
         return found
+
+    def next_in_line(self) -> dict[str, str]:
+        """Return a waiting job, or its parent, by queue, of the shares that a beat looks at soonest."""
+        shares = {
+            read_share(share).queue: share for share in self._link.call("ZRANGE", "shares", 0, _SOONEST)
+        }
+        reads = [self._link.command("ZRANGE", f"share:waiting:{share}", 0, 0) for share in shares.values()]
+        firsts = zip(shares, self._link.send(*reads) if reads else (), strict=True)
+        return {queue: first[0].partition("\t")[0] for queue, first in firsts if first}
+
+    def permits(self, limit: str) -> tuple[int, int]:
+        """Return how much is taken of a limit that all agents share: of `running`, and of its rate."""
+        after = f"({self._link.now()}"
+        keys = (f"limit:permits:{limit}\t{suffix}" for suffix in ("", "\trate"))
+        held, starts = self._link.send(*(self._link.command("ZCOUNT", key, after, "+inf") for key in keys))
+        return held, starts
 
     def limits_awaited(self, share: str) -> list[str]:
         """Return the limits for which a share's next job waits."""

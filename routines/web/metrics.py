@@ -1,6 +1,7 @@
 """Prometheus figures. They come from the store, so one scrape covers every beat and worker.
 
-No label holds a routine's or an agent's id: its values are the library's own words, or backlogs' names.
+No label holds a routine's or an agent's id: its values are the library's own words, or the names of backlogs,
+queues and limits.
 """
 
 from collections.abc import Iterator, Mapping
@@ -52,7 +53,7 @@ class RoutinesCollector(Collector):
 
     def collect(self) -> list[Metric]:
         try:
-            found = [*_counters(self._rt.counters()), *self._gauges(), *self._backlogs()]
+            found = [*_counters(self._rt.counters()), *self._gauges(), *self._backlogs(), *self._demand()]
         except StoreUnavailable:
             found = []
         return [GaugeMetricFamily("routines_store_up", "1 if Redis answered.", bool(found)), *found]
@@ -70,6 +71,19 @@ class RoutinesCollector(Collector):
         failing = {check.name for check in health.checks if check.level == "failure"}
         checks = {check.name: check.name in failing for check in health.checks}
         yield _gauge("check_failing", "1 if the health check fails.", "check", checks)
+
+    def _demand(self) -> Iterator[Metric]:
+        queues, limits = self._rt.queues(), self._rt.limits()
+        for label, rows, figure, meaning in (
+            ("queue", queues, "demand", "Jobs that wait for workers, in the broker or the store."),
+            ("queue", queues, "limited", "Jobs that wait for a limit."),
+            ("queue", queues, "running", "Jobs that run."),
+            ("limit", limits, "running", "Jobs that run under the limit."),
+            ("limit", limits, "waiting", "Jobs that wait for the limit."),
+        ):
+            yield _gauge(
+                f"{label}_{figure}", meaning, label, {row.name: getattr(row, figure) for row in rows}
+            )
 
     def _backlogs(self) -> Iterator[Metric]:
         depth = GaugeMetricFamily("routines_backlog_items", "Items held.", labels=["backlog", "state"])

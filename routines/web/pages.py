@@ -205,7 +205,9 @@ def sources(request: Request, rt: Rt) -> Response:
 
 @router.get("/workers")
 def workers(request: Request, rt: Rt, offset: Offset = 0) -> Response:
-    return _page(request, rt, "workers.html", page=page_of(rt.stats.workers(), ROWS, offset))
+    page = page_of(rt.stats.workers(), ROWS, offset)
+    queues = page_of(sorted(rt.queues(), key=lambda queue: -queue.demand), ROWS, 0)
+    return _page(request, rt, "workers.html", page=page, queues=queues, limits=rt.limits())
 
 
 @router.get("/changes")

@@ -50,11 +50,15 @@ def check_store(store, sizes):
     _check_parents(store)
 
 
+def _is_under_way(job):
+    return job["state"] in UNFINISHED or "stopping" in job
+
+
 def _check_indexes(store):
     indexed = [(id, key.split(":")[0]) for key, ids in store.family("jobs:").items() for id in ids]
     assert sorted(indexed) == sorted((id, job["state"]) for id, job in store.jobs.items())
     assert {member[-36:] for member in store["history"]} == set(store.jobs)
-    assert set(store["progress"]) <= set(store.having(lambda job: job["state"] in UNFINISHED))
+    assert set(store["progress"]) <= set(store.having(_is_under_way))
     assert set(store["timers"]) == set(store["routines"])
     assert set(store["stopping"]) == set(store.having(lambda job: "stopping" in job))
     places = [id for part in ("ready", "leased", "dead") for id in store[f"backlog:{part}:warm"]]
@@ -64,7 +68,7 @@ def _check_indexes(store):
 def _check_locks(store):
     holders = store.having(lambda job: job.get("lane"))
     assert sorted(store["lanes"].values()) == sorted(holders)
-    assert all(job["state"] in UNFINISHED for job in holders.values()), "an ended job holds a lock"
+    assert all(map(_is_under_way, holders.values())), "an ended job holds a lock"
     blocked = store.having(lambda job: job["state"] == "blocked" and job["line"] != "\t")
     assert {member[-36:] for member in store["lines"]} == set(blocked)
     assert all(job["line"] in store["lanes"] for job in blocked.values()), "a job waits for a free lock"
