@@ -101,7 +101,7 @@ def time_small_tenants(count):
         for n, tenant in enumerate(tenants)
     )
     time.sleep(count + 1)
-    jobs = [rt.jobs.wait(rt.jobs.list(routine=f"flow:{id}").items[0].id, timeout=600) for id in tenants]
+    jobs = [rt.jobs.wait(rt.jobs.list(routine=f"flow-{id}").items[0].id, timeout=600) for id in tenants]
     return [(job.started_at - job.slot).total_seconds() for job in jobs]
 
 
