@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from itertools import islice
 
 from celery.exceptions import Retry
 
@@ -20,6 +21,7 @@ from routines.worker.attempt import Attempt, Superseded
 from routines.worker.loop import event_loop, run_here
 from routines.worker.running import is_async_job, run_attempt
 
+_BATCH = 100  # Jobs to a round trip, so that the loop works on some while Redis works on the next.
 # All in seconds.
 _REPORT_EVERY = 0.05  # What a killed worker may have to repeat.
 _GATHER = 0.002  # Jobs that end this close together are reported together.
@@ -42,27 +44,28 @@ class Pack:
         self._began = self._checked = time.monotonic()
         self._own: set[str] = set()
         self._model: Attempt | None = None  # The job whose fan-out this pack may take more from.
-        self._is_single = False
+        self._single: Attempt | None = None
         self._error: BaseException | None = None
 
     def run(self, ids: Sequence[str]) -> None:
         """Start the jobs and see them to their ends. Their errors are logged, not raised."""
-        self._exchange(start=ids)
-        first = next(iter(self._unfinished.values()), None)
-        if first and first.is_async and first.record["kind"] == Kind.AGENT and "share" in first.record:
-            self._model = first
-        self._own = set(self._unfinished)
+        for first in range(0, len(ids), _BATCH):
+            self._exchange(start=ids[first : first + _BATCH])
         self._see_through()
 
     def run_single(self, attempt: Attempt) -> None:
         """See through an async job that came alone, and raise what it does."""
-        self._is_single = True
+        self._single = attempt
         self._take([attempt])
         self._see_through()
         if self._error:
             raise self._error
 
     def _see_through(self) -> None:
+        self._own = set(self._unfinished)
+        first = next(iter(self._unfinished.values()), None)
+        if first and first.is_async and first.record["kind"] == Kind.AGENT and "share" in first.record:
+            self._model = first if first.policy.pack > 1 and not first.record.get("alone") else None
         # Plain jobs need this thread, as time limits reach no other.
         reporter = threading.Thread(target=self._report_all, daemon=True) if self._in_line else None
         try:
@@ -85,7 +88,7 @@ class Pack:
         except BaseException as error:
             if not (attempt.is_async or isinstance(error, Exception)):
                 raise
-            if self._is_single:
+            if attempt is self._single:
                 self._error = error if isinstance(error, Exception) else None
             elif not isinstance(error, Retry):
                 logger.exception("Job %s of %s failed", attempt.id, attempt.job.routine)
@@ -128,7 +131,7 @@ class Pack:
 
     def _report_all(self) -> None:
         while self._unfinished:
-            if self._has_news.wait(_REPORT_EVERY) and len(self._ended) < len(self._unfinished):
+            if self._has_news.wait(_REPORT_EVERY) and len(self._ended) < min(len(self._unfinished), _BATCH):
                 time.sleep(_GATHER)
             self._has_news.clear()
             if time.monotonic() - self._began > _PATIENCE:
@@ -145,7 +148,7 @@ class Pack:
                 self._interrupt(attempt, attempt.timeout_error())
 
     def _exchange(self, start: Sequence[str] = ()) -> None:
-        ended = dict(self._ended.copy())
+        ended = dict(islice(self._ended.copy(), _BATCH))
         self._own -= ended.keys()
         running = []
         if time.monotonic() - self._checked > _CHECK_EVERY:
@@ -164,6 +167,8 @@ class Pack:
         for id in ended:
             self._ended.popleft()
             del self._unfinished[id]
+        if self._ended:
+            self._has_news.set()
         for id in reply["superseded"]:
             self._interrupt(self._unfinished[id], Superseded())
         token, entries = self._message["token"], reply["entries"] or {}

@@ -8,6 +8,7 @@ from tests.faults.shop import LEASE, deploy, outcome
 
 SOURCE = f"""
 import asyncio
+from pathlib import Path
 TIMING = dict(every="daily", start="2199-01-01T00:00Z", attempts=2)
 
 @rt.system("plain", agents=lambda: "abcde".replace("", " ").split(), pack=5, **TIMING)
@@ -22,6 +23,15 @@ async def async_pack(job):
     await asyncio.sleep(0.1 if job.agent == "c" else 0.2)
     if job.agent == "c":
         die()
+
+rt.limit("paced", rate="1/0.1s")
+
+@rt.system("paced", agents=lambda: list("abcdef"), limits=["paced"], timeout=15, **TIMING)
+async def paced(job):
+    record(what="paced")
+    Path(f"paced-{{job.agent}}").touch()
+    while len(list(Path().glob("paced-*"))) < 6:  # Twice as many as there are processes.
+        await asyncio.sleep(0.05)
 
 @rt.system("hog", agents=lambda: [f"{{n:02}}" for n in range(40)], pack=2, **TIMING)
 async def hog(job):
@@ -50,3 +60,8 @@ def test_a_job_that_kills_workers_ends_up_alone_and_costs_the_others_no_attempt(
 def test_a_job_that_a_pack_took_keeps_its_lease_while_it_holds_the_gil(shop):
     assert outcome(shop, shop.rt.run("system-hog")) == ("succeeded", 1)
     assert set(Counter(row["agent"] for row in shop.records(what="hog")).values()) == {1}
+
+
+def test_async_jobs_that_a_limit_lets_go_one_by_one_still_share_a_process(shop):
+    assert outcome(shop, shop.rt.run("system-paced")) == ("succeeded", 1)
+    assert len(shop.records(what="paced")) == 6

@@ -1,7 +1,13 @@
 -- A pack's one round trip: records the attempts that have ended, renews those that run, and starts more.
 --@include starting finishing shares
 local message, started, entries, superseded = input.message, {}, {}, {}
-load_jobs(column(input.outcomes, 'id'))
+local ended, locks = column(input.outcomes, 'id'), {}
+load_jobs(ended)
+for _, id in ipairs(ended) do
+  suspect(nil, id)
+  if jobs[id] and jobs[id].lane then locks[#locks + 1] = lock_of(jobs[id]) end
+end
+load_locks(locks)
 for _, outcome in ipairs(input.outcomes) do
   suspect(nil, outcome.id)
   finish_job(outcome, message.token)
@@ -28,6 +34,12 @@ if input.pull and input.pull.most > 0 then
   ids = column(pull(input.pull.share, input.pull.most, input.pull.steal), 'id')
   -- The worker's heartbeat knows only the jobs that the message names. Through this it keeps the others too.
   if #ids > 0 then commit('ZADD', 'packs', {now + settings.lease, message.pack}) end
+  -- A job that came alone now has company, and is no longer to blame if the process dies.
+  local first = #ids > 0 and held_job(message.pack, message.token)
+  if first and not first.pack then
+    touch(first)
+    first.pack = message.pack
+  end
 end
 load_jobs(ids)
 for _, id in ipairs(ids) do

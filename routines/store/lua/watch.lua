@@ -50,7 +50,7 @@ local function recheck_blocked(job)
     job.share = share_of((job.queue or '') .. '\t\t\t1', job.agent)
     move(job, State.UNSENT)
   else
-    call('ZADD', 'lines', 0, blocked_member(lock, job))
+    list_blocked(job, lock)
     if not holder_of(lock) and first_blocked(lock) == job then
       repaired('stuck line', job.routine, job.id)
       unblock(job)

@@ -13,13 +13,14 @@ local function index_of(job)
 end
 
 local function load_jobs(ids)
-  for position, text in ipairs(bulk('HMGET', 'jobs', ids)) do
-    local id = ids[position]
-    if jobs[id] == nil then
-      local job = decode(text)
-      jobs[id] = job and job.state and job.routine and job.slot and job or false
-      if jobs[id] then job.id = id end
-    end
+  local unread = {}
+  for _, id in ipairs(ids) do
+    if jobs[id] == nil then unread[#unread + 1] = id end
+  end
+  for position, text in ipairs(bulk('HMGET', 'jobs', unread)) do
+    local id, job = unread[position], decode(text)
+    jobs[id] = job and job.state and job.routine and job.slot and job or false
+    if jobs[id] then job.id = id end
   end
 end
 

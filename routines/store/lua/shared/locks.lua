@@ -2,6 +2,7 @@
 -- The holder's record is the truth, so a lock whose holder has ended or vanished is free.
 --@include jobs pauses
 local holders, taken = {}, {}
+local any_blocked
 
 local function load_locks(locks)
   local ids = {}
@@ -35,10 +36,15 @@ local function blocked_member(blocker, job)
   return blocker .. '\n' .. digits(job.slot) .. job.id
 end
 
+local function list_blocked(job, blocker)
+  call('ZADD', 'lines', 0, blocked_member(blocker, job))
+  any_blocked = true
+end
+
 local function block(job, blocker)
   move(job, State.BLOCKED)
   job.line = blocker
-  call('ZADD', 'lines', 0, blocked_member(blocker, job))
+  list_blocked(job, blocker)
 end
 
 local function unlist_blocked(job)
@@ -47,7 +53,8 @@ local function unlist_blocked(job)
 end
 
 local function first_blocked(blocker)
-  while true do
+  if any_blocked == nil then any_blocked = call('EXISTS', 'lines') == 1 end
+  while any_blocked do
     local place = call('ZRANGEBYLEX', 'lines', '[' .. blocker .. '\n', '(' .. blocker .. '\v', 'LIMIT', 0, 1)[1]
     if not place then return nil end
     local job = job_by(string.sub(place, #blocker + 15))

@@ -143,16 +143,18 @@ end
 
 -- Returns up to `most` jobs of a fan-out, for a worker that is at it and has room. They need no message.
 -- With `steal`, those come first whose messages have waited for a second.
+-- Only a beat gives permits, and it sends limited jobs in ones and twos. So those are taken from the window at once.
 local function pull(share, most, steal)
   local facts, found = read_share(share), {}
-  if facts.is_limited or not facts.is_fan_out then return found end
-  local ids = steal and call('SRANDMEMBER', 'share:window:' .. share, most) or {}
+  if not facts.is_fan_out then return found end
+  local sent_by = facts.is_limited and now or now - 1000
+  local ids = (steal or facts.is_limited) and call('SRANDMEMBER', 'share:window:' .. share, most) or {}
   load_jobs(ids)
   for _, id in ipairs(ids) do
     local job = jobs[id]
-    if job and job.state == State.QUEUED and now - job.since >= 1000 and not job.alone then found[#found + 1] = job end
+    if job and job.state == State.QUEUED and job.since <= sent_by and not job.alone then found[#found + 1] = job end
   end
-  if #found < most then
+  if #found < most and not facts.is_limited then
     each_waiting(share, most - #found, function(job)
       if job.alone then
         move(job, State.UNSENT)
