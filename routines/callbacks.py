@@ -142,10 +142,7 @@ class Callbacks:
         self, name: str, queue: _Queue, function: Callable[[], Result], wrappers: list[Any]
     ) -> Result | None:
         try:
-            with ExitStack() as stack:
-                for wrapper in wrappers:
-                    stack.enter_context(wrapper())
-                answer = function()
+            answer = call_inside(wrappers, function)
         except BaseException as error:
             if self._timeout is None and not isinstance(error, Exception):
                 raise  # The caller's own thread is being stopped.
@@ -153,6 +150,14 @@ class Callbacks:
             return None
         queue.failures = 0
         return answer
+
+
+def call_inside(wrappers: list[Any], function: Callable[[], Result]) -> Result:
+    """Call a function inside the context managers that the wrappers make."""
+    with ExitStack() as stack:
+        for wrapper in wrappers:
+            stack.enter_context(wrapper())
+        return function()
 
 
 def name_of(function: Callable[..., object]) -> str:

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import orjson
 from celery.exceptions import SoftTimeLimitExceeded
 
+from routines.callbacks import call_inside
 from routines.definitions.catalog import Catalog
 from routines.definitions.steps import is_async
 from routines.errors import PermanentError, RetryAfter, StoreUnavailable
@@ -75,7 +76,8 @@ class Attempt:
     async def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call the application's function, plain or async, without ever blocking the event loop."""
         if self.is_async and not is_async(function):
-            result = await _in_thread(partial(function, *args, **kwargs))
+            call = partial(function, *args, **kwargs)
+            result = await _in_thread(partial(call_inside, self.catalog.callbacks.wrappers, call))
         else:
             result = function(*args, **kwargs)
         if result is not None and inspect.isawaitable(result):

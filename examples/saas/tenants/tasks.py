@@ -1,5 +1,7 @@
 """Tasks, steps and schedules. Celery discovers this module, and nothing else imports it."""
 
+import asyncio
+
 from celery import shared_task
 from django.conf import settings
 from saas import rt
@@ -49,3 +51,15 @@ def bill(job):
         raise PermanentError(f"{tenant.slug} has no card")
     # A job keeps its id when it is tried again, so nobody is billed twice.
     Invoice.objects.get_or_create(job_id=job.id, tenant=tenant)
+
+
+rt.limit("warehouse", running=20)
+
+
+@rt.system("export", every=settings.PERIOD, per_agent=True, limits=["warehouse"])
+async def export_orders(job):
+    """Tell the warehouse of each tenant's new orders. Many tenants wait on it at once, in one process."""
+    new = Order.objects.filter(tenant=job.agent, pk__gt=job.memory.get("cursor", 0)).order_by("pk")
+    async for order in new[:100]:
+        await asyncio.sleep(0.05)  # Stands for a call to the warehouse's API.
+        job.memory["cursor"] = order.pk  # Kept only if the whole run succeeds.
