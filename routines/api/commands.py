@@ -3,10 +3,11 @@
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from hashlib import blake2b
 from typing import Any, Unpack
 
 from routines.api.backfilling import backfill
-from routines.api.launching import launch, new_job, runnable_entry
+from routines.api.launching import NO_ROOM, new_job, overlap_of, route_of, runnable_entry, send
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
@@ -16,17 +17,18 @@ from routines.definitions.planner import Outcome, Planner
 from routines.definitions.reconcile import Coverage, Reconciler
 from routines.definitions.saving import save_all
 from routines.definitions.source_findings import source_findings
-from routines.errors import InvalidInput, NotFound
+from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model import names
-from routines.model.checks import check_id
+from routines.model.checks import check_id, check_text, stored_json
 from routines.model.records import Backfill
 from routines.model.specs import Id, RoutineSpec
 from routines.model.states import Trigger
 from routines.publish.sender import Sender
 from routines.schedule.timing import Timing
-from routines.schedule.values import Moment
+from routines.schedule.values import Duration, Moment, duration
 from routines.store import Store
 from routines.store.history import change_record
+from routines.worker.flow import LARGEST_ITEMS
 
 
 class Commands:
@@ -107,12 +109,23 @@ class Commands:
         """Lift `pause_all`. Routines and agents that were paused by name stay so."""
         return set_pause(self.store, paused=False)
 
-    def run(self, id: str, *, agent: Id | None = None) -> str:
+    def run(
+        self,
+        id: str,
+        *,
+        agent: Id | None = None,
+        items: Sequence[Any] | None = None,
+        key: str | None = None,
+        debounce: Duration = 0,
+    ) -> str:
         """Start a job now, paused or not, and return its id. The timer is left alone.
 
-        With `agent`, a per-agent schedule runs for that agent alone. Raises `NotFound` for an unknown routine
-        or agent, `NotAllowed` if its task no longer is allowed, and `Conflict` if it is damaged.
+        With `agent`, a per-agent schedule runs for that agent alone. `items` go to a flow's first step. A
+        request with the `key` of an earlier one returns that one's job, and so does one within `debounce` of
+        the same request. Raises `NotFound` for an unknown routine or agent, `NotAllowed` if its task is no
+        longer allowed, and `Conflict` if it is damaged.
         """
+        window = duration("debounce", debounce)
         if (id := check_id("id", id)) == names.RETENTION:
             list(self.store.retention.trim())
             return str(uuid.uuid4())  # It is done, and has no record.
@@ -120,10 +133,27 @@ class Commands:
         if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
         job = new_job(id, entry, Trigger.MANUAL, agent=None if agent is None else self._agent_of(id, agent))
-        launch(
-            self.store, self.catalog, self.sender, entry, [job], change=change_record("run", id, job["id"])
+        if key == "":
+            raise InvalidInput("key: must not be empty")
+        if key is not None:
+            seed = [self.store.namespace, id, job.get("agent", ""), check_text("key", key, 200)]
+            job["id"] = str(uuid.uuid5(uuid.NAMESPACE_OID, "\t".join(seed)))
+        progress = None if items is None else _first_checkpoint(id, items)
+        if progress:
+            job["items"] = blake2b(progress.encode(), digest_size=8).hexdigest()
+        answer = self.store.launches.run(
+            job,
+            overlap=overlap_of(entry, job),
+            route=route_of(self.catalog, entry, job),
+            debounce=window if key is None else 0,
+            progress=progress,
+            change=change_record("run", id, job["id"]),
         )
-        return str(job["id"])
+        if "refusal" in answer:
+            raise Conflict(f"items: {NO_ROOM}")
+        if answer.get("must_send"):
+            send(self.store, self.catalog, self.sender, entry, [job])
+        return answer["id"]
 
     def backfill(
         self, id: str, start: Moment, end: Moment | None = None, *, dry_run: bool = False, force: bool = False
@@ -186,3 +216,11 @@ class Commands:
         if self.store.timers.read([id])[0].entry is None and id not in self.catalog.code_declarations():
             raise no_such_routine(self.store, id)
         return id
+
+
+def _first_checkpoint(id: str, items: object) -> str:
+    if not id.startswith(names.FLOW):
+        raise InvalidInput(f"items: {id!r} is not a flow")
+    if not isinstance(items, list | tuple):
+        raise InvalidInput(f"items: must be a list, not {type(items).__name__}")
+    return f'{{"items":{stored_json("items", items, LARGEST_ITEMS)}}}'

@@ -25,6 +25,7 @@ from routines.model.names import FLOW
 from routines.model.records import Change, Flow, Page
 from routines.model.specs import FlowSpec, Id
 from routines.schedule.timing import RetriedTiming
+from routines.schedule.values import Duration
 from routines.store import Store
 
 
@@ -94,13 +95,15 @@ class Flows:
             ids, total = owned[offset : offset + most], len(owned)
         return Page(read_batches(partial(self._describe, recent=1), ids), total, offset, limit or total)
 
-    def run(self, id: Id) -> str:
-        """Start the flow now, and return the job's id.
+    def run(
+        self, id: Id, *, items: Sequence[Any] | None = None, key: str | None = None, debounce: Duration = 0
+    ) -> str:
+        """Start the flow now, and return the job's id. Its first step gets `items`, up to 4 MB as JSON.
 
-        Raises `NotFound` if there is no such flow.
+        `key` and `debounce` are as in `rt.run`. Raises `NotFound` if there is no such flow.
         """
         try:
-            return self._commands.run(FLOW + check_id("id", id))
+            return self._commands.run(FLOW + check_id("id", id), items=items, key=key, debounce=debounce)
         except NotFound:
             self.require(id)  # Its error suggests a flow's id, not a routine's.
             raise

@@ -6,31 +6,44 @@ import builtins
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal
 
 from routines.api.job_export import FORMATS, export_lines
 from routines.api.job_ranges import JobFilter, list_range, walk
-from routines.api.launching import launch, new_job, runnable_entry
 from routines.api.paging import check_page, read_batches
+from routines.api.retrying import CANNOT_RUN, Retrier, latest_failures, refused, retry_each
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
 from routines.errors import Conflict, InvalidInput, NotFound, WaitTimeout
 from routines.model.actor import current_actor
 from routines.model.checks import check_id, check_text
 from routines.model.names import pack_id
-from routines.model.records import JobRecord, Page
+from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
-from routines.model.states import ENDED, UNFINISHED, State, StateName, Trigger
+from routines.model.states import ENDED, UNFINISHED, State, StateName
 from routines.model.stored_job import StoredJob
+from routines.model.words import counted
 from routines.publish.sender import Sender
-from routines.schedule.values import Moment, choice
+from routines.schedule.values import Moment, choice, moment, to_datetime
 from routines.store import Store
 from routines.worker.cancelling import cancel_with_children
 
 STATES = (*UNFINISHED, *ENDED)
+FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
+RETRIABLE = tuple(state for state in ENDED if state != State.SUCCEEDED)
 MOST_FILTERED = 5_000
 _DEEPEST_OFFSET = 100_000
 _IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]")
+
+
+def _unknown(id: str) -> NotFound:
+    return NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
+
+
+def _as_running(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A job that is stopping is listed as running too."""
+    return {**record, "state": State.RUNNING} if "stopping" in record else {}
 
 
 class Jobs:
@@ -50,7 +63,7 @@ class Jobs:
         """Like `get`, but raise `NotFound`."""
         if job := self.get(id):
             return job
-        raise NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
+        raise _unknown(id)
 
     def find(self, text: str) -> JobRecord:
         """Like `require`, for an id as Celery's log and Flower show it, such as `flow[ID]`.
@@ -107,7 +120,11 @@ class Jobs:
             records = read_batches(history.read, ids)
             if filters.keys() == {"routine"} and state:
                 records = self._with_children(records, state, depth)
-            matches = [record for record in records if wanted <= record.items()]
+            matches = [
+                record
+                for record in records
+                if wanted <= record.items() or wanted <= _as_running(record).items()
+            ]
             records, total = matches[offset : offset + most], len(matches)
         return Page([JobRecord.read(record) for record in records], total, offset, limit or total)
 
@@ -143,56 +160,96 @@ class Jobs:
         deadline = time.monotonic() + timeout
         while (job := self.require(id)).ended_at is None:
             if time.monotonic() > deadline:
-                raise WaitTimeout(f"the job {job.id} is still {job.state} after {timeout:g} s")
+                raise WaitTimeout(f"the job {job.id} is still {job.status} after {timeout:g} s")
             time.sleep(0.05)
         return job
 
     def retry(self, id: str) -> str:
-        """Run an ended job's slot again, and return the new job's id. A fan-out retries its failures.
+        """Do what an ended job left undone, as a new job for the same slot, and return that job's id.
 
-        Raises `NotFound` for an unknown job, and `Conflict` if it succeeded or has not ended.
+        A flow resumes at the step that failed, and a fan-out runs for the agents that are still owed their
+        run. A repeated request returns the same id. Raises `NotFound` for an unknown job, and `Conflict` if
+        the work has succeeded or has not stopped, or its agent is paused, inactive or deleted.
         """
-        job = self.require(id)
-        if job.state == "succeeded" or job.ended_at is None:
-            raise Conflict(f"id: the job {job.id} {'succeeded' if job.ended_at else 'has not ended'}")
-        if job.kind == "pass":
-            raise Conflict(
-                "id: a backlog's next pass comes by itself; to retry its dead items, use `backlogs retry`"
-            )
-        entry = runnable_entry(self._store, self._catalog, self._planner, job.routine)
-        (record,) = self._store.history.read([job.id])
-        # A fan-out that broke off never reached some agents, so it starts over.
-        reached_all = job.children and job.state in ("partial", "failed") and not job.error
-        if reached_all and self._store.history.ids_of("parent", job.id, 0, 0)[1] < sum(job.children.values()):
-            raise Conflict(
-                "id: retention has deleted some of its agents' records; run it for each that failed"
-            )
-        again = new_job(
-            job.routine,
-            entry,
-            Trigger.RETRY,
-            agent=job.agent if job.kind == "agent" else None,
-            slot=record["slot"],
-            retry_of=job.id if reached_all else None,
+        job = self._stored(id)
+        return self._retrier(job["routine"]).retry(job)
+
+    def plan_retry(self, id: str) -> RetryPlan:
+        """Say what `retry` would do now, or why it would refuse. Raises `NotFound` for an unknown job."""
+        job = self._stored(id)
+        try:
+            return self._retrier(job["routine"]).plan(job)
+        except CANNOT_RUN as error:
+            return refused(job["id"], error)
+
+    def retry_many(
+        self,
+        *,
+        routine: str | None = None,
+        agent: Id | None = None,
+        state: State | StateName | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        dry_run: bool = False,
+    ) -> Retries:
+        """Retry the jobs that ended from `since` to `until` and have not been retried, oldest first.
+
+        They are those that failed, partly failed or were lost, or those in `state`. `dry_run` only counts.
+        Raises `InvalidInput` for a bad filter.
+        """
+        now = self._store.link.now()
+        last = now if until is None else min(moment("until", until), now)
+        first, end = to_datetime(0 if since is None else moment("since", since)), to_datetime(last)
+        states = FAILURES if state is None else [choice("state", state, RETRIABLE)]
+        found = (job for each in states for job in self.list(routine=routine, agent=agent, state=each))
+        chosen = latest_failures(
+            job for job in found if job.kind != "pass" and job.ended_at and first <= job.ended_at <= end
         )
-        launch(self._store, self._catalog, self._sender, entry, [again])
-        self._store.history.note_change("retry", job.routine, f"{job.id} as {again['id']}")
-        return str(again["id"])
+        count, left_out, started = retry_each(
+            self._store, cache(self._retrier), chosen, states=states, until=last, dry_run=dry_run
+        )
+        if started:
+            target = routine or ("everything" if agent is None else f"agent {agent}")
+            self._store.history.note_change("retry", target, counted(count, "run"))
+        return Retries(count, left_out, started, end)
 
-    def cancel(self, id: str) -> builtins.list[str]:
-        """Cancel a job and its unfinished children, and return their ids. A running step runs on.
+    def rerun(self, id: str) -> str:
+        """Run an ended job's slot again from the start, even what has succeeded, and return the new job's id.
 
-        Raises `NotFound` for an unknown job, and `Conflict` if it has ended.
+        A repeated request returns the same id. Raises `NotFound` for an unknown job, and `Conflict` if the
+        work has not stopped, its agent is paused, inactive or deleted, or it was given `items`.
+        """
+        job = self._stored(id)
+        return self._retrier(job["routine"]).start(job, is_rerun=True)
+
+    def cancel(self, id: str, *, terminate: bool = False) -> builtins.list[str]:
+        """Cancel a job and its unfinished children, and return their ids.
+
+        A plain step that is running runs on, and its job is `stopping` meanwhile. With `terminate`, a prefork
+        worker kills its process. Raises `NotFound` for an unknown job, and `Conflict` if it has ended.
         """
         job = self.require(id)
-        cancelled = cancel_with_children(self._store, job.id, f"cancelled by {current_actor()}")
+        reason = f"cancelled by {current_actor()}"
+        cancelled = cancel_with_children(self._store, job.id, reason, terminate=terminate)
+        if not cancelled and (job := self.require(id)).stopping:
+            raise Conflict(
+                f"id: the job {job.id} is already cancelled, and stopping; terminate it to kill it"
+            )
         if not cancelled:
-            raise Conflict(f"id: the job {job.id} has already ended as {self.require(id).state}")
-        self._store.history.note_change("cancel", job.routine, job.id)
+            raise Conflict(f"id: the job {job.id} has already ended as {job.state}")
+        self._store.history.note_change("cancel", job.routine, job.id + (", terminated" if terminate else ""))
         return cancelled
 
     def _with_details(self, records: Sequence[StoredJob]) -> Iterator[JobRecord]:
         return map(JobRecord.read, records, self._store.history.details([record["id"] for record in records]))
+
+    def _stored(self, id: str) -> StoredJob:
+        for record in self._store.history.read([check_id("id", id).lower()]):
+            return record
+        raise _unknown(id)
+
+    def _retrier(self, routine: str) -> Retrier:
+        return Retrier(self._store, self._catalog, self._planner, self._sender, routine)
 
     def _with_children(
         self, records: Sequence[Mapping[str, Any]], state: str, room: int

@@ -1,7 +1,7 @@
 """Starting jobs that no timer made."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from routines.definitions.catalog import Catalog
@@ -17,6 +17,8 @@ from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.signals import logger
 from routines.store import Store
 from routines.worker.guard import guard_tasks
+
+NO_ROOM = "large checkpoints are at their limit; try again when some flows have ended"
 
 
 def runnable_entry(store: Store, catalog: Catalog, planner: Planner, id: str) -> Entry:
@@ -41,39 +43,41 @@ def new_job(id: str, entry: Entry, trigger: Trigger, *, agent: str | None = None
     return cast(StoredJob, {name: value for name, value in (job | fields).items() if value is not None})
 
 
-def launch(
-    store: Store,
-    catalog: Catalog,
-    sender: Sender,
-    entry: Entry,
-    jobs: Sequence[StoredJob],
-    *,
-    serial: bool = False,
-    change: Mapping[str, str | None] | None = None,
-) -> None:
-    """Record the jobs and send those that need not wait. What cannot be sent from here, a beat sends.
+def route_of(catalog: Catalog, entry: Entry, job: StoredJob) -> str | None:
+    return Routes(catalog.app).of(job["kind"], job["routine"], entry.definition, job.get("agent"))
 
-    `change` goes into the audit log with them, which saves a round trip.
-    """
+
+def overlap_of(entry: Entry, job: StoredJob) -> str:
+    return "allow" if job["kind"] == Kind.AGENT else entry.definition.policy.overlap
+
+
+def launch(
+    store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[StoredJob], *, serial: bool
+) -> None:
+    """Record the jobs and send those that need not wait."""
+    overlap, route = overlap_of(entry, jobs[0]), route_of(catalog, entry, jobs[0])
+    is_sendable = True
+    for start in range(0, len(jobs), 500):
+        page = {job["id"]: job for job in jobs[start : start + 500]}
+        ready = store.jobs.create(list(page.values()), overlap=overlap, route=route, serial=serial)
+        if ready and is_sendable:
+            is_sendable = send(store, catalog, sender, entry, [page[id] for id in ready])
+        elif ready:
+            store.jobs.put_back(ready)
+
+
+def send(store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[StoredJob]) -> bool:
+    """Send recorded jobs of one routine. Return False if they cannot go from here, and are left to a beat."""
     routine, kind = jobs[0]["routine"], jobs[0]["kind"]
     if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
         guard_tasks(store, catalog)
-    overlap = "allow" if kind == "agent" else entry.definition.policy.overlap
-    is_sendable = kind != "beat" or routine in catalog.beat_schedule[0]
-    route = Routes(catalog.app).of(kind, routine, entry.definition, jobs[0].get("agent"))
-    for start in range(0, len(jobs), 500):
-        page = {job["id"]: job for job in jobs[start : start + 500]}
-        ready = store.jobs.create(
-            list(page.values()), overlap=overlap, route=route, serial=serial, change=change
-        )
-        change = None
-        try:
-            if is_sendable:
-                sender.send(
-                    [Outgoing(id, kind, routine, entry.definition, page[id].get("agent")) for id in ready]
-                )
-                continue
-        except BrokerUnavailable as error:
-            logger.warning("A beat will send the job later: %s", error)
-            is_sendable = False
-        store.jobs.put_back(ready)
+    try:
+        if kind != Kind.BEAT or routine in catalog.beat_schedule[0]:
+            sender.send(
+                [Outgoing(job["id"], kind, routine, entry.definition, job.get("agent")) for job in jobs]
+            )
+            return True
+    except BrokerUnavailable as error:
+        logger.warning("A beat will send the job later: %s", error)
+    store.jobs.put_back([job["id"] for job in jobs])
+    return False

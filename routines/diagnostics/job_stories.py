@@ -5,7 +5,10 @@ from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
 
+from routines.definitions.owed_agents import supplied_agents, weigh
 from routines.diagnostics.survey import START_BEAT, Survey
+from routines.model.checks import error_text
+from routines.model.names import SYSTEM
 from routines.model.records import JobRecord
 from routines.model.routes import read_share
 from routines.model.stored_job import StoredJob
@@ -24,8 +27,36 @@ class Story(NamedTuple):
 
 
 def story_of_job(survey: Survey, job: StoredJob) -> Story:
-    story = _TELLERS.get(job["state"], _ended_early)(survey, job)
+    story = (_stopping if "stopping" in job else _TELLERS.get(job["state"], _ended_early))(survey, job)
+    if job["state"] == "succeeded" and ("part_of" in job or ("retry_of" in job and "children" in job)):
+        story = _with_other_agents(survey, job, story)
+    elif "retried_as" in job:
+        story = story._replace(advice=f"It has been run again: `routines jobs show {job['retried_as']}`.")
     return story._replace(details=(*story.details, *_facts(job)), job=job)
+
+
+def _with_other_agents(survey: Survey, job: StoredJob, story: Story) -> Story:
+    """A retry that succeeded may have been for only some of the agents that failed."""
+    latest = fan_out = job.get("part_of", job["id"])
+    while (found := survey.store.history.read([latest])) and "retried_as" in found[0]:
+        latest = found[0]["retried_as"]
+    try:
+        system = survey.catalog.registry.systems.get(job["routine"].removeprefix(SYSTEM))
+        standing = weigh(survey.store, latest, supplied_agents(system), stored_agents=False)
+    except Exception as error:  # The application's `agents=` function may raise anything.
+        return story._replace(advice=f"How the other agents stand is not known: {error_text(error)}")
+    if not (rest := standing.total() - standing["succeeded"] - standing["forgotten"]):
+        return story
+    summary = f"{story.summary} The slot has still not succeeded for {counted(rest, 'agent')}."
+    is_waiting = rest == standing["under way"]
+    return Story(
+        "partial", summary, "Wait." if is_waiting else f"Retry them: `routines jobs retry {fan_out}`."
+    )
+
+
+def _stopping(survey: Survey, job: StoredJob) -> Story:
+    summary = f"It was cancelled at {clock(job['since'])}, and is still stopping."
+    return Story("running", summary, f"Wait, or kill it: `routines jobs cancel {job['id']} --terminate`.")
 
 
 def _ran(survey: Survey, job: StoredJob) -> Story:

@@ -11,5 +11,10 @@ KEEP_PAUSES_IN_FORCE = 10  # On one scope: the first, and the latest.
 LARGEST_MEMORY = 16 * 1024  # Bytes of `job.memory`, as JSON.
 KEEP_RETIRED = 86_400_000  # How long a retired routine, or a lifted pause, is remembered.
 LATENESS_BOUNDS = (50, 250, 1000, 5000, 30_000, 300_000)
+DOUBLE_CLICK = 2000  # The same request within this time is a repeat.
+PACK_GRACE = 2000  # Before the process of a packed job is killed.
+KEPT_CHECKPOINTS = (
+    32 * 1024 * 1024
+)  # Bytes, of all ended jobs, or a twentieth of `maxmemory` if that is less.
 SMALL_CHECKPOINT = 32 * 1024  # Bytes. One of this size is always saved.
 LARGE_CHECKPOINTS = 64 * 1024 * 1024  # All larger ones together, or a tenth of `maxmemory` if that is less.

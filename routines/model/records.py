@@ -92,11 +92,20 @@ class JobRecord:
     reason: str | None
     error: str | None
     was_deferred: bool
+    stopping: bool  # It is cancelled but still runs, and so has no `ended_at` yet.
+    retry_of: str | None
+    rerun_of: str | None
+    retried_as: str | None  # The retry or rerun that has taken its place.
     steps: list[StepOutcome]
     children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
     progress: Progress | None  # As `job.progress` last reported it.
     items: dict[str, int] = field(default_factory=dict)  # A pass's items, by outcome.
     details: JobDetails | None = field(default=None, compare=False)  # None in a listing.
+
+    @property
+    def status(self) -> str:
+        """Its state, or "stopping"."""
+        return "stopping" if self.stopping else self.state
 
     @classmethod
     def read(cls, record: StoredJob, details: Mapping[str, Any] | None = None) -> "JobRecord":
@@ -120,12 +129,16 @@ class JobRecord:
             due_at=when(record.get("due")),
             sent_at=when(record["since"] if is_first_message else record.get("sent")),
             started_at=when(record.get("started")),
-            ended_at=when(record["since"] if state in ENDED else None),
+            ended_at=when(record["since"] if state in ENDED and "stopping" not in record else None),
             queue=record.get("queue"),
             worker=record.get("worker"),
             reason=record.get("reason"),
             error=record.get("error"),
             was_deferred=record.get("deferred", False),
+            stopping="stopping" in record,
+            retry_of=record.get("retry_of"),
+            rerun_of=record.get("rerun_of"),
+            retried_as=record.get("retried_as"),
             steps=[
                 StepOutcome(s["name"], s["state"], s["ms"] / 1000, s.get("items"), s.get("error"))
                 for s in steps
@@ -135,6 +148,29 @@ class JobRecord:
             details=None if details is None else JobDetails.read(record, details),
             progress=Progress(made[0], made[1] or None) if (made := record.get("progress")) else None,
         )
+
+
+@dataclass(frozen=True)
+class RetryPlan:
+    """What a retry of a job would do now."""
+
+    latest: str  # The latest job for the same work, which is the one to be retried.
+    count: int  # The runs that it would make: one, or one for each of a fan-out's agents.
+    left_out: dict[
+        str, int
+    ]  # By reason, such as "succeeded", "under way", "paused", "inactive" or "deleted".
+    resumes: bool  # It would go on from a flow's checkpoint.
+    refusal: str | None  # Why there is nothing to run.
+
+
+@dataclass(frozen=True)
+class Retries:
+    """What `rt.jobs.retry_many` did, or in a dry run would do."""
+
+    count: int  # Runs. A fan-out makes one for each agent.
+    left_out: dict[str, int]  # By reason.
+    jobs: list[str]  # The new ones.
+    until: datetime  # Give it back after a dry run, so that later failures are not retried unseen.
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ class StoredJob(TypedDict, total=False):
     agent: str
     trigger: Trigger  # Absent if a timer made it.
     retry_of: str
+    rerun_of: str
+    retried_as: str  # The retry or rerun that has taken its place.
+    part_of: str  # The fan-out of the child whose place it has taken.
+    items: str  # A digest of those that a manual run was given.
     created: int
 
     state: State
@@ -60,6 +64,7 @@ class StoredJob(TypedDict, total=False):
     excused: int  # Attempts that do not count towards `attempts`, as it has made progress since.
     token: str  # The fencing token of the attempt that may write.
     stopping: str  # The token of an attempt that still runs, though the job is cancelled.
+    completed: bool  # That attempt did all its work nevertheless.
     worker: str
     started: int
     last_started: int  # Absent in its first attempt.
@@ -68,12 +73,16 @@ class StoredJob(TypedDict, total=False):
     pack: str  # The first job of the message that it was started with, among others.
     progress: tuple[int, int | bool]  # Done, and the total or false.
     saved: bool  # It has a checkpoint.
+    inherited: bool  # It was created with that checkpoint.
+    remembers: bool  # That checkpoint has seen items or memory.
+    kept: bool  # It ended with a checkpoint, which was kept for a retry.
     steps: str  # Each step's outcome, as JSON.
     empty: bool
 
     # A fan-out.
     parent: str
     cursor: str  # The last agent that has been given its child.
+    reached_all: bool
     open: int  # Unfinished children.
     pending: int  # Those of them that wait their turn, and have no record yet.
     shares: dict[str, bool]  # Where those wait.

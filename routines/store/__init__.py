@@ -8,6 +8,7 @@ from routines.store.backlogs import BacklogStore
 from routines.store.following import Following
 from routines.store.history import History
 from routines.store.jobs import JobStore
+from routines.store.launches import Launches
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
@@ -31,6 +32,7 @@ class Store:
         self.timers = TimerStore(link)
         self.listing = Listing(link)
         self.jobs = JobStore(link)
+        self.launches = Launches(link)
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)

@@ -110,6 +110,8 @@ class History(StorePart):
     def ids_in(self, state: str | None, offset: int, limit: int) -> tuple[list[str], int]:
         """Return a page of the jobs in a state or in any: unfinished ones first, then the latest to end."""
         groups = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
+        if state == "running":
+            groups.append(["stopping"])
         command = self._link.command
         ids: list[str] = []
         total = 0
@@ -136,6 +138,9 @@ class History(StorePart):
             keys, self._link.send(*(self._link.command("ZCARD", key) for key in keys)), strict=True
         ):
             counts[key.split(":")[1]] += size
+        stopping = min(self._link.call("ZCARD", "stopping"), counts["cancelled"])
+        counts["running"] += stopping
+        counts["cancelled"] -= stopping
         return counts
 
     def indexes(self, states: Sequence[str]) -> list[str]:

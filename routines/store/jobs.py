@@ -1,7 +1,7 @@
 """Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
 
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
@@ -67,6 +67,7 @@ class Outcome(TypedDict, total=False):
     noted: Noted
     item_counts: dict[str, int]
     delay: int  # Until the next attempt, or a backlog's next pass.
+    is_cut_short: bool  # Its code was told of a cancel, and may have left work undone.
     is_uncharged: bool  # It does not count as an attempt.
     unknown_since: int
     seen: list[str]
@@ -100,7 +101,6 @@ class JobStore(StorePart):
         overlap: str,
         route: str | None,
         serial: bool = False,
-        change: Mapping[str, str | None] | None = None,
     ) -> list[str]:
         """Record jobs that no timer made, and return the ids that the caller must send."""
 
@@ -138,8 +138,9 @@ class JobStore(StorePart):
         progress: str | None = None,
         steps: str | None = None,
         progress_made: tuple[int, int | bool] | None = None,
-    ) -> bool:
-        """Renew the lease, save any progress, and return whether the attempt is still the job's."""
+        remembers: bool = False,
+    ) -> bool | Literal["unsaved"]:
+        """Renew the lease, save any progress, and return something true if the attempt is still the job's."""
 
     @script("save_notes")
     def save_notes(self, rows: Sequence[tuple[str, str, Noted]]) -> None:
@@ -158,19 +159,20 @@ class JobStore(StorePart):
         running: Sequence[tuple[str, object]],
         start: Sequence[str],
         pull: Pull | None,
+        is_turning: bool = False,
     ) -> Exchanged:
         """Record outcomes, renew running jobs with their progress, and start more, by id or from a share."""
 
     @script("fan_out")
     def fan_out(
-        self, id: str, token: str, rows: Sequence[tuple[str, str, int]], *, stored_agents: bool
+        self, id: str, token: str, rows: Sequence[tuple[str, str, int, bool]], *, stored_agents: bool
     ) -> list[tuple[str, str]] | None:
-        """Give each (agent, route, delay) a child. Return the (id, agent) to send, or None if superseded."""
+        """Give each (agent, route, delay, is_gone) a child. Return the (id, agent) to send, if current."""
 
     def cancel_pending_children(self, parent: StoredJob) -> list[str]:
         """Record as cancelled the children of a cancelled fan-out that still waited their turn."""
         ids = []
-        for share in parent.get("shares", ()):
+        for share in parent.get("shares", ()) if parent["state"] == State.CANCELLED else ():
             for page in self._link.scan("ZSCAN", f"share:waiting:{share}", "MATCH", f"{parent['id']}\t*"):
                 ids += self._record_children(share, list(page))
         return ids
@@ -179,7 +181,9 @@ class JobStore(StorePart):
     def _record_children(self, share: str, members: Sequence[str]) -> list[str]: ...
 
     @script("cancel")
-    def cancel(self, ids: Sequence[str], reason: str, *, state: State = State.CANCELLED) -> list[str]:
+    def cancel(
+        self, ids: Sequence[str], reason: str, *, state: State = State.CANCELLED, terminate: bool = False
+    ) -> list[str]:
         """End the jobs that are unfinished, and return their ids."""
 
     @script("put_back")

@@ -65,6 +65,7 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.interruption: BaseException | None = None  # Why its pack has told it to stop.
         self.has_begun = False
+        self.is_cut_short = False  # Its code has been told of a cancel, so a return proves nothing.
         self.job = Job(self)
         self._received = self._began = time.monotonic()
 
@@ -137,15 +138,21 @@ class Attempt:
         """Also saves its progress. An async job is told by its pack instead."""
         if self.is_async:
             return not isinstance(self.interruption, Superseded)
-        return self.with_retries(
-            self.store.jobs.checkpoint, self.id, self.token, progress_made=self.progress_made
-        )
+        renew = self.store.jobs.checkpoint
+        return bool(self.with_retries(renew, self.id, self.token, progress_made=self.progress_made))
 
-    async def checkpoint(self, progress: str) -> None:
-        save = self.store.jobs.checkpoint
-        if not await self.ask(save, self.id, self.token, progress=progress, steps=self._steps_text()):
+    async def checkpoint(self, progress: str) -> bool:
+        """Return whether there was room to save it. Raises `Superseded`."""
+        save, remembers = self.store.jobs.checkpoint, bool(self.marks) or self.uses_memory
+        if self.is_cut_short:
+            raise Superseded
+        reply = await self.ask(
+            save, self.id, self.token, progress=progress, steps=self._steps_text(), remembers=remembers
+        )
+        if not reply:
             raise Superseded
         self.record["excused"] = self.job.attempt - 1
+        return reply is True
 
     def changed_memory(self) -> str | None:
         text = stored_json("memory", self.memory, LARGEST_MEMORY) if self.uses_memory else None
@@ -163,6 +170,8 @@ class Attempt:
         details.update(id=self.id, state=state, steps=self._steps_text(), progress=self.progress_made)
         if self._notes:
             details["noted"] = self._notes.close()
+        if self.is_cut_short or (self.interruption and self.is_async):
+            details["is_cut_short"] = True
         if self.is_packed:
             details.update(waited=int((self._began - self._received) * 1000), took=self.elapsed)
         outcome = {name: value for name, value in details.items() if value is not None}

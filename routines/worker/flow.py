@@ -10,6 +10,7 @@ from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.store.link import read_object
 from routines.worker.attempt import Attempt
+from routines.worker.shutdown import is_shutting_down
 
 LARGEST_ITEMS = 4 * 1024 * 1024
 
@@ -24,11 +25,16 @@ def is_async_flow(attempt: Attempt) -> bool:
 
 def _progress(attempt: Attempt) -> dict[str, Any] | None:
     """A later attempt goes on with the steps that the first began with, whatever has been saved since."""
-    if attempt.progress:
-        return dict(from_json(attempt.progress))
+    saved = dict(from_json(attempt.progress or "{}"))
+    if "steps" in saved and "inherited" not in attempt.record:
+        return saved
+    progress: dict[str, Any] = {"done": [], "marks": [], "items": [], **saved}
     if attempt.flow and "steps" in (read_object(attempt.flow) or ()):
-        return {"steps": from_json(attempt.flow)["steps"], "done": [], "marks": [], "items": []}
-    return None
+        steps, done = from_json(attempt.flow)["steps"], len(progress["done"])
+        # A retry takes up a fix to the steps that are still to run.
+        if not done or (len(steps) > done and steps[:done] == saved["steps"][:done]):
+            progress["steps"] = steps
+    return progress if "steps" in progress else None
 
 
 async def run_flow(attempt: Attempt) -> None:
@@ -57,10 +63,13 @@ async def run_flow(attempt: Attempt) -> None:
         head = to_json(
             "steps", saved | ({"memory": attempt.memory} if attempt.uses_memory else {}), LARGEST_ITEMS
         )
-        await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
+        is_saved = await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
         if attempt.elapsed > attempt.policy.timeout:
             raise attempt.timeout_error()
+        if is_saved and is_shutting_down():
+            attempt.give_back()
+            return
     attempt.succeed(seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None)
 
 

@@ -15,7 +15,9 @@ from routines.errors import RoutinesError, StoreUnavailable
 from routines.model import names
 from routines.signals import logger
 from routines.store import Store
+from routines.worker.cancelling import kill_runaways
 from routines.worker.held import HeldMessages
+from routines.worker.shutdown import set_shutting_down
 from routines.worker.ticker import Ticker
 
 _BLOCKING_POOLS = ("solo", "gevent", "eventlet")
@@ -43,15 +45,21 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
         self._held.forget()
         if self._ticker is None:
             self._held.connect()
+            signals.worker_shutting_down.connect(self._on_shutting_down)
             signals.worker_shutdown.connect(self._on_shutdown)
             self._id = f"{consumer.hostname}:{os.getpid()}"
             self._pool = type(consumer.pool).__module__.rpartition(".")[2]
             self._ticker = Ticker(self._beat, self._store.settings.heartbeat)
             self._ticker.start()
 
+    def close(self, consumer: Any) -> None:
+        """Celery calls this as the worker stops. For a remote shutdown it sends no signal."""
+        self._on_shutting_down()
+
     def _beat(self) -> None:
         self._try("Leases cannot be renewed", self._renew)
         self._try("The worker cannot report on its messages", self._report_messages)
+        self._try("Jobs cannot be terminated", self._terminate)
         self._try("The worker cannot report on itself", self._report_self)
 
     def _try(self, complaint: str, part: Callable[[], None]) -> None:
@@ -79,6 +87,15 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             if ids := self._held.job_ids(request):
                 self._store.jobs.cancel(ids, "revoked")
         self._held.send_reports(self._store)
+
+    def _terminate(self) -> None:
+        processes = {
+            id: request.worker_pid
+            for request in (requests.active_requests() if self._pool == "prefork" else ())
+            for id in self._held.job_ids(request)[:1]
+        }
+        if processes:
+            kill_runaways(self._store, self._consumer.hostname, processes)
 
     def _report_self(self) -> None:
         consumer, active = self._consumer, len(requests.active_requests())
@@ -110,7 +127,11 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             *(names.BACKLOG + name for name in registry.backlogs),
         ]
 
+    def _on_shutting_down(self, **_: Any) -> None:
+        set_shutting_down(True)
+
     def _on_shutdown(self, **_: Any) -> None:
+        set_shutting_down(False)  # A test may run more jobs in this process.
         if self._ticker:
             self._ticker.stop()
         with suppress(StoreUnavailable):

@@ -65,7 +65,8 @@ class Job:
     @property
     def cancelled(self) -> bool:
         """Ask the store whether the job was cancelled, replaced or given to another worker."""
-        return not self._attempt.is_current()
+        self._attempt.is_cut_short = not self._attempt.is_current()
+        return self._attempt.is_cut_short
 
     @property
     def memory(self) -> dict[str, Any]:

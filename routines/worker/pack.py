@@ -20,6 +20,7 @@ from routines.store.jobs import Message, Outcome, Pull
 from routines.worker.attempt import Attempt, Superseded
 from routines.worker.loop import event_loop, run_here
 from routines.worker.running import is_async_job, run_attempt
+from routines.worker.shutdown import is_shutting_down
 
 _BATCH = 100  # Jobs to a round trip, so that the loop works on some while Redis works on the next.
 # All in seconds.
@@ -45,6 +46,7 @@ class Pack:
         self._own: set[str] = set()
         self._model: Attempt | None = None  # The job whose fan-out this pack may take more from.
         self._single: Attempt | None = None
+        self._loop_turned = threading.Event()
         self._error: BaseException | None = None
 
     def run(self, ids: Sequence[str]) -> None:
@@ -134,7 +136,7 @@ class Pack:
             if self._has_news.wait(_REPORT_EVERY) and len(self._ended) < min(len(self._unfinished), _BATCH):
                 time.sleep(_GATHER)
             self._has_news.clear()
-            if time.monotonic() - self._began > _PATIENCE:
+            if time.monotonic() - self._began > _PATIENCE or is_shutting_down():
                 self._give_back_the_rest()
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
@@ -150,9 +152,9 @@ class Pack:
     def _exchange(self, start: Sequence[str] = ()) -> None:
         ended = dict(islice(self._ended.copy(), _BATCH))
         self._own -= ended.keys()
-        running = []
+        running, is_turning = [], False
         if time.monotonic() - self._checked > _CHECK_EVERY:
-            self._checked = time.monotonic()
+            self._checked, is_turning = time.monotonic(), self._is_loop_turning()
             running = [
                 (id, a.progress_made or False) for id, a in self._unfinished.items() if id not in ended
             ]
@@ -162,6 +164,7 @@ class Pack:
             outcomes=[outcome for outcome in ended.values() if outcome],
             running=running,
             start=start,
+            is_turning=is_turning,
             pull=self._wanted(len(self._unfinished) - len(ended)),
         )
         for id in ended:
@@ -171,16 +174,27 @@ class Pack:
             self._has_news.set()
         for id in reply["superseded"]:
             self._interrupt(self._unfinished[id], Superseded())
+            self._own.discard(id)
         token, entries = self._message["token"], reply["entries"] or {}
         self._take(
             Attempt(self._store, self._catalog, token, started, entries.get(started["job"]["routine"]))
             for started in reply["started"]
         )
 
+    def _is_loop_turning(self) -> bool:
+        """Say whether async jobs have had a turn since the last call."""
+        has_turned = self._loop_turned.is_set()
+        self._loop_turned.clear()
+        if self._tasks:
+            event_loop().call_soon_threadsafe(self._loop_turned.set)
+        return has_turned
+
     def _wanted(self, running: int) -> Pull | None:
         """While one of its own jobs keeps this process anyway, the pack's free places go to more."""
         model, age = self._model, time.monotonic() - self._began
-        if not model or not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
+        if not model or is_shutting_down():
+            return None
+        if not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
             return None
         return {"share": model.record["share"], "most": model.policy.pack - running, "steal": age > _PATIENCE}
 

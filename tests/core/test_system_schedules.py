@@ -38,7 +38,7 @@ def test_without_agents_it_runs_once_a_slot(shop, clock, digest):
 
 
 def test_each_active_agent_gets_one_job_a_slot_across_pages(shop, rt, clock, digest, monkeypatch):
-    monkeypatch.setattr("routines.worker.fan_out._PAGE", 4)
+    monkeypatch.setattr("routines.worker.fan_out.PAGE", 4)
     rt.agents.save_many({"id": f"{n:02}", "active": not 4 <= n < 9} for n in range(15))
     digest()
     clock.advance("2h")

@@ -215,12 +215,11 @@ def test_a_cancelled_flow_stops_after_its_step_and_can_be_retried(shop):
     held(shop, job)
     shop.rt.jobs.cancel(job)
     release(shop, job)
-    shop.processes[1].wait_for_log(f"Job {job} was cancelled or superseded")
+    shop.rt.jobs.wait(job)
     again = shop.rt.jobs.retry(job)
-    release(shop, again)
 
     assert [outcome(shop, id) for id in (job, again)] == [("cancelled", 1), ("succeeded", 1)]
-    assert trail(shop, job) == [("hold", 1)]
+    assert (trail(shop, job), trail(shop, again)) == ([("hold", 1)], [("last", 1)])
 
 
 def test_a_task_that_no_worker_knows_is_rejected(shop):

@@ -29,6 +29,11 @@ for _, row in ipairs(input.running) do
   end
 end
 
+-- To kill the process now would harm jobs that are getting on.
+if input.is_turning and #superseded < #input.running then
+  for _, id in ipairs(superseded) do call('ZADD', 'terminating', 'XX', now + Limit.PACK_GRACE, id) end
+end
+
 local ids = input.start
 if input.pull and input.pull.most > 0 then
   ids = column(pull(input.pull.share, input.pull.most, input.pull.steal), 'id')

@@ -1,12 +1,23 @@
--- Gives a page of agents their children, and moves the parent's cursor. A row is {agent, route, delay}.
+-- Gives a page of agents their children, and moves the parent's cursor. A row is {agent, route, delay, is_gone}.
 -- Returns {id, agent} for each child that the caller must send, or false to a superseded attempt.
---@include children
+--@include retries
 local parent = held_job(input.id, input.token)
 if not parent then return false end
 local to_send, last_agent = {}, input.rows[#input.rows][1]
 if parent.cursor == last_agent then return to_send end  -- The same call again, after its reply was lost.
 touch(parent)
-parent.cursor, parent.open, parent.children = last_agent, (parent.open or 0) + #input.rows, parent.children or {}
+
+-- A retry is only for the agents that are still owed their run.
+local rows, replaced = input.rows, {}
+if parent.retry_of then
+  local runs = runs_of(job_by(parent.retry_of))
+  rows = {}
+  for _, row in ipairs(input.rows) do
+    local reason, last = why_not_owed(runs, row[1])
+    if not reason then rows[#rows + 1], replaced[row[1]] = row, last end
+  end
+end
+parent.cursor, parent.open, parent.children = last_agent, (parent.open or 0) + #rows, parent.children or {}
 parent.stored_agents = input.stored_agents or nil
 
 -- Only a beat of this release lets waiting children go. Without one, all are sent at once.
@@ -40,19 +51,26 @@ if is_exclusive then
 end
 
 local waiting, order = {}, digits(parent.slot)
-for _, row in ipairs(input.rows) do
-  local agent, route, delay = unpack(row)
+for _, row in ipairs(rows) do
+  local agent, route, delay, is_gone = unpack(row)
   local share = share_of(route, nil, parent.routine)
   if not (has_windows or read_share(share).is_limited) then share = nil end
   local is_undisputed = share and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
-  if is_undisputed and (waiting[share] or not has_room(share)) then
+  if is_undisputed and not parent.retry_of and (waiting[share] or not has_room(share)) then
     waiting[share] = waiting[share] or {}
     table.insert(waiting[share], order)
     table.insert(waiting[share], parent.id .. '\t' .. agent)
   else
     local child = new_child(parent, agent, share)
     child.delay = delay > 0 and delay or nil
-    if clear_child(parent, child, math.max(parent.started + delay - now, 0)) and make_ready(child) then
+    local last, bar = replaced[agent], parent.retry_of and why_barred(agent, input.stored_agents, is_gone)
+    if last then
+      touch(last)
+      last.retried_as, child.retry_of = child.id, last.id
+    end
+    if bar then
+      end_job(child, State.SKIPPED, bar)
+    elseif clear_child(parent, child, math.max(parent.started + delay - now, 0)) and make_ready(child) then
       to_send[#to_send + 1] = {child.id, agent}
     end
   end

@@ -95,7 +95,16 @@ if note_heartbeat() then
   each(State.RUNNING, now, 200, expire_lease)
   call('ZREMRANGEBYSCORE', 'packs', '-inf', now - settings.lease)
   for _, id in ipairs(oldest('stopping', now, 200)) do
-    if job_by(id) then note_stopped(jobs[id]) else call('ZREM', 'stopping', id) end
+    local job = job_by(id)
+    local packs_lease = job and job.pack and tonumber(call('ZSCORE', 'packs', job.pack))
+    if packs_lease and packs_lease > now then
+      call('ZADD', 'stopping', packs_lease, id)
+    elseif job then
+      note_stopped(job)
+    else
+      call('ZREM', 'stopping', id)
+      call('ZREM', 'terminating', id)
+    end
   end
 end
 each(State.BLOCKED, now - settings.lease / 2, 100, recheck_blocked)

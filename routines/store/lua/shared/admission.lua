@@ -3,7 +3,7 @@
 local SEND_WITHIN = math.floor(settings.lease / 2)
 
 local function is_scheduled_flow(job)
-  return job.kind == Kind.FLOW and not job.trigger and not job.attempt
+  return job.kind == Kind.FLOW and not job.trigger and not job.attempt and not job.saved
 end
 
 local function is_manual(job)
@@ -74,7 +74,7 @@ end
 local function live_holder(lock)
   while true do
     local holder = holder_of(lock)
-    local objection = holder and holder.state ~= State.RUNNING and select(2, entry_for(holder))
+    local objection = holder and holder.state ~= State.RUNNING and not holder.stopping and select(2, entry_for(holder))
     if not objection then return holder end
     end_job(holder, State.REFUSED, objection)
   end
@@ -98,7 +98,11 @@ local function clear(job, overlap, delay, serial)
       return false, holder
     end
     take_lock(job)
-    if holder then end_job(holder, State.CANCELLED, 'replaced by job ' .. job.id) end
+    if holder then
+      touch(holder)
+      holder.lane = nil
+    end
+    if holder and not holder.stopping then end_job(holder, State.CANCELLED, 'replaced by job ' .. job.id) end
   end
   if delay > 0 then
     move(job, State.WAITING, now + delay)

@@ -1,5 +1,5 @@
 -- The one way for a job to end, with all that follows from it.
---@include details entry locks streaks passes
+--@include checkpoints details entry locks streaks passes
 local function track_streaks(job)
   local routine, state = job.routine, job.state
   if state == State.REJECTED then
@@ -45,9 +45,12 @@ end
 local function note_stopped(job, outcome)
   note_attempt(job, State.CANCELLED, outcome and outcome.error, outcome and outcome.noted)
   touch(job)
-  job.stopping = nil
+  job.stopping, job.pack, job.since, scores[job] = nil, nil, now, now
   release_permits(job)
+  free_lock(job)
+  retire_checkpoint(job)
   call('ZREM', 'stopping', job.id)
+  call('ZREM', 'terminating', job.id)
 end
 
 function end_job(job, state, reason, pass_delay)
@@ -59,11 +62,10 @@ function end_job(job, state, reason, pass_delay)
   job.reason = reason
   if reason == 'paused' and not job.parent then job.pauses = pauses_over(job.routine, job.agent, now) end
   if state == State.LOST then job.had_lock = job.lane else job.token = nil end
-  if job.saved then call('HDEL', 'progress', job.id) end
-  job.saved = nil
+  if not job.stopping then retire_checkpoint(job) end
   count('job:' .. state)
   unlist_blocked(job)
-  free_lock(job)
+  if not job.stopping or job.kind == Kind.PASS then free_lock(job) end
   if job.parent then
     local parent = job_by(job.parent)
     if parent then

@@ -31,7 +31,12 @@ end
 
 -- Returns false to a superseded attempt.
 local function finish_job(outcome, token)
-  if (job_by(outcome.id) or {}).stopping == token then note_stopped(jobs[outcome.id], outcome) end
+  local cancelled = job_by(outcome.id)
+  if cancelled and cancelled.stopping == token then
+    cancelled.completed = outcome.state == State.SUCCEEDED and not outcome.is_cut_short or nil
+    cancelled.steps = outcome.steps or cancelled.steps
+    note_stopped(cancelled, outcome)
+  end
   local job = held_job(outcome.id, token)
   if not job and outcome.noted and jobs[outcome.id] then amend_attempt(jobs[outcome.id], token, outcome) end
   if not job or (job.state == State.LOST and outcome.state ~= State.SUCCEEDED and outcome.state ~= State.FAILED) then return false end
@@ -56,8 +61,8 @@ local function finish_job(outcome, token)
     requeue(job, State.WAITING, now + outcome.delay)
     job.reason, job.unknown_since = outcome.reason, outcome.unknown_since
     if not outcome.is_uncharged then count('retry') end
-  elseif outcome.state == State.UNSENT then  -- It was given back before it began.
-    if not job.attempt then job.started = nil end
+  elseif outcome.state == State.UNSENT then  -- It was given back before it began, or at a checkpoint.
+    if not (job.attempt or job.saved) then job.started = nil end
     requeue(job, State.UNSENT)
   elseif outcome.state == State.QUEUED then  -- Celery has put the task back itself.
     job.queue, job.eta = outcome.queue or job.queue, outcome.delay and now + outcome.delay
@@ -66,6 +71,7 @@ local function finish_job(outcome, token)
     requeue(job, State.QUEUED, job.eta)
   elseif outcome.state == State.FANNED then
     requeue(job, State.FANNED)
+    job.reached_all = true
     free_lock(job)
     clear_streak('rejected', job.routine)
     settle_parent(job)

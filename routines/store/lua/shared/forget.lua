@@ -1,5 +1,5 @@
 -- Deletes the records of those of `ids` that are in an ended `state`, with all that is kept about them.
---@include jobs
+--@include checkpoints
 local gists = {}
 
 local function forget_jobs(state, ids)
@@ -11,6 +11,8 @@ local function forget_jobs(state, ids)
     local job = jobs[id]
     suspect(nil, id)
     if job and job.state == state then
+      if job.kept then drop_kept(id) end
+      if job.saved then call('HDEL', 'progress', id) end  -- It was still stopping.
       local own, agents = history_of(job)
       records[#records + 1], history[#history + 1] = id, own
       history[#history + 1] = agents

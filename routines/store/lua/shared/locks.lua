@@ -1,4 +1,4 @@
--- An overlap lock is held by one unfinished job at a time; others are blocked by it, and go oldest slot first.
+-- An overlap lock is held by one unfinished or stopping job at a time; others are blocked by it, and go oldest slot first.
 -- The holder's record is the truth, so a lock whose holder has ended or vanished is free.
 --@include jobs pauses
 local holders, taken = {}, {}
@@ -14,13 +14,13 @@ local function load_locks(locks)
 end
 
 local function lock_of(job)
-  return job.parent and job.routine .. '\t' .. job.agent or job.routine
+  return (job.parent or job.part_of) and job.routine .. '\t' .. job.agent or job.routine
 end
 
 local function holder_of(lock)
   if holders[lock] == nil then load_locks({lock}) end
   local job = holders[lock] and job_by(holders[lock])
-  return job and UNFINISHED[job.state] and job.state ~= State.FANNED and job
+  return job and (UNFINISHED[job.state] and job.state ~= State.FANNED or job.stopping) and job
 end
 
 local function set_holder(lock, id)

@@ -16,7 +16,7 @@ end
 -- Ends the job, and returns true, if so.
 local function withdraw(job)
   local entry, objection = entry_for(job)
-  local is_unstarted_slot = not job.attempt and (not job.trigger or job.kind == Kind.PASS)
+  local is_unstarted_slot = not job.attempt and not job.saved and (not job.trigger or job.kind == Kind.PASS)
   local reason = objection or is_unstarted_slot and (
     pause_over(job.routine, job.agent, now) and 'paused'
     or is_disabled(entry) and 'disabled'

@@ -1,0 +1,207 @@
+"""Following an ended job with a retry or a rerun, and saying beforehand what that would do."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from routines.api.launching import NO_ROOM, new_job, route_of, runnable_entry, send
+from routines.api.paging import read_batches
+from routines.definitions.catalog import Catalog
+from routines.definitions.owed_agents import OWED, is_gone, supplied_agents, weigh
+from routines.definitions.planner import Planner
+from routines.errors import Conflict, NotAllowed, NotFound
+from routines.model import names
+from routines.model.checks import error_text
+from routines.model.records import JobRecord, RetryPlan
+from routines.model.states import Kind, State, Trigger
+from routines.model.stored_job import StoredJob
+from routines.publish.sender import Sender
+from routines.store import Store
+from routines.store.history import change_record
+from routines.store.launches import Launched
+
+_RERUN = "to run it again from the start, use `jobs rerun`"
+_REFUSALS = {
+    "under way": "the job {id} has not ended, or is still stopping",
+    "succeeded": f"the job {{id}} succeeded; {_RERUN}",
+    "forgotten": f"retention has deleted the record of the latest run of {{id}}; {_RERUN}",
+    "paused": "the agent {agent!r} is paused",
+    "inactive": "the agent {agent!r} is inactive",
+    "deleted": "the agent {agent!r} has been deleted",
+    "no checkpoint": f"the checkpoint of {{id}} is no longer kept, so a retry would repeat steps; {_RERUN}",
+    "no items": "the items that {id} was given are no longer kept; run the flow with them again",
+    "no room": NO_ROOM,
+}
+
+
+class Retrier:
+    """Serves one request, for one routine. What it reads of the routine, it reads once."""
+
+    def __init__(
+        self, store: Store, catalog: Catalog, planner: Planner, sender: Sender, routine: str
+    ) -> None:
+        """Raises `Conflict`, `NotFound` or `NotAllowed` if the routine cannot run."""
+        if routine.startswith(names.BACKLOG):
+            raise Conflict(
+                "id: a backlog's next pass comes by itself; to retry its dead items, use `backlogs retry`"
+            )
+        self._store = store
+        self._catalog = catalog
+        self._sender = sender
+        self._routine = routine
+        self._system = catalog.registry.systems.get(routine.removeprefix(names.SYSTEM))
+        self._entry = runnable_entry(store, catalog, planner, routine)
+
+    def plan(self, job: StoredJob) -> RetryPlan:
+        answer = self._ask(job, dry_run=True)
+        latest, reason = answer["id"], answer.get("refusal")
+        if answer.get("is_repeat"):
+            refusal = f"it has been retried as {latest}"
+            return RetryPlan(latest, 0, {"retried": 1}, resumes=False, refusal=refusal)
+        if reason:
+            return RetryPlan(latest, 0, {reason: 1}, resumes=False, refusal=_explain(answer, job))
+        if not self._is_fan_out(job):
+            return RetryPlan(latest, 1, {}, resumes=bool(answer.get("resumes")), refusal=None)
+        left_out = weigh(self._store, latest, self._supplied, stored_agents=self._has_stored_agents(job))
+        count = left_out.pop(OWED, 0)
+        why_none = f"no agent is left to retry ({tally(left_out) or 'none has failed'}); {_RERUN}"
+        return RetryPlan(latest, count, dict(left_out), resumes=False, refusal=None if count else why_none)
+
+    def retry(self, job: StoredJob) -> str:
+        if self._is_fan_out(job):
+            self._store.jobs.cancel_pending_children(job)
+            if (plan := self.plan(job)).refusal and "retried" not in plan.left_out:
+                raise Conflict(f"id: {plan.refusal}")
+        return self.start(job)
+
+    def start(self, job: StoredJob, *, is_rerun: bool = False, is_audited: bool = True) -> str:
+        answer = self._ask(job, is_rerun=is_rerun, is_audited=is_audited)
+        if "refusal" in answer:
+            raise Conflict(f"id: {_explain(answer, job)}")
+        if answer.get("must_send"):
+            again = self._next(job, is_rerun) | {"id": answer["id"]}
+            send(self._store, self._catalog, self._sender, self._entry, [again])
+        return answer["id"]
+
+    def _next(self, job: StoredJob, is_rerun: bool) -> StoredJob:
+        agent = job.get("agent") if job["kind"] == Kind.AGENT else None
+        trigger = Trigger.MANUAL if is_rerun else Trigger.RETRY
+        return new_job(self._routine, self._entry, trigger, agent=agent, slot=job["slot"])
+
+    def _ask(
+        self, job: StoredJob, *, is_rerun: bool = False, dry_run: bool = False, is_audited: bool = False
+    ) -> Launched:
+        again = self._next(job, is_rerun)
+        if job["kind"] != Kind.AGENT and job.get("agent") != again.get("agent") and not is_rerun:
+            raise Conflict(f"id: the routine has passed to another agent; {_RERUN}")
+        is_alone = job["kind"] == Kind.AGENT and not ("parent" in job or "part_of" in job)
+        supplied = self._supplied if job["kind"] == Kind.AGENT else None
+        change = change_record(
+            "rerun" if is_rerun else "retry", self._routine, f"{job['id']} as {again['id']}"
+        )
+        return self._store.launches.retry(
+            job["id"],
+            again,
+            overlap="allow" if is_alone else self._entry.definition.policy.overlap,
+            route=route_of(self._catalog, self._entry, again),
+            is_rerun=is_rerun,
+            is_fan_out=self._is_fan_out(job) and _may_owe(job),
+            stored_agents=self._has_stored_agents(job),
+            is_gone=is_gone(job.get("agent", ""), supplied),
+            starts_over=job["kind"] == Kind.FLOW and self._is_overtaken(job),
+            dry_run=dry_run,
+            change=change if is_audited else None,
+        )
+
+    def _is_fan_out(self, job: StoredJob) -> bool:
+        return job["kind"] == Kind.SYSTEM and bool(self._entry.definition.kwargs)
+
+    def _has_stored_agents(self, job: StoredJob) -> bool:
+        """A process that lacks the schedule's code goes by what the fan-out recorded."""
+        if job["kind"] not in (Kind.SYSTEM, Kind.AGENT):
+            return True
+        if self._system:
+            return self._system.agents is None
+        fan_out = self._store.history.read([job.get("parent") or job.get("part_of") or job["id"]])
+        return any("stored_agents" in record for record in fan_out)
+
+    def _is_overtaken(self, job: StoredJob) -> bool:
+        """A flow that remembers what it has handled leaves a failed run's items to its next run."""
+        while later := self._store.history.read([job["retried_as"]] if "retried_as" in job else []):
+            (job,) = later
+        return "remembers" in job and self._last_success > job.get("started", job["created"])
+
+    @cached_property
+    def _last_success(self) -> int:
+        (recent,) = self._store.history.recent([self._routine], 100)
+        return max((job["since"] for job in recent if job["state"] == State.SUCCEEDED), default=0)
+
+    @cached_property
+    def _supplied(self) -> set[str] | None:
+        try:
+            return supplied_agents(self._system)
+        except Exception as error:
+            raise Conflict(f"id: the agent source failed: {error_text(error)}") from error
+
+
+CANNOT_RUN = (Conflict, NotFound, NotAllowed)
+
+
+def refused(id: str, error: Exception) -> RetryPlan:
+    return RetryPlan(id, 0, {"cannot run": 1}, resumes=False, refusal=str(error).partition(": ")[2])
+
+
+def latest_failures(jobs: Iterable[JobRecord]) -> list[JobRecord]:
+    """Leave out those that have been retried, and the agents' jobs that a fan-out among them covers.
+
+    A fan-out stays though it has been retried, as that may have left agents out.
+    """
+    latest = {job.id: job for job in jobs if job.children or not job.retried_as}
+    whole = {(job.routine, job.slot) for job in latest.values() if job.kind == Kind.SYSTEM}
+    return [job for job in latest.values() if job.kind != Kind.AGENT or (job.routine, job.slot) not in whole]
+
+
+def retry_each(
+    store: Store,
+    retrier_of: Callable[[str], Retrier],
+    jobs: Iterable[JobRecord],
+    *,
+    states: Sequence[str],
+    until: int,
+    dry_run: bool,
+) -> tuple[int, dict[str, int], list[str]]:
+    """Return the number of runs, those left out by reason, and the new jobs."""
+    count, left_out, started, weighed = 0, Counter[str](), [], set()
+    for job in read_batches(store.history.read, [job.id for job in sorted(jobs, key=lambda job: job.slot)]):
+        try:
+            retrier = retrier_of(job["routine"])
+            plan = retrier.plan(job)
+            (latest,) = store.history.read([plan.latest]) or [job]
+            # What has happened since was not counted for the caller.
+            if (
+                latest["state"] not in (*states, State.SUCCEEDED)
+                or latest["since"] > until
+                or plan.latest in weighed
+            ):
+                continue
+            weighed.add(plan.latest)
+            if plan.count and not dry_run:
+                started.append(retrier.start(job, is_audited=False))
+        except CANNOT_RUN as error:
+            plan = refused(job["id"], error)
+        count += plan.count
+        left_out.update(plan.left_out)
+    del left_out["succeeded"]  # Those are failures no longer.
+    return count, dict(left_out), started
+
+
+def tally(reasons: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
+
+
+def _may_owe(fan_out: StoredJob) -> bool:
+    return fan_out["state"] != State.SUCCEEDED or "retry_of" in fan_out or "retried_as" in fan_out
+
+
+def _explain(answer: Launched, job: StoredJob) -> str:
+    return _REFUSALS[answer["refusal"]].format(id=answer["id"], agent=job.get("agent"))
