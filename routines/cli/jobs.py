@@ -1,17 +1,22 @@
 """`routines jobs`."""
 
+import sys
+from collections.abc import Callable
+from typing import Any, Literal
+
 import click
 
+from routines.api.job_export import FORMATS
 from routines.api.jobs import MOST_FILTERED, STATES
 from routines.cli import views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
-from routines.cli.options import complete_agent, complete_routine, paging, wait_option
+from routines.cli.job_details import print_attempts, progress_text
+from routines.cli.options import complete_agent, complete_routine, paging, read_time, wait_option
 from routines.cli.output import examples, json_option, print_fields, print_json, print_table, report, say
 from routines.cli.running import follow
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
-from routines.model.states import State
 from routines.model.words import counted
 
 _CHILDREN = 20
@@ -22,34 +27,58 @@ def jobs() -> None:
     """Inspect, retry and cancel runs."""
 
 
-@jobs.command("list", epilog=examples("jobs list --state failed", "jobs list --routine flow-news --json"))
-@click.option("--routine", metavar="ID", shell_complete=complete_routine)
-@click.option("--agent", metavar="ID", shell_complete=complete_agent)
-@click.option("--parent", metavar="JOB", help="The per-agent jobs that this job made.")
-@click.option(
-    "--state", type=click.Choice(STATES, case_sensitive=False), metavar="STATE", help=", ".join(STATES)
-)
+def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    states = click.Choice(STATES, case_sensitive=False)
+    options = (
+        click.option("--routine", metavar="ID", shell_complete=complete_routine),
+        click.option("--agent", metavar="ID", shell_complete=complete_agent),
+        click.option("--parent", metavar="JOB", help="The per-agent jobs that this job made."),
+        click.option("--state", type=states, metavar="STATE", help=", ".join(STATES)),
+        click.option("--since", metavar="TIME", callback=_time, help='Slots from then on, such as "2h ago".'),
+        click.option("--until", metavar="TIME", callback=_time, help="Slots before then."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _time(_: click.Context, option: click.Parameter, text: str | None) -> object:
+    return None if text is None else read_time(str(option.name), text)
+
+
+def _check_names(context: Context, routine: str | None, parent: str | None) -> None:
+    """A misspelt id must not pass for a routine that never ran."""
+    rt = context.rt
+    if routine and not routine.startswith(BACKLOG) and not rt.jobs.list(routine=routine, limit=1):
+        rt.require(routine)
+    if parent and not rt.jobs.list(parent=parent, limit=1):
+        rt.jobs.require(parent)
+
+
+@jobs.command("list", epilog=examples("jobs list --state failed", "jobs list --agent ada --since '2d ago'"))
+@_filter_options
 @paging(50)
 @json_option
 @click.pass_obj
-def list_jobs(
-    context: Context,
-    routine: str | None,
-    agent: str | None,
-    parent: str | None,
-    state: State | None,
-    limit: int,
-    offset: int,
-    as_json: bool,
-) -> None:
+def list_jobs(context: Context, /, limit: int, offset: int, as_json: bool, **filters: Any) -> None:
     """List jobs: unfinished ones first, then the newest."""
-    rt = context.rt
-    page = rt.jobs.list(routine=routine, agent=agent, parent=parent, state=state, limit=limit, offset=offset)
-    if routine and not page.total and not routine.startswith(BACKLOG):
-        rt.require(routine)  # A misspelt id must not pass for a routine that never ran.
-    if parent and not page.total:
-        rt.jobs.require(parent)
+    _check_names(context, filters["routine"], filters["parent"])
+    page = context.rt.jobs.list(limit=limit, offset=offset, **filters)
     views.print_listing(page, as_json, views.JOB_COLUMNS, views.job_row, "No jobs.")
+
+
+@jobs.command(epilog=examples("jobs export --agent ada --since 2027-03-01 --format csv > ada.csv"))
+@_filter_options
+@click.option("--format", type=click.Choice(FORMATS), default="jsonl", show_default=True)
+@click.pass_obj
+def export(context: Context, /, format: Literal["jsonl", "csv"], **filters: Any) -> None:
+    """Print every job that matches, for an audit."""
+    _check_names(context, filters["routine"], filters["parent"])
+    for line in context.rt.jobs.export(format=format, **filters):
+        if sys.stdout.isatty():
+            say(line.rstrip())
+        else:
+            click.echo(line.encode(), nl=False)
 
 
 @jobs.command(epilog=examples("jobs show ID"))
@@ -57,11 +86,12 @@ def list_jobs(
 @json_option
 @click.pass_obj
 def show(context: Context, id: str, as_json: bool) -> None:
-    """Show one job, with its steps, error and children."""
+    """Show one job, with its steps, children, and each attempt's traceback and log."""
     job = mask(context.rt.jobs.require(id))
     if as_json:
         print_json(job)
         return
+    details = job.details
     print_fields(
         {
             "Id": job.id,
@@ -82,6 +112,10 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Queue": job.queue,
             "Worker": job.worker,
             "Children": views.tally(job.children),
+            "Items": views.tally(job.items),
+            "Progress": progress_text(job.progress),
+            "Arguments": details.arguments,
+            "Result": details.result,
         }
     )
     if job.steps:
@@ -95,6 +129,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
         print_table(views.JOB_COLUMNS, map(views.job_row, mask(children[:_CHILDREN])))
         if len(children) > _CHILDREN:
             say(f"For the rest: routines jobs list --parent {job.id}")
+    print_attempts(details)
 
 
 @jobs.command(epilog=examples("jobs retry ID --wait"))

@@ -1,5 +1,6 @@
 """Keeps job records within their limits of age, count and memory. Long work yields after each page."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,6 +17,7 @@ _SLACK = 1.1  # A census reads the whole index, so between full runs it waits un
 # Parts of `maxmemory`: history's share, where it begins to give way, and what it may always have.
 _SHARE, _TIGHT, _LEAST = 0.25, 0.8, 0.02
 _LEAST_BYTES = 1_000_000
+_MOST_BYTES = 1024**3  # History's share where Redis has no `maxmemory`.
 
 
 class Retention(StorePart):
@@ -52,7 +54,7 @@ class Retention(StorePart):
         """Return how many records of each outcome may stay, and whether Redis is too full to spare more."""
         keep = self._link.settings.keep_jobs
         used, most = Vitals(self._link).memory()
-        if not most or not (ended := sum((counts := self._counts()).values())):
+        if (not most and used < _MOST_BYTES) or not (ended := sum((counts := self._counts()).values())):
             return keep, False
         keys = ["jobs", "history", "details", *self._history.indexes(ENDED)]
         records, *sizes = self._link.send(
@@ -60,8 +62,8 @@ class Retention(StorePart):
             *(("MEMORY", "USAGE", self._link.prefix + key, "SAMPLES", 200) for key in keys),
         )
         weight = max(sum(filter(None, sizes)) / max(records, ended), 1)
-        free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES)
-        room = int(min(max(most * _SHARE, _LEAST_BYTES), free) / weight)
+        free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES) if most else math.inf
+        room = int(min(max(most * _SHARE, _LEAST_BYTES) if most else _MOST_BYTES, free) / weight)
         if room < ended:
             keep = min(keep, max(fair_shares(counts, room).values()))
         return keep, ended * weight > free

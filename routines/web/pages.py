@@ -15,6 +15,7 @@ from routines.api.stats import WINDOWS, Window
 from routines.model import names
 from routines.model.masking import mask, mask_records
 from routines.model.records import Routine
+from routines.schedule.values import moment, to_datetime
 from routines.web import charts
 from routines.web.forms import build_form
 from routines.web.inputs import Offset, Rt, list_jobs, page_of
@@ -139,12 +140,20 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
 
 @router.get("/jobs")
 def jobs(
-    request: Request, rt: Rt, state: str = "", routine: str = "", agent: str = "", offset: Offset = 0
+    request: Request,
+    rt: Rt,
+    state: str = "",
+    routine: str = "",
+    agent: str = "",
+    since: str = "",
+    until: str = "",
+    offset: Offset = 0,
 ) -> Response:
-    chosen = {"state": state, "routine": routine, "agent": agent}
+    chosen = {"state": state, "routine": routine, "agent": agent, "since": since, "until": until}
     page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
-    counts = rt.jobs.counts()
-    return _page(request, rt, "jobs.html", page=page, chosen=chosen, counts=counts, most=MOST_FILTERED)
+    times = {name: to_datetime(moment(name, chosen[name])) for name in ("since", "until") if chosen[name]}
+    shown = {"chosen": chosen, "times": times, "counts": rt.jobs.counts(), "most": MOST_FILTERED}
+    return _page(request, rt, "jobs.html", page=page, **shown)
 
 
 @router.get("/find-job")

@@ -21,8 +21,8 @@ from routines.web.paths import this_url, url
 _TONES = {
     "good": ("succeeded", "active", "ok", "alive", "synced"),
     "bad": ("failed", "lost", "rejected", "refused", "invalid", "failure", "denied", "silent"),
-    "warn": ("partial", "expired", "degraded", "paused", "advice", "missed"),
-    "busy": ("running", "fanned"),
+    "warn": ("partial", "expired", "degraded", "paused", "advice", "missed", "retried", "interrupted"),
+    "busy": ("running", "fanned", "stopping"),
     "wait": ("unsent", "queued", "waiting", "deferred", "blocked"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}

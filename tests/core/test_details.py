@@ -257,6 +257,14 @@ def test_a_pass_counts_its_items_by_outcome(rt, clock, items, state, counts):
     assert "hunter" not in repr(job)
 
 
+def test_history_is_bounded_in_bytes_where_redis_has_no_maxmemory(rt, clock, store, monkeypatch):
+    monkeypatch.setattr("routines.store.retention._MOST_BYTES", 200_000)
+    rt.system("noisy", every="1m")(lambda job: [log.warning("x" * 1900) for _ in range(4)] and None)
+    clock.advance("1h")
+    rt.run("system-routines.retention")
+    assert 10 < store.hlen(PREFIX + "details") == len(clock.jobs()) < 30
+
+
 @pytest.fixture
 def busy_day(shop, rt, clock):
     @rt.system("bill", every="hourly", start=at("01:00"), per_agent=True, attempts=1)

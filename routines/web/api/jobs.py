@@ -1,7 +1,14 @@
 """/api/jobs"""
 
-from fastapi import APIRouter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Literal
 
+from fastapi import APIRouter
+from starlette.responses import StreamingResponse
+
+from routines.api.jobs import STATES
+from routines.api.searching import read_filter
 from routines.model.masking import mask
 from routines.model.records import JobRecord, Page
 from routines.web import inputs
@@ -10,6 +17,7 @@ from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
+_MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 
 
 @router.get("", response_model=Page[JobRecord])
@@ -19,16 +27,45 @@ def list_jobs(
     agent: str | None = None,
     parent: str | None = None,
     state: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> object:
     """List jobs, newest first. Several filters search the latest 5,000 of the parent, agent or routine."""
-    return mask(inputs.list_jobs(rt, limit, offset, routine=routine, agent=agent, parent=parent, state=state))
+    filters = {"routine": routine, "agent": agent, "parent": parent, "since": since, "until": until}
+    return mask(inputs.list_jobs(rt, limit, offset, state=state, **filters))
+
+
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {kind: {} for kind in _MEDIA_TYPES.values()}}},
+)
+def export_jobs(
+    rt: Rt,
+    routine: str | None = None,
+    agent: str | None = None,
+    parent: str | None = None,
+    state: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    format: Literal["jsonl", "csv"] = "jsonl",
+) -> StreamingResponse:
+    """Stream every job that matches, with its details, for an audit."""
+    wanted = read_filter("state", state, STATES)
+    lines = rt.jobs.export(
+        routine=routine, agent=agent, parent=parent, state=wanted, since=since, until=until, format=format
+    )
+    chunks: Iterator[str] = iter(lambda: "".join(islice(lines, 100)), "")
+    first = next(chunks, "")  # While an outage can still be answered with a status.
+    headers = {"Content-Disposition": f'attachment; filename="jobs.{format}"'}
+    return StreamingResponse(chain([first], chunks), media_type=_MEDIA_TYPES[format], headers=headers)
 
 
 @router.get("/{id}", response_model=JobRecord)
 def get_job(rt: Rt, id: Id) -> object:
-    """Get a job with its steps."""
+    """Get a job with its steps and details."""
     return mask(rt.jobs.require(id))
 
 

@@ -20,6 +20,14 @@ function search(form) {
   go(location.pathname + queryOf(form), { replace: true });
 }
 
+// The boxes hold the viewer's local time. One that is empty leaves its filter as it is.
+function showRange(form) {
+  const query = new URLSearchParams(location.search);
+  query.delete("offset");
+  for (const [name, value] of new FormData(form)) if (value) query.set(name, new Date(value).toISOString());
+  go(`?${query}`);
+}
+
 async function lookUp(form) {
   const response = await fetch(form.action + queryOf(form)).catch(() => null);
   if (response?.ok) return location.assign(response.url);
@@ -47,6 +55,7 @@ main.addEventListener("input", ({ target: { form } }) => {
 const SUBMITTERS = {
   "[data-search]": search,
   "[data-look-up]": lookUp,
+  "[data-range]": showRange,
   "[data-moment]": (form) => go(`?${new URLSearchParams({ at: new Date(form.elements.at.value).toISOString() })}`),
 };
 
