@@ -80,7 +80,8 @@ def _latest_attempt(record: StoredJob, live: Mapping[str, Any]) -> dict[str, Any
     state = "stopping" if "stopping" in record else record["state"]
     is_running = state in (State.RUNNING, "stopping")
     return {
-        **(live if is_running else {}),
+        **live,
+        "step": None if state == State.SUCCEEDED else live.get("step"),
         "number": record.get("attempt", 1),
         "state": state if is_running or state in ENDED else "interrupted",
         "worker": record.get("worker"),

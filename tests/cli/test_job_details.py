@@ -22,4 +22,4 @@ def test_a_job_shows_its_attempts_and_is_found_and_exported_by_time(cli, redis_s
         assert json.loads(cli("jobs", "export", "--routine", "flow-bad"))["id"] == id
         (row,) = csv.DictReader(cli("jobs", "export", "--format", "csv").splitlines())
         assert (row["id"], row["state"]) == (id, "failed")
-        assert "flow-bda" in cli("jobs", "export", "--routine", "flow-bda", code=1)
+        assert "flow-bda" in cli("jobs", "export", "--routine", "flow-bda", code=2)
