@@ -1,13 +1,17 @@
 """One agent's share of the per-agent schedules, and the slots that it went without."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe
+from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
 from routines.definitions.skips import read_skips
 from routines.model import names
-from routines.model.records import JobRecord, Routine, Run, SkippedSlots
+from routines.model.entry import entry_or_none
+from routines.model.records import JobRecord, Routine, Run, SkippedSlots, when
+from routines.schedule.values import moment
 from routines.store import Store
 
 _JOBS = 500
@@ -49,6 +53,11 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
     return sorted(skips, key=lambda skip: skip.last, reverse=True)
 
 
+def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> datetime | None:
+    entry = entry_or_none(store.timers.read([id])[0].entry)
+    return when(next(local_slots(store, entry, moment("next", earliest), agent), None)) if entry else None
+
+
 def _children(store: Store, agent: str) -> list[JobRecord]:
     ids, _ = store.history.ids_of("agent", agent, 0, _JOBS)
     return [job for job in map(JobRecord.read, store.history.read(ids)) if job.kind == "agent"]
@@ -66,6 +75,8 @@ def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRec
         if not routine.kwargs or (not runs and (is_supplied or not stored)):
             continue
         share = replace(routine, agent=agent, recent=runs, last_run=runs[0].slot if runs else None)
+        if share.next_run and routine.timing.get("local"):
+            share = replace(share, next_run=_next_local_run(store, routine.id, agent, share.next_run))
         if pause and (share.next_run or share.pause):
             share = replace(share, status="paused", pause=pause, pauses=[pause, *share.pauses], next_run=None)
         elif share.next_run and not is_supplied and not (stored and stored[0]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from routines.api.agent_slots import AgentSkip, agent_schedules, agent_skips
 from routines.api.paging import check_page, read_batches
@@ -34,12 +35,21 @@ class Agents:
         self._store = store
         self._catalog = catalog
 
-    def save(self, id: Id, *, active: bool | None = None, metadata: Mapping[str, Any] | None = None) -> str:
+    def save(
+        self,
+        id: Id,
+        *,
+        active: bool | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        tz: str | ZoneInfo | None = None,
+    ) -> str:
         """Create or change an agent. What is not given stays as it is; a new agent is active.
 
-        `metadata` is any JSON object, and replaces the old one.
+        `metadata` is any JSON object, and replaces the old one. `tz` is its IANA time zone, and "" takes
+        that away. Raises `InvalidInput` for an unknown zone, and `Conflict` if a source gives the field.
         """
-        return store_agents(self._store, [read_agent({"id": id, "active": active, "metadata": metadata})])[0]
+        row = read_agent({"id": id, "active": active, "metadata": metadata, "tz": tz})
+        return store_agents(self._store, [row])[0]
 
     def save_many(self, agents: Iterable[Id | AgentSpec]) -> builtins.list[str]:
         """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
@@ -145,8 +155,8 @@ class Agents:
         pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
         owners = store.sources.owners("agents", ids)
         agents = []
-        for id, stored, owned in zip(
-            ids, store.agents.read(ids), store.agents.owned_counts(ids), strict=True
+        for id, stored, owned, zone in zip(
+            ids, store.agents.read(ids), store.agents.owned_counts(ids), store.agents.zones(ids), strict=True
         ):
             if stored:
                 pause = pauses.get(pause_scope(agent=id))
@@ -159,6 +169,7 @@ class Agents:
                         Pause.read("agent", pause) if pause else None,
                         source=owners[id].source if id in owners else None,
                         edit_at=owners[id].edit_at if id in owners else None,
+                        tz=zone,
                     )
                 )
         return agents

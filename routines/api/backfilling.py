@@ -9,8 +9,10 @@ from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.entry import Entry
 from routines.model.records import Backfill
-from routines.model.states import Trigger
+from routines.model.states import Kind, Trigger
+from routines.model.stored_job import StoredJob
 from routines.publish.sender import Sender
+from routines.schedule.local import LocalRecurrence
 from routines.schedule.slots import slots_from
 from routines.schedule.values import Moment, moment, to_datetime
 from routines.store import Store
@@ -35,6 +37,8 @@ def backfill(
     slots = _past_slots(store, id, entry, start, end)
     earlier = store.history.between(id, slots[0], slots[-1]) if slots else []
     ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}.intersection(slots)
+    zones = _zones_left(entry, slots, earlier)
+    ran -= {slot for slot, left in zones.items() if left}
     (gist,) = store.history.forgotten([id])
     unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
     to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
@@ -45,7 +49,7 @@ def backfill(
         for slot in to_run:
             # The id that a beat would give, so that a slot runs once whoever gets to it first.
             own = names.slot_job_id(store.namespace, id, entry.generation, slot)
-            jobs.append(new_job(id, entry, Trigger.BACKFILL, slot=slot))
+            jobs.append(new_job(id, entry, Trigger.BACKFILL, slot=slot, zones=zones.get(slot)))
             if own not in used:
                 jobs[-1]["id"] = own
         launch(store, catalog, sender, entry, jobs, serial=True)
@@ -56,6 +60,19 @@ def backfill(
         forgotten=list(map(to_datetime, sorted(unknown))),
         jobs=[job["id"] for job in jobs],
     )
+
+
+def _zones_left(entry: Entry, slots: list[int], earlier: list[StoredJob]) -> dict[int, list[str]]:
+    """Return, for each slot of a local schedule, its zones that no job has run."""
+    recurrence = entry.definition.recurrence
+    if not isinstance(recurrence, LocalRecurrence):
+        return {}
+    left = {slot: recurrence.zones_at(slot) for slot in slots}
+    for job in earlier:
+        if job["state"] not in _NEVER_RAN and job["kind"] == Kind.SYSTEM and job["slot"] in left:
+            zones = left[job["slot"]]
+            left[job["slot"]] = [zone for zone in zones if zone not in job.get("zones", zones)]
+    return left
 
 
 def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:

@@ -53,6 +53,7 @@ class Decorators:
         name: str,
         *,
         per_agent: bool = False,
+        local: bool = False,
         agents: Callable[[], Iterable[Id]] | None = None,
         enabled: bool | Callable[[], bool] = True,
         spread: Duration = 0,
@@ -65,7 +66,8 @@ class Decorators:
 
         With `per_agent`, each active agent gets a job; `agents` supplies their ids in place of the store.
         Their jobs are spaced over `spread`, and go `pack` to a message. `enabled` may be a function, which
-        beats ask. `timing` is as in `RetriedTiming`. Raises as `step` does.
+        beats ask. With `local`, a `cron` or `rrule` follows each agent's own zone. `timing` is as in
+        `RetriedTiming`. Raises as `step` does.
         """
         name = check_id("name", name, names.SYSTEM)
         per_agent = flag("per_agent", per_agent) or agents is not None
@@ -75,6 +77,10 @@ class Decorators:
                 raise InvalidInput(NEEDS_RECURRENCE)
             if (spread or timing.get("pack")) and not per_agent:
                 raise InvalidInput(f"{'spread' if spread else 'pack'}: needs per_agent=True")
+            if flag("local", local) and not per_agent:
+                raise InvalidInput("local: needs per_agent=True")
+            if local and timing.get("cron") is None and timing.get("rrule") is None:
+                raise InvalidInput("local: needs cron or rrule, as only those follow a wall clock")
             if agents is not None and not callable(agents):
                 raise InvalidInput("agents: must be a function that returns the agents' ids")
             make = partial(
@@ -82,6 +88,7 @@ class Decorators:
                 name=name,
                 timing=timing,
                 per_agent=per_agent,
+                local=local,
                 agents=agents,
                 enabled=enabled if callable(enabled) else flag("enabled", enabled),
                 spread=duration("spread", spread),

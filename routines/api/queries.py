@@ -13,6 +13,7 @@ from routines.api.previewing import Preview, preview
 from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines, read_filter
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine, statuses
+from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
 from routines.definitions.planner import Planner
 from routines.definitions.skips import read_skips
@@ -109,10 +110,11 @@ class Queries:
         """
         return preview(self.store, self.catalog.timing, check_id("id", id), {**timing, "enabled": enabled})
 
-    def upcoming(self, id: str, count: int = 5) -> builtins.list[datetime]:
+    def upcoming(self, id: str, count: int = 5, *, agent: Id | None = None) -> builtins.list[datetime]:
         """Return a routine's coming slots, paused or not. Of a custom Celery schedule only one is known.
 
-        Raises `NotFound` if there is no such routine.
+        A local schedule has the slots of every zone, or with `agent` that agent's alone. Raises `NotFound` if
+        there is no such routine.
         """
         id = check_id("id", id)
         (stored,) = self.store.timers.read([id])
@@ -123,6 +125,10 @@ class Queries:
             return []
         recurrence, policy = entry.definition[:2]
         count = whole_number("count", count, 1, 10_000)
+        if recurrence.is_local:
+            agent = None if agent is None else check_id("agent", agent)
+            coming = local_slots(self.store, entry, stored.slot, agent)
+            return [to_datetime(slot) for slot in islice(coming, count)]
         if policy.max_runs:
             count = min(count, max(policy.max_runs - self.store.listing.standings([(id, "")])[0].runs, 0))
         slots = (

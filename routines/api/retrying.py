@@ -86,7 +86,9 @@ class Retrier:
     def _next(self, job: StoredJob, is_rerun: bool) -> StoredJob:
         agent = job.get("agent") if job["kind"] == Kind.AGENT else None
         trigger = Trigger.MANUAL if is_rerun else Trigger.RETRY
-        return new_job(self._routine, self._entry, trigger, agent=agent, slot=job["slot"])
+        return new_job(
+            self._routine, self._entry, trigger, agent=agent, slot=job["slot"], zones=job.get("zones")
+        )
 
     def _ask(
         self, job: StoredJob, *, is_rerun: bool = False, dry_run: bool = False, is_audited: bool = False

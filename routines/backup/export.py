@@ -59,7 +59,8 @@ def make_backup(store: Store) -> dict[str, Any]:
         "version": VERSION,
         "exported_at": exported_at,
         "damaged": sorted(damaged),
-        "agents": document["agents"] + list(map(_agent, unlisted, store.agents.read(unlisted))),
+        "agents": document["agents"]
+        + list(map(_agent, unlisted, store.agents.read(unlisted), store.agents.zones(unlisted))),
         "flows": [specs[id] for id in sorted(specs) if id.startswith(names.FLOW)],
         "routines": [specs[id] for id in sorted(specs) if not id.startswith(names.FLOW)],
         "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
@@ -111,9 +112,9 @@ def _flow(store: Store, id: str, listed: Mapping[str, dict[str, Any]]) -> dict[s
     return spec if spec and spec["steps"] else None
 
 
-def _agent(id: str, stored: tuple[bool, str] | None) -> dict[str, Any]:
+def _agent(id: str, stored: tuple[bool, str] | None, zone: str | None) -> dict[str, Any]:
     active, metadata = stored or (False, "{}")  # The routines of an agent that is gone do not run.
-    return agent_spec(id, active, metadata)
+    return agent_spec(id, active, metadata, zone)
 
 
 def _routine(id: str, entry: Entry | None) -> dict[str, Any] | None:

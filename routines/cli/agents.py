@@ -30,8 +30,14 @@ def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json:
     views.print_listing(
         context.rt.agents.list(prefix=prefix, limit=limit, offset=offset),
         as_json,
-        ("Id", "Status", "Routines", "Metadata"),
-        lambda agent: [agent.id, agent.status, agent.routines, views.brief(views.data(agent.metadata))],
+        ("Id", "Status", "Zone", "Routines", "Metadata"),
+        lambda agent: [
+            agent.id,
+            agent.status,
+            agent.tz or "",
+            agent.routines,
+            views.brief(views.data(agent.metadata)),
+        ],
         "No agent's id starts with that." if prefix else "No agents. `routines agents save ID` adds one.",
     )
 
@@ -53,6 +59,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
         {
             "Id": agent.id,
             "Status": agent.status,
+            "Zone": agent.tz,
             "Paused": views.pause_text(agent.pause),
             "Owner": views.owner_text(agent),
             "Metadata": views.data(agent.metadata),
@@ -70,13 +77,16 @@ def show(context: Context, id: str, as_json: bool) -> None:
 )
 @_agent_argument
 @click.option("--active/--inactive", default=None, help="A new agent is active.")
+@click.option("--tz", metavar="ZONE", help="Its time zone, such as Asia/Tokyo. An empty one takes it away.")
 @click.option("--metadata", metavar="JSON", help="An object that replaces the agent's metadata.")
 @json_option
 @click.pass_obj
-def save(context: Context, id: str, active: bool | None, metadata: str | None, as_json: bool) -> None:
+def save(
+    context: Context, id: str, active: bool | None, tz: str | None, metadata: str | None, as_json: bool
+) -> None:
     """Create or change an agent."""
     fields = None if metadata is None else parse_json("metadata", metadata)
-    outcome = context.rt.agents.save(id, active=active, metadata=fields)
+    outcome = context.rt.agents.save(id, active=active, metadata=fields, tz=tz)
     report(as_json, {"outcome": outcome}, f"Agent {id}: {outcome}.")
 
 

@@ -15,9 +15,10 @@ from routines.model.checks import (
     stored_json,
 )
 from routines.schedule.values import flag
+from routines.schedule.zones import zone_name
 from routines.store import Store
 
-AgentRow = tuple[str, bool | None, str | None]
+AgentRow = tuple[str, bool | None, str | None, str | None]  # Id, active, metadata and zone.
 _LARGEST_METADATA = 16 * 1024
 
 
@@ -47,16 +48,18 @@ def _check_owners(store: Store, rows: Sequence[AgentRow]) -> None:
             raise refusal(id, owners[id])
 
 
-def agent_spec(id: str, active: bool, metadata: str) -> dict[str, Any]:
+def agent_spec(id: str, active: bool, metadata: str, zone: str | None) -> dict[str, Any]:
     """Return a stored agent as `read_agents` takes it."""
-    return {"id": id, "active": active, "metadata": from_json(metadata)}
+    return {"id": id, "active": active, "metadata": from_json(metadata)} | ({"tz": zone} if zone else {})
 
 
 def read_agents(agents: Iterable[object]) -> list[AgentRow]:
     rows: dict[str, AgentRow] = {}
     for position, agent in enumerate(check_list("agents", agents), 1):
         try:
-            row = read_agent(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None)
+            row = (
+                read_agent(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None, None)
+            )
             if rows.setdefault(row[0], row) is not row:
                 raise InvalidInput(f"id: {row[0]!r} is given twice")
         except InvalidInput:
@@ -66,12 +69,13 @@ def read_agents(agents: Iterable[object]) -> list[AgentRow]:
 
 
 def read_agent(spec: object) -> AgentRow:
-    fields = check_fields(spec, ("id", "active", "metadata"), "agent")
-    active, metadata = fields.get("active"), fields.get("metadata")
+    fields = check_fields(spec, ("id", "active", "metadata", "tz"), "agent")
+    active, metadata, zone = fields.get("active"), fields.get("metadata"), fields.get("tz")
     if metadata is not None and not isinstance(metadata, Mapping):
         raise InvalidInput("metadata: must be a table of fields")
     return (
         check_id("id", fields.get("id")),
         None if active is None else flag("active", active),
         None if metadata is None else stored_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
+        zone if zone in (None, "") else zone_name(zone),
     )

@@ -108,6 +108,8 @@ class Catalog:
             pack = ASYNC_PACK
         with located(f"system schedule {system.name!r}"):
             recurrence, policy = self.timing.read(id, {**system.timing, "pack": pack, "enabled": enabled})
+            if system.local:
+                recurrence = recurrence.as_local()
             if not is_early:  # The limit may be declared further down.
                 self.check_limits(policy)
         # The arguments tell any beat, and operators, that the job fans out.

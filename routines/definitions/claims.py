@@ -3,8 +3,9 @@
 from routines.model import names
 from routines.model.entry import Entry
 from routines.model.states import Kind
+from routines.schedule.local import LocalRecurrence
 from routines.schedule.offset import stable_offset
-from routines.schedule.slots import Missed
+from routines.schedule.slots import Due
 from routines.store.timers import Claim, score_of
 
 _DEFERRAL = 60_000
@@ -15,7 +16,7 @@ def plan_claim(
     id: str,
     score: str,
     entry: Entry,
-    due: tuple[list[int], Missed | None, int | None],
+    due: Due,
     route: str | None,
 ) -> Claim:
     """`due` is what `catch_up` returns."""
@@ -35,7 +36,12 @@ def plan_claim(
         claim["runs"] += slot, names.slot_job_id(namespace, id, generation, slot)
     if missed:
         claim["missed"] = tuple(missed)
-    if len(slots) > 1:
+    is_behind = len(slots) > 1
+    if isinstance(slots, dict) and isinstance(definition.recurrence, LocalRecurrence):
+        claim["zones"], claim["zones_read"] = list(slots.values()), definition.recurrence.zones_text
+        zones = [zone for zones in slots.values() for zone in zones]
+        is_behind = len(zones) > len(set(zones))
+    if is_behind:
         claim["serial"] = True  # Slots that are caught up on take turns, rather than skip each other.
     if route:
         claim["route"] = route

@@ -11,6 +11,7 @@ from routines.model.limits import DEGRADED_AT
 from routines.model.pauses import pause_spans
 from routines.model.records import Pause, Routine, RoutineStatus, Run, Streak, when
 from routines.model.stored_job import StoredJob
+from routines.schedule.local import next_slot
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.timing import written_timing
@@ -133,6 +134,8 @@ def _routine(
 def _next_run(entry: Entry, slot: int | None, standing: Standing) -> int | None:
     """A timer that no beat has moved since a pause was lifted still points at a slot that will be skipped."""
     recurrence, policy = entry.definition[:2]
+    if recurrence.is_local:
+        slot = policy.bound(next_slot(recurrence, slot, policy.max_runs))
     for pause in pause_spans(standing.pauses):
         if slot is not None and not recurrence.custom and pause.until and pause.covers(slot):
             slot = policy.bound(recurrence.after(pause.until - 1, entry.anchor))

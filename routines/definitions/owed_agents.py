@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from routines.definitions.local_slots import due_agents
 from routines.definitions.registry import System
 from routines.errors import Conflict, InvalidInput
 from routines.model.checks import check_id
+from routines.model.entry import entry_or_none
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.signals import logger
@@ -55,9 +57,12 @@ def candidates(store: Store, id: str, supplied: set[str] | None) -> list[str]:
     if broke_off:
         cursor = runs[-1].get("cursor")
         if supplied is None:
-            agents.update(agent for page in store.agents.active_pages(cursor, PAGE) for agent in page)
+            rest = [agent for page in store.agents.active_pages(cursor, PAGE) for agent in page]
         else:
-            agents.update(agent for agent in supplied if cursor is None or agent > cursor)
+            rest = [agent for agent in supplied if cursor is None or agent > cursor]
+        if entry := entry_or_none(store.timers.read([runs[-1]["routine"]])[0].entry):
+            due = due_agents(store, runs[-1], entry.definition.recurrence, rest)
+            agents.update(agent for agent, reason in due.items() if not reason)
     return sorted(agents)
 
 

@@ -172,6 +172,10 @@ class Planner:
             if entry and not replacement and _has_run_start(entry, stored, slot):
                 slot = definition.recurrence.after(now, anchor)
             score = score_of(definition.policy.bound(slot))
+            if definition.recurrence.is_local and definition.policy.enabled:
+                # The script adds the zones, and a beat then finds the first slot among them.
+                given = replacement or survivor or kept or declaration.timer
+                score = score_of(min((given.slot if given else slot) or now + 1, now + 1))
         self._remember(declaration, anchor)
         return outcome, Write(
             declaration.id,
@@ -228,6 +232,8 @@ def _is_same(declaration: Declaration, stored: Stored) -> bool:
     anchor, _, text = rest.partition("\t")
     is_sound = len(generation) == 13 and (generation + anchor).isdecimal()
     wanted = declaration.definition.text
+    if declaration.definition.recurrence.is_local:
+        text = text.rpartition("\t")[0]  # Its zones are not declared.
     if not is_sound or len(text) != len(wanted):
         return False
     return text == wanted or all(
@@ -238,11 +244,12 @@ def _is_same(declaration: Declaration, stored: Stored) -> bool:
 
 def _score_under_new_policy(entry: Entry, new: Definition, slot: int | None, now: int) -> str | bool:
     """Return the timer's new score, or False to leave it. A policy can only park or restart a timer."""
-    if slot is not None:
-        return new.policy.bound(slot) is None and score_of(None)
     old = entry.definition.policy
+    if slot is not None:
+        if new.recurrence.is_local and new.policy.enabled and old.max_runs != new.policy.max_runs:
+            return slot > now and score_of(now + 1)  # A zone that had made its runs may have more.
+        return new.policy.bound(slot) is None and score_of(None)
     if (old.enabled, old.end, old.max_runs) == (new.policy.enabled, new.policy.end, new.policy.max_runs):
         return False
-    return score_of(
-        new.policy.bound(now if new.recurrence.custom else new.recurrence.after(now, entry.anchor))
-    )
+    recurrence = entry.definition.recurrence
+    return score_of(new.policy.bound(now if recurrence.custom else recurrence.after(now, entry.anchor)))

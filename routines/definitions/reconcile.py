@@ -158,6 +158,9 @@ class Reconciler:
             is_sound = (
                 policy.max_runs is not None or policy.bound(recurrence.after(now, entry.anchor)) is None
             )
+        elif recurrence.is_local:
+            # It may stand before its next slot. With `max_runs`, it passes over zones that have made theirs.
+            is_sound = policy.max_runs is not None or slot <= (recurrence.after(now + ON_TIME, 0) or slot)
         else:
             # The margin spares timers when the clock is set back by a little, and a first slot's stagger.
             margin = ON_TIME + (LONGEST_STAGGER if slot == entry.anchor else 0)

@@ -27,6 +27,7 @@ class System:
     options: str
     label: str
     source: "Source | None" = None  # Set if its jobs are that source's syncs.
+    local: bool = False
 
     @cached_property
     def is_async(self) -> bool:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from routines.errors import InvalidInput
 from routines.model.pauses import PauseSpan, read_spans
 from routines.model.records import SkippedSlots
+from routines.schedule.local import with_zones
 from routines.schedule.recurrence import Recurrence, read_recurrence
 from routines.schedule.values import to_datetime
 from routines.store import Store
@@ -49,8 +51,8 @@ def read_skips(store: Store, routine: str) -> list[Stretch]:
 
 def _stretch(record: Mapping[str, Any]) -> Stretch:
     try:
-        grid = read_recurrence(record["grid"])
-    except (KeyError, TypeError, ValueError):
+        grid = with_zones(read_recurrence(record["grid"]), record.get("zones"))
+    except (KeyError, TypeError, ValueError, InvalidInput):
         grid = None
     return Stretch(
         record["reason"],

@@ -16,8 +16,8 @@ def export_flows(store: Store) -> dict[str, Any]:
     agents: list[dict[str, Any]] = []
     after = None
     while ids := store.agents.ids(after=after, limit=_PAGE):
-        stored = zip(ids, store.agents.read(ids), strict=True)
-        agents += [agent_spec(id, *agent) for id, agent in stored if agent]
+        stored = zip(ids, store.agents.read(ids), store.agents.zones(ids), strict=True)
+        agents += [agent_spec(id, *agent, zone) for id, agent, zone in stored if agent]
         after = ids[-1]
     flows = [spec for page in flow_id_pages(store) for spec in flow_specs(store, page)]
     return {"agents": agents, "flows": flows}

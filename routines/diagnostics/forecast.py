@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from routines.model.entry import entry_or_none
+from routines.schedule.local import LocalRecurrence
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.values import to_datetime
 from routines.store import Store
@@ -54,6 +55,8 @@ def forecast(store: Store) -> Forecast:
             recurrence, policy = entry.definition[:2]
             last = end - 1 if policy.end is None else min(end - 1, policy.end)
             left = None if policy.max_runs is None else policy.max_runs - standing.runs
+            if isinstance(recurrence, LocalRecurrence):
+                recurrence, left = recurrence.remaining(slot, policy.max_runs), None
             grids[recurrence, entry.anchor, max(slot, now), last, left] += weights[id]
 
     totals = [0] * (_HOURS + 1)

@@ -21,7 +21,8 @@ from routines.model.entry import Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, when
 from routines.model.states import UNFINISHED
-from routines.model.words import clock
+from routines.model.words import clock, some
+from routines.schedule.local import LocalRecurrence, next_slot
 from routines.schedule.values import Moment, moment
 from routines.store import Store
 from routines.store.link import StoreFull
@@ -60,7 +61,15 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     if entry is None:
         return None, standing_story(subject)
     asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
-    slot, story = _Search(survey, subject, entry, stored.slot).find(asked)
+    recurrence, policy = entry.definition[:2]
+    timer = next_slot(recurrence, stored.slot, policy.max_runs)
+    slot, story = _Search(survey, subject, entry, timer).find(asked)
+    if isinstance(recurrence, LocalRecurrence) and slot is not None:
+        zones = (
+            story.job.get("zones") if story.job and story.job["slot"] == slot else recurrence.zones_at(slot)
+        )
+        if zones:
+            story = story._replace(details=(f"That slot is for the agents in {some(zones)}.", *story.details))
     if asked is None:
         story = _with_manual_run(survey, id, story)
     return slot, _with_present(survey, subject, story)
@@ -147,9 +156,13 @@ class _Search:
         story = standing_story(self._subject)
         if story.verdict == "finished":
             return None, story
-        if (most := self._policy.max_runs) and story.verdict == "upcoming" and self._timer:
+        recurrence, most = self._entry.definition.recurrence, self._policy.max_runs
+        if most and self._timer and isinstance(recurrence, LocalRecurrence):
+            if not recurrence.remaining(self._timer, most).zones_at(slot):
+                return None, story_after_last_run(most)
+        elif most and story.verdict == "upcoming" and self._timer:
             first = self._grid_slot(self._survey.now) if self._timer <= self._survey.now else self._timer
-            slots = self._entry.definition.recurrence.count(first or self._timer, slot)
+            slots = recurrence.count(first or self._timer, slot)
             if self._subject.standing.runs + slots > most:
                 return None, story_after_last_run(most)
         obstacle = "" if story.verdict == "upcoming" else f" {story.summary}"

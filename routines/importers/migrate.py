@@ -43,7 +43,7 @@ def migrate(
         )
     if apply:
         agents = {wanted.declaration.definition.agent for wanted in plan.wanted.values()} - {""}
-        store.agents.save([(agent, None, None) for agent in sorted(agents)], dry_run=False)
+        store.agents.save([(agent, None, None, None) for agent in sorted(agents)], dry_run=False)
     moves = carry_out(store, planner, plan, dry_run=not apply)
     if apply and any(source.name == DJANGO_SOURCE and not source.is_followed for source in sources):
         store.following.note_migration(store.link.now())

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from routines.errors import InvalidInput
+from routines.schedule.local import with_zones
 from routines.schedule.policy import Policy, read_policy
 from routines.schedule.recurrence import Recurrence, read_recurrence
 
@@ -34,7 +35,7 @@ class Entry(NamedTuple):
     definition: Definition
 
 
-ENTRY_FIELDS = ("generation", "anchor", *Definition._fields)
+ENTRY_FIELDS = ("generation", "anchor", *Definition._fields, "zones")  # Only a local schedule has zones.
 
 
 def read_entry(text: str) -> Entry:
@@ -42,9 +43,13 @@ def read_entry(text: str) -> Entry:
         generation, anchor, recurrence, policy, *rest = text.split("\t")[: len(ENTRY_FIELDS)]
         if len(generation) != 13 or len(rest) < len(Definition._fields) - 2:
             raise ValueError(text)
-        return Entry(
-            int(generation), int(anchor), Definition(read_recurrence(recurrence), read_policy(policy), *rest)
+        grid, last = (
+            read_recurrence(recurrence),
+            rest.pop() if len(rest) > len(Definition._fields) - 2 else None,
         )
+        if grid.is_local:
+            grid = with_zones(grid, last)
+        return Entry(int(generation), int(anchor), Definition(grid, read_policy(policy), *rest))
     except (ValueError, TypeError, KeyError, AttributeError, InvalidInput):
         raise DamagedEntry("its stored entry cannot be read") from None
 

@@ -98,6 +98,7 @@ class JobRecord:
     retried_as: str | None  # The retry or rerun that has taken its place.
     steps: list[StepOutcome]
     children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
+    zones: list[str]  # Of a local schedule's fan-out: the time zones whose slot it is.
     progress: Progress | None  # As `job.progress` last reported it.
     items: dict[str, int] = field(default_factory=dict)  # A pass's items, by outcome.
     details: JobDetails | None = field(default=None, compare=False)  # None in a listing.
@@ -144,6 +145,7 @@ class JobRecord:
                 for s in steps
             ],
             children=children,
+            zones=record.get("zones", []),
             items=dict(record.get("item_counts") or {}),
             details=None if details is None else JobDetails.read(record, details),
             progress=Progress(made[0], made[1] or None) if (made := record.get("progress")) else None,
@@ -277,6 +279,7 @@ class Agent:
     pause: Pause | None
     source: str | None = None  # The source that owns it.
     edit_at: str | None = None  # Where to change what that source yields.
+    tz: str | None = None  # Its IANA time zone.
 
     @property
     def status(self) -> AgentStatus:

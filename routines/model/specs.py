@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Required, TypedDict
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from routines.schedule.timing import RetriedTiming, Timing
 
@@ -40,3 +41,4 @@ class AgentSpec(TypedDict, total=False):
     id: Required[Id]
     active: bool | None
     metadata: Mapping[str, Any] | None
+    tz: str | ZoneInfo | None

@@ -81,6 +81,7 @@ class StoredJob(TypedDict, total=False):
 
     # A fan-out.
     parent: str
+    zones: list[str]  # Of a local schedule: those whose slot it is.
     cursor: str  # The last agent that has been given its child.
     reached_all: bool
     open: int  # Unfinished children.

@@ -14,7 +14,7 @@ def celery_schedule(app: Celery, recurrence: Recurrence) -> Any:
     """Return Celery's form of a recurrence, or None if it has none. Sentry makes its monitor from this."""
     if recurrence.every:
         return schedules.schedule(recurrence.every / 1000, app=app)
-    if not (cron := recurrence.cron):
+    if not (cron := recurrence.cron) or recurrence.is_local:
         return None
     minute, hour, day, month, weekday = cron.expression.split()
     try:

@@ -11,7 +11,7 @@ from routines.schedule.values import LAST_MOMENT, in_words, to_datetime
 from routines.schedule.wall_clock import WallClock
 from routines.schedule.zones import from_wall, to_wall, zone_name
 
-_STORED = ("at", "both_days", "cron", "custom", "every", "rrule", "start", "tz")
+_STORED = ("at", "both_days", "cron", "custom", "every", "local", "rrule", "start", "tz")
 
 
 class Recurrence:
@@ -22,7 +22,7 @@ class Recurrence:
     the slots of one that follows a wall clock. Fields that this release does not know are passed over.
     """
 
-    __slots__ = ("at", "calendar", "cron", "custom", "every", "start", "text")
+    __slots__ = ("at", "calendar", "cron", "custom", "every", "is_local", "start", "text")
 
     def __init__(self, **fields: Any) -> None:
         fields = {name: value for name, value in fields.items() if value is not None and name in _STORED}
@@ -31,6 +31,7 @@ class Recurrence:
         self.at: int | None = fields.get("at")
         self.start: int | None = fields.get("start")
         self.custom: str | None = fields.get("custom")
+        self.is_local = "local" in fields  # It is meant in each agent's zone: see `local.py`.
         self.cron = Cron(fields["cron"], fields["tz"], "both_days" in fields) if "cron" in fields else None
         self.calendar: WallClock | None = self.cron
         if "rrule" in fields:
@@ -52,6 +53,10 @@ class Recurrence:
         if self.zone in (None, zone := zone_name(name)):
             return self
         return _in_zone(self, zone)
+
+    def as_local(self) -> "Recurrence":
+        """Return it as meant in each agent's zone."""
+        return Recurrence(**orjson.loads(self.text), local=True)
 
     def after(self, moment: int, anchor: int) -> int | None:
         """Return the first slot strictly later than the moment."""
@@ -86,6 +91,9 @@ class Recurrence:
         if self.every:
             words = in_words(self.every)
             return f"every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
+        if self.calendar and self.is_local:
+            words = self.calendar.describe().removesuffix(f" ({self.zone})")
+            return f"{words} (each agent's zone, or else {self.zone})"
         if self.calendar:
             return self.calendar.describe()
         if self.at is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from routines.schedule.local import LocalRecurrence
 from routines.schedule.offset import stable_offset
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
@@ -17,6 +18,10 @@ class Missed(NamedTuple):
     first: int
     last: int
     slots: int
+
+
+# The slots to run, which for a local schedule each name their zones; those missed; and the next slot.
+Due = tuple[list[int] | dict[int, list[str]], Missed | None, int | None]
 
 
 def first_timer(
@@ -37,10 +42,10 @@ def first_timer(
     return 0, recurrence.after(now, 0) if recurrence.calendar else recurrence.at
 
 
-def catch_up(
-    recurrence: Recurrence, policy: Policy, anchor: int, slot: int, now: int
-) -> tuple[list[int], Missed | None, int | None]:
+def catch_up(recurrence: Recurrence, policy: Policy, anchor: int, slot: int, now: int) -> Due:
     """For a timer that is due at `slot`, return the slots to run, those missed, and the next slot."""
+    if isinstance(recurrence, LocalRecurrence):
+        return _catch_up_by_zone(recurrence, policy, slot, now)
     window = policy.missed_window
     if window is None and policy.missed == "skip":
         window = ON_TIME
@@ -61,6 +66,26 @@ def catch_up(
         last = recurrence.latest(last - 1, anchor)
     missed = Missed(slot, last, recurrence.count(slot, last)) if last is not None and last >= slot else None
     return to_run[::-1], missed, policy.bound(recurrence.after(now, anchor))
+
+
+def _catch_up_by_zone(recurrence: LocalRecurrence, policy: Policy, timer: int, now: int) -> Due:
+    """Each zone catches up by itself, so that one zone's latest slot does not stand for another's."""
+    to_run: dict[int, list[str]] = {}
+    stretches = set()  # Zones whose clocks agree miss the same slots.
+    for zone, part in recurrence.parts.items():
+        first = part.after(timer - 1, 0)
+        if first is not None and not (policy.max_runs and recurrence.runs[zone] >= policy.max_runs):
+            slots, stretch, _ = catch_up(part, policy, 0, first, now)
+            for slot in slots:
+                to_run.setdefault(slot, []).append(zone)
+            if stretch:
+                stretches.add(stretch)
+    missed = None
+    if stretches:
+        firsts, lasts, counts = zip(*stretches, strict=True)
+        missed = Missed(min(firsts), max(lasts), sum(counts))
+    following = recurrence.remaining(now + 1, policy.max_runs).after(now, 0)
+    return dict(sorted(to_run.items())), missed, policy.bound(following)
 
 
 def slots_from(recurrence: Recurrence, policy: Policy, anchor: int, first: int) -> Iterator[int]:

@@ -89,6 +89,12 @@ class WallClock(ABC):
             first = span.end
         return total
 
+    def wall_of(self, slot: int) -> int:
+        """Return the wall time that a slot stands for. At the end of a gap, that may lie within the gap."""
+        span = span_at(self.zone, slot)
+        wall = slot + span.offset
+        return max(self._previous(wall), min(span.unreached, wall)) if slot == span.start else wall
+
     def _first_wall(self, span: Span, moment: int) -> int:
         """Return the first wall time that may run in this span at the moment or later.
 

@@ -1,8 +1,14 @@
-"""Agents. A record is "1" or "0" for active, followed by the metadata as JSON."""
+"""Agents. A record is "1" or "0" for active, followed by the metadata as JSON.
+
+Their zones have keys of their own, which `lua/shared/zones.lua` describes.
+"""
 
 from collections.abc import Iterator, Sequence
+from heapq import merge
+from itertools import groupby
 from typing import Literal
 
+from routines.schedule.local import Stay, read_stays
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
 from routines.store.sources import Fence, fenced
@@ -11,27 +17,51 @@ from routines.store.sources import Fence, fenced
 class AgentStore(StorePart):
     def save(
         self,
-        agents: Sequence[tuple[str, bool | None, str | None]],
+        agents: Sequence[tuple[str, bool | None, str | None, str | None]],
         *,
         dry_run: bool,
         sync: Fence | None = None,
     ) -> list[str]:
-        """Save (id, active, metadata), where None keeps what is stored. Return each outcome."""
+        """Save (id, active, metadata, zone), where None keeps what is stored. Return each outcome."""
         outcomes: list[str] = []
         for start in range(0, len(agents), 1000):
             page = agents[start : start + 1000]
-            rows = [(id, active is not None and str(int(active)), data or False) for id, active, data in page]
+            rows = [
+                (id, active is not None and str(int(active)), data or False, zone is not None and zone)
+                for id, active, data, zone in page
+            ]
             outcomes += fenced(self._save(rows, dry_run, sync))
         return outcomes
 
     @script("save_agents")
     def _save(
-        self, rows: Sequence[tuple[str, str | bool, str | bool]], dry_run: bool, sync: Fence | None
+        self, rows: Sequence[tuple[str | bool, ...]], dry_run: bool, sync: Fence | None
     ) -> list[str] | None: ...
 
     def read(self, ids: Sequence[str]) -> list[tuple[bool, str] | None]:
         pages = (self._link.many("HMGET", "agents", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
         return [(text[0] == "1", text[1:]) if text else None for page in pages for text in page]
+
+    def stays(self, ids: Sequence[str]) -> list[list[Stay]]:
+        pages = (self._link.many("HMGET", "agent_zones", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
+        return [read_stays(text) for page in pages for text in page]
+
+    def zones(self, ids: Sequence[str]) -> list[str | None]:
+        return [stays[-1].zone or None for stays in self.stays(ids)]
+
+    def ever_in(self, zones: Sequence[str], after: str | None) -> Iterator[str]:
+        """Yield, in order, the agents that are in any of these zones or have been."""
+        return (id for id, _ in groupby(merge(*(self._ever_in(zone, after) for zone in zones))))
+
+    def _ever_in(self, zone: str, after: str | None) -> Iterator[str]:
+        low, high = under(f"{zone}\t")
+        low = low if after is None else f"({zone}\t{after}"
+        while members := self._link.call("ZRANGEBYLEX", "zone_agents", low, high, "LIMIT", 0, 500):
+            yield from (member[len(zone) + 1 :] for member in members)
+            low = f"({members[-1]}"
+
+    def active(self, ids: Sequence[str]) -> list[str]:
+        return [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
 
     def ids(self, *, prefix: str = "", after: str | None = None, offset: int = 0, limit: int) -> list[str]:
         low, high = under(f"a:{prefix}")
@@ -50,7 +80,7 @@ class AgentStore(StorePart):
 
     def active_pages(self, after: str | None, size: int) -> Iterator[list[str]]:
         while ids := self.ids(after=after, limit=size):
-            yield [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
+            yield self.active(ids)
             after = ids[-1]
 
     @script("delete_agent")

@@ -18,6 +18,7 @@ class Started(TypedDict):
     flow: NotRequired[str]
     progress: NotRequired[str]
     memory: NotRequired[str]
+    stays: NotRequired[str]  # Its agent's zones.
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
@@ -165,9 +166,14 @@ class JobStore(StorePart):
 
     @script("fan_out")
     def fan_out(
-        self, id: str, token: str, rows: Sequence[tuple[str, str, int, bool]], *, stored_agents: bool
+        self,
+        id: str,
+        token: str,
+        rows: Sequence[tuple[str, str, int, bool, str | bool]],
+        *,
+        stored_agents: bool,
     ) -> list[tuple[str, str]] | None:
-        """Give each (agent, route, delay, is_gone) a child. Return the (id, agent) to send, if current."""
+        """Give each of fan_out.lua's rows a child. Return the (id, agent) to send, if current."""
 
     def cancel_pending_children(self, parent: StoredJob) -> list[str]:
         """Record as cancelled the children of a cancelled fan-out that still waited their turn."""

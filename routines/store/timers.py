@@ -54,6 +54,8 @@ class Claim(TypedDict, total=False):
     jitter: int
     max_runs: int
     denied: str  # The task.
+    zones: list[list[str]]  # Of a local schedule: those of each slot to run.
+    zones_read: str  # The last field of its entry.
     polled: str  # When a custom schedule said that it was due.
 
 

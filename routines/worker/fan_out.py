@@ -1,8 +1,10 @@
 """Gives each agent a child of a per-agent schedule's job, in resumable pages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 
+from routines.definitions.local_slots import due_agents
 from routines.definitions.owed_agents import PAGE, candidates, is_gone, supplied_agents
 from routines.definitions.registry import System
 from routines.errors import PermanentError
@@ -27,12 +29,14 @@ def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
         attempt.note().keep_traceback(error)
         attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
-    for agents in pages:
-        if agents:
+    for page in pages:
+        if agents := _due(attempt, page):
             _create_children(attempt, sender, system, agents, supplied)
-            cursor = agents[-1]
+            cursor = next(reversed(agents))
     if cursor is None and "retry_of" in attempt.record:
         attempt.finish(State.SKIPPED, reason="no agent was left to retry")
+    elif cursor is None and "zones" in attempt.record:
+        attempt.finish(State.SKIPPED, reason="no active agent is in its zones")
     elif cursor is None:
         attempt.finish(State.REJECTED, reason="no active agent")
     else:
@@ -44,15 +48,32 @@ def _agent_pages(attempt: Attempt, supplied: set[str] | None, after: str | None)
     if original := attempt.record.get("retry_of"):
         agents = candidates(attempt.store, original, supplied)
     elif supplied is None:
-        return attempt.store.agents.active_pages(after, PAGE)
+        stored, zones, definition = attempt.store.agents, attempt.record.get("zones"), attempt.definition
+        # Agents with no zone are in no index, so a slot of the schedule's own zone looks at every agent.
+        if not zones or not definition or definition.recurrence.zone in zones:
+            return stored.active_pages(after, PAGE)
+        ids = stored.ever_in(zones, after)
+        return map(stored.active, iter(lambda: list(islice(ids, PAGE)), []))
     else:
         agents = sorted(supplied)
     agents = [agent for agent in agents if after is None or agent > after]
     return (agents[start : start + PAGE] for start in range(0, len(agents), PAGE))
 
 
+def _due(attempt: Attempt, agents: list[str]) -> dict[str, str | None]:
+    if "retry_of" in attempt.record or attempt.definition is None:
+        return dict.fromkeys(agents)
+    return attempt.with_retries(
+        due_agents, attempt.store, attempt.record, attempt.definition.recurrence, agents
+    )
+
+
 def _create_children(
-    attempt: Attempt, sender: Sender, system: System, agents: list[str], supplied: set[str] | None
+    attempt: Attempt,
+    sender: Sender,
+    system: System,
+    agents: Mapping[str, str | None],
+    supplied: set[str] | None,
 ) -> None:
     routine, definition, routes = attempt.job.routine, attempt.definition, Routes(attempt.catalog.app)
     if definition is None:
@@ -64,8 +85,9 @@ def _create_children(
             str(routes.of(Kind.AGENT, routine, definition, agent)),
             spread and stable_offset(f"{routine}\t{agent}", spread),
             is_gone(agent, supplied),
+            reason or False,
         )
-        for agent in agents
+        for agent, reason in agents.items()
     ]
     ready = attempt.with_retries(
         attempt.store.jobs.fan_out, attempt.id, attempt.token, rows, stored_agents=system.agents is None

@@ -6,10 +6,14 @@ from contextvars import ContextVar
 from datetime import datetime
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+from zoneinfo import ZoneInfo
 
+from routines.definitions.beat_entries import zone_of
 from routines.errors import PermanentError, RoutinesError
 from routines.model.checks import to_json
+from routines.model.entry import entry_or_none
 from routines.model.names import FLOW
+from routines.schedule.local import UNKNOWN_ZONE, read_stays, zone_at
 from routines.schedule.values import to_datetime, whole_number
 from routines.worker.loop import is_on_loop
 
@@ -61,6 +65,25 @@ class Job:
     def slot(self) -> datetime:
         """The moment that the job is for, however late it runs."""
         return to_datetime(self._attempt.record["slot"])
+
+    @property
+    def tz(self) -> ZoneInfo:
+        """The agent's time zone, or else the routine's, or else the app's.
+
+        For a local schedule it is the zone that the agent had at the slot.
+        """
+        attempt = self._attempt
+        definition, stays = attempt.definition, read_stays(attempt.stays)
+        zone = stays[-1].zone
+        if definition and definition.recurrence.is_local:
+            # A timer's slot comes before a move in the same millisecond, and a manual run after it.
+            then = zone_at(stays, attempt.record["slot"] + (attempt.record.get("trigger") == "manual"))
+            zone = zone if then == UNKNOWN_ZONE else then
+        if not zone and not definition:  # A plain task starts without its entry.
+            (stored,) = attempt.with_retries(attempt.store.timers.read, [self.routine])
+            definition = entry.definition if (entry := entry_or_none(stored.entry)) else None
+        zone_of_routine = definition.recurrence.zone if definition else None
+        return ZoneInfo(zone or zone_of_routine or zone_of(attempt.catalog.app) or "UTC")
 
     @property
     def cancelled(self) -> bool:

@@ -1,6 +1,6 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
 -- Returns the ids of the jobs that the caller must send. With `is_for_beats`, the jobs wait for a beat instead.
---@include admission tally
+--@include admission zones tally
 local rows = input.rows
 wakes_beats = input.is_for_beats
 local ids = column(rows, 'id')
@@ -29,12 +29,12 @@ local function reason_against(row, slot)
   end
 end
 
-local function run_slot(row, slot, id)
+local function run_slot(row, slot, id, zones)
   local reason, detail = reason_against(row, slot)
   if not reason then
     local job = new_job({
       id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent,
-      deferral = row.deferral, delay = row.jitter, patient = row.serial,
+      deferral = row.deferral, delay = row.jitter, patient = row.serial, zones = zones,
       share = row.route and share_of(row.route, row.agent),
     })
     local must_send, holder = admit(job, row.overlap, row.jitter or input.is_for_beats and 1 or 0, row.serial)
@@ -46,10 +46,34 @@ local function run_slot(row, slot, id)
   skip(row.id, reason, slot, slot, 1, detail)
 end
 
+-- `max_runs` counts in each zone. Returns whether any has runs left.
+local function run_local_slots(row)
+  local has_runs = true
+  for position, due in ipairs(row.zones) do
+    local slot, id, zones = row.runs[2 * position - 1], row.runs[2 * position], {}
+    local runs = row.max_runs and runs_by_zone(call('HGET', 'routines', row.id)) or {}
+    for _, zone in ipairs(due) do
+      if (runs[zone] or 0) < (row.max_runs or math.huge) then zones[#zones + 1] = zone end
+    end
+    if zones[1] and not jobs[id] and run_slot(row, slot, id, zones) and row.max_runs then
+      has_runs = count_runs(row.id, zones, 1, row.max_runs)
+      jobs[id].counted = jobs[id].state == State.WAITING or nil
+    end
+  end
+  return has_runs
+end
+
 for position, row in ipairs(rows) do
   local entry = entries[position]
   suspect(row.id)
-  if slots[position] == row.slot and entry and generation_of(entry) == row.gen then
+  local is_as_read = slots[position] == row.slot and entry and generation_of(entry) == row.gen
+  if is_as_read and row.zones then
+    if (field_of(entry, Entry.ZONES) or '{}') == row.zones_read then
+      if row.missed then skip(row.id, 'missed', unpack(row.missed)) end
+      timers[#timers + 1] = run_local_slots(row) and row.next or 'inf'
+      timers[#timers + 1] = row.id
+    end
+  elseif is_as_read then
     local left = row.max_runs and row.max_runs - (tonumber(call('HGET', 'runs', row.id)) or 0) or math.huge
     if row.missed and left > 0 then skip(row.id, 'missed', unpack(row.missed)) end
     for run = 1, #row.runs, 2 do

@@ -2,7 +2,7 @@
 -- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code}. A slot of false
 -- keeps the timer; a flow of true asks only that the flow still exists.
 -- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
---@include entries audit damage owners
+--@include entries audit damage zones owners
 if is_superseded() then return false end
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
@@ -34,6 +34,10 @@ for position, row in ipairs(rows) do
         call('HINCRBY', 'meta', 'roster', 1)
       end
       call('SADD', 'code', id)
+      if is_local(entry) then
+        entry = with_zones_in_use(entry, old)
+        call('SADD', 'local', id)
+      end
       call('PERSIST', 'memory:' .. id)
     elseif is_new and old then
       renewed[#renewed + 1] = id

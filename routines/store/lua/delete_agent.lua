@@ -1,7 +1,10 @@
 -- Deletes an agent that owns no routine. Returns 'deleted', 'missing' or 'owner'.
+--@include zones
 local id = input.id
 if call('ZLEXCOUNT', 'index', '[o:' .. id .. '\t', '(o:' .. id .. '\n') > 0 then return 'owner' end
 call('ZREM', 'index', 'a:' .. id)
 for _, routine in ipairs(call('SMEMBERS', 'code')) do call('HDEL', 'memory:' .. routine, id) end
+set_stays(id, call('HGET', 'agent_zones', id), false)
+follow_zones()
 drop_field('pauses', 'a:' .. id)
 return call('HDEL', 'agents', id) == 1 and 'deleted' or 'missing'

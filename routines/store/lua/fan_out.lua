@@ -1,4 +1,5 @@
--- Gives a page of agents their children, and moves the parent's cursor. A row is {agent, route, delay, is_gone}.
+-- Gives a page of agents their children, and moves the parent's cursor.
+-- A row is {agent, route, delay, is_gone, reason to skip}.
 -- Returns {id, agent} for each child that the caller must send, or false to a superseded attempt.
 --@include retries
 local parent = held_job(input.id, input.token)
@@ -52,10 +53,10 @@ end
 
 local waiting, order = {}, digits(parent.slot)
 for _, row in ipairs(rows) do
-  local agent, route, delay, is_gone = unpack(row)
+  local agent, route, delay, is_gone, reason = unpack(row)
   local share = share_of(route, nil, parent.routine)
   if not (has_windows or read_share(share).is_limited) then share = nil end
-  local is_undisputed = share and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
+  local is_undisputed = share and not reason and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
   if is_undisputed and not parent.retry_of and (waiting[share] or not has_room(share)) then
     waiting[share] = waiting[share] or {}
     table.insert(waiting[share], order)
@@ -63,7 +64,7 @@ for _, row in ipairs(rows) do
   else
     local child = new_child(parent, agent, share)
     child.delay = delay > 0 and delay or nil
-    local last, bar = replaced[agent], parent.retry_of and why_barred(agent, input.stored_agents, is_gone)
+    local last, bar = replaced[agent], reason or parent.retry_of and why_barred(agent, input.stored_agents, is_gone)
     if last then
       touch(last)
       last.retried_as, child.retry_of = child.id, last.id

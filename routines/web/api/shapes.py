@@ -78,6 +78,7 @@ class PreviewBody(_with_fields(RetriedTiming)):  # type: ignore[misc]
 class AgentBody(Named):
     active: bool = True
     metadata: dict[str, Any] = {}
+    tz: str | None = None
 
 
 class PauseBody(Body):

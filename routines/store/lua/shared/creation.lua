@@ -6,5 +6,5 @@ local function create_job(job, route, overlap, serial)
   job.share = route and share_of(route, job.agent)
   new_job(job)
   -- A manual run starts at once whatever else runs, but later slots see it as an overlap.
-  return (admit(job, not serial and holder_of(job.routine) and 'allow' or overlap, 0, serial))
+  return (admit(job, not serial and holder_of(lock_of(job)) and 'allow' or overlap, 0, serial))
 end

@@ -13,7 +13,9 @@ local function load_locks(locks)
   load_jobs(ids)
 end
 
+-- A local schedule's slot overlaps only with an earlier one of the same zones.
 local function lock_of(job)
+  if job.zones then return job.routine .. '\t\t' .. redis.sha1hex(table.concat(job.zones, ' ')) end
   return (job.parent or job.part_of) and job.routine .. '\t' .. job.agent or job.routine
 end
 

@@ -91,7 +91,7 @@ local function skip(routine, reason, first, last, slots, detail)
   local new = {
     reason = reason, first = first, last = last, slots = slots, detail = detail, pauses = pauses[1] and pauses,
     agent = pauses[1] and agent ~= '' and agent or nil,
-    gen = generation_of(entry), grid = field_of(entry, Entry.RECURRENCE),
+    gen = generation_of(entry), grid = field_of(entry, Entry.RECURRENCE), zones = field_of(entry, Entry.ZONES),
   }
   local record = last_skips[routine] or decode(call('LINDEX', key, 0))
   local is_next = record and record.reason == reason and record.detail == detail and record.last < first

@@ -8,6 +8,13 @@ local function memory_of(job)
   return has_memory[key] and call('HGET', key, job.agent or '') or nil
 end
 
+local has_zones
+
+local function stays_of(job)
+  if has_zones == nil then has_zones = job.agent and call('EXISTS', 'agent_zones') == 1 end
+  return has_zones and job.agent and call('HGET', 'agent_zones', job.agent) or nil
+end
+
 -- Returns the job and what it needs to run, or nothing if it must not run.
 local function start_job(id, message)
   local job = job_by(id)
@@ -18,7 +25,7 @@ local function start_job(id, message)
   local function unrecorded()
     local known = job or {id = id, kind = message.kind, routine = message.routine, slot = now}
     known.attempt = known.attempt or message.retries + 1
-    return {now = now, job = known}
+    return {now = now, job = known, stays = stays_of(known)}
   end
 
   if not job then
@@ -80,6 +87,7 @@ local function start_job(id, message)
     job = job,
     entry = not is_plain(job) and entry or nil,
     memory = memory_of(job),
+    stays = stays_of(job),
     flow = job.kind == Kind.FLOW and flow_of(job.routine) or nil,
     progress = job.saved and call('HGET', 'progress', job.id) or nil,
   }

@@ -1,9 +1,15 @@
 -- A job that had to wait may no longer be wanted.
---@include endings owed
+--@include endings owed zones
 -- A job that is skipped after waiting was no run. The one that used up `max_runs` knows where the timer stopped.
 local function settle_count(job)
   local routine = job.routine
   if not job.counted or job.attempt or generation_of(call('HGET', 'routines', routine)) ~= job.gen then return end
+  if job.zones then
+    if job.state ~= State.SKIPPED then return end
+    job.counted = nil
+    count_runs(routine, job.zones, -1, 0)
+    return look_again(routine, call('HGET', 'routines', routine))
+  end
   local runs = call('HINCRBY', 'runs', routine, job.state == State.SKIPPED and -1 or 0)
   if job.state == State.SKIPPED then job.counted = nil end
   local policy = policy_of(routine)
