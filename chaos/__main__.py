@@ -50,6 +50,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
         "Missing": verdict.missing,
         "Finished and run again": verdict.run_again,
         "Never scheduled": verdict.unexpected,
+        "More at once than the limit": verdict.over_limit,
         "Processes that exited by themselves": list(driver.crashes.elements()),
     }
     for name, found in problems.items():

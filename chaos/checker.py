@@ -9,10 +9,11 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from .scenario import Scenario
+from .scenario import FAN_OUTS, LIMIT, Scenario
 
 Row = dict[str, Any]
 
@@ -25,6 +26,7 @@ class Verdict:
     missing: list[str]
     run_again: list[str]
     unexpected: list[str]
+    over_limit: list[str]
     redone_after_fault: int
     delays: list[float]  # Seconds from each slot to the start of its first run, in order.
 
@@ -33,12 +35,13 @@ def check(folder: Path) -> Verdict:
     scenario = Scenario.load(folder)
     output, diary = _rows(folder / "output.jsonl"), _rows(folder / "driver.jsonl")
     slots = {
-        f"{id} - {slot}"
+        f"{id} {scenario.owner(id) or '-'} {slot}"
         for id, first in scenario.first_slots.items()
         for slot in range(first, scenario.end + 1, scenario.every)
     }
     agent_slots = {
-        f"system-digest {agent} {slot}"
+        f"{id} {agent} {slot}"
+        for id in FAN_OUTS
         for agent in scenario.agents
         for slot in range(scenario.start, scenario.end + 1, scenario.fan_out_every)
     }
@@ -62,6 +65,7 @@ def check(folder: Path) -> Verdict:
         missing=sorted(expected - runs.keys()),
         run_again=run_again,
         unexpected=sorted(runs.keys() - expected - unconfirmed),
+        over_limit=_over_limit(output, freezes),
         redone_after_fault=len(repeated) - len(run_again),
         delays=sorted(
             runs[work][0]["began"] - int(work.split()[-1]) / 1000
@@ -74,15 +78,24 @@ def _is_run_again(runs: list[Row], returned: dict[str, float], freezes: list[Row
     finished = [
         returned[run["run"]]
         for run in runs
-        if run["run"] in returned
-        and not any(
-            freeze["target"] == run["worker"]
-            and freeze["from"] <= returned[run["run"]]
-            and run["began"] <= freeze["until"]
-            for freeze in freezes
-        )
+        if run["run"] in returned and not _was_frozen(run, returned[run["run"]], freezes)
     ]
     return len(finished) > 1 or any(run["began"] > min(finished, default=math.inf) for run in runs)
+
+
+def _was_frozen(run: Row, until: float, freezes: list[Row]) -> bool:
+    return any(
+        freeze["target"] == run["worker"] and freeze["from"] <= until and run["began"] <= freeze["until"]
+        for freeze in freezes
+    )
+
+
+def _over_limit(output: list[Row], freezes: list[Row]) -> list[str]:
+    """A frozen worker's place rightly comes back with its lease, so its runs do not count."""
+    spans = [r["limited"] for r in output if "limited" in r and not _was_frozen(r, r["limited"][1], freezes)]
+    changes = sorted(change for began, ended in spans for change in ((began, 1), (ended, -1)))
+    levels = accumulate(step for _, step in changes)
+    return [f"{level} at {at:.3f}" for (at, _), level in zip(changes, levels, strict=True) if level > LIMIT]
 
 
 def _rows(path: Path) -> list[Row]:

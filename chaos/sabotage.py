@@ -32,8 +32,13 @@ def remove_callback_threads(rt: Routines) -> None:
     rt.catalog.callbacks.start = lambda timeout: None
 
 
+def remove_limits(rt: Routines) -> None:
+    rt.catalog.registry.limits["vendor"]["running"] = 1000
+
+
 SABOTAGE = {
     "duplicate-guard": remove_duplicate_guard,
+    "limits": remove_limits,
     "watchdog": remove_watchdog,
     "callback-threads": remove_callback_threads,
 }

@@ -6,6 +6,9 @@ from pathlib import Path
 
 ROUTINES = 1000
 AGENTS = 50
+FAN_OUTS = ("system-digest", "system-poll")
+LARGE_TENANT = "agent-0"
+LIMIT = 2  # The most limited jobs that may run at once.
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,21 @@ class Scenario:
 
     @property
     def first_slots(self) -> dict[str, int]:
-        """Half of the routines are flows and half plain tasks, spread evenly over one interval."""
+        """Half are flows and half plain tasks, spread over one interval. The large tenant's come at once."""
+        ids = (f"{'flow' if number % 2 else 'task'}-{number}" for number in range(ROUTINES))
         return {
-            f"{'flow' if number % 2 else 'task'}-{number}": self.start + number * self.every // ROUTINES
-            for number in range(ROUTINES)
+            id: self.start + (0 if self.owner(id) == LARGE_TENANT else number * self.every // ROUTINES)
+            for number, id in enumerate(ids)
         }
+
+    def owner(self, id: str) -> str | None:
+        """One agent owns three routines in ten, the others share as many, and the rest have no agent."""
+        tens, digit = divmod(int(id.partition("-")[2]), 10)
+        return LARGE_TENANT if digit < 3 else f"agent-{1 + tens % (AGENTS - 1)}" if digit < 6 else None
+
+    def is_limited(self, id: str) -> bool:
+        """Flows and tasks alike, of every kind of owner."""
+        return int(id.partition("-")[2]) % 11 == 0
 
     @property
     def fan_out_every(self) -> int:

@@ -1,17 +1,19 @@
 """The application under test. Its tasks append what they do to `output.jsonl`."""
 
+import asyncio
 import json
 import os
 import threading
 import time
 import uuid
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from celery import Celery, current_task, signals
+from celery import Celery, signals
 from celery.app import trace
 from celery.schedules import BaseSchedule
 from kombu.exceptions import OperationalError
@@ -20,10 +22,11 @@ from routines import Job, Routines, current_job
 from routines.signals import repaired
 
 from .faults import BEATS
-from .scenario import Scenario
+from .scenario import LARGE_TENANT, LIMIT, Scenario
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_run: ContextVar[dict[str, Any]] = ContextVar("run")  # Unlike `current_task`, it reaches async jobs.
 
 
 def build(scenario: Scenario, folder: Path) -> Routines:
@@ -31,23 +34,31 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     # Backpressure rightly skips slots while both workers are down, and the checker wants every slot.
     app.conf.update(routines_lease=scenario.lease, routines_flow_limit=10**6)
     rt = Routines(app)
+    rt.limit("vendor", running=LIMIT, rate="40/s")
 
     def write(**fields: Any) -> None:
         with (folder / "output.jsonl").open("ab", buffering=0) as file:
             file.write(json.dumps(fields).encode() + b"\n")
 
     def did(work: str) -> None:
-        write(work=work, **current_task.request.run)
+        write(work=work, **_run.get())
 
     def did_slot(job: Job) -> None:
         did(f"{job.routine} {job.agent or '-'} {(job.slot - _EPOCH) // _MILLISECOND}")
 
+    def call_vendor(job: Job) -> None:
+        began, is_limited = time.time(), scenario.is_limited(job.routine)
+        time.sleep(0.03 if is_limited else 0.01)
+        if is_limited:
+            write(limited=[began, time.time()], **_run.get())
+
     def around(tracer: Any, task: Any, id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
-        run = request["run"] = {
+        run = {
             "run": uuid.uuid4().hex,
             "worker": os.environ["CHAOS_NAME"],
             "began": time.time(),
         }
+        _run.set(run)
         result = tracer(id, args, kwargs, request)
         write(run=run["run"], returned=time.time())
         # Faults seldom make duplicates, so one message in 32 is delivered again, as brokers may do.
@@ -67,7 +78,7 @@ def build(scenario: Scenario, folder: Path) -> Routines:
 
     @rt.step("fetch")
     def fetch(job: Job, items: list[int]) -> list[int]:
-        time.sleep(0.01)
+        call_vendor(job)
         return [1]
 
     @rt.step("store")
@@ -76,12 +87,17 @@ def build(scenario: Scenario, folder: Path) -> Routines:
 
     @app.task(name="report", acks_late=True)
     def report() -> None:
-        time.sleep(0.01)
+        call_vendor(current_job())
         did_slot(current_job())
 
     @rt.system("digest", per_agent=True, **_timing(scenario, scenario.start, scenario.fan_out_every))
     def digest(job: Job) -> None:
         time.sleep(0.05)
+        did_slot(job)
+
+    @rt.system("poll", per_agent=True, pack=20, **_timing(scenario, scenario.start, scenario.fan_out_every))
+    async def poll(job: Job) -> None:
+        await asyncio.sleep(0.5 if job.agent == LARGE_TENANT else 0.05)
         did_slot(job)
 
     @rt.backlog("items", batch=50)
@@ -116,6 +132,7 @@ def declare(rt: Routines, scenario: Scenario) -> None:
     flows, tasks = [], []
     for id, first in scenario.first_slots.items():
         timing = _timing(scenario, first, scenario.every)
+        timing.update(agent=scenario.owner(id), limits=["vendor"] if scenario.is_limited(id) else [])
         if id.startswith("flow-"):
             flows.append({"id": id.removeprefix("flow-"), "steps": ["fetch", "store"], **timing})
         else:

@@ -26,7 +26,12 @@ def test_nothing_is_missing_or_run_again(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("safeguard", "finding"),
-    [("duplicate-guard", "Finished and run again"), ("watchdog", "Missing"), ("callback-threads", "Missing")],
+    [
+        ("duplicate-guard", "Finished and run again"),
+        ("watchdog", "Missing"),
+        ("limits", "More at once than the limit"),
+        ("callback-threads", "Missing"),
+    ],
 )
 def test_the_checker_fails_without_a_safeguard(tmp_path, safeguard, finding):
     code, report = run_chaos(tmp_path, "--without", safeguard)
