@@ -39,16 +39,21 @@ local function expire_lease(job)
   end
 end
 
+-- 0.1.0 held jobs back for an agent's limit or for backpressure, and let them go when there was room.
+local function join_share(job)
+  unlist_blocked(job)
+  job.share = share_of((job.queue or '') .. '\t\t\t1', job.agent)
+  move(job, State.UNSENT)
+end
+
 local function recheck_blocked(job)
   call('ZADD', 'jobs:blocked', now, job.id)
   local lock = job.line
   if lock == SHARE_LINE and job.share then
     place_in_share(job)
     list_share(job.share, now + settings.lease)
-  elseif lock ~= lock_of(job) then  -- 0.1.0 held it back for its agent's limit.
-    unlist_blocked(job)
-    job.share = share_of((job.queue or '') .. '\t\t\t1', job.agent)
-    move(job, State.UNSENT)
+  elseif lock ~= lock_of(job) then
+    join_share(job)
   else
     list_blocked(job, lock)
     if not holder_of(lock) and first_blocked(lock) == job then
@@ -108,6 +113,7 @@ if note_heartbeat() then
   end
 end
 each(State.BLOCKED, now - settings.lease / 2, 100, recheck_blocked)
+each(State.DEFERRED, '+inf', 100, function(job) if not job.share then join_share(job) end end)
 each(State.FANNED, now - settings.lease / 2, 5, recheck_parent)
 
 for name, attempts in pairs(input.backlogs) do call('HSETNX', 'backlogs', name, attempts) end
