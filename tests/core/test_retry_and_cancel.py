@@ -317,3 +317,5 @@ def test_a_flow_that_hands_over_is_not_charged_nor_skipped_by_a_pause(shop, rt, 
     shop.hourly(steps=["a", "b", "c"], attempts=1)
     clock.advance("61m")
     assert (names(shop), [(job.state, job.attempts) for job in clock.jobs()]) == ("abc", [("succeeded", 1)])
+    attempts = rt.jobs.require(clock.jobs()[0].id).details.attempts
+    assert [attempt.state for attempt in attempts] == ["interrupted", "succeeded"]

@@ -48,7 +48,7 @@ local function finish_job(outcome, token)
   if began and job.started == job.since then job.started = began end
   if began and job.last_started then job.last_started = began end
   local goes_on = UNFINISHED[outcome.state]
-  if outcome.state == State.UNSENT and not outcome.noted then
+  if outcome.state == State.UNSENT and not (outcome.noted or outcome.steps) then
     job.is_noted = true  -- There is nothing to tell.
   elseif outcome.noted or goes_on or job.is_noted or outcome.state == State.LOST then
     local ended = began and math.min(began + outcome.took, now)
