@@ -20,7 +20,7 @@ def dispatch(contender, due, kind="interval", stored=0, sentry=""):
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)
         stage.beat()
-        began = stage.moment("beat_init")
+        began, before = stage.moment("beat_init"), stage.cpu()
         wait_until(lambda: stage.redis.llen("celery"), 600, interval=0.005)
         first = time.time()
         while (sent := stage.redis.llen("celery")) < due:
@@ -29,12 +29,13 @@ def dispatch(contender, due, kind="interval", stored=0, sentry=""):
                 break
             time.sleep(0.005)
         rate = due / (time.time() - began)
+        cpu = stage.cpu_per_job(before, due) if contender == OURS else {}
         if sentry:
             headers = [json.loads(text)["headers"] for text in stage.redis.lrange("celery", 0, due - 1)]
             assert len({each["sentry-trace"][:32] for each in headers}) == due, "messages share a trace"
             check_ins = {each.get("sentry-monitor-check-in-id") for each in headers} - {None}
             assert len(check_ins) == (due if sentry == "check-ins" else 0), "check-ins are missing"
-        return {"jobs/s": rate}
+        return {"jobs/s": rate, **cpu}
 
 
 def lateness(contender, routines, rate=500, edits=100, seconds=15):

@@ -20,14 +20,13 @@ def first_to_last(contender, jobs, schedule, pack=None, seconds=0, round_trip=0)
         else:
             before, recorded = _run_peer(stage, jobs, pack or 100), 0
         wait_until(lambda: stage.jobs_done() >= jobs, 600, interval=0.05)
-        cpu = {name: (used - before[name]) / jobs * 1e6 for name, used in stage.cpu().items()}
+        cpu = stage.cpu_per_job(before, jobs)
         starts, ends = zip(*stage.spans(), strict=True)
     assert len(starts) == jobs, "some jobs ran twice"
     took = max(*ends, recorded) - min(starts)
     if round_trip:
         return {"ms a job": took / jobs * 1000}
-    parts = {f"µs of CPU a job, {name}": used for name, used in cpu.items() if contender == OURS}
-    return {"jobs/s": jobs / took, "µs of CPU a job": sum(cpu.values()), **parts}
+    return {"jobs/s": jobs / took, **cpu}
 
 
 def _run_peer(stage, jobs, at_once):

@@ -101,6 +101,12 @@ class Stage(ExitStack):
             used[role] = sum(sum(each.cpu_times()[:2]) for each in (parent, *parent.children()))
         return used
 
+    def cpu_per_job(self, before, jobs):
+        """Return figures of the CPU used since `before`: in all, and for this project by process."""
+        used = {role: (seconds - before[role]) / jobs * 1e6 for role, seconds in self.cpu().items()}
+        parts = {f"µs of CPU a job, {role}": each for role, each in used.items() if self.contender == OURS}
+        return {"µs of CPU a job": sum(used.values()), **parts}
+
     def jobs_done(self):
         return int(self.notes.get("jobs") or 0)
 

@@ -38,7 +38,7 @@ def slot_to_finished(contender, count, agents=0):
             stage.call("add_due", count)
         stage.worker()
         stage.beat()
-        began, before = stage.moment("beat_init"), sum(stage.cpu().values())
+        began, before = stage.moment("beat_init"), stage.cpu()
 
         def finished():
             if contender != OURS:
@@ -46,10 +46,7 @@ def slot_to_finished(contender, count, agents=0):
             return stage.redis.zcard("routines:{celery}:jobs:succeeded")
 
         wait_until(lambda: finished() >= count, 600, interval=0.02)
-        return {
-            "jobs/s": count / (time.time() - began),
-            "µs of CPU a job": (sum(stage.cpu().values()) - before) / count * 1e6,
-        }
+        return {"jobs/s": count / (time.time() - began), **stage.cpu_per_job(before, count)}
 
 
 def backlog(contender, items):
