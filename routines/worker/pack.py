@@ -71,6 +71,8 @@ class Pack:
         # Plain jobs need this thread, as time limits reach no other.
         reporter = threading.Thread(target=self._report_all, daemon=True) if self._in_line else None
         try:
+            if self._model and len(self._unfinished) < self._model.policy.pack:
+                self._exchange()  # Fills its free places.
             if reporter:
                 reporter.start()
                 for attempt in _drain(self._in_line):

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -178,3 +179,36 @@ def test_a_waiting_job_that_an_old_beat_let_go_is_not_sent_again(make_shop, stor
     shop.clock.advance("1m")
     assert (len(shop.ran), [job.state for job in shop.clock.jobs()]) == (2, ["succeeded"] * 3)
     assert not any(name.startswith("repair") for name in shop.rt.counters())
+
+
+def test_a_window_is_refilled_in_whole_packs(shop, rt, clock):
+    digest(shop, 50, pack=10)
+    run_until_fanned(shop)
+    for cancelled, queued in (6, 14), (4, 20):
+        for job in clock.jobs(state="queued")[:cancelled]:
+            rt.jobs.cancel(job.id)
+        clock.advance("1s", workers=False)
+        assert len(clock.jobs(state="queued")) == queued
+    clock.advance("1m")
+    assert len(shop.ran) == 40
+
+
+@pytest.mark.parametrize(("pulls", "queued"), [(False, 40), (True, 20)])
+def test_a_window_grows_with_its_pace_unless_its_packs_pull(shop, clock, pulls, queued):
+    store = shop.rt.store
+    digest(shop, 200, pack=10)
+    run_until_fanned(shop)
+    store.link.call("HSET", "workers", "w", json.dumps({"queues": ["celery"], "concurrency": 2, "active": 2}))
+    clock.advance("1s", workers=False)
+    ids = [job.id for job in clock.jobs(state="queued")]
+    message = {"token": "t", "kind": "agent", "routine": "system-digest", "retries": 0, "pack": ids[0]}
+    exchange = partial(
+        store.jobs.exchange, message | {"worker": "w", "queue": "celery"}, outcomes=[], running=[]
+    )
+    share = store.link.call("ZRANGE", "shares", 0, 0)[0]
+    exchange(start=ids[:10], pull=None)
+    clock.advance(0.01, workers=False)
+    exchange(start=[], pull={"share": share, "most": int(pulls), "steal": False})
+    exchange(start=ids[10:], pull=None)
+    clock.advance(0.01, workers=False)
+    assert len(clock.jobs(state="queued")) == queued

@@ -76,14 +76,17 @@ end
 local function refill(share, most, declared, turn_of, ready)
   local facts, window, last = read_share(share), window_of(share), decode(call('HGET', 'share_sizes', share))
   local size, mended = window_size(share, last), last and last.mended or now
-  if window.level > 0.75 * size and now - mended >= 1000 then
+  -- Each message costs a turn however few jobs it has, so packs go whole. Permits come one by one.
+  local fewest = facts.is_limited and 1 or math.min(facts.pack, size)
+  local low = math.min(0.75 * size, size - fewest)
+  if window.level > low and now - mended >= 1000 then
     mend_window(share)
     mended = now
   end
   -- Any beat that knows the share's limits ends the wait for one that does.
   local unknown_since = select(2, semaphores_for({share = share}, declared)) and (last and last.unknown_since or now)
   local room = math.min(size - window.level, most)
-  if room > facts.pack then room = room - room % facts.pack end
+  if room > facts.pack or room < fewest then room = room - room % facts.pack end
   local is_held = false
   call('ZADD', 'shares', now + settings.lease, share)
   local passed = room <= 0 and 0 or each_waiting(share, room, function(job)
@@ -103,8 +106,9 @@ local function refill(share, most, declared, turn_of, ready)
   else
     call('HSET', 'share_sizes', share, cjson.encode({
       size = size, level = window.level, at = now, mended = mended, unknown_since = unknown_since,
+      is_pulled = last and last.is_pulled,
     }))
-    if not is_held and window.level <= 0.75 * size then look_by('shares', share, now) end
+    if not is_held and window.level <= low then look_by('shares', share, now) end
   end
   return passed
 end
@@ -155,6 +159,11 @@ local function pull(share, most, steal)
     if job and job.state == State.QUEUED and job.since <= sent_by and not job.alone then found[#found + 1] = job end
   end
   if #found < most and not facts.is_limited then
+    local last = decode(call('HGET', 'share_sizes', share))
+    if last and not last.is_pulled then
+      last.is_pulled = true
+      call('HSET', 'share_sizes', share, cjson.encode(last))
+    end
     each_waiting(share, most - #found, function(job)
       if job.alone then
         move(job, State.UNSENT)
