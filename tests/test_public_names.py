@@ -43,6 +43,7 @@ rt.flows.save_many([{"id": "a", "steps": ["a"], "missed": "al"}])  # refused
 rt.flows.save_many([{"id": "a"}])  # refused
 rt.register_many([{"id": "a", "task": "shop.send", "attempts": 3}])  # refused
 rt.agents.save_many([{"id": "ada", "activ": True}])  # refused
+rt.agents.save("ada") == "creatd"  # refused
 rt.list(status="pasued")  # refused
 rt.jobs.list(state="faild")  # refused
 rt.stats.activity("2h")  # refused

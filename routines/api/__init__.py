@@ -20,7 +20,7 @@ from routines.api.shared import shared
 from routines.api.sources import Sources
 from routines.api.stats import Stats
 from routines.celery_internals.periodic_tasks import watch_unnamed_entries
-from routines.celery_internals.startup import check_worker
+from routines.celery_internals.startup import check_worker, exit_on_mistake
 from routines.celery_internals.tracing import rebuild_tracers
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
@@ -91,6 +91,8 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
     def _on_worker_init(self, sender: Any, **_: Any) -> None:
         if sender.app is self.app:
             check_worker(self.app)
+            with exit_on_mistake("worker"):
+                self.settings.load()
             # They import Celery's worker, which other processes can spare.
             from routines.worker.heartbeat import WorkerHeartbeat
             from routines.worker.liveness import WorkerLiveness

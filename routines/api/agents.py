@@ -15,6 +15,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_agent
 from routines.definitions.owners import refuse_owned
 from routines.definitions.pausing import read_pause, set_pause
+from routines.definitions.planner import Outcome
 from routines.errors import Conflict, NotFound
 from routines.model.checks import (
     check_id,
@@ -42,7 +43,7 @@ class Agents:
         active: bool | None = None,
         metadata: Mapping[str, Any] | None = None,
         tz: str | ZoneInfo | None = None,
-    ) -> str:
+    ) -> Outcome:
         """Create or change an agent. What is not given stays as it is; a new agent is active.
 
         `metadata` is any JSON object, and replaces the old one. `tz` is its IANA time zone, and "" takes
@@ -51,7 +52,7 @@ class Agents:
         row = read_agent({"id": id, "active": active, "metadata": metadata, "tz": tz})
         return store_agents(self._store, [row])[0]
 
-    def save_many(self, agents: Iterable[Id | AgentSpec]) -> builtins.list[str]:
+    def save_many(self, agents: Iterable[Id | AgentSpec]) -> builtins.list[Outcome]:
         """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
         return store_agents(self._store, read_agents(agents))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from routines.definitions.owners import refusal
+from routines.definitions.planner import Outcome
 from routines.definitions.saving import note_outcomes
 from routines.errors import InvalidInput
 from routines.model.checks import (
@@ -22,12 +23,12 @@ AgentRow = tuple[str, bool | None, str | None, str | None]  # Id, active, metada
 _LARGEST_METADATA = 16 * 1024
 
 
-def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = False) -> list[str]:
+def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = False) -> list[Outcome]:
     _check_owners(store, rows)
     outcomes = store.agents.save(rows, dry_run=dry_run)
     if not dry_run:
         note_outcomes(store, "agent", [row[0] for row in rows], outcomes)
-    return outcomes
+    return cast(list[Outcome], outcomes)
 
 
 def given_fields(agent: AgentRow) -> str:

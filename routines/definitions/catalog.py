@@ -106,8 +106,9 @@ class Catalog:
         pack = system.timing.get("pack")
         if pack is None and system.per_agent and system.is_async:
             pack = ASYNC_PACK
+        timing = self.timing  # A mistake in the settings is none of this schedule's.
         with located(f"system schedule {system.name!r}"):
-            recurrence, policy = self.timing.read(id, {**system.timing, "pack": pack, "enabled": enabled})
+            recurrence, policy = timing.read(id, {**system.timing, "pack": pack, "enabled": enabled})
             if system.local:
                 recurrence = recurrence.as_local()
             if not is_early:  # The limit may be declared further down.

@@ -53,13 +53,15 @@ def test_a_flow_that_a_boot_hook_gets_wrong_is_one_line(project):
 @pytest.mark.parametrize(
     ("process", "settings", "message"),
     [
+        ("worker", {"routines_lease": "soon"}, "routines_lease: 'soon'"),
         ("beat", {"timezone": "Europe/Berln"}, "timezone: no time zone is named 'Europe/Berln'"),
     ],
 )
 def test_a_bad_setting_is_one_line(project, process, settings, message):
     project.write(**settings)
     result = subprocess.run(
-        [sys.executable, "-m", "celery", "-A", project.module_name, process],
+        # Celery warns of running as root.
+        [sys.executable, "-W", "ignore", "-m", "celery", "-A", project.module_name, process],
         cwd=project.folder,
         env=clean_environment(None),
         capture_output=True,

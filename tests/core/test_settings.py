@@ -92,3 +92,10 @@ def test_a_redis_that_lacks_a_needed_command_is_named_too_old(tmp_path):
         pytest.raises(RoutinesError, match="too old"),
     ):
         routines(server.url).store.link.now()
+
+
+def test_a_mistake_in_the_settings_is_not_blamed_on_a_schedule():
+    rt = routines(routines_leese=3)
+    assert rt.app.conf.routines_leese  # Once Celery has loaded its settings, a schedule is checked at once.
+    with pytest.raises(InvalidInput, match=r"did you mean 'routines_lease'\?$"):
+        rt.system("digest", every="daily")(lambda job: None)
