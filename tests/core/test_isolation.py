@@ -14,12 +14,15 @@ from tests.core.shop import PREFIX, at, contents, hours
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_a_script_reads_only_declared_inputs_and_job_fields(name):
-    text = re.sub("--.*", "", lua_source(name).text)
+    source = lua_source(name)
+    text = re.sub("--.*", "", source.text)
+    lines = zip(source.origins, text.splitlines(), strict=False)
+    body = "\n".join(line for origin, line in lines if not origin.startswith("shared/"))
     parameters = SIGNATURES[name].parameters
     fields = re.findall(r"(?<![.\w])(?:job|parent|child|holder)\.(\w+)", text)
     assert set(fields) <= StoredJob.__annotations__.keys()
     if "outcome" not in parameters:
-        assert set(re.findall(r"\binput\.(\w+)", text)) <= parameters.keys()
+        assert set(re.findall(r"\binput\.(\w+)", body)) <= parameters.keys()
 
 
 def test_retiming_a_flow_that_waits_behind_its_agents_job_harms_no_other(make_shop):

@@ -67,7 +67,7 @@ def digest(job):
     record(what="digest", agent=job.agent)
 
 def fan_out(self, id, token, rows, *rest, create=JobStore.fan_out, **more):
-    record(what="page", parent=id, first=rows[0][1])
+    record(what="page", parent=id, first=rows[0][0])
     created = create(self, id, token, rows, *rest, **more)
     if len(rows) == 500:
         die()

@@ -87,14 +87,15 @@ def test_lost_seen_items_and_backlog_items_are_named(project, redis_server):
 def test_an_operator_can_look_into_a_full_redis_and_make_room(project, own_redis):
     rt = deploy(project, CODE)
     rt.flows.save("news", every="daily", steps=["last"])
-    rt.backlogs.push("warm", ["x" * 100_000] * 50)
-    own_redis.client.config_set("maxmemory", own_redis.client.info()["used_memory"] - 2_000_000)
+    empty = own_redis.client.info()["used_memory"]
+    rt.backlogs.push("warm", ["x" * 100_000] * 100)
+    own_redis.client.config_set("maxmemory", empty + 6_000_000)
 
     with pytest.raises(StoreUnavailable, match="is full"):
         rt.backlogs.push("warm", [1])
     assert "is full" in rt.health().checks[0].message
     assert [routine.id for routine in rt.list()] == ["flow-news"]
-    assert rt.backlogs.get("warm").waiting == 50
+    assert rt.backlogs.get("warm").waiting == 100
 
     assert rt.backlogs.delete("warm")
 
