@@ -7,7 +7,7 @@ import pytest
 
 from routines import InvalidInput
 from tests.core.shop import at
-from tests.core.test_fairness import digest, save_flows, working_keys
+from tests.core.test_fairness import digest, end_as_the_first_release_would, save_flows, working_keys
 
 
 def most_within(moments, seconds):
@@ -165,3 +165,13 @@ def test_all_children_are_rejected_together_for_an_unknown_limit(shop, rt, clock
     clock._declare_code = lambda: None
     clock.advance("66m")
     assert clock.jobs()[0].children == {"rejected": 5}
+
+
+def test_a_permit_that_an_old_worker_kept_comes_back_though_jobs_keep_coming(make_shop, store):
+    shop = make_shop(routines_agent_limit=1)
+    shop.rt.agents.save("ada")
+    shop.hourly(every=2, agent="ada", overlap="allow")
+    shop.clock.advance_to(at("01:00:02"), workers=False)
+    end_as_the_first_release_would(store, shop.clock.jobs(state="queued")[0])
+    shop.clock.advance(12)
+    assert shop.states() == ["succeeded"] * 8

@@ -48,7 +48,8 @@ local function plan_look_at(semaphore, size)
   local key = 'limit:permits:' .. semaphore
   local frees = call('ZRANGEBYSCORE', key, '(' .. digits(now), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
   local moment = permits_held(semaphore) < size and now or math.min(tonumber(frees), now + settings.lease)
-  call('ZADD', 'limits', moment, semaphore)
+  -- Only ever sooner, or steady arrivals would put off the look that finds a stray permit.
+  call('ZADD', 'limits', 'LT', moment, semaphore)
   wake_by(moment)
 end
 

@@ -136,7 +136,8 @@ local function refill_shares(declared)
       refill(share, 1, declared, semaphore, ready)  -- One job, and then it is the next share's turn.
       budget = budget - 5
     end
-    if call('EXISTS', key) == 1 then plan_look_at(semaphore, size) else call('ZREM', 'limits', semaphore) end
+    call('ZREM', 'limits', semaphore)
+    if call('EXISTS', key) == 1 then plan_look_at(semaphore, size) end
   end
   for _, share in ipairs(oldest('shares', now, 100)) do
     if budget <= 0 then break end
