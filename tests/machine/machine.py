@@ -320,6 +320,18 @@ class Machine(RuleBasedStateMachine):
         self.rt.jobs.retry(self.pick(pick, "failed", "partial", "cancelled"))
 
     @step(pick=picks)
+    def rerun(self, pick):
+        self.rt.jobs.rerun(self.pick(pick, "succeeded", "failed", "skipped"))
+
+    @step()
+    def retry_all(self):
+        self.rt.jobs.retry_many()
+
+    @step(id=flow_ids, key=one_of([None, "once"]))
+    def run_with_items(self, id, key):
+        self.rt.flows.run(id, items=[1, 2], key=key)
+
+    @step(pick=picks)
     def send_twice(self, pick):
         id = self.pick(pick, "queued")
         if "retries" not in self.store.jobs.get(id, ()):  # Only Celery has a task's own retry.

@@ -1,5 +1,6 @@
 """The five promises of docs/guarantees.md, judged by snapshots and by what jobs say as they run."""
 
+import json
 import math
 from collections import Counter
 
@@ -38,9 +39,11 @@ class Promises:
                 job["slot"] for job in made if job.get("gen") == generation and "trigger" not in job
             )
             backfilled = {job["slot"] for job in made if job.get("trigger") == "backfill"}
-            skips = [(skip.first.timestamp(), skip.last.timestamp()) for skip in self.rt.skips(id)]
+            skips = [
+                s for s in map(json.loads, store[f"skips:{id}"]) if s.get("gen", generation) == generation
+            ]
             for passed in range(int(first), int(slot), self.intervals[id] * 1000):
-                found = jobs[passed] + sum(start <= passed / 1000 <= end for start, end in skips)
+                found = jobs[passed] + sum(skip["first"] <= passed <= skip["last"] for skip in skips)
                 assert found == 1 or (not found and passed in backfilled), f"{id} has {found} for {passed}"
         self._timers = timers
         for id, job in store.jobs.items():
@@ -65,7 +68,8 @@ class Promises:
         record = store.jobs[job.id]
         if part == "first" and "pack" not in record:  # A pack's jobs all start before the first one runs.
             assert self.rt.require(job.routine).agent == job.agent, f"{job.id} ran as an earlier owner"
-        if "vendor" in record.get("share", "") and record["state"] == "running":
+        # A plain task's own retry is Celery's, and counts as no start.
+        if "vendor" in record.get("share", "") and record["state"] == "running" and "retries" not in record:
             self._limited_starts[job.id, record["token"]] = since = record["since"]
             lately = sum(since - RATE[1] < start <= since for start in self._limited_starts.values())
             assert lately <= RATE[0], "jobs started faster than their rate"

@@ -11,7 +11,7 @@ from tests.machine.machine import Machine
 
 
 class ReleasedMachine(Machine):
-    """That release has no named limits, async jobs or packed flows, and its working keys differ."""
+    """That release has no named limits, async jobs, packed flows or reruns, and its working keys differ."""
 
     @property
     def registry(self):
@@ -26,6 +26,11 @@ class ReleasedMachine(Machine):
 
     def check_store(self):
         pass
+
+    def rerun(self, **_):
+        pass
+
+    retry_all = run_with_items = rerun
 
     def drain(self):
         self.advance(seconds=60)
