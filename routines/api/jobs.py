@@ -190,23 +190,25 @@ class Jobs:
         state: State | StateName | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        ended_by: Moment | None = None,
         dry_run: bool = False,
     ) -> Retries:
-        """Retry the jobs that ended from `since` to `until` and have not been retried, oldest first.
+        """Retry the jobs that `list` gives for these filters, oldest first, or with `dry_run` count them.
 
-        They are those that failed, partly failed or were lost, or those in `state`. `dry_run` only counts.
-        Raises `InvalidInput` for a bad filter.
+        Without `state`, they are those that failed, partly failed or were lost. Give a dry run's `ended_by`
+        back, so that later failures are not retried unseen. Raises `InvalidInput` for a bad filter.
         """
         now = self._store.link.now()
-        last = now if until is None else min(moment("until", until), now)
-        first, end = to_datetime(0 if since is None else moment("since", since)), to_datetime(last)
-        states = FAILURES if state is None else [choice("state", state, RETRIABLE)]
-        found = (job for each in states for job in self.list(routine=routine, agent=agent, state=each))
+        last = now if ended_by is None else min(moment("ended_by", ended_by), now)
+        states, end = FAILURES if state is None else [choice("state", state, RETRIABLE)], to_datetime(last)
         chosen = latest_failures(
-            job for job in found if job.kind != "pass" and job.ended_at and first <= job.ended_at <= end
+            job
+            for each in states
+            for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until)
+            if job.kind != "pass" and job.ended_at and job.ended_at <= end
         )
         count, left_out, started = retry_each(
-            self._store, cache(self._retrier), chosen, states=states, until=last, dry_run=dry_run
+            self._store, cache(self._retrier), chosen, states=states, ended_by=last, dry_run=dry_run
         )
         if started:
             target = routine or ("everything" if agent is None else f"agent {agent}")

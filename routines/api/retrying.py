@@ -169,7 +169,7 @@ def retry_each(
     jobs: Iterable[JobRecord],
     *,
     states: Sequence[str],
-    until: int,
+    ended_by: int,
     dry_run: bool,
 ) -> tuple[int, dict[str, int], list[str]]:
     """Return the number of runs, those left out by reason, and the new jobs."""
@@ -182,7 +182,7 @@ def retry_each(
             # What has happened since was not counted for the caller.
             if (
                 latest["state"] not in (*states, State.SUCCEEDED)
-                or latest["since"] > until
+                or latest["since"] > ended_by
                 or plan.latest in weighed
             ):
                 continue

@@ -10,7 +10,7 @@ from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.options import complete_agent, complete_flow, paging, wait_option
 from routines.cli.output import examples, json_option, print_json, print_table, progress, report, say
-from routines.cli.running import follow
+from routines.cli.running import follow, read_request, request_options
 from routines.definitions.flow_files import write_document
 from routines.errors import InvalidInput
 from routines.model.masking import mask
@@ -132,14 +132,15 @@ def delete(context: Context, id: str, as_json: bool) -> None:
     report(as_json, {"changed": context.rt.flows.delete(flow.id)}, f"Deleted the flow {flow.id}.")
 
 
-@flows.command(epilog=examples("flows run news --wait"))
+@flows.command(epilog=examples("flows run news --wait", "flows run orders --items '[{\"id\": 7}]'"))
 @_flow_argument
+@request_options
 @wait_option
 @json_option
 @click.pass_obj
-def run(context: Context, id: str, wait: bool, as_json: bool) -> None:
+def run(context: Context, /, id: str, wait: bool, as_json: bool, **request: str | None) -> None:
     """Start a flow now, leaving its timer alone."""
-    follow(context.rt, context.rt.flows.run(id), wait=wait, as_json=as_json)
+    follow(context.rt, context.rt.flows.run(id, **read_request(**request)), wait=wait, as_json=as_json)
 
 
 @flows.command(

@@ -8,16 +8,14 @@ import click
 
 from routines.api.job_export import FORMATS
 from routines.api.jobs import MOST_FILTERED, STATES
-from routines.cli import views
+from routines.cli import retrying, views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.job_details import print_attempts, progress_text
-from routines.cli.options import complete_agent, complete_routine, paging, read_time, wait_option
-from routines.cli.output import examples, json_option, print_fields, print_json, print_table, report, say
-from routines.cli.running import follow
+from routines.cli.options import complete_agent, complete_routine, paging, read_time
+from routines.cli.output import examples, json_option, print_fields, print_json, print_table, say
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
-from routines.model.words import counted
 
 _CHILDREN = 20
 
@@ -98,7 +96,10 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Routine": job.routine,
             "Agent": job.agent,
             "Parent": job.parent,
-            "State": job.state,
+            "State": job.status,
+            "Retry of": job.retry_of,
+            "Rerun of": job.rerun_of,
+            "Run again as": job.retried_as,
             "Reason": job.reason,
             "Error": job.error and job.error.splitlines(),
             "Trigger": job.trigger,
@@ -132,27 +133,5 @@ def show(context: Context, id: str, as_json: bool) -> None:
     print_attempts(details)
 
 
-@jobs.command(epilog=examples("jobs retry ID --wait"))
-@click.argument("id")
-@wait_option
-@json_option
-@click.pass_obj
-def retry(context: Context, id: str, wait: bool, as_json: bool) -> None:
-    """Run the slot of a job that did not succeed again.
-
-    A per-agent system job runs only for the agents that did not succeed.
-    """
-    follow(context.rt, context.rt.jobs.retry(id), wait=wait, as_json=as_json)
-
-
-@jobs.command(epilog=examples("jobs cancel ID"))
-@click.argument("id")
-@json_option
-@click.pass_obj
-def cancel(context: Context, id: str, as_json: bool) -> None:
-    """Cancel a job and its unfinished children.
-
-    A step that has started runs to its end.
-    """
-    cancelled = context.rt.jobs.cancel(id)
-    report(as_json, {"cancelled": cancelled}, f"Cancelled {counted(len(cancelled), 'job')}.")
+for command in (retrying.retry, retrying.retry_failed, retrying.rerun, retrying.cancel):
+    jobs.add_command(command)

@@ -1,12 +1,15 @@
 """`routines run` and `backfill`."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
+from typing import Any, TypeVar
 
 import click
 
 from routines.api import Routines
 from routines.cli.context import Context
+from routines.cli.inputs import parse_json, read_items
 from routines.cli.options import complete_agent, read_time, routine_argument, wait_option
 from routines.cli.output import examples, json_option, print_json, progress, report, say
 from routines.cli.views import local
@@ -14,16 +17,40 @@ from routines.errors import InvalidInput
 from routines.model.masking import mask
 from routines.model.words import counted
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def request_options(command: Command) -> Command:
+    """Add the options that `read_request` takes."""
+    for name, metavar, help in (
+        ("--key", "TEXT", "A later run with the same key makes no second job."),
+        ("--items-file", "FILE", "Those items, from a .txt, .jsonl or .json file, or as lines from -."),
+        ("--items", "JSON", "An array of items for a flow's first step."),
+    ):
+        command = click.option(name, metavar=metavar, help=help)(command)
+    return command
+
+
+def read_request(items: str | None, items_file: str | None, key: str | None) -> dict[str, Any]:
+    if items_file is not None and items is not None:
+        raise click.UsageError("give either --items or --items-file")
+    if items_file is not None:
+        return {"items": read_items(items_file, None), "key": key}
+    return {"items": None if items is None else parse_json("items", items), "key": key}
+
 
 @click.command(epilog=examples("run flow-news --wait", "run system-digest --agent ada"))
 @routine_argument
 @click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Run a system task for one agent.")
+@request_options
 @wait_option
 @json_option
 @click.pass_obj
-def run(context: Context, id: str, agent: str | None, wait: bool, as_json: bool) -> None:
+def run(
+    context: Context, /, id: str, agent: str | None, wait: bool, as_json: bool, **request: str | None
+) -> None:
     """Start a job now, leaving the timer alone."""
-    follow(context.rt, context.rt.run(id, agent=agent), wait=wait, as_json=as_json)
+    follow(context.rt, context.rt.run(id, agent=agent, **read_request(**request)), wait=wait, as_json=as_json)
 
 
 @click.command(

@@ -172,7 +172,7 @@ class Retries:
     count: int  # Runs. A fan-out makes one for each agent.
     left_out: dict[str, int]  # By reason.
     jobs: list[str]  # The new ones.
-    until: datetime  # Give it back after a dry run, so that later failures are not retried unseen.
+    ended_by: datetime  # Give it back after a dry run, so that later failures are not retried unseen.
 
 
 @dataclass(frozen=True)

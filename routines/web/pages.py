@@ -156,6 +156,22 @@ def jobs(
     return _page(request, rt, "jobs.html", page=page, **shown)
 
 
+@router.get("/retry-failures")
+def retry_failures(
+    request: Request,
+    rt: Rt,
+    state: str = "",
+    routine: str = "",
+    agent: str = "",
+    since: str = "",
+    until: str = "",
+) -> Response:
+    given = {"state": state, "routine": routine, "agent": agent, "since": since, "until": until}
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
+    shown = rt.jobs.retry_many(**chosen, dry_run=True)
+    return _page(request, rt, "retry_many.html", chosen=chosen, shown=shown)
+
+
 @router.get("/find-job")
 def find_job(request: Request, rt: Rt, id: str) -> Response:
     return RedirectResponse(url(request, "jobs", rt.jobs.find(id).id), 303)
@@ -167,7 +183,10 @@ def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -
     children = rt.jobs.list(
         parent=found.id, state=read_filter("state", state, STATES), limit=ROWS, offset=offset
     )
-    return _page(request, rt, "job.html", job=found, page=children, state=state, most=MOST_FILTERED)
+    plan = rt.jobs.plan_retry(found.id) if found.ended_at else None
+    return _page(
+        request, rt, "job.html", job=found, plan=plan, page=children, state=state, most=MOST_FILTERED
+    )
 
 
 @router.get("/agents")

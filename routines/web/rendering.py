@@ -80,7 +80,7 @@ def _change_url(context: Context, change: AuditRecord) -> str | None:
         return None
     if subject in ("agent", "routine"):
         return url(request, f"{subject}s", change.target)
-    if subject not in ("pause", "resume", "run", "retry", "cancel", "discard", "backfill"):
+    if subject not in ("pause", "resume", "run", "retry", "rerun", "cancel", "discard", "backfill"):
         return None
     if kind in ("agent", "backlog") and name:
         return url(request, f"{kind}s", name)

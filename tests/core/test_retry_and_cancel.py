@@ -182,7 +182,7 @@ def test_a_rerun_repeats_everything_once_and_leaves_nothing_to_retry(shop, rt, c
 
 
 def test_failures_are_retried_in_bulk_and_only_those_that_were_counted(shop, rt, clock, invoice):
-    shop.hourly(attempts=1, steps=["note"], agent=None)
+    shop.hourly(attempts=1, steps=["note"])
     shop.error = OSError("down")
     invoice(["ada", "bob", "cy"])
     rt.agents.pause("cy")
@@ -192,8 +192,8 @@ def test_failures_are_retried_in_bulk_and_only_those_that_were_counted(shop, rt,
     clock.advance("1h")
     assert rt.jobs.retry_many(routine="flow-news", since=at("01:30"), dry_run=True).count == 1
     shop.error, shop.ran[:] = None, []
-    done = rt.jobs.retry_many(until=shown.until)
-    assert (done.count, len(done.jobs), rt.jobs.retry_many(until=shown.until).count) == (3, 2, 0)
+    done = rt.jobs.retry_many(ended_by=shown.ended_by)
+    assert (done.count, len(done.jobs), rt.jobs.retry_many(ended_by=shown.ended_by).count) == (3, 2, 0)
     clock.advance()
     assert shop.slots() == [at("01:00")] * 3
     with pytest.raises(InvalidInput, match="state"):

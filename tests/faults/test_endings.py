@@ -145,9 +145,10 @@ def test_a_revoked_job_is_cancelled(shop, terminate):
     held(shop, job)
     shop.app.control.revoke(job, terminate=terminate)
 
-    assert outcome(shop, job) == ("cancelled", 1)
     if not terminate:  # Or the signal might find the child idle, and take the next test's job with it.
+        wait_until(lambda: shop.rt.jobs.get(job).stopping)
         release(shop, job)
+    assert outcome(shop, job) == ("cancelled", 1)
 
 
 def test_a_message_that_expires_in_the_queue_ends_its_job(shop):

@@ -73,8 +73,8 @@ def test_slots_that_fail_wait_or_are_refused(project, deploy):
     assert "Deploy" in wait_for_verdict(rt, "haunt", "rejected", "unknown task").advice
 
     rt.register("long", "shop.report", args=[60], at=datetime.now(UTC))
-    rt.jobs.cancel(wait_for_verdict(rt, "long", "running").job.id)
-    assert rt.why("long").verdict == "cancelled"
+    (job,) = rt.jobs.cancel(wait_for_verdict(rt, "long", "running").job.id)
+    assert f"jobs cancel {job} --terminate" in rt.why("long").advice
 
 
 def test_routines_with_no_slot_to_explain(deploy, redis_server):

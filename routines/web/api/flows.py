@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from routines.model.masking import mask
 from routines.model.records import Flow, Page
+from routines.web.api.runs import IdempotencyKey, ItemsBody, once
 from routines.web.api.shapes import (
     CREATED_ONCE,
     Changed,
@@ -12,6 +13,7 @@ from routines.web.api.shapes import (
     IfNoneMatch,
     Saved,
     Started,
+    given,
     refuse_to_replace,
     saved,
 )
@@ -54,6 +56,8 @@ def delete_flow(rt: Rt, id: Id) -> Changed:
 
 
 @router.post("/{id}/run", status_code=202)
-def run_flow(rt: Rt, id: Id) -> Started:
+def run_flow(
+    rt: Rt, id: Id, body: ItemsBody | None = None, idempotency_key: IdempotencyKey = None
+) -> Started:
     """Start the flow now."""
-    return Started(rt.flows.run(id))
+    return Started(rt.flows.run(id, **given(body), **once(idempotency_key)))

@@ -10,9 +10,10 @@ from starlette.responses import StreamingResponse
 from routines.api.jobs import STATES
 from routines.api.searching import read_filter
 from routines.model.masking import mask
-from routines.model.records import JobRecord, Page
+from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.web import inputs
-from routines.web.api.shapes import Counted, Started
+from routines.web.api.runs import CancelBody, RetryManyBody
+from routines.web.api.shapes import Counted, Started, given
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
 
@@ -69,13 +70,31 @@ def get_job(rt: Rt, id: Id) -> object:
     return mask(rt.jobs.require(id))
 
 
+@router.post("/retry")
+def retry_jobs(rt: Rt, body: RetryManyBody) -> Retries:
+    """Retry the failures that match, or with `dry_run` count them."""
+    return rt.jobs.retry_many(**body.given())
+
+
+@router.get("/{id}/retry", response_model=RetryPlan)
+def plan_retry(rt: Rt, id: Id) -> object:
+    """Say what a retry would run, and what it would leave out."""
+    return mask(rt.jobs.plan_retry(id))
+
+
 @router.post("/{id}/retry", status_code=202)
 def retry_job(rt: Rt, id: Id) -> Started:
-    """Run an ended job's slot again, as a new job. A fan-out retries its failures."""
+    """Do what an ended job left undone, as a new job. A repeated request returns the same one."""
     return Started(rt.jobs.retry(id))
 
 
+@router.post("/{id}/rerun", status_code=202)
+def rerun_job(rt: Rt, id: Id) -> Started:
+    """Run an ended job's slot again from the start, even what has succeeded."""
+    return Started(rt.jobs.rerun(id))
+
+
 @router.post("/{id}/cancel")
-def cancel_job(rt: Rt, id: Id) -> Counted:
-    """Cancel a job and its unfinished children. A running step runs on."""
-    return Counted(len(rt.jobs.cancel(id)))
+def cancel_job(rt: Rt, id: Id, body: CancelBody | None = None) -> Counted:
+    """Cancel a job and its unfinished children. A plain step that is running runs on, unless terminated."""
+    return Counted(len(rt.jobs.cancel(id, **given(body))))

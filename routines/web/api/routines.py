@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from routines.api.searching import KINDS, ORDERS, STATUSES, read_filter
 from routines.model.masking import mask
 from routines.model.records import Explanation, Page, Routine, SkippedSlots
+from routines.web.api.runs import IdempotencyKey, RunBody, once
 from routines.web.api.shapes import (
     CREATED_ONCE,
     Changed,
@@ -15,7 +16,6 @@ from routines.web.api.shapes import (
     PauseBody,
     RoutineBody,
     RoutineChanges,
-    RunBody,
     Saved,
     Started,
     given,
@@ -95,9 +95,11 @@ def resume_routine(rt: Rt, id: Id) -> Changed:
 
 
 @router.post("/{id}/run", status_code=202)
-def run_routine(rt: Rt, id: Id, body: RunBody | None = None) -> Started:
+def run_routine(
+    rt: Rt, id: Id, body: RunBody | None = None, idempotency_key: IdempotencyKey = None
+) -> Started:
     """Start a job now, paused or not. The timer is left alone."""
-    return Started(rt.run(id, **given(body)))
+    return Started(rt.run(id, **given(body), **once(idempotency_key)))
 
 
 @router.get("/{id}/why", response_model=Explanation)

@@ -85,10 +85,6 @@ class PauseBody(Body):
     note: str | None = None
 
 
-class RunBody(Body):
-    agent: str | int | None = Field(None, description="Run a per-agent system schedule for this agent alone.")
-
-
 class PushBody(Body):
     items: list[Any] = Field(max_length=2000)
     dedupe: bool | None = None
