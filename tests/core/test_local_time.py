@@ -7,6 +7,7 @@ import pytest
 
 from routines import Conflict, InvalidInput, PermanentError, current_job
 from tests.core.shop import PREFIX, at, contents
+from tests.harness import wait_until
 
 ID = "system-digest"
 TOKYO, BERLIN, NEW_YORK = "Asia/Tokyo", "Europe/Berlin", "America/New_York"
@@ -313,3 +314,19 @@ def test_every_job_has_a_zone(make_shop):
         "app": NEW_YORK,
     }
     assert zones == {id: ZoneInfo(zone) for id, zone in expected.items()}
+
+
+@pytest.mark.slow
+def test_a_running_beat_takes_up_a_new_zone(project):
+    hour = datetime.now(ZoneInfo(TOKYO)).hour
+    rule = f"FREQ=SECONDLY;BYHOUR={hour},{(hour + 1) % 24}"
+    rt = project.write(f"""
+        @rt.system("digest", rrule={rule!r}, per_agent=True, local=True)
+        def digest(job):
+            assert job.tz.key == {TOKYO!r}
+    """).rt
+    project.start()
+    rt.agents.save_many([{"id": "ada", "tz": TOKYO}, {"id": "bo", "tz": BERLIN}, "cy"])
+
+    wait_until(lambda: rt.jobs.list(agent="ada", state="succeeded").total >= 2)
+    assert rt.jobs.list(agent="bo").total == rt.jobs.list(agent="cy").total == 0

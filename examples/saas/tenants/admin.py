@@ -1,5 +1,5 @@
 from django.contrib import admin
 
-from .models import Report, Switch, Tenant
+from .models import Holiday, Report, Switch, Tenant
 
-admin.site.register([Tenant, Report, Switch])
+admin.site.register([Tenant, Holiday, Report, Switch])

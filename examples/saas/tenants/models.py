@@ -7,6 +7,19 @@ class Tenant(models.Model):
     slug = models.SlugField(primary_key=True)
     is_active = models.BooleanField(default=True)
     has_card = models.BooleanField(default=True)
+    tz = models.CharField(max_length=64, blank=True, db_default="")
+
+
+class Holiday(models.Model):
+    """A day on which a customer wants no digest."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    date = models.DateField()
+
+
+class Digest(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    date = models.DateField()
 
 
 class Report(models.Model):

@@ -15,7 +15,7 @@ def slugs():
 @rt.source("tenants", of="agents", **_TENANTS)
 def tenants():
     for tenant in Tenant.objects.iterator():
-        yield {"id": tenant.slug, "active": tenant.is_active}
+        yield {"id": tenant.slug, "active": tenant.is_active, "tz": tenant.tz}
 
 
 @rt.source("orders", of="flows", **_TENANTS)

@@ -6,10 +6,10 @@ from celery import shared_task
 from django.conf import settings
 from saas import rt
 
-from routines import PermanentError
+from routines import PermanentError, Skip
 
 from . import schedules  # noqa: F401  It declares the sources.
-from .models import Invoice, Order, Switch, TaskRun, Tenant
+from .models import Digest, Holiday, Invoice, Order, Switch, TaskRun, Tenant
 
 
 @shared_task
@@ -38,6 +38,17 @@ def open_orders(job, items, *, limit: int = 100):
 @rt.step("ship")
 def ship(job, items):
     Order.objects.filter(pk__in=items).update(is_shipped=True)
+
+
+@rt.system(
+    "digest", rrule="FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR", start="2026-01-05T09:00", per_agent=True, local=True
+)
+def digest(job):
+    """Runs on weekdays, at 09:00 where the tenant is."""
+    today = job.slot.astimezone(job.tz).date()
+    if Holiday.objects.filter(tenant=job.agent, date=today).exists():
+        raise Skip("a holiday")
+    Digest.objects.get_or_create(tenant_id=job.agent, date=today)
 
 
 def is_billing_on():

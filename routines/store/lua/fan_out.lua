@@ -34,7 +34,10 @@ end
 local function record_earlier_children()
   for _, id in ipairs(call('ZRANGE', 'jobs:fanned', 0, 999)) do
     local earlier = job_by(id)
-    for share in pairs(earlier and earlier.routine == parent.routine and earlier.pending and earlier.shares or {}) do
+    -- Other zones' slots are for other agents. One that has moved meets its overlap when its turn comes.
+    local is_alike = earlier and earlier.routine == parent.routine
+      and not (earlier.zones and parent.zones and lock_of(earlier) ~= lock_of(parent))
+    for share in pairs(is_alike and earlier.pending and earlier.shares or {}) do
       for _, row in ipairs(input.rows) do
         local child = call('ZREM', waiting_key(share), id .. '\t' .. row[1]) == 1 and record_child(share, id, row[1])
         if child then wait_in_share(child, now) end
