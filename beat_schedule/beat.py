@@ -18,6 +18,7 @@ from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
 from .maintenance import Maintenance
 from .monitor import HealthMonitor
+from .pinger import Pinger
 from .syncs import Syncs
 from .watchdog import Watchdog
 
@@ -45,6 +46,7 @@ class Beat:
         )
         self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend)
         self._syncs = Syncs(store, catalog, sender, self._id)
+        self._pinger = Pinger(store, catalog.callbacks, self._id)
         self._roster = store.roster
         self._epoch: str | None = None
         self._next_heartbeat = self._next_full_retention = 0.0
@@ -113,6 +115,7 @@ class Beat:
         self._syncs.start_requested()
         self._start_retention()
         self._watchdog.make_round(heartbeat)
+        self._pinger.send_waiting()
 
     def _start_retention(self) -> None:
         if "retention" not in self._maintenance:

@@ -1,14 +1,18 @@
 """Signals, and the log records that go with them. The sender is the Celery app."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
+import orjson
 from celery import Celery
 from celery.utils.dispatch import Signal
 
 from routines.callbacks import Callbacks, name_of
 from routines.celery_internals.receivers import receivers_of
+from routines.model.records import JobRecord
 
 logger = logging.getLogger("routines")
 
@@ -24,6 +28,8 @@ data_lost = Signal(name="data_lost", providing_args={"routine", "detail", "job"}
 """The store was found emptied, or a part of it gone. Receivers get `routine`, `detail` and `job`."""
 health_changed = Signal(name="health_changed", providing_args={"health", "failing", "recovered"})
 """A health check began or ceased to fail. Receivers get `health`, `failing` and `recovered`."""
+job_ended = Signal(name="job_ended", providing_args={"job"})
+"""A job has ended, in whatever way. Receivers get `job`, its final `JobRecord`."""
 
 _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "repair": (repaired, logging.WARNING, "Repaired: {detail}"),
@@ -35,6 +41,19 @@ _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "clock_back": (None, logging.WARNING, "Redis's clock went back by {detail}; timers will be checked"),
     "unsaved": (None, logging.WARNING, "A checkpoint was not saved: {detail}"),
 }
+
+
+def announce_all(app: Celery, events: Sequence[Mapping[str, Any]], callbacks: Callbacks) -> None:
+    """Announce a script's events. Its endings, which may be thousands, take one place in a queue."""
+    jobs = []
+    for event in events:
+        if event["kind"] != "ended":
+            announce(app, event, callbacks)
+            continue
+        with suppress(KeyError, TypeError, ValueError):  # A record that was damaged by hand.
+            jobs.append(JobRecord.read(orjson.loads(event["detail"]) | {"id": event["job"]}))
+    for name, call in _calls(job_ended, app) if jobs else ():
+        callbacks.submit(name, partial(_call_for_each, call, jobs))
 
 
 def announce(app: Celery, event: Mapping[str, str | None], callbacks: Callbacks | None = None) -> None:
@@ -52,6 +71,27 @@ def announce(app: Celery, event: Mapping[str, str | None], callbacks: Callbacks 
 
 def send(signal: Signal, app: Celery, callbacks: Callbacks, **facts: object) -> None:
     """Send a signal to each receiver apart, so that one that hangs keeps it from no other."""
-    for number, receiver in enumerate(receivers_of(signal, app), 1):
-        name = f"Receiver {number} of `{signal.name}` ({name_of(receiver)})"
-        callbacks.submit(name, partial(receiver, signal=signal, sender=app, **facts))
+    for name, call in _calls(signal, app):
+        callbacks.submit(name, partial(call, **facts))
+
+
+def _calls(signal: Signal, app: Celery) -> list[tuple[str, Callable[..., object]]]:
+    return [
+        (
+            f"Receiver {n} of `{signal.name}` ({name_of(receiver)})",
+            partial(receiver, signal=signal, sender=app),
+        )
+        for n, receiver in enumerate(receivers_of(signal, app), 1)
+    ]
+
+
+def _call_for_each(call: Callable[..., object], jobs: Sequence[JobRecord]) -> None:
+    """An error over one job keeps no other from the receiver."""
+    failure = None
+    for job in jobs:
+        try:
+            call(job=job)
+        except Exception as error:
+            failure = error
+    if failure:
+        raise failure

@@ -50,6 +50,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         self.catalog = catalog = Catalog(app, self.settings)
         catalog.job_wrappers += JOB_WRAPPERS
         catalog.callbacks.wrappers += CALLBACK_WRAPPERS
+        store.link.import_receivers = lambda: catalog.registry  # A web process may not have them yet.
         shared._attach(catalog)
         self.planner = planner = Planner(store)
         self.sender = sender = Sender(store, catalog)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe
@@ -10,7 +11,8 @@ from routines.definitions.pausing import read_pause
 from routines.definitions.skips import read_skips
 from routines.model import names
 from routines.model.entry import entry_or_none
-from routines.model.records import JobRecord, Routine, Run, SkippedSlots, when
+from routines.model.limits import DEGRADED_AT
+from routines.model.records import JobRecord, Routine, Run, SkippedSlots, Streak, when
 from routines.schedule.values import moment
 from routines.store import Store
 
@@ -77,9 +79,18 @@ def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRec
         share = replace(routine, agent=agent, recent=runs, last_run=runs[0].slot if runs else None)
         if share.next_run and routine.timing.get("local"):
             share = replace(share, next_run=_next_local_run(store, routine.id, agent, share.next_run))
+        share = _with_own_streak(share, *store.listing.agent_streaks([(routine.id, agent)]))
         if pause and (share.next_run or share.pause):
             share = replace(share, status="paused", pause=pause, pauses=[pause, *share.pauses], next_run=None)
         elif share.next_run and not is_supplied and not (stored and stored[0]):
             share = replace(share, status="inactive", next_run=None)
         schedules.append(share)
     return schedules
+
+
+def _with_own_streak(routine: Routine, failures: dict[str, Any] | None) -> Routine:
+    if not failures:
+        return routine
+    is_degraded = routine.status == "active" and failures["count"] >= DEGRADED_AT
+    streaks = routine.streaks | {"failed": Streak.read(failures)}
+    return replace(routine, streaks=streaks, status="degraded" if is_degraded else routine.status)

@@ -16,6 +16,7 @@ from routines.model import names
 from routines.model.checks import located
 from routines.model.entry import Definition
 from routines.model.settings import Settings
+from routines.schedule.monitors import check_host
 from routines.schedule.policy import ASYNC_PACK, Policy
 from routines.schedule.timing import TimingReader
 
@@ -65,8 +66,10 @@ class Catalog:
         for system in self.registry.systems.values():
             self.system_declaration(system, enabled=True)
 
-    def check_limits(self, policy: Policy) -> None:
-        """Raise `InvalidInput` if the policy names a limit that the code does not declare."""
+    def check_policy(self, policy: Policy) -> None:
+        """Raise `InvalidInput` for a limit that the code does not declare, or a host that is not listed."""
+        if policy.ping_url:
+            check_host(policy.ping_url, self.settings.ping_hosts)
         for name in policy.limits:
             if name not in (known := self.registry.limits):
                 hint = suggestion(name, known) or "; declare it with rt.limit"
@@ -112,7 +115,7 @@ class Catalog:
             if system.local:
                 recurrence = recurrence.as_local()
             if not is_early:  # The limit may be declared further down.
-                self.check_limits(policy)
+                self.check_policy(policy)
         # The arguments tell any beat, and operators, that the job fans out.
         kwargs = '{"per_agent":true}' if system.per_agent else ""
         task = names.DISPATCH_SYSTEM_TASK

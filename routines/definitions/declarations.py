@@ -62,7 +62,7 @@ def flow_declaration(catalog: Catalog, spec: object) -> Declaration:
     if fields.get("pack") is None and any(known[step["use"]].is_async for step in steps):
         fields = {**fields, "pack": ASYNC_PACK}
     definition = _flow_definition(catalog, id, fields)
-    catalog.check_limits(definition.policy)
+    catalog.check_policy(definition.policy)
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
     document.update(orjson.loads(definition.options or "{}"), steps=steps)
@@ -94,7 +94,7 @@ def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
     recurrence, policy = catalog.timing.read(id, fields)
     if recurrence.text == "{}":
         raise InvalidInput(NEEDS_RECURRENCE)
-    catalog.check_limits(policy)
+    catalog.check_policy(policy)
     args, kwargs = _arguments(catalog, task, fields.get("args") or (), fields.get("kwargs") or {})
     agent, options, label = _common(fields)
     return Declaration(id, Definition(recurrence, policy, task, agent, options, args, kwargs, label))

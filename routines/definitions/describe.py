@@ -97,12 +97,7 @@ def _routine(
 ) -> Routine:
     definition = entry.definition
     pauses = [Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p]
-    streaks = {
-        kind: Streak(
-            streak["count"], to_datetime(streak["first"]), to_datetime(streak["last"]), streak["reason"]
-        )
-        for kind, streak in standing.streaks.items()
-    }
+    streaks = {kind: Streak.read(streak) for kind, streak in standing.streaks.items()}
     status = _status(id, stored, entry, standing)
     return Routine(
         id=id,

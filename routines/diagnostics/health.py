@@ -4,7 +4,7 @@ import socket
 from collections.abc import Callable, Mapping
 
 from routines.definitions.catalog import Catalog
-from routines.diagnostics import process_checks, source_checks, store_checks, work_checks
+from routines.diagnostics import process_checks, run_checks, source_checks, store_checks, work_checks
 from routines.diagnostics.survey import Finding, Survey
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.records import Check, Health
@@ -29,6 +29,8 @@ _CHECKS: dict[str, _Checker] = {
     "tasks": process_checks.tasks,
     "rejections": work_checks.rejections,
     "failures": work_checks.failures,
+    "agents": run_checks.agents,
+    "jobs": run_checks.jobs,
     "pauses": work_checks.pauses,
     "clock": process_checks.clock,
     "persistence": store_checks.persistence,

@@ -118,8 +118,11 @@ def _masked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in fields.items()
         if value and (name in _TEXT_FIELDS or name in _PARAMETER_FIELDS or _holds_records(value))
     }
+    if fields.get("ping_url"):
+        masked["ping_url"] = MASK
     # A flow's spec is edited and sent back, so its id and agent must stay as they are.
-    return masked | ({"spec": spec | _masked_fields(spec)} if (spec := fields.get("spec")) else {})
+    tables = {name: table for name in ("spec", "timing") if (table := fields.get(name))}
+    return masked | {name: table | _masked_fields(table) for name, table in tables.items()}
 
 
 def _secrets(value: Any, *, is_secret: bool = False) -> Iterator[str]:

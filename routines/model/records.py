@@ -203,6 +203,12 @@ class Streak:
     last: datetime
     reason: str
 
+    @classmethod
+    def read(cls, record: Mapping[str, Any]) -> "Streak":
+        return cls(
+            record["count"], to_datetime(record["first"]), to_datetime(record["last"]), record["reason"]
+        )
+
 
 @dataclass(frozen=True)
 class SkippedSlots:

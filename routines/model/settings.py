@@ -11,6 +11,7 @@ from celery import Celery
 
 from routines.errors import InvalidInput
 from routines.model.checks import check_id
+from routines.schedule.monitors import ping_hosts
 from routines.schedule.values import Duration, duration, flag, whole_number
 
 Value = TypeVar("Value")
@@ -92,6 +93,7 @@ class Settings:
     liveness_file = Setting[str | None](None, _text)
     django_celery_beat = Setting[bool | None](None, _switch)
     health_webhook = Setting[str | None](None, _http_url)
+    ping_hosts = Setting[tuple[str, ...]]((), ping_hosts)
     web_token = Setting[str | None](None, _text)
     web_read_token = Setting[str | None](None, _text)
 

@@ -104,6 +104,8 @@ class Batch:
             name, schedule = entry.name, entry.schedule
         elif job.kind == "task" and job.definition:
             schedule = celery_schedule(self._app, job.definition.recurrence)
+        if job.definition and job.definition.policy.sentry_monitor:
+            schedule = None  # It has its own check-ins, so `monitor_beat_tasks` is to make none.
         return ScheduleEntry(
             name,
             target.task,

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import orjson
 
+from routines.schedule.monitors import monitor_slug, ping_url
 from routines.schedule.values import (
     Duration,
     Moment,
@@ -46,6 +47,8 @@ class SlotPolicy(TypedDict, total=False):
     max_runs: Annotated[int | None, Field(None, whole_number, least=1, most=10**9)]
     jitter: Annotated[Duration | None, Field(0, duration)]
     pause_after: Annotated[int | None, Field(None, whole_number, least=1, most=10**6)]
+    ping_url: Annotated[str | None, Field(None, ping_url)]
+    sentry_monitor: Annotated[str | None, Field(None, monitor_slug)]
 
 
 class RetryPolicy(TypedDict, total=False):

@@ -12,6 +12,7 @@ from routines.store.launches import Launches
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
+from routines.store.pings import Pings
 from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
@@ -38,6 +39,7 @@ class Store:
         self.backlogs = BacklogStore(link)
         self.following = Following(link)
         self.moving = Moving(link)
+        self.pings = Pings(link)
         self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)

@@ -16,7 +16,7 @@ from routines.callbacks import Callbacks
 from routines.errors import RoutinesError, StoreUnavailable
 from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
-from routines.signals import announce
+from routines.signals import announce_all, job_ended
 from routines.store.address import Address, address_of
 from routines.store.cluster import explain_redirect, is_moved
 from routines.store.lua_source import lua_source
@@ -39,6 +39,7 @@ class Link:
     def __init__(self, app: Celery, settings: Settings) -> None:
         self.app = app
         self.callbacks = Callbacks(app)  # A beat puts its own here, so that receivers run beside its tick.
+        self.import_receivers: Callable[[], object] = lambda: None
         self.settings = settings
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
@@ -115,15 +116,19 @@ class Link:
         settings = orjson.dumps(
             {n: v for n in source.settings if (v := getattr(self.settings, n)) is not None}
         )
+        if source.may_end_jobs:
+            self.import_receivers()
+        is_heard = int(source.may_end_jobs and job_ended.has_listeners(self.app))
         while True:
-            arguments = (1, self.prefix, self.clock() if self.clock else "", given, settings, self._epoch)
+            now = self.clock() if self.clock else ""
+            arguments = (1, self.prefix, now, given, settings, self._epoch, is_heard)
             try:
                 (reply,) = self.send(("EVALSHA", source.sha, *arguments), meanwhile=meanwhile)
             except NoScriptError:
                 (reply,) = self.send(("EVAL", source.text, *arguments))
             result, events, *failed = orjson.loads(reply)
-            for event in events:
-                announce(self.app, event, self.callbacks)
+            if events:
+                announce_all(self.app, events, self.callbacks)
             if not failed:
                 return result
             problem, row = source.locate(failed[0].pop("message")), failed[0]

@@ -1,6 +1,7 @@
 """Routines as operators see them: pages, pauses, streaks and skipped slots."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 from routines.store.link import pairs, read_object, under
@@ -109,6 +110,24 @@ class Listing(StorePart):
             command("ZCOUNT", key, at_least, "+inf"),
         )
         return ids, total
+
+    def with_failing_agents(self, routines: Sequence[str]) -> list[str]:
+        reads = [self._link.command("EXISTS", f"failing_agents:{id}") for id in routines]
+        return list(compress(routines, self._link.send(*reads))) if reads else []
+
+    def failing_agents(self, routine: str, *, since: int, limit: int) -> tuple[list[str], int]:
+        """Return the latest to fail of the agents that keep failing, and how many have since the moment."""
+        key, command = f"failing_agents:{routine}", self._link.command
+        ids, total = self._link.send(
+            command("ZREVRANGEBYSCORE", key, "+inf", since, "LIMIT", 0, limit),
+            command("ZCOUNT", key, since, "+inf"),
+        )
+        return ids, total
+
+    def agent_streaks(self, owners: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
+        """Return the streak of failures of each (routine, agent)."""
+        reads = [self._link.command("HGET", f"agent_streaks:{id}", agent) for id, agent in owners]
+        return list(map(read_object, self._link.send(*reads))) if reads else []
 
     def problems(self) -> dict[str, str]:
         return {id: text for page in self._link.scan("HSCAN", "invalid") for id, text in page.items()}

@@ -33,6 +33,7 @@ class LuaSource(NamedTuple):
     sha: str
     settings: frozenset[str]  # Those that it reads, as `settings.<name>`.
     origins: list[str]  # The file and line that each of its lines came from.
+    may_end_jobs: bool
 
     def locate(self, message: str) -> str:
         """Put files and lines in place of the positions in a message of Redis's."""
@@ -56,7 +57,8 @@ def lua_source(name: str) -> LuaSource:
     *shared, body = pieces.values()
     text = _CONSTANT.sub(_constant, f"{''.join(shared)}return run(function() {body} end)")
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
-    return LuaSource(text, sha, frozenset(re.findall(r"\bsettings\.(\w+)", text)), [*origins, origins[-1]])
+    settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
+    return LuaSource(text, sha, settings, [*origins, origins[-1]], "emit('ended'" in text)
 
 
 def _constant(found: re.Match[str]) -> str:

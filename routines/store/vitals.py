@@ -8,6 +8,7 @@ from routines.store.link import Command, StoreFull, pairs
 from routines.store.scripts import StorePart, script
 
 SAMPLE = 20
+_MOST_RUNNING = 5000
 
 
 class Tally(NamedTuple):
@@ -88,6 +89,10 @@ class Vitals(StorePart):
         states = ("running", "succeeded", "failed")
         reads = (self._link.command("ZREVRANGE", f"jobs:{state}", 0, SAMPLE - 1) for state in states)
         return [id for ids in self._link.send(*reads) for id in ids]
+
+    def running(self, now: int) -> list[str]:
+        """Return the jobs whose leases are being renewed, up to a limit."""
+        return list(self._link.call("ZRANGEBYSCORE", "jobs:running", now, "+inf", "LIMIT", 0, _MOST_RUNNING))
 
     def clock_went_back(self) -> int | None:
         moment = self._link.call("HGET", "meta", "clock_back")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from routines.model.masking import mask_text
+from routines.model.masking import MASK, mask_text
 from routines.model.records import Routine
 from routines.web.unmasking import unmask
 
@@ -22,6 +22,8 @@ def with_secrets(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[st
         fields[name] = unmask(name, fields[name], stored.get(name))
     if (label := stored.get("label")) and fields.get("label") == mask_text(label):
         fields["label"] = label
+    if fields.get("ping_url") == MASK and stored.get("ping_url"):
+        fields["ping_url"] = stored["ping_url"]
     return fields
 
 

@@ -34,6 +34,9 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
         self._catalog: Catalog = consumer.app.routines.catalog
         self._consumer = consumer
         self._store = Store(consumer.app, store.settings)  # Its connections are the thread's alone.
+        callbacks = self._store.link.callbacks  # No receiver of a signal may hold up the leases.
+        callbacks.wrappers += self._catalog.callbacks.wrappers
+        callbacks.start(timeout=store.settings.lease / 1000)
         self._held = HeldMessages(store)
         self._ticker: Ticker | None = None
         self._failing: set[str] = set()

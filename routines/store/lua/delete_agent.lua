@@ -3,8 +3,11 @@
 local id = input.id
 if call('ZLEXCOUNT', 'index', '[o:' .. id .. '\t', '(o:' .. id .. '\n') > 0 then return 'owner' end
 call('ZREM', 'index', 'a:' .. id)
-for _, routine in ipairs(call('SMEMBERS', 'code')) do call('HDEL', 'memory:' .. routine, id) end
 set_stays(id, call('HGET', 'agent_zones', id), false)
 follow_zones()
+for _, routine in ipairs(call('SMEMBERS', 'code')) do
+  call('HDEL', 'memory:' .. routine, id)
+  if call('HDEL', 'agent_streaks:' .. routine, id) == 1 then call('ZREM', 'failing_agents:' .. routine, id) end
+end
 drop_field('pauses', 'a:' .. id)
 return call('HDEL', 'agents', id) == 1 and 'deleted' or 'missing'

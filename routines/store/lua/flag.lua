@@ -9,6 +9,7 @@ if input.job then
     call('HSET', 'jobs', input.job, cjson.encode(job))
     call('ZADD', 'jobs:' .. State.FAILED, now, input.job)
     count('job:' .. State.FAILED)
+    if is_ending_heard then emit('ended', nil, cjson.encode(job), input.job) end
   else
     call('HDEL', 'jobs', input.job)
   end

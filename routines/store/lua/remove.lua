@@ -41,6 +41,10 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
       call('HDEL', hash, id)
     end
     for _, kind in ipairs({'rejected', 'failed', 'empty'}) do clear_streak(kind, id) end
+    if string.sub(id, 1, #Name.SYSTEM) == Name.SYSTEM then
+      call('UNLINK', 'agent_streaks:' .. id)
+      call('UNLINK', 'failing_agents:' .. id)
+    end
     if flow then
       call('HDEL', 'flows', flow)
       call('ZREM', 'index', 'f:' .. flow)

@@ -48,7 +48,7 @@ def list_workers(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> Page[Worker]:
 @router.post("/preview")
 def preview_schedule(rt: Rt, body: PreviewBody) -> Preview:
     """Get a schedule in English, with its next five slots. Nothing is stored."""
-    return rt.preview(**body.given())
+    return rt.preview(**body.given() | {"ping_url": None})  # It may be masked, and moves no slot.
 
 
 @router.get("/changes", response_model=Page[AuditRecord])

@@ -14,6 +14,9 @@ local function emit(kind, routine, detail, job)
   events[#events + 1] = {kind = kind, routine = routine, detail = detail, job = job}
 end
 
+-- The caller says whether `job_ended` has a receiver in its process.
+local is_ending_heard = ARGV[5] == '1'
+
 local function count(name, amount)
   counts[name] = (counts[name] or 0) + (amount or 1)
 end

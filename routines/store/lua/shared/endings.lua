@@ -1,5 +1,17 @@
 -- The one way for a job to end, with all that follows from it.
---@include checkpoints details entry locks streaks passes
+--@include checkpoints details entry locks streaks agent_streaks passes pings
+local function has_failed(job)
+  return job.state == State.FAILED or (job.state == State.LOST and job.started)
+end
+
+local function track_agent_streak(job)
+  if job.state == State.SUCCEEDED then
+    clear_agent_streak(job.routine, job.agent)
+  elseif has_failed(job) then
+    extend_agent_streak(job, job.error or job.reason or job.state)
+  end
+end
+
 local function track_streaks(job)
   local routine, state = job.routine, job.state
   if state == State.REJECTED then
@@ -12,7 +24,7 @@ local function track_streaks(job)
     elseif job.kind == Kind.FLOW then
       clear_streak('empty', routine)
     end
-  elseif state == State.FAILED or (state == State.LOST and job.started) then
+  elseif has_failed(job) then
     clear_streak('rejected', routine)
     local length = extend_streak('failed', routine, job.error or job.reason or state)
     local limit = tonumber(policy_of(routine).pause_after)
@@ -47,7 +59,6 @@ local function note_stopped(job, outcome)
   touch(job)
   job.stopping, job.pack, job.since, scores[job] = nil, nil, now, now
   release_permits(job)
-  free_lock(job)
   retire_checkpoint(job)
   call('ZREM', 'stopping', job.id)
   call('ZREM', 'terminating', job.id)
@@ -66,6 +77,7 @@ function end_job(job, state, reason, pass_delay)
   count('job:' .. state)
   unlist_blocked(job)
   if not job.stopping or job.kind == Kind.PASS then free_lock(job) end
+  if job.kind == Kind.AGENT then track_agent_streak(job) end
   if job.parent then
     local parent = job_by(job.parent)
     if parent then
@@ -77,6 +89,7 @@ function end_job(job, state, reason, pass_delay)
     next_pass(string.sub(job.routine, #Name.BACKLOG + 1), pass_delay)
   elseif job.kind ~= Kind.AGENT then  -- One agent's run says nothing of the others'.
     track_streaks(job)
+    ping_ending(job)
   end
 end
 

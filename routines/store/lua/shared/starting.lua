@@ -73,6 +73,7 @@ local function start_job(id, message)
       count('late:' .. bucket)
       count('late_total', late)
     end
+    if not job.started then note_ping(job, 'start') end
     move(job, State.RUNNING, now + settings.lease)
     job.token, job.worker, job.reason = message.token, message.worker, nil
     job.started, job.attempt = job.started or now, (job.attempt or 0) + 1

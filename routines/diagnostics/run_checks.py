@@ -1,0 +1,102 @@
+"""Checks on what a routine's streak does not show: an agent that keeps failing, and a job that hangs."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from routines.definitions.describe import statuses
+from routines.diagnostics.survey import Finding, Survey
+from routines.model import names
+from routines.model.entry import Entry, entry_or_none
+from routines.model.limits import DEGRADED_AT
+from routines.model.states import PLAIN_KINDS, Kind, State
+from routines.model.stored_job import StoredJob
+from routines.model.words import some, span
+from routines.schedule.policy import Policy
+from routines.store.listing import pause_scope
+from routines.store.vitals import SAMPLE
+
+_RAN = (State.SUCCEEDED, State.PARTIAL, State.FAILED)
+
+
+def agents(survey: Survey) -> Finding:
+    store = survey.store
+    systems = sorted(id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM))
+    found: list[tuple[bool, str, str, str]] = []
+    total = 0
+    for routine, status in statuses(store, store.listing.with_failing_agents(systems)).items():
+        ids, count = store.listing.failing_agents(routine, since=_lately(survey, routine), limit=SAMPLE)
+        total += count
+        streaks = store.listing.agent_streaks([(routine, id) for id in ids])
+        pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
+        for id, streak, stored in zip(ids, streaks, store.agents.read(ids), strict=True):
+            # Pausing an agent or its routine, or switching it off, is how an operator says that they know.
+            if pause_scope(agent=id) in pauses:
+                excuse = "paused"
+            elif stored and not stored[0]:
+                excuse = "inactive"
+            else:
+                excuse = "" if status in ("active", "degraded") else status
+            if streak:
+                who = f"{id} ({excuse})" if excuse else id
+                line = f"{who} failed {routine} {streak['count']:,} times in a row: {streak['reason']}"
+                found.append((bool(excuse) and count <= len(ids), line, routine, id))
+    if not found:
+        return Finding("ok", "No agent keeps failing.")
+    found.sort()
+    is_known, _, routine, id = found[0]
+    advice = f"See `routines jobs list --agent {quote(id)} --state failed`."
+    return Finding("advice" if is_known else "failure", some((row[1] for row in found), total, "; "), advice)
+
+
+def jobs(survey: Survey) -> Finding:
+    found = sorted(_hung(survey))
+    if not found:
+        return Finding("ok", "No job has hung.")
+    is_mild, _, id, _ = found[0]
+    advice = f"See `routines jobs show {id}`, and cancel it or restart its worker."
+    return Finding(
+        "advice" if is_mild else "failure", some((row[3] for row in found), len(found), "; "), advice
+    )
+
+
+def _lately(survey: Survey, routine: str) -> int:
+    """Return the slot since which an agent must have failed. Any other has left, or is being skipped."""
+    (recent,) = survey.store.history.recent([routine], SAMPLE)
+    slots = [
+        job["slot"] for job in recent if job["state"] in _RAN and "trigger" not in job and "children" in job
+    ]
+    return slots[DEGRADED_AT - 1] if len(slots) >= DEGRADED_AT else 0
+
+
+def _hung(survey: Survey) -> Iterator[tuple[bool, int, str, str]]:
+    """Yield whether it is only advice, when its attempt began, its id and what to say."""
+    store = survey.store
+    running = [
+        job
+        for job in store.history.read(store.vitals.running(survey.now))
+        if job["state"] == State.RUNNING
+        and job["kind"] != Kind.PASS
+        and survey.now - job["since"] > survey.grace
+    ]
+    routines = list({job["routine"] for job in running})
+    entries = dict(zip(routines, (entry_or_none(s.entry) for s in store.timers.read(routines)), strict=True))
+    for job in running:
+        entry, age = entries[job["routine"]], survey.now - job["since"]
+        whose = f"{job['routine']} for {job['agent']}" if job["kind"] == Kind.AGENT else job["routine"]
+        text = f"Job {job['id']} of {whose} has run for {span(age)} on {job.get('worker')}"
+        if job["kind"] not in PLAIN_KINDS:
+            fans_out = job["kind"] == Kind.SYSTEM and entry and entry.definition.kwargs
+            timeout = (entry.definition.policy if entry and not fans_out else Policy()).timeout
+            if age > timeout + survey.grace:
+                yield False, job["since"], job["id"], f"{text}, past its timeout of {span(timeout)}"
+        elif age > store.settings.stall_after and _holds_up_slots(job, entry, survey.now - survey.grace):
+            yield False, job["since"], job["id"], f"{text}, and keeps later slots from running"
+        elif age > max(Policy.timeout, store.settings.stall_after):
+            yield True, job["since"], job["id"], text
+
+
+def _holds_up_slots(job: StoredJob, entry: Entry | None, until: int) -> bool:
+    if not (entry and job.get("lane")) or entry.definition.policy.overlap == "allow":
+        return False
+    slot = entry.definition.policy.bound(entry.definition.recurrence.after(job["since"], entry.anchor))
+    return slot is not None and slot < until
