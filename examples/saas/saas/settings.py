@@ -66,6 +66,10 @@ DATABASES = {"default": _database}
 PERIOD = float(os.environ.get("SAAS_PERIOD", 10))
 SYNC_PERIOD = os.environ.get("SAAS_SYNC_PERIOD", "1m")
 
+# Where billing reports its runs.
+PING_URL = os.environ.get("SAAS_PING_URL")
+SENTRY_MONITOR = "billing" if os.environ.get("SENTRY_DSN") else None
+
 CELERY_BROKER_URL = os.environ.get("SAAS_BROKER_URL", "redis://localhost")
 CELERY_TIMEZONE = TIME_ZONE
 CELERY_TASK_ROUTES = ["saas.routing.route"]

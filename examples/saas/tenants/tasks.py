@@ -55,7 +55,14 @@ def is_billing_on():
     return not Switch.objects.filter(name="billing", is_on=False).exists()
 
 
-@rt.system("billing", every=settings.PERIOD, per_agent=True, enabled=is_billing_on)
+@rt.system(
+    "billing",
+    every=settings.PERIOD,
+    per_agent=True,
+    enabled=is_billing_on,
+    ping_url=settings.PING_URL,
+    sentry_monitor=settings.SENTRY_MONITOR,
+)
 def bill(job):
     tenant = Tenant.objects.get(slug=job.agent)
     if not tenant.has_card:
