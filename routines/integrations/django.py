@@ -2,21 +2,49 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from routines.definitions.wrappers import OnError
 
 
+class _OrmThread:
+    """asgiref's one thread, whose connections the async ORM calls of all a process's jobs share."""
+
+    def __init__(self) -> None:
+        self._jobs = 0
+        self._queued: dict[object, Future[None]] = {}
+
+    @contextmanager
+    def used_by_job(self) -> Iterator[OnError]:
+        self._jobs += 1
+        try:
+            yield lambda error, *, is_final: self._queue(_close_broken)
+        finally:
+            self._jobs -= 1
+            # Another job may be in the middle of `aiterator`, so a sound connection stays for it.
+            self._queue(_close_broken if self._jobs else _close_all)
+
+    def _queue(self, close: Callable[[], None]) -> None:
+        """The thread works in order, so this comes before any later query. Nobody need wait for it."""
+        last = self._queued.get(close)
+        if last is None or last.running() or last.done():
+            executor = sys.modules["asgiref.sync"].SyncToAsync.single_thread_executor
+            self._queued[close] = executor.submit(close)
+
+
+_orm_thread = _OrmThread()
+
+
 @contextmanager
 def wrap_callback() -> Iterator[None]:
-    """A connection belongs to its thread, and Celery closes none of a beat's or an async job's threads."""
+    """For a function on one of the library's threads, as a connection belongs to its thread."""
     try:
         yield
     finally:
-        for connection in _connections():
-            connection.close()
+        _close_all()
 
 
 @contextmanager
@@ -24,20 +52,37 @@ def wrap_job(db: Any, name: str, tags: dict[str, str]) -> Iterator[OnError]:
     """A pack's jobs and a pass's items share one task, so a broken connection would fail them all."""
 
     def on_error(error: BaseException, *, is_final: bool) -> None:
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            _close_broken()
-        else:  # Django runs async queries in a thread of its own, which has the connections.
-            asyncio.run_coroutine_threadsafe(sys.modules["asgiref.sync"].sync_to_async(_close_broken)(), loop)
+        for connection in _connections():
+            if not connection.in_atomic_block:  # The caller's transaction, such as a test's.
+                connection.close_if_unusable_or_obsolete()
 
-    yield on_error
+    if _is_async():
+        with _orm_thread.used_by_job() as on_async_error:
+            yield on_async_error
+    else:
+        yield on_error
+
+
+def _is_async() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _close_all() -> None:
+    for connection in _connections():
+        with suppress(sys.modules["django.db"].Error):  # It is let go of all the same.
+            connection.close()
 
 
 def _close_broken() -> None:
     for connection in _connections():
-        if not connection.in_atomic_block:  # The caller's transaction, such as a test's.
-            connection.close_if_unusable_or_obsolete()
+        if connection.connection is not None and connection.errors_occurred:
+            connection.errors_occurred = False
+            if not connection.is_usable():
+                connection.close()
 
 
 def _connections() -> list[Any]:

@@ -1,0 +1,47 @@
+"""The example on PostgreSQL, which restarts between async jobs and under them."""
+
+import pytest
+
+from tests.harness import PostgresServer, wait_until
+from tests.saas.site import deployed
+
+ASYNC_STEPS = """
+import asyncio
+
+@rt.step("async-orm")
+async def async_orm(job, items):
+    return [await Tenant.objects.acount()]
+
+@rt.step("plain-orm")
+def plain_orm(job, items):
+    return [Tenant.objects.count()]
+
+@rt.step("linger")
+async def linger(job, items):
+    await asyncio.sleep(600)
+
+rt.flows.save("both", steps=["async-orm", "plain-orm"], attempts=1)
+rt.flows.save("linger", steps=["async-orm", "linger"], attempts=1)
+"""
+OTHERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+
+
+@pytest.mark.slow
+def test_async_jobs_leave_no_connection_open_and_recover_from_a_restart(tmp_path):
+    with PostgresServer(tmp_path) as postgres, deployed(tmp_path, postgres=postgres) as site:
+        with (tmp_path / "tenants/tasks.py").open("a") as tasks:
+            tasks.write(ASYNC_STEPS)
+        site.worker("--pool=threads", "--concurrency=2").wait_ready()
+
+        def run():
+            return site.rt.jobs.wait(site.rt.run("flow-both"), timeout=60).state
+
+        assert run() == "succeeded"
+        wait_until(lambda: not site.sql(OTHERS), what="no open connection")
+        postgres.restart()
+        assert run() == "succeeded"
+
+        lingering = site.rt.run("flow-linger")  # It keeps the shared connection open.
+        wait_until(lambda: site.rt.jobs.require(lingering).steps)
+        postgres.restart()
+        assert [run(), run()] == ["failed", "succeeded"]
