@@ -1,6 +1,7 @@
 """Takes what Sentry's SDK sends, on a loopback port."""
 
 import gzip
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -25,7 +26,7 @@ class SentryServer(ThreadingHTTPServer):
 
     def received(self, kind):
         """The payloads of one kind so far, such as "event" or "check_in"."""
-        return [item.payload.json for item in self.items if item.type == kind]
+        return [json.loads(item.get_bytes()) for item in self.items if item.type == kind]
 
 
 class _Handler(BaseHTTPRequestHandler):

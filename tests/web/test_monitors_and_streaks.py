@@ -42,7 +42,10 @@ def test_an_agents_page_names_its_failures(client, rt, clock, monkeypatch):
         if job.agent == "bob":
             raise PermanentError("no <card>")
 
-    clock.advance("10d")
+    clock.advance()
+    for _ in range(10):  # The shop has frequent schedules too.
+        clock.jump("1d")
+        clock.advance()
     assert "10 failed runs in a row" in (page := client.get("/agents/bob").text)
     assert "no &lt;card&gt;" in page
     assert "in a row" not in client.get("/agents/ada").text
