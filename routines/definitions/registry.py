@@ -19,7 +19,7 @@ Declared = TypeVar("Declared")
 class System:
     name: str
     function: Callable[..., object]
-    timing: Mapping[str, Any]
+    timing: Mapping[str, Any] = field(repr=False)  # It may hold a ping URL, and Sentry sends variables.
     per_agent: bool
     agents: Callable[[], Iterable[Id]] | None
     enabled: bool | Callable[[], bool]
