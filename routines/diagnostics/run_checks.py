@@ -12,10 +12,12 @@ from routines.model.states import PLAIN_KINDS, Kind, State
 from routines.model.stored_job import StoredJob
 from routines.model.words import some, span
 from routines.schedule.policy import Policy
+from routines.schedule.recurrence import read_recurrence
 from routines.store.listing import pause_scope
 from routines.store.vitals import SAMPLE
 
 _RAN = (State.SUCCEEDED, State.PARTIAL, State.FAILED)
+_ZONES_SPAN = 26 * 3_600_000
 
 
 def agents(survey: Survey) -> Finding:
@@ -60,12 +62,18 @@ def jobs(survey: Survey) -> Finding:
 
 
 def _lately(survey: Survey, routine: str) -> int:
-    """Return the slot since which an agent must have failed. Any other has left, or is being skipped."""
-    (recent,) = survey.store.history.recent([routine], SAMPLE)
-    slots = [
-        job["slot"] for job in recent if job["state"] in _RAN and "trigger" not in job and "children" in job
-    ]
-    return slots[DEGRADED_AT - 1] if len(slots) >= DEGRADED_AT else 0
+    """Return the moment since which an agent must have failed. Any other has left, or is being skipped."""
+    (recent,), (stored,) = survey.store.history.recent([routine], SAMPLE), survey.store.timers.read([routine])
+    runs = (job for job in recent if job["state"] in _RAN and "trigger" not in job and "children" in job)
+    run, entry = next(runs, None), entry_or_none(stored.entry)
+    if not (run and entry):
+        return 0
+    # A local schedule runs once for each zone, so its slots are counted in one of them.
+    grid = read_recurrence(entry.definition.recurrence.text)
+    moment = run["slot"] - (_ZONES_SPAN if grid.is_local else 0)
+    for _ in range(DEGRADED_AT - 1):
+        moment = grid.latest(moment - 1, entry.anchor) or 0
+    return moment
 
 
 def _hung(survey: Survey) -> Iterator[tuple[bool, int, str, str]]:

@@ -42,7 +42,7 @@ def _monitor_config(definition: Definition) -> dict[str, Any] | None:
         config["checkin_margin"] = 1 + math.ceil(jitter / _MINUTE)
     if every and not every % _MINUTE:
         return config | {"schedule": {"type": "interval", "value": every // _MINUTE, "unit": "minute"}}
-    if cron and _PLAIN_CRON.fullmatch(cron.expression):
+    if cron and not definition.recurrence.is_local and _PLAIN_CRON.fullmatch(cron.expression):
         _, _, day, _, weekday = cron.expression.split()
         if not cron.both_days or "*" in (day, weekday):
             return config | {"schedule": {"type": "crontab", "value": cron.expression}, "timezone": cron.zone}

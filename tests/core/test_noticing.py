@@ -62,6 +62,15 @@ def test_health_names_the_one_of_two_agents_that_fails_ten_nights(rt, clock, sto
     assert (check(rt, "agents").level, kept(store)) == ("ok", [])
 
 
+def test_other_zones_runs_do_not_hide_a_failing_agent(rt, clock, bill):
+    zones = {"bob": "Asia/Tokyo", "a": "Asia/Dubai", "b": "Europe/Berlin", "c": "UTC", "d": "America/Lima"}
+    for agent, zone in zones.items():
+        rt.agents.save(agent, tz=zone)
+    rt.system("bill", cron="0 12 * * *", per_agent=True, local=True)(bill)
+    clock.advance("4d")
+    assert check(rt, "agents").message.startswith("bob failed system-bill 4 times")
+
+
 def test_a_deleted_agent_leaves_no_streak(rt, clock, store, bill):
     rt.agents.save_many(["ada", "bob"])
     rt.system("bill", **NIGHTLY, per_agent=True)(bill)
