@@ -1,0 +1,240 @@
+"""From the real 0.1.0 to this release: its store, messages, exports and manual, and both side by side."""
+
+import importlib
+import json
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from functools import reduce
+
+import pytest
+
+from routines.model.states import UNFINISHED
+from tests.harness import clean_environment, wait_until
+from tests.harness.released import released
+from tests.test_docs import GIVEN, OWN_APP
+
+pytestmark = pytest.mark.slow
+
+PRELUDE = """
+import routines
+RELEASE = "old" if "celery-routines-36e32c5" in routines.__file__ else "new"
+
+def did(job):
+    record(job=job.id, routine=job.routine, agent=job.agent, slot=job.slot.timestamp(), release=RELEASE)
+
+@rt.step("note")
+def note(job, items):
+    did(job)
+
+@app.task(name="report", acks_late=True)
+def report():
+    did(current_job())
+
+rt.allow(report)
+"""
+EVERY_STATE = """
+app.conf.task_routes = [lambda name, args, kwargs, options, **_: "later" if "jobs" in kwargs else None]
+
+def hang(job, items=None):
+    while RELEASE == "old":
+        time.sleep(1)
+    did(job)
+
+@rt.step("shy")
+def shy(job, items):
+    if RELEASE == "old":
+        raise RetryAfter(1)
+    did(job)
+
+rt.step("hang")(hang)
+rt.system("slow", every=1, max_runs=2, overlap="buffer", missed="all")(hang)
+rt.system("digest", every=1, max_runs=1, per_agent=True, pack=3)(did)
+rt.backlog("warm", queue="later")(lambda job, item: record(item=item))
+"""
+DECLARE = """
+later = {"steps": ["note"], "queue": "later"}
+rt.agents.save_many(f"agent-{n}" for n in range(6))
+rt.flows.save_many({"id": n, "every": 1, "max_runs": 1, **later} for n in range(5))
+for step in ("hang", "note", "shy"):
+    rt.flows.save(step, steps=[step], agent=None if step == "shy" else "agent-0", label="Nouvelles à lire")
+rt.register("report", "report", cron="H 9 1 1 *", tz="Asia/Tokyo", queue="later")
+rt.pause("report", "not yet")
+rt.backlogs.push("warm", [1, 2, 3])
+"""
+
+
+@pytest.fixture(scope="module")
+def old():
+    """The environment of a process of 0.1.0."""
+    return {"PYTHONPATH": released() / "packages"}
+
+
+def python(project, code, env=None):
+    command = [sys.executable, "-c", f"from {project.module_name} import *\n{code}"]
+    done = subprocess.run(
+        command, cwd=project.folder, env=clean_environment(env), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_its_store_its_messages_and_its_export_open_whole(project, old):
+    rt = project.write(
+        PRELUDE + EVERY_STATE, routines_flow_limit=3, routines_agent_limit=1, routines_lease=4
+    ).rt
+
+    def wait_for(**least):
+        wait_until(lambda: all(rt.jobs.counts()[state] >= n for state, n in least.items()), 60, what=least)
+
+    python(project, DECLARE, old)
+    worker, beat = project.worker(concurrency=3, env=old), project.beat(env=old)
+    wait_for(fanned=1, deferred=2, running=1, blocked=1)
+    beat.stop()
+    python(project, "rt.run('flow-hang')", old)
+    wait_for(running=2)
+    python(project, "for id in ('flow-note', 'flow-shy', 'report'): rt.run(id)", old)
+    wait_for(blocked=2, waiting=1)
+    worker.kill()
+    python(project, "rt.core.store.jobs.put_back([rt.run('report')]); rt.export('old.json')", old)
+    assert all(rt.jobs.counts()[state] for state in UNFINISHED)
+    jobs = rt.store.history.read(rt.store.history.ids_in(None, 0, 1000)[0])
+    owed = {job["id"] for job in jobs if job["state"] != "fanned" and job["kind"] != "pass"}
+    timers = {routine.id: routine.generation for routine in rt.list() if "retention" not in routine.id}
+
+    project.worker("-Q", "celery,later")
+    project.beat()
+    wait_until(lambda: not any(rt.jobs.counts()[state] for state in UNFINISHED), 90, what="all jobs to end")
+    assert {rt.jobs.require(job["id"]).state for job in jobs} == {"succeeded"}
+    assert Counter(row["job"] for row in project.records() if "job" in row) == dict.fromkeys(owed, 1)
+    assert sorted(row["item"] for row in project.records() if "item" in row) == [1, 2, 3]
+    assert "repair:lost message" not in rt.counters()  # The old messages ran, not new ones.
+    assert {routine.id: routine.generation for routine in rt.list()} == timers
+    assert rt.reconcile().findings == []
+
+    exported = json.loads((project.folder / "old.json").read_text())
+    exported["timers"] = [timer for timer in exported["timers"] if "retention" not in timer["routine"]]
+    for timer in exported["timers"]:
+        # In both releases, an import shows a next slot until that slot finds `max_runs` used up.
+        if "runs" in timer:
+            del timer["next"]
+    project.write(PRELUDE + EVERY_STATE, routines_namespace="restored")
+    restore = "rt.import_(json.load(open('old.json'))); print(json.dumps(rt.export()))"
+    assert_holds(json.loads(python(project, restore)), exported)
+
+
+def assert_holds(new, old, path="export"):
+    """A later release may add fields."""
+    if isinstance(old, dict):
+        for key in old.keys() - {"exported_at", "namespace"}:
+            assert_holds(new[key], old[key], f"{path}.{key}")
+    elif isinstance(old, list):
+        for position, pair in enumerate(zip(new, old, strict=True)):
+            assert_holds(*pair, f"{path}[{position}]")
+    else:
+        assert new == old, path
+
+
+@pytest.mark.parametrize(
+    ("order", "agent_limit"),
+    [(("worker", "beat"), None), (("beat", "worker"), None), (("beat", "worker"), 1)],
+)
+def test_a_rolling_deploy_loses_and_doubles_no_slot(project, old, order, agent_limit):
+    start, every, agents = int(time.time()) + 5, 3, [f"agent-{n}" for n in range(12)]
+    timing = {"every": every, "start": start, "missed": "all", "missed_limit": 1000, "overlap": "allow"}
+    systems = f"rt.system('digest', per_agent=True, pack=3, **{timing})(did)"
+    project.write(PRELUDE + systems, routines_agent_limit=agent_limit, routines_lease=5)
+    declare = f"""
+rt.agents.save_many({agents})
+rt.flows.save_many({{"id": n, "agent": "agent-0", "steps": ["note"], **{timing}}} for n in range(3))
+rt.flows.save("nobodys", steps=["note"], **{timing})
+rt.register("report", "report", agent="agent-1", **{timing})
+rt.reconcile(apply=True)
+"""
+    python(project, declare, old)
+    work = [*((f"flow-{n}", "agent-0") for n in range(3)), ("flow-nobodys", None), ("report", "agent-1")]
+    work += [("system-digest", agent) for agent in agents]
+
+    def let_slots_pass():
+        moment = time.time() + every
+        wait_until(lambda: any(row["slot"] > moment for row in project.records()), 90, what="a later slot")
+
+    olds = {"beat": project.beat(env=old), "worker": project.worker(env=old)}
+    let_slots_pass()
+    for role in order:
+        getattr(project, role)()
+        let_slots_pass()
+    for role in order:
+        olds[role].stop()
+        let_slots_pass()
+
+    # A schedule in code has no slots before it is first declared.
+    firsts = {id: int(project.rt.jobs.list(routine=id)[-1].slot.timestamp()) for id, _ in work}
+    slots = {(id, agent, slot) for id, agent in work for slot in range(firsts[id], int(time.time()), every)}
+
+    def runs():
+        return Counter((row["routine"], row["agent"], row["slot"]) for row in project.records())
+
+    wait_until(lambda: slots <= runs().keys(), 120, what="every slot to have run")
+    assert set(runs().values()) == {1}
+    assert {row["release"] for row in project.records()} == {"old", "new"}
+    assert not any("Traceback" in process.logs() for process in project.processes)
+
+
+def manual():
+    source = released() / "source"
+    return {path.name: path.read_text() for path in [source / "README.md", *source.glob("docs/*.md")]}
+
+
+def examples(text, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_examples_of_its_manual_run(project, redis_server):
+    pages = {name: text for name, text in manual().items() if examples(text) and name != "testing.md"}
+    assert len(pages) > 8
+    for name, text in pages.items():
+        redis_server.client.flushall()
+        source = "\n".join([GIVEN.get(name, ""), *examples(text)])
+        project.write(source.replace("redis://localhost", project.broker_url), prelude=name not in OWN_APP)
+        command = ["flows", "list"]
+        for toml in examples(text, "toml")[:1]:
+            (project.folder / "flows.toml").write_text(toml)
+            command = ["flows", "apply", "flows.toml"]
+        done = project.cli(*command, env={"ROUTINES_URL": project.broker_url})
+        assert (name, done.returncode, done.stderr) == (name, 0, "")
+
+
+def test_the_tests_in_its_manual_pass(project):
+    shop, tests = examples(manual()["testing.md"])
+    project.write(shop, prelude=False)
+    (project.folder / "test_shop.py").write_text(tests)
+    code = """
+import pytest
+from routines.testing.clock import Clock
+from routines.testing.server import scratch_redis
+
+with scratch_redis() as server, Clock(rt, server.url) as clock:
+    rt.agents.save("ada")
+    clock.advance("1d")
+assert len(sent) == 1
+raise SystemExit(pytest.main(["-q", "test_shop.py"]))
+"""
+    assert "2 passed" in python(project, code)
+
+
+def test_the_names_in_its_manual_exist(project, old):
+    text = "\n".join(manual().values())
+    exported = python(project, "import routines; print(*routines.__all__)", old).split()
+    assert [name for name in exported if not hasattr(importlib.import_module("routines"), name)] == []
+    for name in set(re.findall(r"\brt\.([a-z_.]*[a-z_])", text)):
+        reduce(getattr, name.split("."), project.rt)
+    dotted = set(re.findall(r"\broutines(?:_beat|_workers|\.testing|\.web|\.signals)[.:][\w.:]*\w", text))
+    assert {"routines_workers.app:app", "routines.testing.clock.Clock"} <= dotted
+    python(
+        project,
+        f"import pkgutil\nfor name in {dotted}: pkgutil.resolve_name(name)",
+        {"ROUTINES_URL": project.broker_url},
+    )
