@@ -11,6 +11,7 @@ from routines.model.limits import DEGRADED_AT
 from routines.model.pauses import pause_spans
 from routines.model.records import Pause, Routine, RoutineStatus, Run, Streak, when
 from routines.model.stored_job import StoredJob
+from routines.model.words import clock
 from routines.schedule.local import next_slot
 from routines.schedule.policy import Policy
 from routines.schedule.recurrence import Recurrence
@@ -39,6 +40,8 @@ def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
 
 
 def no_such_routine(store: Store, id: str) -> NotFound:
+    if retired_at := store.sources.retired_at(id):
+        return NotFound(f"id: {id!r} was retired at {clock(retired_at)}, as its source no longer yielded it")
     nearby, _ = store.listing.soonest(0, 2000)
     prefixed = [prefix + id for prefix in (names.FLOW, names.SYSTEM, names.BEAT)]
     exact = [name for name, stored in zip(prefixed, store.timers.read(prefixed), strict=True) if stored.entry]

@@ -122,6 +122,10 @@ class SourceStore(StorePart):
         epoch, lost = self._link.call("HMGET", "meta", "epoch", "lost")
         return None if lost is None else int(epoch or self._link.now())
 
+    def retired_at(self, routine: str) -> int | None:
+        score = self._link.call("ZSCORE", "retired:routines", routine)
+        return None if score is None else int(float(score))
+
     def long_retired(self, of: Owned, now: int, limit: int) -> list[str]:
         ids: list[str] = self._link.call(
             "ZRANGEBYSCORE", f"retired:{of}", "-inf", f"({now - KEEP_RETIRED}", "LIMIT", 0, limit

@@ -128,6 +128,8 @@ def test_an_empty_answer_can_be_undone_within_a_day(shop, rt, clock, table, sync
     feeds.rows = []
     sync()
     assert (ids(rt, "flow"), rt.flows.get("news"), rt.reconcile().findings) == ([], None, [])
+    with pytest.raises(NotFound, match="retired at 2030-01-07 01:00:00 UTC, as its source"):
+        rt.why("flow-news")
     clock.advance("10m")
     feeds.rows = flows
     sync()
