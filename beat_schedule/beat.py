@@ -70,7 +70,9 @@ class Beat:
         self._turned = time.monotonic()
         has_maintenance = self._maintenance.work(is_idle=idle > 0)
         if idle > 0 and not has_maintenance:
-            self._roster.wait_for_wake(max(min(idle, self._next_heartbeat - time.monotonic()), 0))
+            until = min(self._turned + idle, self._next_heartbeat)
+            time.sleep(max(self._dispatcher.rest_until - time.monotonic(), 0))
+            self._roster.wait_for_wake(max(until - time.monotonic(), 0))
 
     def reload_code(self) -> None:
         self._deployment.reload()

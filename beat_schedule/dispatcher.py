@@ -40,6 +40,7 @@ class Dispatcher:
         self.own_code: Collection[str] = ()
         self.foreign_code: Sequence[str] = ()
         self.broker_error: str | None = None
+        self.rest_until = 0.0  # Until then, windows are left to drain, so that one turn refills many.
         self._broker_retry_at = 0.0
         # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
         self._passed_over = 0
@@ -59,7 +60,7 @@ class Dispatcher:
             can_send=can_send,
             limits=self._catalog.registry.limits,
         )
-        passed_over = self._passed_over
+        passed_over, self.rest_until = self._passed_over, began + due["rest"] / 1000
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
         # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.
         batches = self._batches(due["timers"], due["entries"], due["now"])

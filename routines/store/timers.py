@@ -62,6 +62,7 @@ class Claim(TypedDict, total=False):
 class Due(TypedDict):
     now: int
     wake: int  # When there may be more.
+    rest: int  # Milliseconds for which it had better not be woken.
     timers: list[str]  # Each id, followed by its score.
     entries: list[str]
     jobs: list[StoredJob]

@@ -212,3 +212,16 @@ def test_a_window_grows_with_its_pace_unless_its_packs_pull(shop, clock, pulls, 
     exchange(start=ids[10:], pull=None)
     clock.advance(0.01, workers=False)
     assert len(clock.jobs(state="queued")) == queued
+
+
+@pytest.mark.parametrize(("next_slot", "rest"), [(60, 20), (0.005, 5)])
+def test_a_beat_rests_after_a_small_refill_but_never_past_a_slot(shop, rt, clock, next_slot, rest):
+    def turn():
+        return rt.store.timers.due(offset=0, limit=10, foreign=[], can_send=True, limits={})["rest"]
+
+    save_flows(rt, "ada", 20)
+    clock.advance("2h", workers=False)
+    save_flows(rt, "bob", 1, at=clock.now.timestamp() + next_slot)
+    assert turn() == 0
+    clock._worker.run_one()
+    assert turn() == rest

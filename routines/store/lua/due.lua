@@ -44,7 +44,8 @@ end
 if input.can_send then take(State.UNSENT, oldest('jobs:unsent', now, limit)) end
 take(State.WAITING, oldest('jobs:waiting', now, limit))
 take(State.DEFERRED, oldest('jobs:deferred', now, limit))
-for _, job in ipairs(input.can_send and refill_shares(input.limits) or {}) do to_send[#to_send + 1] = job end
+local refilled = input.can_send and refill_shares(input.limits) or {}
+for _, job in ipairs(refilled) do to_send[#to_send + 1] = job end
 
 local entries_sent = {}
 for _, job in ipairs(to_send) do entries_sent[job.routine] = entries_sent[job.routine] or entry_for(job) end
@@ -53,11 +54,16 @@ local timers = call('ZRANGEBYSCORE', 'timers', '-inf', now, 'WITHSCORES', 'LIMIT
 local ids = {}
 for position = 1, #timers, 2 do ids[#ids + 1] = timers[position] end
 
+local next_due = math.min(first_score('timers', input.offset + #ids) or math.huge, first_score('jobs:waiting') or math.huge)
+-- A turn for every job or two that start would cost a fifth of the workers' speed. Windows outlast this rest,
+-- but a permit that is free is a job that does not run.
+local REST, FEW = 20, 100
+local may_rest = #refilled > 0 and #refilled < FEW and #ids == 0 and call('EXISTS', 'limits') == 0
+
 local wake = math.min(
   now + 1000,
   soonest,
-  first_score('timers', input.offset + #ids) or math.huge,
-  first_score('jobs:waiting') or math.huge,
+  next_due,
   input.can_send and first_score('jobs:unsent') or math.huge,
   input.can_send and first_score('shares') or math.huge,
   input.can_send and first_score('limits') or math.huge
@@ -65,6 +71,7 @@ local wake = math.min(
 return {
   now = now,
   wake = wake,
+  rest = may_rest and math.max(math.min(REST, next_due - now), 0) or 0,
   timers = timers,
   entries = bulk('HMGET', 'routines', ids),
   jobs = to_send,
