@@ -57,7 +57,7 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
 
 def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> datetime | None:
     entry = entry_or_none(store.timers.read([id])[0].entry)
-    return when(next(local_slots(store, entry, moment("next", earliest), agent), None)) if entry else None
+    return when(next(local_slots(store, id, entry, moment("next", earliest), agent), None)) if entry else None
 
 
 def _children(store: Store, agent: str) -> list[JobRecord]:

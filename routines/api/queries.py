@@ -127,7 +127,7 @@ class Queries:
         count = whole_number("count", count, 1, 10_000)
         if recurrence.is_local:
             agent = None if agent is None else check_id("agent", agent)
-            coming = local_slots(self.store, entry, stored.slot, agent)
+            coming = local_slots(self.store, id, entry, stored.slot, agent)
             return [to_datetime(slot) for slot in islice(coming, count)]
         if policy.max_runs:
             count = min(count, max(policy.max_runs - self.store.listing.standings([(id, "")])[0].runs, 0))

@@ -105,8 +105,11 @@ def zone_at(stays: Sequence[Stay], slot: int) -> str:
     return next((stay for stay in reversed(stays) if stay.since < slot), stays[0]).zone
 
 
-def earlier_zone(recurrence: Recurrence, stays: Sequence[Stay], slot: int) -> str | None:
-    """Return the zone in which the agent has already had this slot's local date and time, if there is one."""
+def earlier_zone(recurrence: Recurrence, stays: Sequence[Stay], slot: int, began: int) -> str | None:
+    """Return the zone in which the agent has already had this slot's local date and time, if there is one.
+
+    The routine had no slot up to `began`.
+    """
     own = str(recurrence.zone)
     zone = zone_at(stays, slot) or own
     for (since, before), (until, _) in pairwise(stays):
@@ -118,6 +121,8 @@ def earlier_zone(recurrence: Recurrence, stays: Sequence[Stay], slot: int) -> st
         wall = here.wall_of(slot) if here else to_wall(zone, slot)
         again = wall - span_at(before, until).offset  # Its second reading, if the clock there went back.
         moments = {from_wall(before, wall), *([again] if to_wall(before, again) == wall else [])}
-        if any(since < moment <= until and there.latest(moment, 0) == moment for moment in moments):
+        if any(
+            max(since, began) < moment <= until and there.latest(moment, 0) == moment for moment in moments
+        ):
             return before
     return None

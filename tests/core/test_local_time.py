@@ -161,6 +161,14 @@ def test_a_new_agent_that_is_then_given_its_zone_loses_no_slot(shop, rt):
     assert of("ed", runs) == ["07 09:00"]
 
 
+def test_a_new_schedule_has_had_no_slot_in_an_agents_old_zone(shop, rt):
+    shop.clock.advance_to(at("10:00"))
+    runs = digest(shop)
+    rt.agents.save("cy", tz=NEW_YORK)
+    shop.clock.advance_to(at("14:00"))
+    assert of("cy", runs) == ["07 09:00"]
+
+
 def test_a_slot_that_waits_for_a_worker_keeps_the_agents_of_its_time(shop, rt):
     runs = digest(shop)
     shop.clock.advance_to(at("15:00"), workers=False)

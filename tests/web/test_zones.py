@@ -15,3 +15,5 @@ def test_a_local_schedules_pages_name_its_zones(client, rt, clock):
     assert "zone, or else UTC" in client.get("/routines/system-morning").text
     assert "Asia/Tokyo" in client.get(f"/jobs/{parent}").text
     assert client.get(f"/api/jobs/{parent}").json()["zones"] == ["Asia/Tokyo"]
+    coming = client.get("/api/routines/system-morning/upcoming?agent=ada&count=2").json()
+    assert [time[11:16] for time in coming] == ["00:00", "00:00"]

@@ -109,9 +109,11 @@ def explain_routine(rt: Rt, id: Id, at: str | None = None) -> object:
 
 
 @router.get("/{id}/upcoming")
-def list_coming_slots(rt: Rt, id: Id, count: Annotated[int, Query(ge=1, le=200)] = 5) -> list[datetime]:
-    """List the coming slots, paused or not."""
-    return rt.upcoming(id, count)
+def list_coming_slots(
+    rt: Rt, id: Id, count: Annotated[int, Query(ge=1, le=200)] = 5, agent: str | None = None
+) -> list[datetime]:
+    """List the coming slots, paused or not. Of a local schedule, `agent` chooses that agent's."""
+    return rt.upcoming(id, count, agent=agent)
 
 
 @router.get("/{id}/skips", response_model=list[SkippedSlots])
