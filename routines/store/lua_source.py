@@ -1,6 +1,7 @@
 """Builds a Lua script from its file, the shared pieces that it includes, and the model's constants."""
 
 import re
+from collections import Counter
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -13,6 +14,9 @@ from routines.schedule.policy import Policy
 _FOLDER = files(__package__) / "lua"
 _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
+_COMMENT = re.compile(r"(?<!\S)--.*")
+_FUNCTION = re.compile(r"^local function (\w+)\(.*\n(?:(?:  .*)?\n)*?end$", re.MULTILINE)
+_WORD = re.compile(r"\w+")
 _POSITION = re.compile(r"@?user_script: ?(\d+)")
 # `State.QUEUED` in a script becomes a literal as it is built, so a misspelling is an error at once.
 _CONSTANTS: dict[str, dict[str, object]] = {
@@ -55,10 +59,22 @@ def lua_source(name: str) -> LuaSource:
         include(path)
     origins = [f"{path}:{n}" for path, text in pieces.items() for n in range(1, text.count("\n") + 1)]
     *shared, body = pieces.values()
-    text = _CONSTANT.sub(_constant, f"{''.join(shared)}return run(function() {body} end)")
+    text = _CONSTANT.sub(_constant, _without_unused(f"{''.join(shared)}return run(function() {body} end)"))
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
     settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
     return LuaSource(text, sha, settings, [*origins, origins[-1]], "emit('ended'" in text)
+
+
+def _without_unused(text: str) -> str:
+    """Blank the shared functions that a script never calls. Lua allows 200 locals, and each costs time."""
+    text = _COMMENT.sub("", text)
+    uses = Counter(_WORD.findall(text))
+    for function in reversed(list(_FUNCTION.finditer(text))):  # Each is called only from below.
+        own = Counter(_WORD.findall(function[0]))
+        if uses[function[1]] == own[function[1]]:
+            uses -= own
+            text = text[: function.start()] + "\n" * function[0].count("\n") + text[function.end() :]
+    return text
 
 
 def _constant(found: re.Match[str]) -> str:
