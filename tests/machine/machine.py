@@ -234,6 +234,9 @@ class Machine(RuleBasedStateMachine):
         for _ in range(7):
             self.clock.jump(4)
             self.rt.store.upkeep.watch(backlogs={})
+        # A real beat would go on to find that a plain task's message is lost, and send it again.
+        running = self.store.having(lambda job: job["state"] == "running" and job["kind"] == "task")
+        self.rt.store.jobs.put_back([id for id, job in running.items() if "retries" not in job])
 
     # Declaring.
 
