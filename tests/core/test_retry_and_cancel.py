@@ -319,3 +319,16 @@ def test_a_flow_that_hands_over_is_not_charged_nor_skipped_by_a_pause(shop, rt, 
     assert (names(shop), [(job.state, job.attempts) for job in clock.jobs()]) == ("abc", [("succeeded", 1)])
     attempts = rt.jobs.require(clock.jobs()[0].id).details.attempts
     assert [attempt.state for attempt in attempts] == ["interrupted", "succeeded"]
+
+
+def test_the_run_behind_a_cancelled_one_starts_once_that_has_stopped(shop, rt, clock):
+    @rt.step("long")
+    def long(job, items):
+        if job.slot.hour == 1:
+            rt.jobs.cancel(job.id)
+            clock.advance("61m")
+
+    shop.hourly(steps=["long"], overlap="buffer")
+    clock.advance("1h")
+    clock.advance()
+    assert shop.states() == ["cancelled", "succeeded"]

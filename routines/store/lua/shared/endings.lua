@@ -59,6 +59,7 @@ local function note_stopped(job, outcome)
   touch(job)
   job.stopping, job.pack, job.since, scores[job] = nil, nil, now, now
   release_permits(job)
+  free_lock(job)
   retire_checkpoint(job)
   call('ZREM', 'stopping', job.id)
   call('ZREM', 'terminating', job.id)
