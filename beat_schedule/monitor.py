@@ -26,7 +26,7 @@ class HealthMonitor:
         self._beat_id = beat_id
         self._stopped = threading.Event()
         self._seen: list[str] | None = None
-        self._is_first_in_line = False
+        self._is_first_beat = False
         self._has_told_of_outage = False
 
     def start(self) -> None:
@@ -63,14 +63,14 @@ class HealthMonitor:
             store = self._store
             if STORE not in failing and before is not None:
                 if beats := self._store.roster.live(store.roster.beats()):
-                    self._is_first_in_line = min(beats) == self._beat_id
+                    self._is_first_beat = min(beats) == self._beat_id
                 if before != failing and not store.vitals.swap_failing(before, failing):
                     return None
                 if self._has_told_of_outage:
                     before, self._has_told_of_outage = [*before, STORE], False
                 return before if before != failing else None
-        # Beats cannot agree through a Redis that is away or full, so the one that was first in line speaks.
-        if STORE in failing and self._is_first_in_line and not self._has_told_of_outage:
+        # Beats cannot agree through a Redis that is away or full, so the one whose id came first speaks.
+        if STORE in failing and self._is_first_beat and not self._has_told_of_outage:
             self._has_told_of_outage = True
             return []
         return None

@@ -17,11 +17,8 @@ from routines.definitions.owners import refuse_owned
 from routines.definitions.pausing import read_pause, set_pause
 from routines.definitions.planner import Outcome
 from routines.errors import Conflict, NotFound
-from routines.model.checks import (
-    check_id,
-    check_text,
-    from_json,
-)
+from routines.model.batches import batched
+from routines.model.checks import check_id, check_text, from_json
 from routines.model.records import Agent, AgentStatus, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
@@ -80,11 +77,8 @@ class Agents:
         `prefix` is the start of an id. With no `limit`, it returns every match.
         """
         most = check_page(limit, offset)
-        search, prefix, agents = (
-            check_text("search", search),
-            check_text("prefix", prefix),
-            self._store.agents,
-        )
+        search, prefix = check_text("search", search), check_text("prefix", prefix)
+        agents = self._store.agents
         status = read_filter("status", status, AGENT_STATUSES)
         if search or status:
             ids = find_agents(self._store, search=search, prefix=prefix, status=status)
@@ -140,9 +134,8 @@ class Agents:
             refuse_owned(store, "routines", owned)
             store.timers.remove(owned)
             store.listing.disown(id, owned)
-            for start in range(0, len(owned), 500):  # Their jobs may wait for a worker that never comes.
-                latest = store.history.recent(owned[start : start + 500], 2)
-                ids = [job["id"] for jobs in latest for job in jobs]
+            for page in batched(owned, 500):  # Their jobs may wait for a worker that never comes.
+                ids = [job["id"] for jobs in store.history.recent(page, 2) for job in jobs]
                 store.jobs.cancel(ids, "the routine is no longer registered", state=State.REFUSED)
         if outcome == "deleted":
             self._store.history.note_change("agent deleted", id)
@@ -155,22 +148,12 @@ class Agents:
         store = self._store
         pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
         owners = store.sources.owners("agents", ids)
+        counts, zones = store.agents.owned_counts(ids), store.agents.zones(ids)
         agents = []
-        for id, stored, owned, zone in zip(
-            ids, store.agents.read(ids), store.agents.owned_counts(ids), store.agents.zones(ids), strict=True
-        ):
+        for id, stored, count, zone in zip(ids, store.agents.read(ids), counts, zones, strict=True):
             if stored:
-                pause = pauses.get(pause_scope(agent=id))
-                agents.append(
-                    Agent(
-                        id,
-                        stored[0],
-                        from_json(stored[1]),
-                        owned,
-                        Pause.read("agent", pause) if pause else None,
-                        source=owners[id].source if id in owners else None,
-                        edit_at=owners[id].edit_at if id in owners else None,
-                        tz=zone,
-                    )
-                )
+                record = pauses.get(pause_scope(agent=id))
+                pause = Pause.read("agent", record) if record else None
+                source, edit_at = owners[id][:2] if id in owners else (None, None)
+                agents.append(Agent(id, stored[0], from_json(stored[1]), count, pause, source, edit_at, zone))
         return agents

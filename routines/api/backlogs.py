@@ -11,6 +11,7 @@ from routines.api.paging import BATCH, check_page
 from routines.definitions.catalog import Catalog
 from routines.definitions.registry import Backlog
 from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.model.batches import batched
 from routines.model.checks import check_id, check_list, from_json, stored_json, to_json
 from routines.model.records import BacklogStatus, DeadItem, JobRecord, Page, when
 from routines.schedule.values import LAST_MOMENT, Moment, moment, to_datetime, whole_number
@@ -125,9 +126,7 @@ class Backlogs:
 
     def _settle_dead(self, name: str, wanted: Sequence[str], *, discard: bool) -> int:
         name, store = self._known(name), self._store.backlogs
-        count = sum(
-            store.revive(name, wanted[n : n + 1000], discard=discard) for n in range(0, len(wanted), 1000)
-        )
+        count = sum(store.revive(name, page, discard=discard) for page in batched(wanted, 1000))
         if count:
             self._store.history.note_change(
                 "discard" if discard else "retry", f"backlog {name}", f"{count} dead items"

@@ -1,10 +1,11 @@
 """Finds the jobs whose slots lie in a range of time, a page at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
 from routines.errors import InvalidInput
+from routines.model.batches import batched
 from routines.model.checks import check_id
 from routines.model.names import SYSTEM
 from routines.model.states import ENDED, UNFINISHED
@@ -45,7 +46,7 @@ def list_range(
     owner = next((name for name in ("parent", "agent", "routine") if name in fields), None)
     if owner and owner != "parent" and len(fields) == 1:
         ids, total = history.ids_of(owner, fields[owner], offset, most, slots)
-        return list(chain.from_iterable(_read(history, iter(ids)))), total
+        return list(chain.from_iterable(_read(history, ids))), total
     if owner:
         found = iter(history.ids_of(owner, fields[owner], 0, depth, None if owner == "parent" else slots)[0])
     else:
@@ -74,6 +75,5 @@ def walk(history: History, wanted: JobFilter) -> Iterator[list[StoredJob]]:
         yield list(filter(wanted.matches, page))
 
 
-def _read(history: History, ids: Iterator[str]) -> Iterator[list[StoredJob]]:
-    while page := list(islice(ids, _PAGE)):
-        yield history.read(page)
+def _read(history: History, ids: Iterable[str]) -> Iterator[list[StoredJob]]:
+    return map(history.read, batched(ids, _PAGE))

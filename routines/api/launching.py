@@ -9,6 +9,7 @@ from routines.definitions.describe import no_such_routine
 from routines.definitions.planner import Planner
 from routines.errors import Conflict, NotAllowed
 from routines.model import names
+from routines.model.batches import batched
 from routines.model.entry import Entry, entry_or_none
 from routines.model.states import Kind, Trigger
 from routines.model.stored_job import StoredJob
@@ -57,8 +58,8 @@ def launch(
     """Record the jobs and send those that need not wait."""
     overlap, route = overlap_of(entry, jobs[0]), route_of(catalog, entry, jobs[0])
     is_sendable = True
-    for start in range(0, len(jobs), 500):
-        page = {job["id"]: job for job in jobs[start : start + 500]}
+    for batch in batched(jobs, 500):
+        page = {job["id"]: job for job in batch}
         ready = store.jobs.create(list(page.values()), overlap=overlap, route=route, serial=serial)
         if ready and is_sendable:
             is_sendable = send(store, catalog, sender, entry, [page[id] for id in ready])

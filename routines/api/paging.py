@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from routines.model.batches import batched
 from routines.schedule.values import whole_number
 
 LARGEST_PAGE = 10_000
@@ -19,5 +20,5 @@ def check_page(limit: int | None, offset: int) -> int:
 
 def read_batches(read: Callable[[list[str]], Iterable[Item]], ids: Iterable[str]) -> list[Item]:
     """Read a batch at a time, so that a long listing does not hold up Redis."""
-    wanted = list(dict.fromkeys(ids))  # A job that changes state may be seen in two indexes.
-    return [item for start in range(0, len(wanted), BATCH) for item in read(wanted[start : start + BATCH])]
+    wanted = dict.fromkeys(ids)  # A job that changes state may be seen in two indexes.
+    return [item for batch in batched(wanted, BATCH) for item in read(batch)]

@@ -8,11 +8,13 @@ from typing import Any, TypeVar, get_args
 from routines.definitions.describe import statuses
 from routines.definitions.pausing import read_pause
 from routines.model import names
+from routines.model.batches import batched
 from routines.model.checks import from_json
 from routines.model.entry import entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.masking import mask, mask_text
 from routines.model.records import AgentStatus, Order, RoutineKind, RoutineStatus
+from routines.model.states import PLAIN_KINDS
 from routines.schedule.values import choice
 from routines.store import Store
 
@@ -80,7 +82,7 @@ def _matching(store: Store, search: str) -> Iterator[str]:
             yield id
         # Most entries are ruled out before they are parsed.
         elif search in fold(text) and (entry := entry_or_none(text)):
-            task = entry.definition.task if names.kind_of(id) in names.PLAIN_KINDS else ""
+            task = entry.definition.task if names.kind_of(id) in PLAIN_KINDS else ""
             if search in fold(task) or search in fold(mask_text(entry.definition.label)):
                 yield id
 
@@ -125,11 +127,8 @@ def _marked(store: Store, wanted: Collection[str]) -> set[str]:
 
 
 def _having(store: Store, candidates: set[str], status: str) -> Iterator[str]:
-    ids = list(candidates)
-    for start in range(0, len(ids), _PAGE):
-        yield from (
-            id for id, found in statuses(store, ids[start : start + _PAGE]).items() if found == status
-        )
+    for page in batched(candidates, _PAGE):
+        yield from (id for id, found in statuses(store, page).items() if found == status)
 
 
 def _paused_agents(scopes: Collection[str]) -> set[str]:

@@ -16,6 +16,7 @@ from routines.definitions.planner import Declaration, Planner, Timer
 from routines.definitions.saving import check_agents, store_all
 from routines.errors import InvalidInput
 from routines.model import names
+from routines.model.batches import batched
 from routines.model.checks import as_label, check_fields, check_id, check_text, located, stored_json
 from routines.model.limits import KEEP_PAUSES_IN_FORCE, LARGEST_MEMORY
 from routines.model.records import Change
@@ -129,8 +130,8 @@ def _keep_for_sources(
     """Keep the timers of what sources have yet to sync as if they had retired it, and return their ids."""
     ids = [id for id, timer in saved.items() if timer.is_sources]
     kept: list[str] = []
-    for start in range(0, len(ids), 1000):
-        page, timers = ids[start : start + 1000], {}
+    for page in batched(ids, 1000):
+        timers = {}
         for id, stored in zip(page, store.timers.read(page), strict=True):
             recurrence, (slot, anchor, _), *_ = saved[id]
             if stored.entry is None:

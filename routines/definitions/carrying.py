@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from routines.definitions.planner import Declaration
+from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.store import Store
 
@@ -18,8 +19,7 @@ def with_claims(
     the other scheduler's `last_runs` show it has run, as after going back for a while.
     """
     claimed: list[Declaration] = []
-    for start in range(0, len(declarations), _PAGE):
-        page = declarations[start : start + _PAGE]
+    for page in batched(declarations, _PAGE):
         stored_slots = {
             d.id: stored.slot
             for d, stored in zip(page, store.timers.read([d.id for d in page]), strict=True)

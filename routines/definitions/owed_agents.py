@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from routines.definitions.local_slots import due_agents
 from routines.definitions.registry import System
 from routines.errors import Conflict, InvalidInput
+from routines.model.batches import batched
 from routines.model.checks import check_id
 from routines.model.entry import entry_or_none
 from routines.model.states import State
@@ -70,8 +71,7 @@ def weigh(store: Store, id: str, supplied: set[str] | None, *, stored_agents: bo
     """Count the `candidates` by why a retry would leave them out, or as `OWED`."""
     rows = [(agent, is_gone(agent, supplied)) for agent in candidates(store, id, supplied)]
     reasons: Counter[str] = Counter()
-    for start in range(0, len(rows), PAGE):
-        page = rows[start : start + PAGE]
+    for page in batched(rows, PAGE):
         reasons.update(store.launches.weigh_agents(id, page, stored_agents=stored_agents))
     del reasons["skipped"]
     return reasons

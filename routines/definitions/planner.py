@@ -1,11 +1,12 @@
 """Plan, then apply: the one path by which routines are stored, whoever declares them."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from routines.definitions.claims import plan_claim
 from routines.definitions.owners import refuse_owned
+from routines.model.batches import batched
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.names import BEAT, SYSTEM, kind_of
@@ -64,8 +65,7 @@ class Planner:
     ) -> list[Outcome]:
         """Store what differs. A repair writes no flow, and gives way to any change made since it looked."""
         outcomes: list[Outcome] = []
-        remaining = iter(declarations)
-        while batch := list(islice(remaining, _BATCH)):
+        for batch in batched(declarations, _BATCH):
             stored = self._store.timers.read([declaration.id for declaration in batch])
             outcomes += self._settle(batch, stored, dry_run=dry_run, repairing=repairing)
         return outcomes

@@ -9,6 +9,7 @@ from routines.definitions.declarations import stored_flow_declaration
 from routines.definitions.planner import Declaration, Planner
 from routines.errors import InvalidInput
 from routines.model import names
+from routines.model.batches import batched
 from routines.model.entry import Entry, entry_or_none
 from routines.schedule.slots import LONGEST_STAGGER, ON_TIME
 from routines.store import Store
@@ -72,7 +73,6 @@ class Reconciler:
         self._store = store
         self._catalog = catalog
         self._planner = planner
-        self._store = store
         self._code = code
         self._apply = apply
         self._unattended = unattended
@@ -87,9 +87,7 @@ class Reconciler:
             page = self.check([id for id in ids if id not in reported and id not in self._code])
             reported.update(finding.routine for finding in page.findings)
             yield page
-        code = list(self._code)
-        for start in range(0, len(code), 500):
-            yield self.check(code[start : start + 500])
+        yield from map(self.check, batched(self._code, 500))
 
     def check(self, ids: Sequence[str]) -> Coverage:
         coverage, repairs = Coverage(), _Repairs()

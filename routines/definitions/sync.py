@@ -2,9 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
-from itertools import islice
 from typing import Any, cast
 
 from routines.definitions.agents import AgentRow, given_fields
@@ -15,6 +14,7 @@ from routines.definitions.seen_ids import SeenIds
 from routines.definitions.source_rows import BadRow, Row, Unread, reading_rules
 from routines.errors import RoutinesError
 from routines.model.actor import acting_as
+from routines.model.batches import batched
 from routines.model.checks import error_text
 from routines.model.masking import mask
 from routines.model.names import SOURCE
@@ -72,7 +72,7 @@ class Sync:
         self.begin()
         try:
             with closing(SeenIds()) as seen:
-                for page in _pages(rows() if rows else self._source.rows(self._catalog)):
+                for page in batched(rows() if rows else self._source.rows(self._catalog), _PAGE):
                     self._store_page(self._without_repeats(page, seen))
                 self._retire_unseen(seen)
         except Exception as error:
@@ -90,7 +90,7 @@ class Sync:
         self.changes.clear()
         for id in (*gone, *(row[0] for row in rows)):
             self._bad -= self._problems.pop(id or "", None) is not None
-        for page in _pages(rows):
+        for page in batched(rows, _PAGE):
             self._store_page(page)
         self._retire(gone)
         self.end(self._report | self._findings())
@@ -272,7 +272,7 @@ def add_missing_agents(store: Store, catalog: Catalog) -> None:
             continue
         has_added = False
         try:
-            for page in _pages(source.rows(catalog)):
+            for page in batched(source.rows(catalog), _PAGE):
                 rows = cast(list[AgentRow], [row for row in page if not isinstance(row, BadRow)])
                 stored = zip(rows, store.agents.read([row[0] for row in rows]), strict=True)
                 missing = [row for row, agent in stored if agent is None]
@@ -286,9 +286,3 @@ def add_missing_agents(store: Store, catalog: Catalog) -> None:
 def is_frozen(store: Store, source: str) -> bool:
     """Pausing a source's own routine holds back the syncs that are asked for too."""
     return bool(store.listing.pauses([pause_scope(SOURCE + source)]))
-
-
-def _pages(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    remaining = iter(rows)
-    while page := list(islice(remaining, _PAGE)):
-        yield page

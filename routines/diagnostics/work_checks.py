@@ -28,7 +28,7 @@ def queues(survey: Survey) -> Finding:
 
 def _unread_in_store(survey: Survey) -> list[Finding]:
     """A limited job is not published to a queue that no worker reads, so the queue shows nothing of it."""
-    firsts = survey.store.shares.next_in_line()
+    firsts = survey.store.shares.first_waiting()
     found = []
     for queue in sorted(firsts.keys() - survey.queues.keys()):
         for job in survey.store.history.read([firsts[queue]]) if queue and not survey.readers(queue) else ():

@@ -8,6 +8,7 @@ from typing import Any
 
 from routines.importers.django_rows import PAGE, row_pages, table
 from routines.importers.found import CRONTAB_FIELDS
+from routines.model.batches import batched
 
 _BLOCK = 32  # Consecutive keys that share a checksum.
 _MOST_EDITS = 200  # Beyond this many blocks or schedules, reading everything is no slower.
@@ -53,8 +54,8 @@ class Edits:
         rows = [row for page in row_pages(reduce(or_, filters)) for row in self._noted(page)]
         # A name may have passed to another row.
         absent = sorted(names.difference(row.name for row in rows))
-        for start in range(0, len(absent), PAGE):
-            rows += (row for page in row_pages(name__in=absent[start : start + PAGE]) for row in page)
+        for some in batched(absent, PAGE):
+            rows += (row for page in row_pages(name__in=some) for row in page)
         return rows, names
 
     def _noted(self, page: list[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from routines.definitions.declarations import read_options
 from routines.errors import InvalidInput
 from routines.importers.django_rows import PAGE, database, row_pages, table
 from routines.importers.django_source import RENAMED, DjangoSource
+from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.model.names import BEAT
 from routines.schedule.values import to_datetime
@@ -27,8 +28,8 @@ def write_runs(store: Store, catalog: Catalog) -> list[str]:
     ended: list[str] = []
     for tallies in store.following.tallies():
         ids = list(tallies)
-        for start in range(0, len(ids), PAGE):
-            page = {id: tallies[id] for id in ids[start : start + PAGE]}
+        for batch in batched(ids, PAGE):
+            page = {id: tallies[id] for id in batch}
             names = _names(store, catalog, list(page))
             one_offs = _one_offs(store, catalog, names, page)
             with transaction.atomic(database()):

@@ -15,6 +15,7 @@ from routines.errors import InvalidInput
 from routines.importers import django_rows
 from routines.importers.django_rows import row_moment, row_pages
 from routines.importers.solar import solar_event
+from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.model.names import BEAT, DJANGO_SOURCE, RESERVED_PREFIXES, derived_id
 from routines.schedule.values import to_datetime
@@ -70,8 +71,8 @@ class DjangoSource:
         # Release 0.1.0 left no mark, but its routines have the rows' names.
         moments: list[int] = []
         names = list(django_rows.table().values_list("name", flat=True)) if store.listing.count() else []
-        for start in range(0, len(names), 5000):
-            page = [name for name in names[start : start + 5000] if routine_id(name) == name]
+        for batch in batched(names, 5000):
+            page = [name for name in batch if routine_id(name) == name]
             entries = zip(page, (entry_or_none(row.entry) for row in store.timers.read(page)), strict=True)
             found = {name: entry.generation for name, entry in entries if entry}
             owners = store.sources.owners("routines", list(found))

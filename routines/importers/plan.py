@@ -12,6 +12,7 @@ from routines.definitions.planner import Declaration, Planner, Timer
 from routines.definitions.saving import store_all
 from routines.errors import InvalidInput, NotAllowed
 from routines.importers.found import Found, Move
+from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.model.names import kind_of
 from routines.schedule.recurrence import Recurrence
@@ -87,8 +88,8 @@ def plan_entries(store: Store, catalog: Catalog, entries: Iterable[Found]) -> Pl
 
 def carry_out(store: Store, planner: Planner, plan: Plan, *, dry_run: bool) -> list[Move]:
     moves, wanted = list(plan.settled), list(plan.wanted.values())
-    for start in range(0, len(wanted), _PAGE):
-        moves += _carry_page(store, planner, wanted[start : start + _PAGE], dry_run)
+    for page in batched(wanted, _PAGE):
+        moves += _carry_page(store, planner, page, dry_run)
     return sorted(moves, key=lambda move: (move.source, move.name))
 
 

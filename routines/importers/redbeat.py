@@ -11,6 +11,7 @@ from routines.errors import InvalidInput
 from routines.importers.foreign_redis import broker_redis, has_redis_broker, redbeat_redis
 from routines.importers.found import Found, Source, crontab_timing
 from routines.importers.redbeat_rules import rule_timing
+from routines.model.batches import batched
 from routines.model.checks import error_text
 from routines.schedule.slots import ON_TIME
 from routines.schedule.values import moment
@@ -68,8 +69,8 @@ def _search(client: Any) -> str | None:
 def _entries(store: Store, catalog: Catalog, client: Any, prefix: str) -> list[Found]:
     keys, statics = client.zrange(prefix + _SCHEDULE, 0, -1), client.smembers(f"{prefix}:statics")
     entries = []
-    for start in range(0, len(keys), _PAGE):
-        page, pipe = keys[start : start + _PAGE], client.pipeline(transaction=False)
+    for page in batched(keys, _PAGE):
+        pipe = client.pipeline(transaction=False)
         for key in page:
             pipe.hmget(key, "definition", "meta")
         for key, stored in zip(page, pipe.execute(raise_on_error=False), strict=True):

@@ -4,8 +4,6 @@ from hashlib import blake2b
 
 from routines.model.states import Kind
 
-PLAIN_KINDS = (Kind.TASK, Kind.BEAT)
-
 FLOW = "flow-"
 SYSTEM = "system-"
 BEAT = "beat-"

@@ -138,11 +138,11 @@ def _options(server: Connection, settings: Settings) -> tuple[dict[str, Any], st
 
 
 def _sentinel_pool(hosts: list[Host], given: dict[str, Any], options: dict[str, Any]) -> redis.ConnectionPool:
-    patience = {name: options[name] for name in ("socket_timeout", "socket_connect_timeout", "retry")}
+    timeouts = {name: options[name] for name in ("socket_timeout", "socket_connect_timeout", "retry")}
     sentinel: Any = Sentinel(
         hosts,
         min_other_sentinels=given.get("min_other_sentinels", 0),
-        sentinel_kwargs={**patience, **(given.get("sentinel_kwargs") or {})},
+        sentinel_kwargs={**timeouts, **(given.get("sentinel_kwargs") or {})},
         **options,
     )
     pool: redis.ConnectionPool = sentinel.master_for(given["master_name"]).connection_pool

@@ -8,6 +8,7 @@ from heapq import merge
 from itertools import groupby
 from typing import Literal
 
+from routines.model.batches import batched
 from routines.schedule.local import Stay, read_stays
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
@@ -24,8 +25,7 @@ class AgentStore(StorePart):
     ) -> list[str]:
         """Save (id, active, metadata, zone), where None keeps what is stored. Return each outcome."""
         outcomes: list[str] = []
-        for start in range(0, len(agents), 1000):
-            page = agents[start : start + 1000]
+        for page in batched(agents, 1000):
             rows = [
                 (id, active is not None and str(int(active)), data or False, zone is not None and zone)
                 for id, active, data, zone in page
@@ -39,12 +39,11 @@ class AgentStore(StorePart):
     ) -> list[str] | None: ...
 
     def read(self, ids: Sequence[str]) -> list[tuple[bool, str] | None]:
-        pages = (self._link.many("HMGET", "agents", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
-        return [(text[0] == "1", text[1:]) if text else None for page in pages for text in page]
+        texts = self._link.many("HMGET", "agents", ids)
+        return [(text[0] == "1", text[1:]) if text else None for text in texts]
 
     def stays(self, ids: Sequence[str]) -> list[list[Stay]]:
-        pages = (self._link.many("HMGET", "agent_zones", ids[n : n + 5000]) for n in range(0, len(ids), 5000))
-        return [read_stays(text) for page in pages for text in page]
+        return list(map(read_stays, self._link.many("HMGET", "agent_zones", ids)))
 
     def zones(self, ids: Sequence[str]) -> list[str | None]:
         return [stays[-1].zone or None for stays in self.stays(ids)]
@@ -56,9 +55,8 @@ class AgentStore(StorePart):
     def _ever_in(self, zone: str, after: str | None) -> Iterator[str]:
         low, high = under(f"{zone}\t")
         low = low if after is None else f"({zone}\t{after}"
-        while members := self._link.call("ZRANGEBYLEX", "zone_agents", low, high, "LIMIT", 0, 500):
+        for members in self._link.walk("zone_agents", low, high):
             yield from (member[len(zone) + 1 :] for member in members)
-            low = f"({members[-1]}"
 
     def active(self, ids: Sequence[str]) -> list[str]:
         return [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
@@ -66,17 +64,14 @@ class AgentStore(StorePart):
     def ids(self, *, prefix: str = "", after: str | None = None, offset: int = 0, limit: int) -> list[str]:
         low, high = under(f"a:{prefix}")
         low = low if after is None else f"(a:{after}"
-        return [
-            member[2:]
-            for member in self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
-        ]
+        members = self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
+        return [member[2:] for member in members]
 
     def count(self, prefix: str = "") -> int:
         return int(self._link.call("ZLEXCOUNT", "index", *under(f"a:{prefix}")))
 
     def owned_counts(self, ids: Sequence[str]) -> list[int]:
-        reads = [self._link.command("ZLEXCOUNT", "index", *under(f"o:{id}\t")) for id in ids]
-        return self._link.send(*reads) if reads else []
+        return self._link.send(*(self._link.command("ZLEXCOUNT", "index", *under(f"o:{id}\t")) for id in ids))
 
     def active_pages(self, after: str | None, size: int) -> Iterator[list[str]]:
         while ids := self.ids(after=after, limit=size):

@@ -8,7 +8,7 @@ from typing import Any, cast
 import orjson
 
 from routines.model.actor import current_actor
-from routines.model.states import ENDED, UNFINISHED
+from routines.model.states import ENDED, UNFINISHED, State
 from routines.model.stored_job import StoredJob
 from routines.store.link import pairs, read_object, under
 from routines.store.scripts import StorePart, script
@@ -41,8 +41,7 @@ class History(StorePart):
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the ids that `ids_of` has, oldest first, or with no `id` those of each owner in turn."""
         low, high = under(f"{owner[0]}:") if id is None else _bounds(owner, id, slots)
-        while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 1000):
-            low = f"({members[-1]}"
+        for members in self._link.walk("history", low, high, 1000):
             if slots:
                 members = [m for m in members if slots[0] <= int(m.split("\t")[1][:13]) < slots[1]]
             yield from _ids(members)
@@ -68,9 +67,7 @@ class History(StorePart):
         """Yield pages of a parent's children in order of agent, from the one after `after`."""
         low, high = under(f"p:{parent}\t")
         low = low if after is None else f"(p:{parent}\t{after}\n"
-        while members := self._link.call("ZRANGEBYLEX", "history", low, high, "LIMIT", 0, 500):
-            yield self.read(_ids(members))
-            low = f"({members[-1]}"
+        return (self.read(_ids(members)) for members in self._link.walk("history", low, high))
 
     def sizes(self, owner: str) -> Iterator[list[tuple[str, int, StoredJob | None]]]:
         """Yield pages of each "routine" or "parent" as its prefix, its number of jobs, and one record.
@@ -93,7 +90,7 @@ class History(StorePart):
             self._link.command("ZREVRANGEBYLEX", "history", *under(f"r:{id}\t")[::-1], "LIMIT", 0, count)
             for id in routines
         )
-        pages = [_ids(members) for members in self._link.send(*reads)] if routines else []
+        pages = [_ids(members) for members in self._link.send(*reads)]
         records = {record["id"]: record for record in self.read([id for page in pages for id in page])}
         return [[records[id] for id in page if id in records] for page in pages]
 
@@ -112,18 +109,15 @@ class History(StorePart):
         groups = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
         if state == "running":
             groups.append(["stopping"])
-        command = self._link.command
         ids: list[str] = []
         total = 0
         for keys in groups:
-            sizes = self._link.send(*(command("ZCARD", key) for key in keys)) if keys else []
+            sizes = self._link.each("ZCARD", keys)
             keys = [key for key, size in zip(keys, sizes, strict=True) if size]
             start, stop = max(offset - total, 0), offset + limit - total
             if keys and start < min(stop, sum(sizes)):
                 first = start if len(keys) == 1 else 0
-                ranges = self._link.send(
-                    *(command("ZREVRANGE", key, first, stop - 1, "WITHSCORES") for key in keys)
-                )
+                ranges = self._link.each("ZREVRANGE", keys, first, stop - 1, "WITHSCORES")
                 newest = merge(*(pairs(flat).items() for flat in ranges), key=lambda row: -float(row[1]))
                 ids += [id for id, _ in islice(newest, start - first, stop - first)]
             total += sum(sizes)
@@ -134,20 +128,17 @@ class History(StorePart):
         states = (*UNFINISHED, *ENDED)
         counts: dict[str, int] = dict.fromkeys(states, 0)
         keys = self.indexes(states)
-        for key, size in zip(
-            keys, self._link.send(*(self._link.command("ZCARD", key) for key in keys)), strict=True
-        ):
+        for key, size in zip(keys, self._link.each("ZCARD", keys), strict=True):
             counts[key.split(":")[1]] += size
-        stopping = min(self._link.call("ZCARD", "stopping"), counts["cancelled"])
-        counts["running"] += stopping
-        counts["cancelled"] -= stopping
+        stopping = min(self._link.call("ZCARD", "stopping"), counts[State.CANCELLED])
+        counts[State.RUNNING] += stopping
+        counts[State.CANCELLED] -= stopping
         return counts
 
     def indexes(self, states: Sequence[str]) -> list[str]:
-        queues = self._link.call("SMEMBERS", "queues") if "queued" in states else []
-        return [f"jobs:{state}" for state in states if state != "queued"] + [
-            f"jobs:queued:{q}" for q in queues
-        ]
+        queues = self._link.call("SMEMBERS", "queues") if State.QUEUED in states else []
+        plain = [f"jobs:{state}" for state in states if state != State.QUEUED]
+        return plain + [f"jobs:queued:{queue}" for queue in queues]
 
     def note_change(self, action: str, target: str, detail: str | None = None) -> None:
         self._note_change(change_record(action, target, detail))

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from routines.callbacks import Callbacks
 from routines.errors import RoutinesError, StoreUnavailable
+from routines.model.batches import batched
 from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
 from routines.signals import announce_all, job_ended
@@ -25,6 +26,8 @@ from routines.store.lua_source import lua_source
 _REFUSAL = re.compile("OOM command|READONLY|MISCONF|NOREPLICAS|NOPERM|CLUSTERDOWN|executing the script can't")
 # redis-py 5.2 needs this argument to hand out a connection, and later releases warn of it.
 _COMMAND_NAME = ("PING",) if redis.VERSION < (5, 3) else ()
+_MOST_FIELDS = 5000  # In one command.
+
 Command = Sequence[Any]
 Meanwhile = Callable[[], object] | None  # Work to do while Redis runs a script.
 
@@ -72,8 +75,19 @@ class Link:
         return self.send((name, self.prefix + key, *arguments))[0]
 
     def many(self, name: str, key: str, fields: Sequence[str]) -> list[Any]:
-        """Run HMGET or ZMSCORE, which refuse an empty list."""
-        return self.call(name, key, *fields) if fields else []
+        """Run HMGET or ZMSCORE for any number of fields."""
+        return [reply for page in batched(fields, _MOST_FIELDS) for reply in self.call(name, key, *page)]
+
+    def each(self, name: str, keys: Iterable[str], *arguments: Any) -> list[Any]:
+        """Run one command on each key, in one round trip."""
+        return self.send(*(self.command(name, key, *arguments) for key in keys))
+
+    def fields(self, key: str) -> dict[str, str]:
+        """Return a hash that is known to be small."""
+        return pairs(self.call("HGETALL", key))
+
+    def numbers(self, key: str) -> dict[str, int]:
+        return {field: int(text) for field, text in self.fields(key).items()}
 
     def together(self, *commands: Command) -> list[Any]:
         """Run the commands with nothing in between."""
@@ -93,6 +107,16 @@ class Link:
         while cursor != "0":
             cursor, flat = self.call(name, key, cursor or 0, *options, "COUNT", count)
             yield pairs(flat)
+
+    def scan_fields(self, key: str) -> dict[str, str]:
+        """Return a hash of any size."""
+        return {field: text for page in self.scan("HSCAN", key) for field, text in page.items()}
+
+    def walk(self, key: str, low: str, high: str, count: int = 500) -> Iterator[list[str]]:
+        """Yield the pages of ZRANGEBYLEX."""
+        while members := self.call("ZRANGEBYLEX", key, low, high, "LIMIT", 0, count):
+            yield members
+            low = f"({members[-1]}"
 
     def now(self) -> int:
         if self.clock:
@@ -142,7 +166,7 @@ class Link:
         """Pipeline whole commands and return their raw replies."""
         if not self._is_format_checked:
             self._check_format()
-        return self._exchange(commands, meanwhile)
+        return self._exchange(commands, meanwhile) if commands else []
 
     def _exchange(
         self, commands: Sequence[Command], meanwhile: Meanwhile = None, *, may_follow: bool = True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
-from routines.store.link import pairs, read_object, under
+from routines.store.link import read_object, under
 from routines.store.scripts import StorePart, script
 
 STREAKS = ("rejected", "failed", "empty")
@@ -47,7 +47,7 @@ class Listing(StorePart):
 
     def disown(self, agent: str, ids: Sequence[str]) -> None:
         """Drop index members that a damaged entry left behind."""
-        self._link.send(*(self._link.command("ZREM", "index", f"o:{agent}\t{id}") for id in ids), ("PING",))
+        self._link.send(*(self._link.command("ZREM", "index", f"o:{agent}\t{id}") for id in ids))
 
     def standings(self, routines: Sequence[tuple[str, str]]) -> list[Standing]:
         """Return the standing of each (routine, agent), where the agent may be empty."""
@@ -94,9 +94,7 @@ class Listing(StorePart):
     def pauses(self, scopes: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """Return the pauses in force, by scope: of these scopes, or of all."""
         if scopes is None:
-            texts = {
-                scope: text for page in self._link.scan("HSCAN", "pauses") for scope, text in page.items()
-            }
+            texts = self._link.scan_fields("pauses")
         else:
             texts = dict(zip(scopes, self._link.many("HMGET", "pauses", scopes), strict=True))
         found = ((scope, read_object(text)) for scope, text in texts.items())
@@ -104,33 +102,24 @@ class Listing(StorePart):
 
     def in_streak(self, kind: str, *, at_least: int, limit: int = -1) -> tuple[list[str], int]:
         """Return the routines with the longest streaks of a kind, and how many reach the length."""
-        key, command = f"streaks:{kind}", self._link.command
-        ids, total = self._link.send(
-            command("ZREVRANGEBYSCORE", key, "+inf", at_least, "LIMIT", 0, limit),
-            command("ZCOUNT", key, at_least, "+inf"),
-        )
-        return ids, total
+        return self._highest(f"streaks:{kind}", at_least, limit)
 
     def with_failing_agents(self, routines: Sequence[str]) -> list[str]:
-        reads = [self._link.command("EXISTS", f"failing_agents:{id}") for id in routines]
-        return list(compress(routines, self._link.send(*reads))) if reads else []
+        return list(
+            compress(routines, self._link.each("EXISTS", (f"failing_agents:{id}" for id in routines)))
+        )
 
     def failing_agents(self, routine: str, *, since: int, limit: int) -> tuple[list[str], int]:
         """Return the latest to fail of the agents that keep failing, and how many have since the moment."""
-        key, command = f"failing_agents:{routine}", self._link.command
-        ids, total = self._link.send(
-            command("ZREVRANGEBYSCORE", key, "+inf", since, "LIMIT", 0, limit),
-            command("ZCOUNT", key, since, "+inf"),
-        )
-        return ids, total
+        return self._highest(f"failing_agents:{routine}", since, limit)
 
     def agent_streaks(self, owners: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
         """Return the streak of failures of each (routine, agent)."""
         reads = [self._link.command("HGET", f"agent_streaks:{id}", agent) for id, agent in owners]
-        return list(map(read_object, self._link.send(*reads))) if reads else []
+        return list(map(read_object, self._link.send(*reads)))
 
     def problems(self) -> dict[str, str]:
-        return {id: text for page in self._link.scan("HSCAN", "invalid") for id, text in page.items()}
+        return self._link.scan_fields("invalid")
 
     def skips(self, routine: str) -> list[dict[str, Any]]:
         texts = self._link.call("LRANGE", f"skips:{routine}", 0, -1)
@@ -138,4 +127,11 @@ class Listing(StorePart):
 
     def targets(self) -> dict[str, int]:
         """Return how many routines target each task."""
-        return {task: int(count) for task, count in pairs(self._link.call("HGETALL", "targets")).items()}
+        return self._link.numbers("targets")
+
+    def _highest(self, key: str, least: int, limit: int) -> tuple[list[str], int]:
+        ids, total = self._link.send(
+            self._link.command("ZREVRANGEBYSCORE", key, "+inf", least, "LIMIT", 0, limit),
+            self._link.command("ZCOUNT", key, least, "+inf"),
+        )
+        return ids, total

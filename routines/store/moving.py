@@ -1,10 +1,13 @@
 """What migration and backups need of the store: markers, cancelled messages, counts of runs, memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
+from routines.model.batches import batched
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
+
+_PAGE = 1000
 
 
 class Moving(StorePart):
@@ -14,8 +17,7 @@ class Moving(StorePart):
         return [step for step, mark in zip(steps, marks, strict=True) if mark is None]
 
     def mark(self, steps: Sequence[str]) -> None:
-        now = self._link.now()
-        self._link.send(*(self._link.command("HSETNX", "meta", f"done:{step}", now) for step in steps))
+        self._fill_in("meta", dict.fromkeys((f"done:{step}" for step in steps), self._link.now()))
 
     @script("take_turn")
     def take_turn(self, beat: str, length: int, key: str = "turn") -> bool:
@@ -28,7 +30,7 @@ class Moving(StorePart):
         return bool(self._link.call("HEXISTS", "cancelled", task_id))
 
     def cancelled(self) -> dict[str, str]:
-        return {id: copy for page in self._link.scan("HSCAN", "cancelled") for id, copy in page.items()}
+        return self._link.scan_fields("cancelled")
 
     def forget_cancelled(self, task_id: str) -> None:
         self._link.call("HDEL", "cancelled", task_id)
@@ -37,7 +39,7 @@ class Moving(StorePart):
         """Return the routines that have had a job here, or have passed a slot."""
         command = self._link.command
         found: set[str] = set()
-        for id_page in _pages(ids):
+        for id_page in batched(ids, _PAGE):
             reads = [
                 read
                 for id in id_page
@@ -53,29 +55,23 @@ class Moving(StorePart):
 
     def runs(self) -> dict[str, int]:
         """Return how much of its `max_runs` each routine has used."""
-        return {id: int(count) for page in self._link.scan("HSCAN", "runs") for id, count in page.items()}
+        return {id: int(count) for id, count in self._link.scan_fields("runs").items()}
 
     def restore_runs(self, runs: Mapping[str, int]) -> None:
-        for ids in _pages(list(runs)):
-            self._link.send(*(self._link.command("HSETNX", "runs", id, runs[id]) for id in ids))
+        self._fill_in("runs", runs)
 
     def memory(self, ids: Sequence[str]) -> dict[str, dict[str, str]]:
         """Return the JSON of `job.memory` by routine and agent, for those that have any. No agent is ""."""
-        link, found = self._link, dict[str, dict[str, str]]()
-        for id_page in _pages(ids):
-            exist = link.send(*(link.command("EXISTS", f"memory:{id}") for id in id_page))
-            for id in compress(id_page, exist):
-                found[id] = {
-                    a: text for page in link.scan("HSCAN", f"memory:{id}") for a, text in page.items()
-                }
-        return found
+        return {
+            id: self._link.scan_fields(f"memory:{id}")
+            for page in batched(ids, _PAGE)
+            for id in compress(page, self._link.each("EXISTS", (f"memory:{id}" for id in page)))
+        }
 
     def restore_memory(self, routine: str, texts: Mapping[str, str]) -> None:
         """What a run has stored since the backup stays."""
-        link = self._link
-        for agents in _pages(list(texts)):
-            link.send(*(link.command("HSETNX", f"memory:{routine}", agent, texts[agent]) for agent in agents))
+        self._fill_in(f"memory:{routine}", texts)
 
-
-def _pages(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + 1000] for start in range(0, len(ids), 1000))
+    def _fill_in(self, key: str, values: Mapping[str, object]) -> None:
+        for page in batched(values.items(), _PAGE):
+            self._link.send(*(self._link.command("HSETNX", key, *pair) for pair in page))

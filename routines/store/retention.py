@@ -69,8 +69,7 @@ class Retention(StorePart):
         return keep, ended * weight > free
 
     def _counts(self) -> dict[str, int]:
-        reads = (self._link.command("ZCARD", key) for key in self._history.indexes(ENDED))
-        return dict(zip(ENDED, self._link.send(*reads), strict=True))
+        return dict(zip(ENDED, self._link.each("ZCARD", self._history.indexes(ENDED)), strict=True))
 
     def _excess(self, keep: float, spared: Counter[str]) -> Counter[str]:
         return +Counter({state: int(count - keep - spared[state]) for state, count in self._counts().items()})

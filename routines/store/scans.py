@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from routines.store.link import Link
+from routines.store.link import under
+from routines.store.scripts import StorePart
 
 _PAGE = 5000
 
 
-class Scans:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
+class Scans(StorePart):
     def routine_ids(self) -> set[str]:
         """Return every id. A scan misses none, though timers move meanwhile."""
         return {id for page in self._link.scan("ZSCAN", "timers", count=_PAGE) for id in page}
@@ -39,9 +37,8 @@ class Scans:
     def owned_by_any(self, agents: set[str]) -> set[str]:
         """Return the routines of these agents."""
         found: set[str] = set()
-        low = "[o:"
-        while agents and (page := self._link.call("ZRANGEBYLEX", "index", low, "(o;", "LIMIT", 0, _PAGE)):
+        for page in self._link.walk("index", *under("o:"), _PAGE) if agents else ():
             owners = (member[2:].partition("\t") for member in page)
             found.update(id for agent, _, id in owners if agent in agents)
-            low = f"({page[-1]}"
+
         return found

@@ -20,28 +20,24 @@ class ShareStore(StorePart):
         """Count the jobs that wait in shares. The cost grows with the shares that have any."""
         found, awaited = Waiting(Counter(), Counter(), Counter()), self._awaited()
         for page in self._link.scan("ZSCAN", "shares", count=2000):
-            reads = [self._link.command("ZCARD", f"share:waiting:{share}") for share in page]
-            for share, count in zip(page, self._link.send(*reads) if reads else (), strict=True):
-                (found.for_limits if share in awaited else found.for_workers)[read_share(share).queue] += (
-                    count
-                )
+            counts = self._link.each("ZCARD", (f"share:waiting:{share}" for share in page))
+            for share, count in zip(page, counts, strict=True):
+                by_queue = found.for_limits if share in awaited else found.for_workers
+                by_queue[read_share(share).queue] += count
                 found.by_limit.update(dict.fromkeys(awaited.get(share, ()), count))
         return found
 
-    def next_in_line(self) -> dict[str, str]:
+    def first_waiting(self) -> dict[str, str]:
         """Return a waiting job, or its parent, by queue, of the shares that a beat looks at soonest."""
-        shares = {
-            read_share(share).queue: share for share in self._link.call("ZRANGE", "shares", 0, _SOONEST)
-        }
-        reads = [self._link.command("ZRANGE", f"share:waiting:{share}", 0, 0) for share in shares.values()]
-        firsts = zip(shares, self._link.send(*reads) if reads else (), strict=True)
+        soonest = self._link.call("ZRANGE", "shares", 0, _SOONEST)
+        keys = {read_share(share).queue: f"share:waiting:{share}" for share in soonest}
+        firsts = zip(keys, self._link.each("ZRANGE", keys.values(), 0, 0), strict=True)
         return {queue: first[0].partition("\t")[0] for queue, first in firsts if first}
 
     def permits(self, limit: str) -> tuple[int, int]:
         """Return how much is taken of a limit that all agents share: of `running`, and of its rate."""
-        after = f"({self._link.now()}"
         keys = (f"limit:permits:{limit}\t{suffix}" for suffix in ("", "\trate"))
-        held, starts = self._link.send(*(self._link.command("ZCOUNT", key, after, "+inf") for key in keys))
+        held, starts = self._link.each("ZCOUNT", keys, f"({self._link.now()}", "+inf")
         return held, starts
 
     def limits_awaited(self, share: str) -> list[str]:
@@ -53,14 +49,14 @@ class ShareStore(StorePart):
             for agent in {"", facts.agent}
             for suffix in ("", "\trate")
         ]
-        places = self._link.send(*(self._link.command("ZSCORE", f"limit:waiting:{s}", share) for s in wanted))
+        places = self._link.each("ZSCORE", (f"limit:waiting:{s}" for s in wanted), share)
         return sorted({_limit(s) for s, place in zip(wanted, places, strict=True) if place is not None})
 
     def _awaited(self) -> dict[str, set[str]]:
         awaited: dict[str, set[str]] = {}
         for page in self._link.scan("ZSCAN", "limits", count=2000):
-            reads = [self._link.command("ZRANGE", f"limit:waiting:{semaphore}", 0, -1) for semaphore in page]
-            for semaphore, shares in zip(page, self._link.send(*reads) if reads else (), strict=True):
+            waiting = self._link.each("ZRANGE", (f"limit:waiting:{semaphore}" for semaphore in page), 0, -1)
+            for semaphore, shares in zip(page, waiting, strict=True):
                 for share in shares:
                     awaited.setdefault(share, set()).add(_limit(semaphore))
         return awaited

@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, cast
 import orjson
 
 from routines.errors import Conflict
+from routines.model.batches import batched
 from routines.model.limits import KEEP_RETIRED
 from routines.model.names import SOURCE
-from routines.store.link import pairs, read_object
+from routines.store.link import read_object
 from routines.store.scripts import StorePart, script
 
 Owned = Literal["routines", "agents"]  # A flow is owned as its routine.
@@ -63,7 +64,7 @@ class SourceStore(StorePart):
         self._link.call("HSET", "sync_requests", *(part for name in sources for part in (name, token)))
 
     def requests(self) -> dict[str, str]:
-        return pairs(self._link.call("HGETALL", "sync_requests"))
+        return self._link.fields("sync_requests")
 
     @script("begin_sync")
     def begin(self, source: str, of: str, edit_at: str) -> int:
@@ -79,7 +80,7 @@ class SourceStore(StorePart):
         return fenced(self._own(sync, of, ids, given))
 
     def owners(self, of: Owned, ids: Sequence[str]) -> dict[str, Owner]:
-        pages = (self._owners(of, ids[start : start + 1000]) for start in range(0, len(ids), 1000))
+        pages = (self._owners(of, page) for page in batched(ids, 1000))
         return {id: Owner(*owner) for page in pages for id, owner in page.items()}
 
     def digests(self, source: str, ids: Sequence[str]) -> list[str | None]:
@@ -109,7 +110,7 @@ class SourceStore(StorePart):
     def stored(self) -> dict[str, StoredSource]:
         """Return each source that has begun a sync."""
         found = {}
-        for name, text in pairs(self._link.call("HGETALL", "sources")).items():
+        for name, text in self._link.fields("sources").items():
             if source := read_object(text):
                 owned = self.owned_count(name, "agents" if source["of"] == "agents" else "routines")
                 found[name] = StoredSource(
@@ -127,10 +128,8 @@ class SourceStore(StorePart):
         return None if score is None else int(float(score))
 
     def long_retired(self, of: Owned, now: int, limit: int) -> list[str]:
-        ids: list[str] = self._link.call(
-            "ZRANGEBYSCORE", f"retired:{of}", "-inf", f"({now - KEEP_RETIRED}", "LIMIT", 0, limit
-        )
-        return ids
+        bounds = "-inf", f"({now - KEEP_RETIRED}", "LIMIT", 0, limit
+        return list(self._link.call("ZRANGEBYSCORE", f"retired:{of}", *bounds))
 
     def forget_retired(self, of: Owned, ids: Sequence[str]) -> None:
         self._link.call("ZREM", f"retired:{of}", *ids)

@@ -23,4 +23,4 @@ class StatsStore(StorePart):
     def timers_at(self, ranks: Sequence[int]) -> list[str | None]:
         """Return the routine at each place in the order of next slots."""
         reads = [self._link.command("ZRANGE", "timers", rank, rank) for rank in ranks]
-        return [found[0] if found else None for found in self._link.send(*reads)] if reads else []
+        return [found[0] if found else None for found in self._link.send(*reads)]

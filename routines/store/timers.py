@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Required, TypedDict
 
+from routines.model.batches import batched
 from routines.model.names import FLOW
 from routines.model.routes import Limit
 from routines.model.states import Kind
@@ -103,10 +104,7 @@ class TimerStore(StorePart):
 
         With a source's `sync`, retire those that it owns.
         """
-        removed: list[str] = []
-        for start in range(0, len(ids), 200):
-            removed += fenced(self._remove(ids[start : start + 200], orphans, roster, sync))
-        return removed
+        return [id for page in batched(ids, 200) for id in fenced(self._remove(page, orphans, roster, sync))]
 
     def move(self, moves: Sequence[tuple[str, Stored, int | None]]) -> list[str]:
         """Set timers that are still as they were read, and return their ids."""
@@ -148,19 +146,14 @@ class TimerStore(StorePart):
         for command, key, prefix in (("HSCAN", "flows", FLOW), ("ZSCAN", "timers", "")):
             for page in link.scan(command, key):
                 ids = [prefix + id for id in page]
-                yield [
-                    id
-                    for id, entry in zip(ids, link.many("HMGET", "routines", ids), strict=True)
-                    if not entry
-                ]
+                entries = link.many("HMGET", "routines", ids)
+                yield [id for id, entry in zip(ids, entries, strict=True) if not entry]
 
     def flow_ids(self, *, after: str | None = None, offset: int = 0, limit: int) -> list[str]:
         low, high = under("f:")
         low = low if after is None else f"(f:{after}"
-        return [
-            member[2:]
-            for member in self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
-        ]
+        members = self._link.call("ZRANGEBYLEX", "index", low, high, "LIMIT", offset, limit)
+        return [member[2:] for member in members]
 
     def flow_count(self) -> int:
         return int(self._link.call("HLEN", "flows"))

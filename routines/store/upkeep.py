@@ -7,7 +7,6 @@ from typing import Any
 from routines.model.entry import entry_or_none
 from routines.model.states import ENDED, UNFINISHED
 from routines.store.history import History
-from routines.store.link import pairs
 from routines.store.scripts import StorePart, script
 
 
@@ -47,13 +46,10 @@ class Upkeep(StorePart):
 
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
-        command = self._link.command
         keys = ("timers", "jobs:unsent", "jobs:waiting", "jobs:deferred", "shares", "limits")
-        replies = self._link.send(
-            *(command("ZCOUNT", key, "-inf", now) for key in keys),
-            *(command("ZRANGEBYSCORE", key, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1) for key in keys),
-        )
-        return any(replies[: len(keys)]), [int(float(first[1])) for first in replies[len(keys) :] if first]
+        firsts = self._link.each("ZRANGEBYSCORE", keys, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1)
+        is_due = any(self._link.each("ZCOUNT", keys, "-inf", now))
+        return is_due, [int(float(first[1])) for first in firsts if first]
 
     def count_repairs(self, what: str, amount: int) -> None:
         self._link.call("HINCRBY", "counters", f"repair:{what}", amount)
@@ -63,13 +59,13 @@ class Upkeep(StorePart):
 
     def damage(self) -> dict[str, int]:
         """Return each loss that could not be repaired, with when it was found."""
-        return {what: int(moment) for what, moment in pairs(self._link.call("HGETALL", "damage")).items()}
+        return self._link.numbers("damage")
 
     def forget_damage(self) -> None:
         self._link.call("DEL", "damage")
 
     def counters(self) -> dict[str, int]:
-        return {name: int(count) for name, count in pairs(self._link.call("HGETALL", "counters")).items()}
+        return self._link.numbers("counters")
 
     @script("reindex")
     def _reindex(self, ids: Sequence[str], index: str | None = None) -> None: ...

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from routines.errors import RoutinesError
+from routines.model.states import State
 from routines.store.link import Command, StoreFull, pairs
 from routines.store.scripts import StorePart, script
 
@@ -86,9 +87,8 @@ class Vitals(StorePart):
 
     def lately_worked(self) -> list[str]:
         """Return a sample of the jobs that run now or have just ended."""
-        states = ("running", "succeeded", "failed")
-        reads = (self._link.command("ZREVRANGE", f"jobs:{state}", 0, SAMPLE - 1) for state in states)
-        return [id for ids in self._link.send(*reads) for id in ids]
+        keys = (f"jobs:{state}" for state in (State.RUNNING, State.SUCCEEDED, State.FAILED))
+        return [id for ids in self._link.each("ZREVRANGE", keys, 0, SAMPLE - 1) for id in ids]
 
     def running(self, now: int) -> list[str]:
         """Return the jobs whose leases are being renewed, up to a limit."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
 
 from routines.definitions.local_slots import due_agents
 from routines.definitions.owed_agents import PAGE, candidates, is_gone, supplied_agents
 from routines.definitions.registry import System
 from routines.errors import PermanentError
+from routines.model.batches import batched
 from routines.model.checks import error_text
 from routines.model.states import Kind, State
 from routines.publish.routing import Routes
@@ -52,12 +52,10 @@ def _agent_pages(attempt: Attempt, supplied: set[str] | None, after: str | None)
         # Agents with no zone are in no index, so a slot of the schedule's own zone looks at every agent.
         if not zones or not definition or definition.recurrence.zone in zones:
             return stored.active_pages(after, PAGE)
-        ids = stored.ever_in(zones, after)
-        return map(stored.active, iter(lambda: list(islice(ids, PAGE)), []))
+        return map(stored.active, batched(stored.ever_in(zones, after), PAGE))
     else:
         agents = sorted(supplied)
-    agents = [agent for agent in agents if after is None or agent > after]
-    return (agents[start : start + PAGE] for start in range(0, len(agents), PAGE))
+    return batched((agent for agent in agents if after is None or agent > after), PAGE)
 
 
 def _due(attempt: Attempt, agents: list[str]) -> dict[str, str | None]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from routines.errors import RoutinesError
+from routines.model.batches import batched
 from routines.model.excerpts import excerpt, format_error, traceback_text, value_text
 from routines.model.masking import mask, mask_data, secrets_in
 from routines.store import Store
@@ -126,8 +127,7 @@ class _Saver:
                 by_store[attempt.store].append(attempt)
         for store, attempts in by_store.items():
             with suppress(RoutinesError):  # They go with the outcome anyway.
-                for start in range(0, len(attempts), _SAVED_TOGETHER):
-                    some = attempts[start : start + _SAVED_TOGETHER]
+                for some in batched(attempts, _SAVED_TOGETHER):
                     store.jobs.save_notes([(a.id, a.token, a.note().noted()) for a in some])
 
 

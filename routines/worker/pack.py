@@ -12,6 +12,7 @@ from itertools import islice
 from celery.exceptions import Retry
 
 from routines.definitions.catalog import Catalog
+from routines.model.batches import batched
 from routines.model.states import Kind
 from routines.publish.sender import Sender
 from routines.signals import logger
@@ -28,7 +29,7 @@ _REPORT_EVERY = 0.05  # What a killed worker may have to repeat.
 _GATHER = 0.002  # Jobs that end this close together are reported together.
 _CHECK_EVERY = 0.5  # For cancels and progress.
 _TURN = 0.25  # For this long a fan-out's pack takes more jobs, though its own have ended.
-_PATIENCE = 1.0  # Then plain jobs that have not begun go back to the beats.
+_LONGEST_WAIT = 1.0  # Then plain jobs that have not begun go back to the beats.
 
 
 class Pack:
@@ -38,7 +39,7 @@ class Pack:
         self._sender = sender
         self._message = message
         self._unfinished: dict[str, Attempt] = {}
-        self._in_line: deque[Attempt] = deque()  # Plain jobs that have not begun.
+        self._not_begun: deque[Attempt] = deque()  # Plain jobs alone.
         self._tasks: dict[str, asyncio.Task[None]] = {}  # Only the loop's thread touches it.
         self._ended: deque[tuple[str, Outcome | None]] = deque()
         self._has_news = threading.Event()
@@ -51,8 +52,8 @@ class Pack:
 
     def run(self, ids: Sequence[str]) -> None:
         """Start the jobs and see them to their ends. Their errors are logged, not raised."""
-        for first in range(0, len(ids), _BATCH):
-            self._exchange(start=ids[first : first + _BATCH])
+        for batch in batched(ids, _BATCH):
+            self._exchange(start=batch)
         self._see_through()
 
     def run_single(self, attempt: Attempt) -> None:
@@ -69,13 +70,13 @@ class Pack:
         if first and first.is_async and first.record["kind"] == Kind.AGENT and "share" in first.record:
             self._model = first if first.policy.pack > 1 and not first.record.get("alone") else None
         # Plain jobs need this thread, as time limits reach no other.
-        reporter = threading.Thread(target=self._report_all, daemon=True) if self._in_line else None
+        reporter = threading.Thread(target=self._report_all, daemon=True) if self._not_begun else None
         try:
             if self._model and len(self._unfinished) < self._model.policy.pack:
                 self._exchange()  # Fills its free places.
             if reporter:
                 reporter.start()
-                for attempt in _drain(self._in_line):
+                for attempt in _drain(self._not_begun):
                     run_here(self._run(attempt))
             reporter.join() if reporter else self._report_all()
         except BaseException as error:  # The time limit, or the process is told to exit.
@@ -102,7 +103,7 @@ class Pack:
 
     def _note_end(self, attempt: Attempt) -> None:
         self._ended.append((attempt.id, attempt.outcome))
-        if (attempt.is_async or not self._in_line) and not self._has_news.is_set():
+        if (attempt.is_async or not self._not_begun) and not self._has_news.is_set():
             self._has_news.set()
 
     def _take(self, attempts: Iterable[Attempt]) -> None:
@@ -110,7 +111,7 @@ class Pack:
         for attempt in attempts:
             attempt.is_packed, attempt.is_async = True, is_async_job(attempt)
             self._unfinished[attempt.id] = attempt
-            (ready if attempt.is_async else self._in_line).append(attempt)
+            (ready if attempt.is_async else self._not_begun).append(attempt)
         if ready:
             event_loop().call_soon_threadsafe(self._create_tasks, ready, context=copy_context())
 
@@ -129,7 +130,7 @@ class Pack:
                 event_loop().call_soon_threadsafe(cancel)
 
     def _give_back_the_rest(self) -> None:
-        for attempt in _drain(self._in_line):
+        for attempt in _drain(self._not_begun):
             attempt.give_back()
             self._note_end(attempt)
 
@@ -138,7 +139,7 @@ class Pack:
             if self._has_news.wait(_REPORT_EVERY) and len(self._ended) < min(len(self._unfinished), _BATCH):
                 time.sleep(_GATHER)
             self._has_news.clear()
-            if time.monotonic() - self._began > _PATIENCE or is_shutting_down():
+            if time.monotonic() - self._began > _LONGEST_WAIT or is_shutting_down():
                 self._give_back_the_rest()
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
@@ -198,7 +199,11 @@ class Pack:
             return None
         if not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
             return None
-        return {"share": model.record["share"], "most": model.policy.pack - running, "steal": age > _PATIENCE}
+        return {
+            "share": model.record["share"],
+            "most": model.policy.pack - running,
+            "steal": age > _LONGEST_WAIT,
+        }
 
 
 def _drain(attempts: deque[Attempt]) -> Iterable[Attempt]:
