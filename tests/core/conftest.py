@@ -9,7 +9,7 @@ from tests.core.shop import Shop
 def make_shop(routines_clock, monkeypatch):
     """Make an app with these Celery settings. Apps of one test share a Redis."""
     # These count real time.
-    monkeypatch.setattr("routines.worker.pack._PATIENCE", 600)
+    monkeypatch.setattr("routines.worker.pack._LONGEST_WAIT", 600)
     monkeypatch.setattr("routines.worker.backlog._CHUNK_TIME", 600_000)
     return lambda **conf: Shop(routines_clock, **conf)
 

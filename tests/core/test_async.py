@@ -40,7 +40,7 @@ def test_jobs_that_are_due_together_run_at_once_on_one_loop(rt, clock, pack, at_
 
 
 def test_a_slow_job_holds_up_no_other(rt, clock, monkeypatch):
-    monkeypatch.setattr("routines.worker.pack._PATIENCE", 0)
+    monkeypatch.setattr("routines.worker.pack._LONGEST_WAIT", 0)
     done, all_others_ended = [], asyncio.Event()
 
     @per_agent(rt, 40, pack=5)

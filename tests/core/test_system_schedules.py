@@ -169,7 +169,7 @@ def test_pack_sends_fewer_messages_for_the_same_jobs(shop, rt, clock, digest):
 
 
 def test_a_slow_agent_does_not_hold_up_the_rest_of_its_pack(shop, rt, clock, monkeypatch):
-    monkeypatch.setattr("routines.worker.pack._PATIENCE", 0.2)
+    monkeypatch.setattr("routines.worker.pack._LONGEST_WAIT", 0.2)
 
     @rt.system("digest", at=at("01:00"), per_agent=True, pack=10)
     def digest(job):
