@@ -42,6 +42,10 @@ class Roster(StorePart):
         for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
             self._renew(ids[start : start + 2000], worker)
 
+    def pass_on(self, ids: Sequence[str]) -> set[str]:
+        """Have those of a busy worker's prefetched jobs that hold up a limit sent again, and return them."""
+        return {id for start in range(0, len(ids), 2000) for id in self._pass_on(ids[start : start + 2000])}
+
     def worker_heartbeat(
         self, id: str, *, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
     ) -> bool:
@@ -59,6 +63,9 @@ class Roster(StorePart):
     def _worker_heartbeat(
         self, id: str, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
     ) -> dict[str, Any]: ...
+
+    @script("pass_on")
+    def _pass_on(self, ids: Sequence[str]) -> list[str]: ...
 
     @script("renew")
     def _renew(self, ids: Sequence[str], worker: str | None) -> None: ...

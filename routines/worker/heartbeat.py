@@ -90,6 +90,7 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             if ids := self._held.job_ids(request):
                 self._store.jobs.cancel(ids, "revoked")
         self._held.send_reports(self._store)
+        self._held.pass_on(self._store)
 
     def _terminate(self) -> None:
         processes = {

@@ -1,5 +1,6 @@
 """Follows, in a worker's main process, what becomes of the jobs' messages that it receives."""
 
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +20,7 @@ from routines.worker.guard import TOKEN, new_token, retry_details
 from routines.worker.header import Header, nested_headers, read_header
 
 _TIDY_EVERY = 500
+_PASS_ON_AFTER = 1.0  # Seconds.
 
 Report = Callable[[Store], object]
 
@@ -29,6 +31,8 @@ class HeldMessages:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._requests: dict[Any, list[str]] = {}
+        self._first_seen: dict[Any, float] = {}  # Only the heartbeat's thread touches these two.
+        self._replaced: set[Any] = set()
         self._arrivals: deque[tuple[str, bool]] = deque()
         self._reports: deque[Report] = deque()
         self.taken = 0
@@ -61,6 +65,18 @@ class HeldMessages:
             else:
                 ids += job_ids
         return ids
+
+    def pass_on(self, store: Store) -> None:
+        """Offer the jobs whose messages have waited here to idle workers. A message is replaced only once."""
+        now = time.monotonic()
+        held = {request: ids for request, ids in self._requests.copy().items() if not request.acknowledged}
+        self._first_seen = {request: self._first_seen.get(request, now) for request in held}
+        self._replaced &= held.keys()
+        if now - min(self._first_seen.values(), default=now) < _PASS_ON_AFTER:
+            return
+        offered = held.keys() - self._replaced  # Later ones stand behind the one that has waited.
+        passed = store.roster.pass_on([id for request in offered for id in held[request]])
+        self._replaced.update(request for request in offered if not passed.isdisjoint(held[request]))
 
     def arrivals(self) -> Counter[str]:
         """Return by queue how many messages have come in their turn since the last call."""

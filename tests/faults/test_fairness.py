@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.faults.shop import deploy, held, outcome, release
+from tests.faults.shop import deploy, held, outcome, release, run_flow, trail
 from tests.harness import wait_until
 
 SOURCE = """
@@ -51,3 +51,28 @@ def test_a_dead_workers_permit_comes_back_with_its_lease(shop):
     os.kill(pid, signal.SIGKILL)
 
     assert [outcome(shop, job) for job in (killed, waiting)] == [("failed", 1), ("succeeded", 1)]
+
+
+def test_a_limited_job_that_a_busy_worker_has_prefetched_goes_to_an_idle_one(shop):
+    def taken():
+        return sum(report["taken"] for report in shop.rt.store.roster.workers().values())
+
+    long = [run_flow(shop, f"long-{n}", "hold") for n in range(2)]
+    for job in long:
+        held(shop, job)
+    wait_until(lambda: [worker.active for worker in shop.rt.stats.workers()] == [2])
+    before = taken()
+    limited = [run_flow(shop, f"limited-{n}", "last", limits=["vendor"]) for n in range(3)]
+    wait_until(lambda: taken() > before)
+
+    idle = shop.worker(concurrency=1)
+    # The last holds up no other, so it may stay with the busy worker.
+    wait_until(lambda: sum(shop.rt.jobs.get(job).state == "succeeded" for job in limited) >= 2)
+    assert {shop.rt.jobs.get(job).state for job in long} == {"running"}
+
+    for job in long:
+        release(shop, job)
+    assert [outcome(shop, job) for job in limited] == [("succeeded", 1)] * 3
+    wait_until(lambda: shop.rt.counters().get("duplicate"))
+    assert [trail(shop, job) for job in limited] == [[("last", 1)]] * 3
+    idle.kill()
