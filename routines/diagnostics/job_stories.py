@@ -9,6 +9,7 @@ from routines.definitions.owed_agents import supplied_agents, weigh
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model.checks import error_text
 from routines.model.names import SYSTEM
+from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
 from routines.model.routes import read_share
 from routines.model.stored_job import StoredJob
@@ -137,7 +138,9 @@ def _waiting(survey: Survey, job: StoredJob) -> Story:
         return Story(
             "deferred", summary, "Add workers, or raise `routines_flow_limit`." if survey.beats else advice
         )
-    if reason := job.get("reason"):
+    if job.get("reason") == SNOOZED:
+        return Story("waiting", f"It has snoozed until {until}, which costs no attempt.", advice)
+    if (reason := job.get("reason")) and reason != RETRYING:
         fix = _advice_for(reason)
         return Story("waiting", f"It will be tried again at {until}: {reason}", fix or advice)
     if job.get("error"):
@@ -196,7 +199,8 @@ def _start(job: StoredJob) -> str:
     started = job.get("started", job["since"])
     if trigger := job.get("trigger"):
         return f"at {clock(started)}, as a {'manual run' if trigger == 'manual' else trigger}"
-    return f"at {clock(started)}, {span(started - job['slot'] - job.get('delay', 0))} late"
+    due = max(job["slot"], min(job.get("gen", 0), job["created"]))  # As `starting.lua` counts lateness.
+    return f"at {clock(started)}, {span(started - due - job.get('delay', 0))} late"
 
 
 def _facts(job: StoredJob) -> list[str]:
@@ -206,7 +210,11 @@ def _facts(job: StoredJob) -> list[str]:
         for step in record.steps
     )
     children = ", ".join(f"{count:,} {state}" for state, count in record.children.items())
-    attempt = f", attempt {record.attempts} on {record.worker}" if record.worker else ""
+    attempt = (
+        f", attempt {record.attempts + (record.reason == SNOOZED)} on {record.worker}"
+        if record.worker
+        else ""
+    )
     facts = [
         f"Job {record.id}{attempt}.",
         record.steps and f"Steps: {', '.join(steps)}.",

@@ -3,6 +3,10 @@
 from routines.model.checks import as_label
 from routines.schedule.values import Duration, duration
 
+# Why a job waits for its next attempt, as its record says.
+SNOOZED = "snoozed"
+RETRYING = "it will be tried again"
+
 
 class Skip(Exception):
     """Raised by a step or system function to end its job as `skipped`, with this reason.

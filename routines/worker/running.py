@@ -6,7 +6,7 @@ from celery.exceptions import Retry
 
 from routines.definitions.wrappers import OnError, around_job, job_tags
 from routines.model import names
-from routines.model.outcomes import Skip, Snooze
+from routines.model.outcomes import SNOOZED, Skip, Snooze
 from routines.model.states import Kind, State
 from routines.publish.sender import Sender
 from routines.signals import logger
@@ -61,7 +61,7 @@ async def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None
     except Skip as skip:
         attempt.finish(State.SKIPPED, reason=skip.reason)
     except Snooze as snooze:
-        attempt.finish(State.WAITING, reason="snoozed", delay=snooze.delay, is_uncharged=True)
+        attempt.finish(State.WAITING, reason=SNOOZED, delay=snooze.delay, is_uncharged=True)
     except BaseException as error:  # gevent's time limit is no Exception.
         delay = attempt.fail(error)
         on_error(error, is_final=delay is None)

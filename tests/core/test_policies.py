@@ -167,3 +167,15 @@ def test_jitter_is_stable_and_leaves_the_grid(shop, clock):
     assert (len(shop.ran), set(shop.slots())) == (30, set(hours(1, 2, 3)))
     assert len(delays) == len({delay for _, delay in delays}) == 10
     assert all(timedelta(0) <= delay < timedelta(minutes=10) for _, delay in delays)
+
+
+def test_a_slot_in_the_past_is_late_only_from_when_it_was_saved(rt, clock):
+    rt.agents.save("ada")
+    rt.flows.save("old", at="2020-01-01T00:00Z", steps=["note"])
+    rt.system("old", at="2020-01-01T00:00Z", per_agent=True)(lambda job: None)
+    clock.advance("20s", workers=False)
+    clock.advance()
+
+    counters = rt.counters()
+    assert (counters["late:30000"], counters["late_total"]) == (3, pytest.approx(60_000, abs=20))
+    assert "20 seconds late" in rt.why("flow-old").summary

@@ -66,7 +66,9 @@ local function start_job(id, message)
       job.last_sent = job.started and state == State.QUEUED and job.since or nil
     end
     if not job.started and not job.trigger then
-      local late, bucket = math.max(now - job.slot - (job.delay or 0), 0), 'inf'
+      -- A generation is the time at which the recurrence was saved, and no earlier slot could have run before that.
+      local due = math.max(job.slot, math.min(job.gen or generation_of(entry) or 0, job.created or now))
+      local late, bucket = math.max(now - due - (job.delay or 0), 0), 'inf'
       for _, bound in ipairs(Limit.LATENESS_BOUNDS) do
         if late <= bound then bucket = bound break end
       end
