@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Literal, TypeVar, Unpack
 from routines.callbacks import name_of
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import SYSTEM_FIELDS, options_text
-from routines.definitions.registry import Backlog, Source, System, add_once, check_function
+from routines.definitions.registry import Backlog, Source, System, add_once, check_function, refuse_async
 from routines.definitions.source_rows import read_rows
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput
@@ -83,6 +83,8 @@ class Decorators:
                 raise InvalidInput("local: needs cron or rrule, as only those follow a wall clock")
             if agents is not None and not callable(agents):
                 raise InvalidInput("agents: must be a function that returns the agents' ids")
+            refuse_async("agents", agents)
+            refuse_async("enabled", enabled)
             make = partial(
                 System,
                 name=name,
@@ -168,6 +170,7 @@ class Decorators:
         with located(f"backlog {name!r}"):
             if busy is not None and not callable(busy):
                 raise InvalidInput("busy: must be a function that returns true under load")
+            refuse_async("dedupe", dedupe)
             make = partial(
                 Backlog,
                 name=name,

@@ -91,12 +91,18 @@ def add_once(table: dict[str, Declared], what: str, name: str, declared: Declare
     table[name] = declared
 
 
+def refuse_async(what: str, value: object) -> None:
+    """For a function that nothing awaits. Its coroutine would pass for a true answer."""
+    if callable(value) and is_async(value):
+        raise InvalidInput(f"{what}: must not be async; call asyncio.run() inside a plain function")
+
+
 def check_function(
     what: str, function: Callable[..., object], *arguments: str, may_yield: bool = False
 ) -> None:
     """Refuse a function that could not be called with these positional arguments."""
-    if is_async(function) and "job" not in arguments:
-        raise InvalidInput(f"{what}: must not be async; call asyncio.run() inside a plain function")
+    if "job" not in arguments:
+        refuse_async(what, function)
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     if yields and "items" not in arguments and not may_yield:
         raise InvalidInput(f"{what}: must not yield, as nothing would run its body")

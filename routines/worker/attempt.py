@@ -17,13 +17,14 @@ from routines.errors import PermanentError, RetryAfter, StoreUnavailable
 from routines.model.checks import error_text, from_json, stored_json
 from routines.model.entry import entry_or_none
 from routines.model.limits import LARGEST_MEMORY
+from routines.model.outcomes import RETRYING, Skip, Snooze
 from routines.model.states import Kind, State
 from routines.schedule.offset import back_off
 from routines.schedule.policy import Policy
 from routines.signals import logger
 from routines.store import Store
 from routines.store.jobs import Outcome, Started
-from routines.worker.job import Job
+from routines.worker.job import Job, Unseen
 from routines.worker.loop import wait_on_loop
 from routines.worker.notes import Notes
 
@@ -77,13 +78,20 @@ class Attempt:
 
     async def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call the application's function, plain or async, without ever blocking the event loop."""
-        if self.is_async and not is_async(function):
-            call = partial(function, *args, **kwargs)
-            result = await _in_thread(partial(call_inside, self.catalog.callbacks.wrappers, call))
-        else:
-            result = function(*args, **kwargs)
-        if result is not None and inspect.isawaitable(result):
-            return await result if self.is_async else wait_on_loop(result)
+        try:
+            if self.is_async and not is_async(function):
+                call = partial(function, *args, **kwargs)
+                result = await _in_thread(partial(call_inside, self.catalog.callbacks.wrappers, call))
+            else:
+                result = function(*args, **kwargs)
+            if result is not None and inspect.isawaitable(result) and not isinstance(result, Unseen):
+                result = await result if self.is_async else wait_on_loop(result)
+            while inspect.iscoroutine(result):  # Returned with no `await`, so its work is still to do.
+                result = await result if self.is_async else wait_on_loop(result)
+        except ExceptionGroup as group:
+            if verdict := _verdict_in(group):
+                raise verdict from verdict.__cause__
+            raise
         return result
 
     async def ask(
@@ -189,7 +197,8 @@ class Attempt:
         delay = retry_delay(error, self.id, self.job.attempt, self.policy.retry_delay)
         text = error_text(error, self.parameters)
         self.note().keep_traceback(error)
-        if isinstance(error, SystemExit):  # How a prefork child dies of SIGTERM.
+        # How a prefork child dies of SIGTERM. An async job's own `sys.exit` ends that job alone.
+        if isinstance(error, SystemExit) and (not self.is_async or error is self.interruption):
             if self.elapsed >= self.policy.timeout:
                 text = "the worker process was stopped at the time limit"
             else:
@@ -198,7 +207,7 @@ class Attempt:
         if delay is None or used >= self.policy.attempts or self.record["kind"] == Kind.PASS:
             self.finish(State.FAILED, error=text)
             return None
-        self.finish(State.WAITING, error=text, delay=delay, reason="it will be tried again")
+        self.finish(State.WAITING, error=text, delay=delay, reason=RETRYING)
         return delay
 
     def wait_for_other_worker(self, reason: str) -> None:
@@ -230,6 +239,14 @@ async def _in_thread(function: Callable[[], Result]) -> Result:
     except asyncio.CancelledError:
         await asyncio.wait([future])
         raise
+
+
+def _verdict_in(group: ExceptionGroup[Exception]) -> Exception | None:
+    """A `TaskGroup` wraps what its tasks raise. If each says how to end the attempt, the first counts."""
+    if group.split((PermanentError, RetryAfter, Skip, Snooze))[1]:
+        return None
+    first = group.exceptions[0]
+    return _verdict_in(first) if isinstance(first, ExceptionGroup) else first
 
 
 def retry_delay(error: BaseException, seed: str, attempt: int, first_delay: int) -> int | None:

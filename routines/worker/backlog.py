@@ -94,8 +94,6 @@ class _Pass:
 
     def finish(self, state: State, **details: Any) -> None:
         details["item_counts"] = dict(self._counts) or None
-        if state in (State.SUCCEEDED, State.PARTIAL):
-            details["memory"] = self._attempt.changed_memory()
         self._attempt.finish(state, **details)
 
     def _fail(self, state: State, reason: str, delay: int) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from routines.definitions.beat_entries import zone_of
-from routines.errors import PermanentError, RoutinesError
+from routines.errors import InvalidInput, PermanentError, RoutinesError
 from routines.model.checks import to_json
 from routines.model.entry import entry_or_none
 from routines.model.names import FLOW
@@ -94,7 +94,19 @@ class Job:
     @property
     def memory(self) -> dict[str, Any]:
         """A small dict, kept for this routine and agent. Changes last only if the run succeeds."""
+        self._check_has_memory()
         return self._attempt.memory
+
+    @memory.setter
+    def memory(self, value: dict[str, Any]) -> None:
+        if not isinstance(value, dict):
+            raise InvalidInput(f"memory: must be a dict, not {type(value).__name__}")
+        self._check_has_memory()
+        self._attempt.memory = value
+
+    def _check_has_memory(self) -> None:
+        if self._attempt.record["kind"] == "pass":
+            raise RoutinesError("a backlog's handler has no job.memory; keep what it needs in the item")
 
     def progress(self, done: int, total: int | None = None) -> None:
         """Say how far the job has got, as often as you like. Raises `InvalidInput` for a bad number."""

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from routines.errors import RoutinesError
+from routines.signals import logger
 
 Result = TypeVar("Result")
 
@@ -25,8 +26,20 @@ def event_loop() -> asyncio.AbstractEventLoop:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "routines-step"))
-            threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+            threading.Thread(target=_keep_running, args=(loop,), name=_THREAD, daemon=True).start()
         return _loops[os.getpid()]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """Without its loop, the process would hold its jobs' leases and never end them."""
+    while True:
+        try:
+            loop.run_forever()
+        except (
+            SystemExit,
+            KeyboardInterrupt,
+        ):  # asyncio lets these out of any task. Its awaiter gets them too.
+            logger.warning("A task tried to end the event loop, which goes on", exc_info=True)
 
 
 def is_on_loop() -> bool:

@@ -1,12 +1,13 @@
 """Async steps, system functions and handlers, on the test clock."""
 
 import asyncio
+import sys
 import threading
 from collections import Counter
 
 import pytest
 
-from routines import PermanentError, current_job
+from routines import InvalidInput, PermanentError, Skip, current_job
 from tests.core.shop import at
 
 
@@ -144,3 +145,78 @@ def test_a_plain_function_that_returns_a_coroutine_has_it_awaited(shop, rt, cloc
     rt.system("wrapped", at=at("01:00"))(lambda job: work(job))
     clock.advance("1h")
     assert len(shop.ran) == 1
+
+
+@pytest.mark.parametrize(("is_awaited", "error"), [(True, "SystemExit: 3"), (False, None)])
+def test_a_task_that_exits_leaves_the_loop_running(rt, clock, is_awaited, error):
+    has_exited, tasks = asyncio.Event(), []
+
+    async def leave():
+        has_exited.set()
+        sys.exit(3)
+
+    @per_agent(rt, 2, attempts=1)
+    async def sync(job):
+        if job.agent == "agent-000":
+            tasks.append(asyncio.create_task(leave()))
+            if is_awaited:
+                await tasks[0]
+        await has_exited.wait()
+
+    clock.advance("90m")
+    assert [job.error for job in children(clock)] == [error, None]
+    assert children(clock)[1].state == "succeeded"
+    assert isinstance(tasks[0].exception(), SystemExit)
+
+
+def test_a_coroutine_that_an_async_function_returns_is_awaited(shop, rt, clock):
+    async def work(job):
+        shop.note(job, "done")
+
+    @per_agent(rt, 1)
+    async def sync(job):
+        return work(job)
+
+    clock.advance("90m")
+    assert shop.values() == ["done"]
+
+
+def test_a_plain_flow_that_returns_unseen_items_needs_no_loop(shop, rt, clock, monkeypatch):
+    monkeypatch.delattr("routines.worker.loop.event_loop")
+    rt.step("new")(lambda job, items: job.unseen([1]))
+    shop.hourly(steps=["new", "note"])
+    clock.advance("1h")
+    assert shop.values() == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("errors", "ending"),
+    [
+        ([PermanentError("never")], ("failed", 1)),
+        ([Skip("closed"), Skip("closed")], ("skipped", 1)),
+        ([Skip("closed"), OSError("down")], ("failed", 2)),
+    ],
+)
+def test_a_task_group_does_not_hide_how_to_end_the_attempt(rt, clock, errors, ending):
+    async def fail(error):
+        raise error
+
+    @per_agent(rt, 1, attempts=2)
+    async def sync(job):
+        async with asyncio.TaskGroup(), asyncio.TaskGroup() as group:
+            for error in errors:
+                group.create_task(fail(error))
+
+    clock.advance("90m")
+    assert [(job.state, job.attempts) for job in children(clock)] == [ending]
+
+
+def test_an_async_function_that_nothing_would_await_is_refused(rt):
+    async def answer(*_):
+        return False
+
+    for field in ("enabled", "agents"):
+        with pytest.raises(InvalidInput, match=f"{field}: must not be async"):
+            rt.system("sync", every="1h", **{field: answer})
+    with pytest.raises(InvalidInput, match="dedupe: must not be async"):
+        rt.backlog("warm", dedupe=answer)

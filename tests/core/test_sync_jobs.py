@@ -102,3 +102,39 @@ def test_progress_is_on_record_during_the_run_and_after(shop, rt, clock):
 
     clock.advance("1h")
     assert (shop.values(), clock.jobs()[0].progress) == ([Progress(3, 10)], Progress(11, None))
+
+
+def test_memory_may_be_replaced_by_another_dict(shop, rt, clock):
+    values = iter([{"cursor": 1}, [2], {}])
+
+    @per_agent(rt, 1, attempts=1)
+    def sync(job):
+        shop.note(job, dict(job.memory))
+        job.memory = next(values)
+
+    clock.advance("3h")
+    assert shop.values() == [{}, {"cursor": 1}, {"cursor": 1}]
+    assert "memory: must be a dict, not list" in children(clock)[1].error
+
+
+def test_why_tells_of_a_snooze(shop, rt, clock):
+    shop.hourly()
+    shop.error = Snooze("10m")
+    clock.advance("65m")
+    answer = rt.why("flow-news")
+    assert answer.summary == "It has snoozed until 2030-01-07 01:10:00 UTC, which costs no attempt."
+    assert "attempt 1 on" in answer.details[0]
+
+
+def test_why_names_the_error_of_a_job_that_waits_for_its_next_attempt(shop, rt, clock):
+    shop.hourly(retry_delay="10m")
+    shop.error = OSError("down")
+    clock.advance("61m")
+    assert rt.why("flow-news").summary.endswith("after this error: OSError: down")
+
+
+def test_a_handler_is_told_that_it_has_no_memory(rt, clock):
+    rt.backlog("warm", attempts=1)(lambda job, item: job.memory.update(cursor=item))
+    rt.backlogs.push("warm", [1])
+    clock.advance()
+    assert "has no job.memory" in rt.backlogs.dead("warm").items[0].error
