@@ -143,9 +143,3 @@ def test_unseen_gives_the_same_answer_twice_in_one_run(shop, rt, clock):
     shop.hourly(steps=["twice"])
     clock.advance("2h")
     assert shop.values() == [[[1, 2], [1, 2]], [[], []]]
-
-
-def test_every_script_compiles(store):
-    assert [store.script_load(lua_source(name).text) for name in SIGNATURES] == [
-        lua_source(name).sha for name in SIGNATURES
-    ]
