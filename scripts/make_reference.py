@@ -13,7 +13,7 @@ from typing import NamedTuple, is_typeddict
 from celery import Celery
 from celery.utils.dispatch import Signal
 
-import routines
+import routines.public
 import routines.web
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -48,13 +48,13 @@ class Entry(NamedTuple):
 
 def entries() -> Iterator[Entry]:
     rt = routines.Routines(Celery(set_as_current=False))
-    yield from _definition(routines, "Routines", "Routines", owner="rt")
+    yield from _definition(routines.public, "Routines", "Routines", owner="rt")
     for part in PARTS:
         kind = type(getattr(rt, part))
         yield Entry(f"rt.{part}", 2, "", kind.__doc__ and inspect.cleandoc(kind.__doc__))
         yield from _members(kind, f"rt.{part}")
     for name in sorted(set(routines.__all__) - {"Routines", "signals"}, key=str.lower):
-        yield from _definition(routines, name, name)
+        yield from _definition(routines.public, name, name)
     for path, names in ELSEWHERE.items():
         module = import_module(path)
         for name in names:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-import routines
+import routines.public
 from routines.definitions.declarations import FLOW_FIELDS, ROUTINE_FIELDS
 from scripts import make_reference
 
@@ -69,7 +69,7 @@ def test_every_public_name_has_a_docstring(entries):
 
 
 def test_a_name_is_the_same_to_a_type_checker_and_at_run_time():
-    nodes = ast.walk(ast.parse(inspect.getsource(routines)))
+    nodes = ast.walk(ast.parse(inspect.getsource(routines.public)))
     imports = [
         node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("routines")
     ]
