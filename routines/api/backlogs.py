@@ -10,7 +10,7 @@ from typing import Any
 from routines.api.paging import BATCH, check_page
 from routines.definitions.catalog import Catalog
 from routines.definitions.registry import Backlog
-from routines.errors import Conflict, InvalidInput, NotFound, suggestion
+from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model.batches import batched
 from routines.model.checks import check_id, check_list, from_json, stored_json, to_json
 from routines.model.records import BacklogStatus, DeadItem, JobRecord, Page, when
@@ -35,7 +35,7 @@ class Backlogs:
         """
         name, declared = check_id("name", name), self._catalog.registry.backlogs
         if name not in declared:
-            raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, declared)}")
+            raise NotFound(f"name: no backlog is named {name!r}{self._catalog.hint(name, declared)}")
         items = check_list("items", items)
         backlog, store = declared[name], self._store.backlogs
         is_deduped = bool(backlog.dedupe) if dedupe is None else dedupe
@@ -139,7 +139,7 @@ class Backlogs:
     def _known(self, name: str) -> str:
         name, known = check_id("name", name), self._names()
         if name not in known:
-            raise NotFound(f"name: no backlog is named {name!r}{suggestion(name, known)}")
+            raise NotFound(f"name: no backlog is named {name!r}{self._catalog.hint(name, known)}")
         return name
 
     def _status(self, name: str) -> BacklogStatus:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.source_status import source_statuses
-from routines.errors import NotFound, StoreUnavailable, suggestion
+from routines.errors import NotFound, StoreUnavailable
 from routines.model.checks import check_id
 from routines.model.sources import SourceStatus
 from routines.signals import logger
@@ -33,7 +33,7 @@ class Sources:
         """Return one source. Raises `NotFound`."""
         name, known = check_id("name", name), {source.name: source for source in self.list()}
         if name not in known:
-            raise NotFound(f"name: no source is named {name!r}{suggestion(name, known)}")
+            raise NotFound(f"name: no source is named {name!r}{self._catalog.hint(name, known)}")
         return known[name]
 
     def request(self, names: Sequence[str]) -> builtins.list[str]:

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from itertools import filterfalse
 from types import TracebackType
 from weakref import WeakKeyDictionary
 
@@ -31,18 +32,12 @@ def import_task_modules(app: Celery) -> bool:
     """
     if app.loader.worker_initialized:
         return True
-    receivers = signals.import_modules._live_receivers(app)
-    others = [r for r in receivers if not isinstance(getattr(r, "__self__", None), DjangoFixup)]
-    if others != receivers and not (
-        "django.apps" in sys.modules and sys.modules["django.apps"].apps.models_ready
-    ):
-        return False
-    if not _turn.acquire(timeout=_LONGEST_WAIT):
+    if awaits_django(app) or not _turn.acquire(timeout=_LONGEST_WAIT):
         return False
     is_outermost = app not in _importing  # A task module may itself call the API.
     _importing.add(app)
     try:
-        _import(app, others)
+        _import(app)
     finally:
         if is_outermost:
             _importing.remove(app)
@@ -50,9 +45,20 @@ def import_task_modules(app: Celery) -> bool:
     return is_outermost
 
 
-def _import(app: Celery, receivers: list[Callable[..., object]]) -> None:
+def awaits_django(app: Celery) -> bool:
+    """Say whether this is a Django project whose models, which task modules may import, are not loaded."""
+    if "django.apps" in sys.modules and sys.modules["django.apps"].apps.models_ready:
+        return False
+    return any(map(_is_djangos, signals.import_modules._live_receivers(app)))
+
+
+def _is_djangos(receiver: Callable[..., object]) -> bool:
+    return isinstance(getattr(receiver, "__self__", None), DjangoFixup)
+
+
+def _import(app: Celery) -> None:
     try:
-        for receiver in receivers:
+        for receiver in filterfalse(_is_djangos, signals.import_modules._live_receivers(app)):
             receiver(signal=signals.import_modules, sender=app)
         for module in app.loader.default_modules:
             app.loader.import_task_module(module)

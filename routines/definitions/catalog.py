@@ -1,12 +1,13 @@
 """The routines that one application's code declares, and the tasks that it lets routines run."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from celery import Celery
 
 from routines.callbacks import Callbacks
-from routines.celery_internals.task_modules import import_task_modules
+from routines.celery_internals.task_modules import awaits_django, import_task_modules
 from routines.definitions.beat_entries import BeatEntry, read_beat_schedule, zone_of
 from routines.definitions.planner import Declaration
 from routines.definitions.registry import Registry, System
@@ -42,6 +43,15 @@ class Catalog:
             self._has_task_modules = import_task_modules(self.app)
         return self.declared
 
+    def hint(self, name: str, declared: Iterable[str]) -> str:
+        """Return why a name may be missing from what the code declares, to end an error with, or nothing."""
+        if awaits_django(self.app):
+            return (
+                "; no tasks.py has been read, as Django has not loaded its models: "
+                "call this after django.setup(), or in AppConfig.ready"
+            )
+        return suggestion(name, declared)
+
     @cached_property
     def timing(self) -> TimingReader:
         return TimingReader(self.settings.aliases, zone_of(self.app) or "UTC")
@@ -72,7 +82,7 @@ class Catalog:
             check_host(policy.ping_url, self.settings.ping_hosts)
         for name in policy.limits:
             if name not in (known := self.registry.limits):
-                hint = suggestion(name, known) or "; declare it with rt.limit"
+                hint = self.hint(name, known) or "; declare it with rt.limit"
                 raise InvalidInput(f"limits: no limit is named {name!r}{hint}")
 
     def is_allowed(self, task: str) -> bool:

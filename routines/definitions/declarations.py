@@ -9,7 +9,7 @@ import orjson
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Declaration
-from routines.errors import InvalidInput, NotAllowed, suggestion
+from routines.errors import InvalidInput, NotAllowed
 from routines.model import names
 from routines.model.checks import (
     check_fields,
@@ -89,7 +89,7 @@ def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
         raise InvalidInput(f"id: must not start with {', '.join(names.RESERVED_PREFIXES)}")
     task = check_id("task", getattr(fields.get("task"), "name", fields.get("task")))
     if not catalog.is_allowed(task):
-        hint = suggestion(task, catalog.allowed_tasks()) or f"; call rt.allow({task!r}) in the app's code"
+        hint = catalog.hint(task, catalog.allowed_tasks()) or f"; call rt.allow({task!r}) in the app's code"
         raise NotAllowed(f"task: routines may not run {task!r}{hint}")
     recurrence, policy = catalog.timing.read(id, fields)
     if recurrence.text == "{}":
@@ -151,7 +151,7 @@ def _steps(catalog: Catalog, steps: object) -> list[dict[str, Any]]:
             raise InvalidInput("use: each step must say which step it uses")
         name = check_id("use", parameters.pop("use"))
         if name not in known:
-            raise InvalidInput(f"use: no step is named {name!r}{suggestion(name, known)}")
+            raise InvalidInput(f"use: no step is named {name!r}{catalog.hint(name, known)}")
         known[name].arguments(parameters)
         checked.append({"use": name, **parameters})
     return checked

@@ -1,6 +1,7 @@
 """Builds `Routine` records from what the store holds."""
 
 from collections.abc import Iterable, Sequence
+from shlex import quote
 from typing import Any
 
 from routines.errors import NotFound, suggestion
@@ -41,7 +42,10 @@ def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
 
 def no_such_routine(store: Store, id: str) -> NotFound:
     if retired_at := store.sources.retired_at(id):
-        return NotFound(f"id: {id!r} was retired at {clock(retired_at)}, as its source no longer yielded it")
+        return NotFound(
+            f"id: {id!r} was retired at {clock(retired_at)}, as its source no longer yielded it; "
+            f"`routines jobs list --routine {quote(id)}` has its runs"
+        )
     nearby, _ = store.listing.soonest(0, 2000)
     prefixed = [prefix + id for prefix in (names.FLOW, names.SYSTEM, names.BEAT)]
     exact = [name for name, stored in zip(prefixed, store.timers.read(prefixed), strict=True) if stored.entry]

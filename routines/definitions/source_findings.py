@@ -6,7 +6,7 @@ from dataclasses import replace
 from routines.definitions.catalog import Catalog
 from routines.definitions.reconcile import Finding
 from routines.definitions.registry import Source
-from routines.definitions.sync import Sync
+from routines.definitions.sync import Sync, is_frozen
 from routines.errors import StoreUnavailable
 from routines.model.checks import error_text
 from routines.model.names import SOURCE
@@ -22,9 +22,9 @@ _MEANINGS = {
 
 
 def source_findings(store: Store, catalog: Catalog, *, apply: bool) -> Iterator[Finding]:
-    """With `apply`, each source is synced in this process."""
+    """With `apply`, each source is synced in this process, unless it is paused."""
     for source in sorted(catalog.registry.sources.values(), key=lambda source: source.of != "agents"):
-        yield from _findings(store, catalog, source, apply)
+        yield from _findings(store, catalog, source, apply and not is_frozen(store, source.name))
 
 
 def _findings(store: Store, catalog: Catalog, source: Source, apply: bool) -> list[Finding]:

@@ -13,6 +13,9 @@ from routines.definitions.planner import Declaration
 from routines.errors import InvalidInput, NotAllowed
 from routines.model.checks import check_id, check_list, error_text
 from routines.model.names import FLOW
+from routines.schedule.timing import RECURRENCES
+
+_EMPTY_FIELDS: dict[str, object] = {"tz": "", "metadata": {}}
 
 
 class BadRow(NamedTuple):
@@ -36,11 +39,11 @@ class Unread(NamedTuple):
 Row = Declaration | AgentRow | BadRow | Unread  # Each starts with its id.
 
 
-def read_rows(of: str, function: Callable[[], Iterable[Any]], catalog: Catalog) -> Iterator[Row]:
+def read_rows(of: str, function: Callable[[], Iterable[Any] | None], catalog: Catalog) -> Iterator[Row]:
     readers: dict[str, Callable[[Any], Row]] = {
-        "routines": partial(routine_declaration, catalog),
-        "flows": partial(flow_declaration, catalog),
-        "agents": lambda spec: read_agent(spec if isinstance(spec, Mapping) else {"id": spec}),
+        "routines": lambda spec: routine_declaration(catalog, _without_blanks(spec)),
+        "flows": lambda spec: flow_declaration(catalog, _without_blanks(spec)),
+        "agents": _read_agent,
     }
     prefix = FLOW if of == "flows" else ""
 
@@ -55,7 +58,9 @@ def read_rows(of: str, function: Callable[[], Iterable[Any]], catalog: Catalog) 
         """A source may fill one dict again and again. The pickle never leaves this process."""
         return read(pickle.loads(pickled))
 
-    for spec in check_list(f"the {of} that the source returned", function()):
+    if (specs := function()) is None:
+        raise InvalidInput(f"the source returned None; it must yield its {of}, or return a list of them")
+    for spec in check_list(f"the {of} that the source returned", specs):
         is_plain = of != "agents" and type(spec) is dict
         if is_plain and (id := _id_of(spec, prefix)) and (pickled := _pickled(spec)):
             yield Unread(id, pickled, partial(read_copy, pickled))
@@ -73,6 +78,23 @@ def reading_rules(catalog: Catalog) -> str:
 def bad_row(id: str | None, error: Exception, task: object = None) -> BadRow:
     denied = str(getattr(task, "name", task)).strip() if isinstance(error, NotAllowed) else None
     return BadRow(id, str(error) if isinstance(error, InvalidInput) else error_text(error), denied)
+
+
+def _without_blanks(spec: object) -> object:
+    """A table has a column for each kind of recurrence, and Django leaves unused text columns empty."""
+    if not isinstance(spec, Mapping):
+        return spec
+    # With no recurrence at all they stay, and are refused: a flow would silently become a manual one.
+    optional = ("tz", *RECURRENCES) if any(map(spec.get, RECURRENCES)) else ("tz",)
+    return {name: value for name, value in spec.items() if not (name in optional and value == "")}
+
+
+def _read_agent(spec: object) -> AgentRow:
+    """A column that has become NULL must clear its field, which None does not in `agents.save`."""
+    if not isinstance(spec, Mapping):
+        return read_agent({"id": spec})
+    cleared = {name: empty for name, empty in _EMPTY_FIELDS.items() if spec.get(name, empty) is None}
+    return read_agent({**spec, **cleared})
 
 
 def _id_of(fields: Mapping[str, Any], prefix: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from routines.definitions.beat_entries import as_beat_sends, zone_of
 from routines.definitions.catalog import Catalog
+from routines.errors import InvalidInput
 from routines.importers.found import CRONTAB_FIELDS, crontab_timing
 from routines.model.checks import as_label, from_json
 from routines.schedule.values import moment
@@ -89,11 +90,11 @@ def message(row: Any) -> dict[str, Any]:
     if row.expire_seconds:
         options["expires"] = row.expire_seconds
     # django-celery-results shows this header.
-    options["headers"] = {**_json(row.headers, {}), "periodic_task_name": row.name}
+    options["headers"] = {**_json("headers", row.headers, {}), "periodic_task_name": row.name}
     return {
         "task": row.task,
-        "args": _json(row.args, []),
-        "kwargs": _json(row.kwargs, {}),
+        "args": _json("args", row.args, []),
+        "kwargs": _json("kwargs", row.kwargs, {}),
         "options": as_beat_sends(options),
         "label": as_label(row.description),
     }
@@ -103,8 +104,15 @@ def row_moment(value: datetime) -> int:
     return moment("time", value, "UTC")  # django-celery-beat reads a naive time as UTC too.
 
 
-def _json(text: str | None, default: Any) -> Any:
-    return default if not text or text in ("[]", "{}") else from_json(text)
+def _json(field: str, text: str | None, empty: Any) -> Any:
+    try:
+        value = from_json(text) if text and text not in ("[]", "{}") else None
+    except ValueError as error:
+        hint = "; JSON takes double quotes" if "'" in str(text) else ""
+        raise InvalidInput(f"{field}: is not JSON: {error}{hint}") from None
+    if value and not isinstance(value, type(empty)):
+        raise InvalidInput(f"{field}: must be a JSON {'array' if empty == [] else 'object'}")
+    return value or empty
 
 
 @lru_cache(maxsize=8192)

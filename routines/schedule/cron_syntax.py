@@ -71,6 +71,8 @@ def _wrong_shape(fields: list[str]) -> InvalidInput:
         problem = f"{first!r} is not a known shorthand{suggestion(first, _SHORTHANDS)}"
     elif first.startswith(("tz=", "cron_tz=")):
         problem = "give the time zone as `tz`, not in the expression"
+    elif any("freq=" in field for field in fields):
+        problem = "this is a calendar rule; give it as `rrule`"
     elif len(fields) in (6, 7):
         problem = (
             f"has {len(fields)} fields, and dialects disagree on whether a sixth means seconds or years; "

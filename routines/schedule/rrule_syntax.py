@@ -37,6 +37,7 @@ _NEW_LINE = re.compile(
     r"[\r\n](?=\S)|\s(?=(?:DTSTART|DTEND|DURATION|RRULE|EXDATE|RDATE|EXRULE)[:;])|(?<![:;\s])\s+(?=FREQ=)"
 )
 _LINE = re.compile(r"(?P<name>[A-Z-]+)(?P<parameters>;[^:]*)?:(?P<value>.*)")
+_CRON = re.compile(r"\s*[0-9*@][^=]*$")
 _TZID = re.compile(r'TZID="?([^;"]*)')
 _WEEKDAY = re.compile(rf"([+-]?[0-9]+)?({'|'.join(WEEKDAYS)})")
 _DATE = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}")
@@ -186,6 +187,10 @@ def _lines(text: object) -> Iterator[_Line]:
         raise InvalidInput("rrule: must be a string, such as 'FREQ=WEEKLY;BYDAY=TU'")
     if len(text) > LONGEST_RULE:
         raise InvalidInput(f"rrule: longer than {LONGEST_RULE:,} characters")
+    if _CRON.match(text):
+        raise InvalidInput("rrule: this looks like a cron expression; give it as `cron`")
+    if "\\n" in text:
+        raise InvalidInput("rrule: holds a backslash and an n where a line break belongs")
     for written in _NEW_LINE.split(text.upper()):
         line = "".join(written.split())
         parts = _LINE.fullmatch(line)
@@ -193,7 +198,11 @@ def _lines(text: object) -> Iterator[_Line]:
         if name not in ("DTSTART", "RRULE", "EXDATE", "DTEND", "DURATION"):  # The last two move no slot.
             raise InvalidInput(f"rrule: takes DTSTART, RRULE and EXDATE lines, and not {name[:50]}")
         if name != "RRULE":
-            yield _Line(name, _zone_in(parameters), value)
+            zone = _zone_in(parameters)
+            # RFC 5545 forbids both, and either might be the one that was meant.
+            if name in ("DTSTART", "EXDATE") and zone not in (None, "UTC", "Etc/UTC") and "Z" in value:
+                raise InvalidInput(f"rrule: {name} has both TZID={zone} and a Z for UTC; give one of them")
+            yield _Line(name, zone, value)
         elif line:
             # Some widgets write the start and its zone as parts of the rule.
             items = _items(value, ";")

@@ -1,5 +1,6 @@
 """Time zones: their names, and the spans of time over which a zone's clock runs evenly."""
 
+import re
 from datetime import datetime, tzinfo
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -11,6 +12,7 @@ DAY = 86_400_000
 LONGEST_SHIFT = 2 * DAY  # No two offsets are further apart, so no clock ever jumped by more.
 
 _LONGEST_NAME = 100
+_OFFSET = re.compile(r"(gmt|utc)?[+-][0-9:]+")
 _PERIOD = 96 * DAY
 
 
@@ -60,6 +62,8 @@ def _spelling(text: str) -> str:
     folded = _fold(text)
     if folded in names:
         return names[folded]
+    if _OFFSET.fullmatch(folded):  # Etc/GMT+2 would be the nearest name, and is two hours west.
+        raise InvalidInput(f"tz: {text!r} is an offset; give an IANA time zone, such as 'Europe/Paris'")
     same_city = [name for key, name in names.items() if key.endswith(f"/{folded.rpartition('/')[2]}")]
     hint = suggestion(same_city[0] if same_city else text, names.values())
     raise InvalidInput(f"tz: {text!r} is not an IANA time zone{hint}")

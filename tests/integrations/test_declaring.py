@@ -76,6 +76,19 @@ def test_under_django_it_waits_for_the_models_and_does_not_set_django_up_again(p
     from shop import *
 
     assert rt.backlogs.list() == []
+    for call in (
+        lambda: rt.flows.save("news", steps=["note"]),
+        lambda: rt.register("report", "reusable.report", every="daily"),
+        lambda: rt.register("report", "celery.backend_cleanup", every="daily", limits=["vendor"]),
+        lambda: rt.backlogs.push("warm", [1]),
+        lambda: rt.sync("tenants"),
+    ):
+        try:
+            call()
+        except RoutinesError as error:
+            assert "after django.setup()" in str(error), error
+        else:
+            raise AssertionError("the name was known")
     django.setup()
     set_script_prefix("/mounted/")
     """

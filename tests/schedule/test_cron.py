@@ -145,6 +145,12 @@ def test_zone_names_ignore_case_and_spacing(text):
     assert zone_name(text) == "America/New_York"
 
 
+@pytest.mark.parametrize("text", ["GMT+2", "UTC-5", "+02:00"])
+def test_an_offset_is_not_pointed_to_the_zone_with_the_opposite_sign(text):
+    with pytest.raises(InvalidInput, match="is an offset; give an IANA time zone, such as 'Europe/Paris'"):
+        zone_name(text)
+
+
 @pytest.mark.parametrize(("text", "meant"), [("Europe/Pariss", "Europe/Paris"), ("tokyo", "Asia/Tokyo")])
 def test_a_mistaken_zone_gets_a_suggestion(text, meant):
     with pytest.raises(InvalidInput, match=rf"^tz: .*; did you mean '{meant}'\?$"):

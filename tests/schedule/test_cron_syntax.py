@@ -40,6 +40,7 @@ def test_spellings_of_one_expression(canonical, spellings):
         ("0 0 9 * * *", "dialects disagree"),
         ("0 0 9 * * ? 2030", "dialects disagree"),
         ("@reboot", "use `at`"),
+        ("FREQ=DAILY", "give it as `rrule`"),
         ("@every 5m", "use `every`"),
         ("@dayly", "did you mean '@daily'"),
         ("daily", "did you mean '@daily'"),

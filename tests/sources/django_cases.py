@@ -263,6 +263,20 @@ def test_bad_rows_are_named_and_health_gives_the_line_to_add(site):
     assert (ids(), check().level) == (["good"], "ok")
 
 
+@pytest.mark.parametrize(
+    ("fields", "start", "end"),
+    [
+        ({"kwargs": "{'to': 1}"}, "kwargs: is not JSON: ", "; JSON takes double quotes"),
+        ({"headers": "[1]"}, "headers: ", "must be a JSON object"),
+    ],
+)
+def test_a_row_with_bad_json_names_its_field(site, fields, start, end):
+    add("garbled", **fields)
+    site.advance()
+    problem = rt.sources.get("django-celery-beat").problems["garbled"]
+    assert (problem.startswith(start), problem.endswith(end)) == (True, True)
+
+
 def test_any_name_will_do(site):
     names = ["system-cleanup", "flow-x", " padded", "two\nlines", "Zoë's report #1"]
     for name in names:

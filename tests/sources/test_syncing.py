@@ -206,6 +206,7 @@ def test_a_source_that_fails_retires_nothing(rt, clock, sync, answer):
     assert {"a", "b"} <= set(ids(rt))
     assert (check(rt).level, "retired nothing" in check(rt).message) == ("failure", True)
     assert "secret" not in check(rt).message
+    assert ("returned None" in check(rt).message) == (answer is None)
     rows[0] = [report("a")]
     clock.advance("10s")
     assert (ids(rt), check(rt).level) == (["a"], "ok")
@@ -308,6 +309,37 @@ def test_agents_are_in_place_before_what_they_own(rt, table, sync):
     )
 
 
+def test_a_column_that_becomes_null_clears_an_agents_field(rt, table, sync):
+    tenants = table(
+        "tenants", [{"id": id, "tz": "Asia/Tokyo", "metadata": {"n": 1}} for id in "ab"], of="agents"
+    )
+    tenants.rows = [{"id": "a", "tz": None, "metadata": None}, {"id": "b"}]
+    sync()
+    assert [(agent.tz, agent.metadata) for agent in rt.agents.list()] == [
+        (None, {}),
+        ("Asia/Tokyo", {"n": 1}),
+    ]
+
+
+def test_unused_text_columns_may_be_empty(rt, table):
+    blank = {"cron": "", "rrule": "", "tz": ""}
+    table(rows=[report("a", **blank), report("b", **blank | {"every": None, "rrule": "FREQ=DAILY"})])
+    assert (ids(rt), check(rt).level) == (["a", "b"], "ok")
+    rt.step("idle")(lambda job, items: None)
+    table("feeds", [{"id": "news", "steps": ["idle"], "cron": ""}], of="flows")
+    assert rt.sources.get("feeds").problems["flow-news"].startswith("cron:")
+
+
+def test_a_retired_routine_points_to_its_runs(rt, clock, table, sync):
+    reports = table(rows=[once("a", "00:01")])
+    clock.advance("1m")
+    reports.rows = []
+    sync()
+    with pytest.raises(NotFound, match="`routines jobs list --routine a` has its runs"):
+        rt.why("a")
+    assert [job.state for job in rt.jobs.list(routine="a")] == ["succeeded"]
+
+
 def test_a_retired_agent_is_inactive_for_a_day_and_then_deleted(rt, clock, table, sync):
     tenants = table("tenants", (rows := ["ada", "bob", "cy"]), of="agents", every="daily")
     rt.agents.save("bob", active=False)
@@ -398,6 +430,7 @@ def test_pausing_a_source_freezes_it(rt, clock, table, sync):
     reports.rows = []
     sync()
     clock.advance("5m")
+    assert [(f.kind, f.repaired) for f in rt.reconcile(apply=True).findings] == [("orphaned", False)]
     assert (ids(rt), check(rt).level) == (["a"], "advice")
     rt.resume(SYNC)
     clock.advance()
