@@ -77,7 +77,7 @@ def story_of_due_slot(survey: Survey, subject: Subject, timer: int, slot: int) -
         summary = _with_pauses("It will be skipped.", subject, pauses, routine.agent)
         return Story("paused", summary, _make_up(survey, subject, slot))
     if routine.status == "inactive":
-        return standing_story(subject, prefix="It will be skipped. ")
+        return standing_story(survey, subject, prefix="It will be skipped. ")
     since = f"Its timer has been due for {span(survey.now - timer)}"
     if not survey.beats:
         policy = routine.timing.get("missed", "latest")
@@ -110,7 +110,7 @@ def story_after_last_run(max_runs: int) -> Story:
     )
 
 
-def standing_story(subject: Subject, prefix: str = "") -> Story:
+def standing_story(survey: Survey, subject: Subject, prefix: str = "") -> Story:
     """Describe the routine as it is now."""
     routine = subject.routine
     status: str = routine.status
@@ -124,9 +124,10 @@ def standing_story(subject: Subject, prefix: str = "") -> Story:
         summary = _with_pauses("", subject, subject.in_force, routine.agent)
         advice = f"When it should run again: {' and '.join(commands)}."
         if not subject.standing.is_agent_active:
-            advice += f" {_activation(routine)}"
+            advice += f" {_activation(survey, str(routine.agent))}"
     elif status == "inactive":
-        summary, advice = f"Its agent {routine.agent!r} is not active.", _activation(routine)
+        summary = f"Its agent {routine.agent!r} is not active."
+        advice = _activation(survey, str(routine.agent))
     elif status == "invalid":
         summary, advice = f"The routine is invalid: {routine.problem}.", f"Check all timers: {RECONCILE}"
     elif status == "disabled":
@@ -157,8 +158,14 @@ def earlier_skip(skip: Stretch) -> str:
     return f"Before it, {_stretch(skip)} made no job ({skip.reason})."
 
 
-def _activation(routine: Routine) -> str:
-    return f"To activate its agent: `routines agents save {quote(str(routine.agent))} --active`."
+def _activation(survey: Survey, agent: str) -> str:
+    sources = survey.store.sources
+    if retired_at := sources.retired_at(agent, "agents"):
+        return f"Its agent was retired at {clock(retired_at)}, and is back once its source yields it again."
+    owner = sources.owners("agents", [agent]).get(agent)
+    if owner and owner.given.startswith("1"):  # The source gives `active`.
+        return f"Activate its agent in {owner.edit_at}."
+    return f"To activate its agent: `routines agents save {quote(agent)} --active`."
 
 
 def _with_pauses(opening: str, subject: Subject, pauses: Sequence[PauseSpan], agent: str | None) -> str:

@@ -59,7 +59,7 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     (standing,) = store.listing.standings([(id, routine.agent or "")])
     subject = Subject(routine, entry, standing)
     if entry is None:
-        return None, standing_story(subject)
+        return None, standing_story(survey, subject)
     asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
     recurrence, policy = entry.definition[:2]
     timer = next_slot(recurrence, stored.slot, policy.max_runs)
@@ -88,7 +88,7 @@ class _Search:
     def find(self, asked: int | None) -> _Found:
         now, end = self._survey.now, self._policy.end
         if asked is None and self._routine.status in ("invalid", "disabled"):
-            return None, standing_story(self._subject)
+            return None, standing_story(self._survey, self._subject)
         # Times are shown to the second, so one that is typed back means any slot within that second.
         at = now if asked is None else asked + (0 if asked % 1000 else 999)
         slot, story = self._recorded(at)
@@ -150,10 +150,12 @@ class _Search:
             at < self._entry.generation or self._routine.last_run or self._routine.paused
         ):
             return None, Story("unknown", "It had no slot by then.", details=(declared,))
-        return None, standing_story(subject, prefix="It has not run yet. ")._replace(details=(declared,))
+        return None, standing_story(survey, subject, prefix="It has not run yet. ")._replace(
+            details=(declared,)
+        )
 
     def _future(self, slot: int) -> _Found:
-        story = standing_story(self._subject)
+        story = standing_story(self._survey, self._subject)
         if story.verdict == "finished":
             return None, story
         recurrence, most = self._entry.definition.recurrence, self._policy.max_runs
@@ -173,7 +175,7 @@ class _Search:
         if gist and slot <= gist[0]:
             return slot, _FORGOTTEN
         if self._timer is None:
-            story = standing_story(self._subject)
+            story = standing_story(self._survey, self._subject)
             return None if story.verdict == "finished" else slot, story
         summary = "Nothing is recorded of that slot: the routine was disabled then, or the record is gone."
         advice = "`routines audit` lists changes, and `routines health` any loss of data."
@@ -205,7 +207,7 @@ def _with_manual_run(survey: Survey, id: str, story: Story) -> Story:
 
 def _with_present(survey: Survey, subject: Subject, story: Story) -> Story:
     """Add what stands between the routine and its next run, which matters more than a slot that went well."""
-    routine, present = subject.routine, standing_story(subject)
+    routine, present = subject.routine, standing_story(survey, subject)
     details = [*story.details]
     for kind, streak in routine.streaks.items():
         if streak.count >= DEGRADED_AT:

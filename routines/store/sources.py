@@ -123,8 +123,8 @@ class SourceStore(StorePart):
         epoch, lost = self._link.call("HMGET", "meta", "epoch", "lost")
         return None if lost is None else int(epoch or self._link.now())
 
-    def retired_at(self, routine: str) -> int | None:
-        score = self._link.call("ZSCORE", "retired:routines", routine)
+    def retired_at(self, id: str, of: Owned = "routines") -> int | None:
+        score = self._link.call("ZSCORE", f"retired:{of}", id)
         return None if score is None else int(float(score))
 
     def long_retired(self, of: Owned, now: int, limit: int) -> list[str]:

@@ -340,6 +340,19 @@ def test_a_retired_routine_points_to_its_runs(rt, clock, table, sync):
     assert [job.state for job in rt.jobs.list(routine="a")] == ["succeeded"]
 
 
+def test_why_says_where_a_sources_agent_is_made_active(rt, table, sync):
+    tenants = table(
+        "tenants", [{"id": "ada", "active": False}, "bob", "cy"], of="agents", edit_at="the admin"
+    )
+    table(rows=[report(id, agent=id) for id in ("ada", "bob", "cy")])
+    rt.agents.save("bob", active=False)
+    tenants.rows.remove("cy")
+    sync()
+    assert rt.why("ada").advice == "Activate its agent in the admin."
+    assert "agents save bob --active" in rt.why("bob").advice
+    assert "once its source yields it again" in rt.why("cy").advice
+
+
 def test_a_retired_agent_is_inactive_for_a_day_and_then_deleted(rt, clock, table, sync):
     tenants = table("tenants", (rows := ["ada", "bob", "cy"]), of="agents", every="daily")
     rt.agents.save("bob", active=False)
