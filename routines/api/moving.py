@@ -57,7 +57,10 @@ class Moving:
         return restore_chains(self.store, self.catalog)
 
     def export(self, path: str | PathLike[str] | None = None) -> dict[str, Any]:
-        """Return a backup of flows, agents, run-time routines, pauses and timers, and write it to `path`."""
+        """Return a backup of flows, agents, registered routines, pauses, timers and memory.
+
+        With `path`, also write it there.
+        """
         from routines.backup.export import make_backup, write_backup
 
         document = make_backup(self.store)

@@ -1,4 +1,4 @@
-"""Writing a backup: flows, agents, run-time routines, pauses, timers and jobs' memory."""
+"""Writing a backup: flows, agents, registered routines, pauses, timers and jobs' memory."""
 
 import json
 import os

@@ -14,7 +14,7 @@ from routines.cli.output import examples, json_option, print_json, print_table, 
 @json_option
 @click.pass_obj
 def export(context: Context, file: str, as_json: bool) -> None:
-    """Back up flows, agents, run-time routines, pauses and timers.
+    """Back up flows, agents, registered routines, pauses, timers and memory.
 
     FILE holds any secrets that they do, so only its owner can read it.
     """

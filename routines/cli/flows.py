@@ -147,12 +147,12 @@ def run(context: Context, /, id: str, wait: bool, as_json: bool, **request: str 
     "reconcile-schedules", epilog=examples("flows reconcile-schedules", "flows reconcile-schedules --apply")
 )
 @click.option(
-    "--apply", "repair", is_flag=True, help="Repair what is found, and clear a reported loss of data."
+    "--apply", "repair", is_flag=True, help="Sync sources, repair what is found, and clear a loss of data."
 )
 @json_option
 @click.pass_obj
 def reconcile(context: Context, repair: bool, as_json: bool) -> None:
-    """Check every routine's timer against its source.
+    """Check every routine and timer against its code, flow or source.
 
     It exits 1 if a finding is left unrepaired, and is safe beside running beats.
     """

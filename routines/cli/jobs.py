@@ -30,7 +30,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.option("--routine", metavar="ID", shell_complete=complete_routine),
         click.option("--agent", metavar="ID", shell_complete=complete_agent),
-        click.option("--parent", metavar="JOB", help="The per-agent jobs that this job made."),
+        click.option("--parent", metavar="JOB", help="The children of this fan-out."),
         click.option("--state", type=states, metavar="STATE", help=", ".join(STATES)),
         click.option("--since", metavar="TIME", callback=_time, help='Slots from then on, such as "2h ago".'),
         click.option("--until", metavar="TIME", callback=_time, help="Slots before then."),

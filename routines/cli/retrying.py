@@ -26,7 +26,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Count what would
 def retry(context: Context, id: str, dry_run: bool, wait: bool, as_json: bool) -> None:
     """Do what a job left undone.
 
-    A flow resumes at the step that failed. A per-agent job runs only for the agents that did not succeed.
+    A flow resumes at the step that failed. A fan-out runs only for the agents that did not succeed.
     """
     plan = context.rt.jobs.plan_retry(id)
     if dry_run:

@@ -41,7 +41,9 @@ def read_request(items: str | None, items_file: str | None, key: str | None) -> 
 
 @click.command(epilog=examples("run flow-news --wait", "run system-digest --agent ada"))
 @routine_argument
-@click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Run a system task for one agent.")
+@click.option(
+    "--agent", metavar="ID", shell_complete=complete_agent, help="Run a per-agent schedule for this agent."
+)
 @request_options
 @wait_option
 @json_option

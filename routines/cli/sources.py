@@ -11,7 +11,7 @@ from routines.model.masking import mask
 
 @click.group(cls=LazyGroup, epilog=examples("sources list", "sources sync reports"))
 def sources() -> None:
-    """Inspect and sync sources: what should exist."""
+    """Inspect and sync sources, which follow your database."""
 
 
 @sources.command("list", epilog=examples("sources list"))

@@ -14,13 +14,13 @@ from routines.errors import InvalidInput
 DEMO_APP = "routines_workers.demo.app:app"
 DEMO_INTRODUCTION = """\
 The flow `news` fetches a local feed every 4 s, saves the new stories and posts them to a webhook.
-The system task `digest` runs every 6 s for each active agent. Both write to .routines/demo/.
+The system schedule `digest` runs every 6 s for each active agent. Both write to .routines/demo/.
 In another terminal, in this folder, try `routines list` or `routines pause flow-news`.
 """
 
 
 @click.command(epilog=examples("up --demo", "-A shop up"))
-@click.option("--demo", is_flag=True, help="Run a sample flow and per-agent task, and print each run.")
+@click.option("--demo", is_flag=True, help="Run a sample flow and per-agent schedule, and print each run.")
 @click.option("--concurrency", type=click.IntRange(1, 1000), metavar="N", help="Worker processes.")
 @click.option(
     "--loglevel",

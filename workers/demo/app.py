@@ -1,4 +1,4 @@
-"""The demo: one flow, and one system task that runs for each active agent."""
+"""The demo: one flow, and one system schedule that runs for each active agent."""
 
 import os
 from urllib.parse import quote
