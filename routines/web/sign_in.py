@@ -62,9 +62,11 @@ def follow_link(request: Request) -> Response | None:
     token = request.query_params.get("token")
     if token is None or request.method != "GET" or is_for_programs(request):
         return None
-    return _sign_in(
-        request, token, "", url(request) if own_path(request) == "/sign-in" else this_url(request)
-    )
+    target = url(request) if own_path(request) == "/sign-in" else this_url(request)
+    response = _sign_in(request, token, "", target)
+    # A bookmark of the link must not shut out a browser that is signed in already.
+    is_spared = response.status_code == 429 and _cookie_name(request) in request.cookies
+    return RedirectResponse(target, 303) if is_spared else response
 
 
 @router.get("/sign-in")

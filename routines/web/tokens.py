@@ -4,6 +4,7 @@ import hmac
 import secrets
 import time
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import quote, unquote
 
 from starlette.exceptions import HTTPException
@@ -13,6 +14,8 @@ from routines.errors import InvalidInput
 SESSION_SECONDS = 7 * 86_400
 MOST_GUESSES = 30
 _MOST_CLIENTS = 10_000
+# Counted apart, so that wrong tokens end no session, and stale cookies keep nobody from signing in.
+_Guesser = tuple[Literal["token", "cookie"], str]
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,15 @@ class Tokens:
         if not all(key.isascii() and key.decode().isprintable() for key in self._keys.values()):
             raise InvalidInput("ROUTINES_WEB_TOKEN: tokens must be printable ASCII, to fit in a header")
         self._minute = 0
-        self._guesses: dict[str, set[int]] = {}
+        self._guesses: dict[_Guesser, set[int]] = {}
         self._sessions: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._keys)
 
     def check_token(self, token: str, client: str, name: str = "") -> Viewer | None:
-        self._limit_guesses(client)
-        return self._match(token.strip(), self._keys, client, name)
+        self._limit_guesses(("token", client))
+        return self._match(token.strip(), self._keys, ("token", client), name)
 
     def new_session(self, viewer: Viewer) -> str:
         """Return a cookie's value. It does not hold the token, and a new token ends it."""
@@ -57,11 +60,11 @@ class Tokens:
     def check_session(self, session: str, client: str) -> Viewer | None:
         # A cookie signed with a guessed token is a guess too. One that has been accepted before is not.
         if session not in self._sessions:
-            self._limit_guesses(client)
+            self._limit_guesses(("cookie", client))
         claim, _, signature = session.rpartition(":")
         expiry, _, name = claim.partition(":")
         expected = {can_write: _signature(key, claim) for can_write, key in self._keys.items()}
-        viewer = self._match(signature, expected, client, unquote(name))
+        viewer = self._match(signature, expected, ("cookie", client), unquote(name))
         if viewer:
             self._remember(session)
         return viewer if viewer and int(expiry) > time.time() else None
@@ -71,18 +74,20 @@ class Tokens:
             self._sessions.clear()
         self._sessions.add(session)
 
-    def _limit_guesses(self, client: str) -> None:
+    def _limit_guesses(self, guesser: _Guesser) -> None:
         if (minute := int(time.monotonic() // 60)) != self._minute or len(self._guesses) > _MOST_CLIENTS:
             self._minute, self._guesses = minute, {}
-        if len(self._guesses.get(client, ())) >= MOST_GUESSES:
-            raise HTTPException(429, "token: too many wrong ones; wait a minute", {"Retry-After": "60"})
+        if len(self._guesses.get(guesser, ())) >= MOST_GUESSES:
+            raise HTTPException(
+                429, f"{guesser[0]}: too many wrong ones; wait a minute", {"Retry-After": "60"}
+            )
 
-    def _match(self, given: str, expected: dict[bool, bytes], client: str, name: str) -> Viewer | None:
+    def _match(self, given: str, expected: dict[bool, bytes], guesser: _Guesser, name: str) -> Viewer | None:
         for can_write, secret in expected.items():
             if hmac.compare_digest(given.encode(), secret):
                 return Viewer(can_write, name)
         # Each wrong token counts once, so a scraper with a stale one shuts nobody out.
-        self._guesses.setdefault(client, set()).add(hash(given))
+        self._guesses.setdefault(guesser, set()).add(hash(given))
         return None
 
 

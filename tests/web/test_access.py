@@ -180,8 +180,20 @@ def test_signed_in_users_carry_on_while_their_address_is_locked_out(rt, monkeypa
     assert user.post("/api/pause", headers=SAME_SITE).status_code == 200
     refused = other.post("/sign-in", data={"token": TOKEN, "name": "Ada"}, headers=SAME_SITE)
     assert (refused.status_code, 'value="Ada"' in refused.text) == (429, True)
-    unknown = tokens.Tokens(TOKEN, None).new_session(Viewer(True, "a lucky guess"))
-    assert other.get("/api/stats", headers={"Cookie": f"routines={unknown}"}).status_code == 429
+    assert user.get(f"/?token={TOKEN}").status_code == 200  # A bookmark.
+    assert other.get(f"/?token={TOKEN}").status_code == 429
+    from_another_server = tokens.Tokens(TOKEN, None).new_session(Viewer(True, "Bob"))
+    assert other.get("/api/stats", headers={"Cookie": f"routines={from_another_server}"}).status_code == 200
+
+
+def test_guessing_by_cookie_is_limited_and_keeps_nobody_from_signing_in(rt, monkeypatch):
+    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: 0, time=time.time))
+    browser = TestClient(create_app(rt, token=TOKEN))
+    for guess in [*range(tokens.MOST_GUESSES), TOKEN]:
+        cookie = tokens.Tokens(str(guess), None).new_session(Viewer(True, "a guess"))
+        status = browser.get("/api/stats", headers={"Cookie": f"routines={cookie}"}).status_code
+        assert status == (429 if guess == TOKEN else 401)
+    assert browser.get(f"/?token={TOKEN}").status_code == 200
 
 
 def test_the_cookie_is_secure_behind_any_tls_proxy(stranger):
