@@ -1,6 +1,7 @@
 """Plan, then apply: the one path by which routines are stored, whoever declares them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
@@ -49,6 +50,10 @@ class Declaration(NamedTuple):
         return self.id.startswith((SYSTEM, BEAT))
 
 
+class _Overtaken(Exception):
+    """What a declaration was made from has changed."""
+
+
 class Planner:
     """With `sync`, it writes for a source, and raises `SyncSuperseded` once a newer sync has begun."""
 
@@ -74,6 +79,13 @@ class Planner:
         """Store one routine and note who did. If it is new or unchanged, that takes one round trip."""
         return self._settle([declaration], [_GUESS], by=by)[0]
 
+    def revise(self, id: str, declare: Callable[[], Declaration], by: str) -> Outcome:
+        """Store what `declare` makes of the stored routine. If that changes meanwhile, it is called again."""
+        while True:
+            seen = self._store.timers.read([id])
+            with suppress(_Overtaken):
+                return self._settle([declare()], seen, by=by, is_revision=True)[0]
+
     def claim_one_time_slots(self, ids: Sequence[str]) -> None:
         """Make the jobs of one-time routines that are due, ahead of retiring them."""
         stored_rows = zip(ids, self._store.timers.read(ids), strict=True)
@@ -93,6 +105,7 @@ class Planner:
         dry_run: bool = False,
         repairing: bool = False,
         by: str | None = None,
+        is_revision: bool = False,
     ) -> list[Outcome]:
         outcomes: dict[str, Outcome] = {declaration.id: "unchanged" for declaration in batch}
         pending = list(zip(batch, seen, strict=True))
@@ -105,6 +118,8 @@ class Planner:
             for declaration, stored in pending:
                 outcome, write = self._plan(declaration, stored, kept.get(declaration.id), now)
                 outcomes[declaration.id] = outcome
+                if is_revision and stored.flow:
+                    write = write._replace(old_flow=stored.flow)
                 writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
             if dry_run:
                 break
@@ -112,6 +127,8 @@ class Planner:
                 refuse_owned(self._store, "routines", [d.id for d, stored in pending if stored.entry])
             self._claim_owed_slots(pending, now)
             stale = self._store.timers.write(writes, by=by, is_guess=pending[0][1] is _GUESS, sync=self._sync)
+            if stale and is_revision:
+                raise _Overtaken
             outcomes.update(dict.fromkeys(stale, "unchanged"))
             pending = [
                 (declaration, stale[declaration.id]) for declaration, _ in pending if declaration.id in stale

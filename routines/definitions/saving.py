@@ -1,7 +1,7 @@
 """Storing declarations that came through the API."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from routines.definitions.describe import no_such_agent
 from routines.definitions.owners import refusal
@@ -35,6 +35,16 @@ def save_all(store: Store, planner: Planner, declarations: Sequence[Declaration]
     if len(declarations) > 1:  # The planner checks a single one, and only if it exists.
         check_owners(store, planner, declarations)
     return store_all(store, planner, declarations)
+
+
+def revise(store: Store, planner: Planner, id: str, declare: Callable[[], Declaration]) -> Outcome:
+    """Store a declaration that is made from what is stored, and undo no change that comes in between."""
+
+    def checked() -> Declaration:
+        check_agents(store, [declaration := declare()])
+        return declaration
+
+    return planner.revise(id, checked, current_actor())
 
 
 def store_all(

@@ -35,6 +35,7 @@ class Write(NamedTuple):
     score: str | bool
     flow: str | bool
     is_code: bool
+    old_flow: str | bool = False
 
 
 class Claim(TypedDict, total=False):

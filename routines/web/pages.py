@@ -17,6 +17,7 @@ from routines.model.masking import mask, mask_records
 from routines.model.records import Routine
 from routines.schedule.values import moment, to_datetime
 from routines.web import charts
+from routines.web.editing import version_of
 from routines.web.forms import build_form
 from routines.web.inputs import Offset, Rt, list_jobs, page_of
 from routines.web.owners import where_to_edit
@@ -117,7 +118,8 @@ def _editor(
     if not request.state.viewer.can_write:
         raise HTTPException(403, "You may only read.")
     known = rt.catalog.registry.steps if kind == "flow" else rt.catalog.allowed_tasks()
-    return _page(request, rt, "editor.html", kind=kind, routine=routine, form=build_form(kind, spec, known))
+    form, version = build_form(kind, spec, known), spec and version_of(spec)
+    return _page(request, rt, "editor.html", kind=kind, routine=routine, form=form, version=version)
 
 
 @router.get("/routines/{id}")

@@ -22,6 +22,8 @@ def with_secrets(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[st
         fields[name] = unmask(name, fields[name], stored.get(name))
     if (label := stored.get("label")) and fields.get("label") == mask_text(label):
         fields["label"] = label
+    elif fields.get("label"):
+        unmask("label", fields["label"], None)  # Refuses a mask that would be stored in its secret's place.
     if fields.get("ping_url") == MASK and stored.get("ping_url"):
         fields["ping_url"] = stored["ping_url"]
     return fields

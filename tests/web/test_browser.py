@@ -100,6 +100,20 @@ def test_a_link_asks_for_a_name_and_the_note_can_be_read(page, shop):
     expect(page.locator("h1")).to_contain_text("r00")
 
 
+def test_the_form_warns_before_it_replaces_a_colleagues_change(page, shop):
+    shop.rt.register("shared", "shop.report", every="daily")
+    page.goto("/routines/shared/edit")
+    shop.rt.register("shared", "shop.report", every="weekly", label="theirs")
+    page.get_by_label("label", exact=True).fill("mine")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#form-refusal")).to_contain_text("changed since you opened")
+    assert shop.rt.get("shared").label == "theirs"
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("link", name="Edit")).to_be_visible()
+    assert (shop.rt.get("shared").label, shop.rt.get("shared").timing["every"]) == ("mine", 7 * 86_400)
+    shop.rt.unregister("shared")
+
+
 def test_a_routine_is_created_edited_and_deleted(page, shop):
     def field(name):
         return page.get_by_label(name, exact=True)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from routines.schedule.timing import RetriedTiming, Timing
+from routines.web import editing
 from tests.web.shop import READ_TOKEN, SECRET, bearer
 
 
@@ -69,7 +70,8 @@ def test_what_code_owns_says_where_to_edit_it(client, shop, clock):
     assert f'<code>@rt.system("digest")</code> in <code>{shop.module_name}</code>' in text
     assert "/edit" not in text
     assert client.get("/routines/system-digest/edit").status_code == 409
-    assert client.patch("/api/routines/system-digest", json={"every": 1}).status_code == 422
+    refused = client.patch("/api/routines/system-digest", json={"every": 1})
+    assert (refused.status_code, "Code owns it" in refused.text) == (422, True)
     assert client.get("/new/routine", headers=bearer(READ_TOKEN)).status_code == 403
 
 
@@ -108,3 +110,57 @@ def test_a_stored_rule_fills_the_form_and_outlasts_a_change(client, rt):
     assert client.patch("/api/routines/report", json={"label": "x"}).json() == {"outcome": "updated"}
     assert re.search(r'name="rrule"[^>]*>[^<]*FREQ=WEEKLY', client.get("/routines/report/edit").text)
     assert "<dd>2100-03-16T09:00:00</dd>" in client.get("/routines/report").text  # It is Berlin's, not UTC.
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Changes that others make after a request has read what is stored, and before it writes."""
+    changes, merge = [], editing._merge
+
+    def merge_late(*arguments):
+        if changes:
+            changes.pop()()
+        return merge(*arguments)
+
+    monkeypatch.setattr(editing, "_merge", merge_late)
+    return changes
+
+
+def test_a_change_undoes_none_that_came_in_between(client, rt, meanwhile):
+    rt.register("report", "shop.report", every=60)
+    meanwhile.append(lambda: rt.register("report", "shop.report", every=90))
+    assert client.patch("/api/routines/report", json={"label": "x"}).json() == {"outcome": "updated"}
+    assert (rt.get("report").label, rt.get("report").timing["every"]) == ("x", 90)
+
+    rt.flows.save("news", steps=["fetch"])
+    meanwhile.append(lambda: rt.flows.save("news", steps=["fetch"] * 2))  # Its entry stays as it was.
+    assert client.patch("/api/flows/news", json={"label": "x"}).is_success
+    assert rt.flows.get("news").spec == {"id": "news", "label": "x", "steps": [{"use": "fetch"}] * 2}
+
+    meanwhile.append(lambda: rt.flows.delete("news"))
+    assert client.patch("/api/flows/news", json={"label": "y"}).status_code == 404
+    assert rt.flows.get("news") is None
+
+    meanwhile.append(lambda: rt.flows.save("news", steps=["fetch"], label="first"))
+    answer = client.put("/api/flows/news", json={"steps": ["fetch"]}, headers={"If-None-Match": "*"})
+    assert (answer.status_code, rt.get("flow-news").label) == (412, "first")
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("routines", {"task": "shop.report", "every": 60}), ("flows", {"steps": ["fetch"]})]
+)
+def test_if_match_refuses_what_has_changed_since_it_was_read(client, clock, path, body):
+    url = f"/api/{path}/a"
+    assert client.put(url, json=body, headers={"If-Match": "*"}).status_code == 412
+    client.put(url, json=body)
+    as_read = {"If-Match": client.get(url).headers["ETag"]}
+    clock.advance("2m")  # A run is no change.
+    assert client.patch(url, json={"label": "first"}, headers=as_read).status_code == 200
+    assert client.patch(url, json={"label": "second"}, headers=as_read).status_code == 412
+    assert client.put(url, json=body, headers=as_read).status_code == 412
+
+
+def test_an_edited_label_does_not_lose_its_secret_to_the_mask(client, rt):
+    rt.register("report", "shop.report", every=60, label=f"ftp://u:{SECRET}@h")
+    assert client.patch("/api/routines/report", json={"label": "see ftp://***@h"}).status_code == 422
+    assert client.patch("/api/routines/report", json={"label": "*** urgent ***"}).is_success

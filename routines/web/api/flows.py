@@ -6,20 +6,21 @@ from routines.model.masking import mask
 from routines.model.records import Flow, Page
 from routines.web.api.runs import IdempotencyKey, ItemsBody, once
 from routines.web.api.shapes import (
-    CREATED_ONCE,
+    CONDITIONAL,
+    CREATED,
     Changed,
     FlowBody,
     FlowChanges,
+    IfMatch,
     IfNoneMatch,
     Saved,
     Started,
     given,
-    refuse_to_replace,
     saved,
 )
+from routines.web.editing import save_flow, version_of
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
-from routines.web.specs import changed, with_secrets
 
 router = APIRouter(prefix="/flows", tags=["flows"])
 
@@ -31,22 +32,33 @@ def list_flows(rt: Rt, agent: str | None = None, limit: Limit = 50, offset: Offs
 
 
 @router.get("/{id}", response_model=Flow)
-def get_flow(rt: Rt, id: Id) -> object:
+def get_flow(rt: Rt, id: Id, response: Response) -> object:
     """Get a flow. Its `spec` can be edited and sent back with PUT."""
-    return mask(rt.flows.require(id))
+    flow = mask(rt.flows.require(id))
+    response.headers["ETag"] = version_of(flow.spec)
+    return flow
 
 
-@router.put("/{id}", responses=CREATED_ONCE)
-def put_flow(rt: Rt, id: Id, body: FlowBody, response: Response, if_none_match: IfNoneMatch = None) -> Saved:
+@router.put("/{id}", responses=CREATED | CONDITIONAL)
+def put_flow(
+    rt: Rt,
+    id: Id,
+    body: FlowBody,
+    response: Response,
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
+) -> Saved:
     """Store the flow as given. With no recurrence it is manual."""
-    refuse_to_replace(if_none_match, id, stored := rt.flows.get(id))
-    return saved(response, rt.flows.save(**with_secrets(body.given_for(id), stored.spec if stored else {})))
+    outcome = save_flow(
+        rt, body.given_for(id), is_patch=False, if_match=if_match, is_new=if_none_match == "*"
+    )
+    return saved(response, outcome)
 
 
-@router.patch("/{id}")
-def patch_flow(rt: Rt, id: Id, body: FlowChanges) -> Saved:
+@router.patch("/{id}", responses=CONDITIONAL)
+def patch_flow(rt: Rt, id: Id, body: FlowChanges, if_match: IfMatch = None) -> Saved:
     """Change the fields that are given, and keep the rest. Null means the default."""
-    return Saved(rt.flows.save(**changed(rt.flows.require(id).spec, body.given_for(id))))
+    return Saved(save_flow(rt, body.given_for(id), is_patch=True, if_match=if_match))
 
 
 @router.delete("/{id}")

@@ -10,8 +10,10 @@ from routines.model.masking import mask
 from routines.model.records import Explanation, Page, Routine, SkippedSlots
 from routines.web.api.runs import IdempotencyKey, RunBody, once
 from routines.web.api.shapes import (
-    CREATED_ONCE,
+    CONDITIONAL,
+    CREATED,
     Changed,
+    IfMatch,
     IfNoneMatch,
     PauseBody,
     RoutineBody,
@@ -19,12 +21,12 @@ from routines.web.api.shapes import (
     Saved,
     Started,
     given,
-    refuse_to_replace,
     saved,
 )
+from routines.web.editing import save_routine, version_of
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
-from routines.web.specs import changed, routine_spec, with_secrets
+from routines.web.specs import routine_spec
 
 router = APIRouter(prefix="/routines", tags=["routines"])
 
@@ -54,26 +56,33 @@ def list_routines(
 
 
 @router.get("/{id}", response_model=Routine)
-def get_routine(rt: Rt, id: Id) -> object:
+def get_routine(rt: Rt, id: Id, response: Response) -> object:
     """Get a routine with its latest ten runs."""
-    return mask(rt.require(id))
+    routine = mask(rt.require(id))
+    response.headers["ETag"] = version_of(routine_spec(routine))
+    return routine
 
 
-@router.put("/{id}", responses=CREATED_ONCE)
+@router.put("/{id}", responses=CREATED | CONDITIONAL)
 def put_routine(
-    rt: Rt, id: Id, body: RoutineBody, response: Response, if_none_match: IfNoneMatch = None
+    rt: Rt,
+    id: Id,
+    body: RoutineBody,
+    response: Response,
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
 ) -> Saved:
     """Schedule an allowed Celery task. Its timer moves only if the recurrence has changed."""
-    refuse_to_replace(if_none_match, id, stored := rt.get(id, recent=1))
-    return saved(
-        response, rt.register(**with_secrets(body.given_for(id), routine_spec(stored) if stored else {}))
+    outcome = save_routine(
+        rt, body.given_for(id), is_patch=False, if_match=if_match, is_new=if_none_match == "*"
     )
+    return saved(response, outcome)
 
 
-@router.patch("/{id}")
-def patch_routine(rt: Rt, id: Id, body: RoutineChanges) -> Saved:
+@router.patch("/{id}", responses=CONDITIONAL)
+def patch_routine(rt: Rt, id: Id, body: RoutineChanges, if_match: IfMatch = None) -> Saved:
     """Change the fields that are given, and keep the rest. Null means the default."""
-    return Saved(rt.register(**changed(routine_spec(rt.require(id, recent=1)), body.given_for(id))))
+    return Saved(save_routine(rt, body.given_for(id), is_patch=True, if_match=if_match))
 
 
 @router.delete("/{id}")

@@ -5,7 +5,6 @@ from typing import Annotated, Any, get_type_hints
 
 from fastapi import Header
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from routines.errors import InvalidInput
@@ -122,13 +121,11 @@ class Counted:
 
 
 IfNoneMatch = Annotated[str | None, Header(description="`*` refuses to replace what exists.")]
+IfMatch = Annotated[str | None, Header(description="The ETag of a GET. It refuses what has changed since.")]
 CREATED: dict[int | str, dict[str, Any]] = {201: {"model": Saved, "description": "It is new."}}
-CREATED_ONCE = CREATED | {412: {"model": Problem, "description": "It exists, and If-None-Match is `*`."}}
-
-
-def refuse_to_replace(if_none_match: str | None, id: str, stored: object) -> None:
-    if stored and if_none_match == "*":
-        raise HTTPException(412, f"id: {id.strip()!r} exists already")
+CONDITIONAL: dict[int | str, dict[str, Any]] = {
+    412: {"model": Problem, "description": "If-Match or If-None-Match does not hold."}
+}
 
 
 def saved(response: Response, outcome: str) -> Saved:

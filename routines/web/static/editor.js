@@ -7,6 +7,7 @@ const form = byId("editor");
 const { api, pages, prefix, preview, routine } = form.dataset;
 const fields = [...form.querySelectorAll("[name]")];
 const repeats = byId("repeats");
+let { version } = form.dataset;
 let asked = 0;
 let typing;
 let isSaving = false;
@@ -77,8 +78,12 @@ async function save() {
   // Browsers resolve "." and ".." however they are encoded. The space is dropped when the id is read.
   const path = (text) => encodeURIComponent(/^\.\.?$/.test(text) ? `${text} ` : text);
   const answer = await (routine
-    ? call("PATCH", `${api}/${path(id)}`, values)
+    ? call("PATCH", `${api}/${path(id)}`, values, version ? { "If-Match": version } : {})
     : call("PUT", `${api}/${path(id)}`, values, { "If-None-Match": "*" }));
+  if (answer.detail?.startsWith("If-Match:")) {
+    version = null;
+    throw new Error("Not saved: it has been changed since you opened this form. Look at it in another tab. Save again, and the fields that you changed replace those.");
+  }
   if (!answer.ok) throw new Error(answer.detail);
   location.assign(`${pages}/${path(prefix + id)}`);
 }
