@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -116,7 +116,9 @@ def is_reordered(first: str | None, second: str | None) -> bool:
 
 def error_text(error: BaseException, *parameters: object) -> str:
     """Return what is recorded of an error: bounded, and without credentials or these parameters' secrets."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = type(error).__name__
+    with suppress(Exception):  # Its own `__str__` may fail, and that error must not take its place.
+        text = f"{text}: {error}".removesuffix(": ")
     return mask_text(text[:8000], secrets_in(parameters))[:2000].encode(errors="replace").decode()
 
 

@@ -5,11 +5,12 @@ line. In text, such as an error or a note, only credentials and a job's own secr
 """
 
 import dataclasses
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, time
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
 _SHORTEST_SECRET = 4  # A shorter one would be found in every other word.
@@ -91,7 +92,7 @@ def mask_text(text: str, secrets: Iterable[str] = ()) -> str:
 def secrets_in(parameters: Any) -> list[str]:
     """Return what `mask` would hide, in each spelling that an error may quote it in, longest first."""
     found = set(_secrets(parameters))
-    found |= {spell(text) for text in found for spell in (unquote, _quoted, _escaped)}
+    found |= {spelling for text in found for spelling in _spellings(text)}
     return sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
@@ -186,9 +187,8 @@ def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _quoted(text: str) -> str:
-    return quote(text, safe="", errors="replace")
-
-
-def _escaped(text: str) -> str:
-    return repr(text)[1:-1]
+def _spellings(text: str) -> Iterator[str]:
+    data = text.encode(errors="replace")
+    yield from (unquote(text), quote(data), quote(data, safe=""), quote_plus(data))
+    literals = repr(text), repr(data)[1:], json.dumps(text), json.dumps(text, ensure_ascii=False)
+    yield from (literal[1:-1] for literal in literals)

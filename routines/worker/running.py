@@ -6,6 +6,8 @@ from celery.exceptions import Retry
 
 from routines.definitions.wrappers import OnError, around_job, job_tags
 from routines.model import names
+from routines.model.checks import as_label
+from routines.model.masking import mask_text, secrets_in
 from routines.model.outcomes import SNOOZED, Skip, Snooze
 from routines.model.states import Kind, State
 from routines.publish.sender import Sender
@@ -59,7 +61,8 @@ async def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None
         logger.info("Job %s was cancelled or superseded, so this attempt stops", attempt.id)
         attempt.give_back()
     except Skip as skip:
-        attempt.finish(State.SKIPPED, reason=skip.reason)
+        reason = mask_text(str(skip), secrets_in(attempt.parameters))  # Whole, as a cut could halve a secret.
+        attempt.finish(State.SKIPPED, reason=as_label(reason))
     except Snooze as snooze:
         attempt.finish(State.WAITING, reason=SNOOZED, delay=snooze.delay, is_uncharged=True)
     except BaseException as error:  # gevent's time limit is no Exception.

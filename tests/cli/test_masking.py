@@ -84,6 +84,8 @@ def test_credentials_are_hidden_in_any_text(text, shown):
         ({"api_key": "k-123456", "key": "1.pdf"}, "k-123456 may not read 1.pdf", "*** may not read 1.pdf"),
         ({"headers": {"Authorization": "Bearer abc.def"}}, "abc.def has expired", "*** has expired"),
         (["redis://ada:p%40ss@db"], "bad password p@ss for ada", "bad password *** for ada"),
+        ({"password": 'é "a/b'}, '"\\u00e9 \\"a/b" or "é \\"a/b"', '"***" or "***"'),
+        ({"password": "é a/b"}, "%C3%A9+a%2Fb, %C3%A9%20a/b, b'\\xc3\\xa9 a/b'", "***, ***, b'***'"),
         ({"auth": ["x", "a b\\c"]}, "'a b\\\\c' or a%20b%5Cc", "'***' or ***"),
         (
             {"url": "https://h/hooks/abcdefGHIJKL1234567890xy"},

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from routines import InvalidInput, PermanentError, Snooze
+from routines import InvalidInput, PermanentError, Skip, Snooze
 from routines.model.limits import LARGEST_DETAILS
 from tests.core.shop import PREFIX, at, hours
 from tests.harness import wait_until
@@ -312,3 +312,25 @@ def test_an_export_is_masked_and_users_text_stays_text(rt):
     line = json.loads(next(rt.jobs.export(state="failed")))
     assert line["agent"] == "=bob()"
     assert "in bill" in line["details"]["attempts"][0]["traceback"]
+
+
+@pytest.mark.parametrize("padding", [0, 190])
+def test_a_skips_reason_hides_the_jobs_secrets(shop, rt, clock, padding):
+    @rt.step("sign_in")
+    def sign_in(job, items, *, token):
+        raise Skip(f"{'.' * padding}{token} has expired")
+
+    shop.hourly(steps=[{"use": "sign_in", "token": "hush" * 10}])
+    clock.advance("1h")
+    assert clock.jobs()[0].reason.startswith("." * padding + "*** has")
+
+
+def test_an_error_that_cannot_be_printed_is_still_the_one_on_record(shop, clock):
+    class Mute(Exception):
+        def __str__(self):
+            raise RuntimeError("no text")
+
+    shop.error = Mute()
+    shop.hourly(attempts=2, retry_delay=1)
+    clock.advance("61m")
+    assert [attempt.error for attempt in details_of(shop, "flow-news").attempts] == ["Mute"] * 2
