@@ -5,7 +5,7 @@ from itertools import chain, islice
 from shlex import quote
 from typing import NamedTuple
 
-from routines.definitions.owed_agents import supplied_agents, weigh
+from routines.definitions.owed_agents import OWED, supplied_agents, weigh
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model.checks import error_text
 from routines.model.names import SYSTEM
@@ -49,9 +49,13 @@ def _with_other_agents(survey: Survey, job: StoredJob, story: Story) -> Story:
     if not (rest := standing.total() - standing["succeeded"] - standing["forgotten"]):
         return story
     summary = f"{story.summary} The slot has still not succeeded for {counted(rest, 'agent')}."
-    is_waiting = rest == standing["under way"]
+    retry = f"`routines jobs retry {fan_out}`"
+    if standing[OWED]:
+        return Story("partial", summary, f"Retry them: {retry}.")
+    if standing["paused"]:
+        return Story("partial", summary, f"Resume those that are paused, and then retry them: {retry}.")
     return Story(
-        "partial", summary, "Wait." if is_waiting else f"Retry them: `routines jobs retry {fan_out}`."
+        "partial", summary, "Wait." if standing["under way"] else "Nothing: they are agents no longer."
     )
 
 

@@ -55,7 +55,10 @@ def jobs(survey: Survey) -> Finding:
     if not found:
         return Finding("ok", "No job has hung.")
     is_mild, _, id, _ = found[0]
-    advice = f"See `routines jobs show {id}`, and cancel it or restart its worker."
+    advice = (
+        f"See `routines jobs show {id}`. Kill it with `routines jobs cancel {id} --terminate`, "
+        "or outside the prefork pool restart its worker."
+    )
     return Finding(
         "advice" if is_mild else "failure", some((row[3] for row in found), len(found), "; "), advice
     )
@@ -82,29 +85,37 @@ def _hung(survey: Survey) -> Iterator[tuple[bool, int, str, str]]:
     running = [
         job
         for job in store.history.read(store.vitals.running(survey.now))
-        if job["state"] == State.RUNNING
+        if (job["state"] == State.RUNNING or "stopping" in job)
         and job["kind"] != Kind.PASS
-        and survey.now - job["since"] > survey.grace
+        and survey.now - _began(job) > survey.grace
     ]
     routines = list({job["routine"] for job in running})
     entries = dict(zip(routines, (entry_or_none(s.entry) for s in store.timers.read(routines)), strict=True))
     for job in running:
-        entry, age = entries[job["routine"]], survey.now - job["since"]
+        entry, age = entries[job["routine"]], survey.now - _began(job)
         whose = f"{job['routine']} for {job['agent']}" if job["kind"] == Kind.AGENT else job["routine"]
         text = f"Job {job['id']} of {whose} has run for {span(age)} on {job.get('worker')}"
+        if "stopping" in job:
+            text += ", though it is cancelled"
         if job["kind"] not in PLAIN_KINDS:
             fans_out = job["kind"] == Kind.SYSTEM and entry and entry.definition.kwargs
             timeout = (entry.definition.policy if entry and not fans_out else Policy()).timeout
             if age > timeout + survey.grace:
-                yield False, job["since"], job["id"], f"{text}, past its timeout of {span(timeout)}"
+                yield False, _began(job), job["id"], f"{text}, past its timeout of {span(timeout)}"
         elif age > store.settings.stall_after and _holds_up_slots(job, entry, survey.now - survey.grace):
-            yield False, job["since"], job["id"], f"{text}, and keeps later slots from running"
+            yield False, _began(job), job["id"], f"{text}, and keeps later slots from running"
         elif age > max(Policy.timeout, store.settings.stall_after):
-            yield True, job["since"], job["id"], text
+            yield True, _began(job), job["id"], text
+
+
+def _began(job: StoredJob) -> int:
+    """A cancelled job's `since` is the moment of the cancel."""
+    return job.get("last_started", job["started"]) if "stopping" in job else job["since"]
 
 
 def _holds_up_slots(job: StoredJob, entry: Entry | None, until: int) -> bool:
-    if not (entry and job.get("lane")) or entry.definition.policy.overlap == "allow":
+    beside = ("allow", "replace") if "stopping" in job else ("allow",)
+    if not (entry and job.get("lane")) or entry.definition.policy.overlap in beside:
         return False
-    slot = entry.definition.policy.bound(entry.definition.recurrence.after(job["since"], entry.anchor))
+    slot = entry.definition.policy.bound(entry.definition.recurrence.after(_began(job), entry.anchor))
     return slot is not None and slot < until

@@ -91,8 +91,12 @@ class Vitals(StorePart):
         return [id for ids in self._link.each("ZREVRANGE", keys, 0, SAMPLE - 1) for id in ids]
 
     def running(self, now: int) -> list[str]:
-        """Return the jobs whose leases are being renewed, up to a limit."""
-        return list(self._link.call("ZRANGEBYSCORE", "jobs:running", now, "+inf", "LIMIT", 0, _MOST_RUNNING))
+        """Return the jobs whose leases are being renewed, up to a limit. Some have been cancelled."""
+        return [
+            id
+            for key in ("jobs:running", "stopping")
+            for id in self._link.call("ZRANGEBYSCORE", key, now, "+inf", "LIMIT", 0, _MOST_RUNNING)
+        ]
 
     def clock_went_back(self) -> int | None:
         moment = self._link.call("HGET", "meta", "clock_back")

@@ -108,6 +108,17 @@ def test_every_job_is_announced_once_with_its_final_record(shop, rt, clock, bill
     assert {job.state for job in ended} == {"succeeded", "failed", "partial", "skipped", "cancelled"}
 
 
+def test_a_job_that_is_cancelled_as_it_runs_is_announced_once_it_has_stopped(shop, rt, clock, ended):
+    @rt.system("bill", **NIGHTLY)
+    def bill(job):
+        rt.jobs.cancel(job.id)
+        clock.jump(2)
+
+    clock.advance("2h")
+    assert ended == clock.jobs()
+    assert [(job.state, job.stopping) for job in ended] == [("cancelled", False)]
+
+
 def test_a_receiver_that_raises_costs_no_job_and_misses_no_other(shop, rt, clock, caplog):
     heard = []
 

@@ -138,6 +138,14 @@ def test_paused_inactive_and_deleted_agents_are_left_out_and_it_says_so(shop, rt
     assert shop.values() == ["ada", "paused"]
 
 
+def test_why_does_not_advise_a_retry_that_a_pause_would_refuse(rt, clock, invoice):
+    parent = invoice(["ada", "bob"], failing=["ada", "bob"])
+    rt.agents.pause("bob")
+    rt.jobs.retry(parent)
+    clock.advance("1m")
+    assert rt.why("system-invoice").advice.startswith("Resume those that are paused")
+
+
 def test_an_agent_that_the_function_no_longer_gives_is_left_out(shop, rt, clock, invoice):
     agents = ["ada", "bob"]
 

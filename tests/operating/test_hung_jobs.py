@@ -31,4 +31,6 @@ def test_health_names_a_plain_task_that_hangs_and_a_flow_past_its_timeout(projec
     for routine in ("stuck", "flow-late"):
         rt.pause(routine)
         rt.jobs.cancel(ids[routine])
-    assert check(rt, "jobs").level == "ok"
+    found = check(rt, "jobs")  # A cancel stops neither of them, and they keep their locks.
+    assert (found.level, found.message.count("though it is cancelled")) == ("failure", 2)
+    assert "--terminate" in found.advice

@@ -83,7 +83,9 @@ local function write_jobs()
     records[#records + 1] = id
     records[#records + 1] = cjson.encode(job)
     job.id = id
-    if is_ending_heard and score and not UNFINISHED[job.state] then emit('ended', nil, records[#records], id) end
+    if is_ending_heard and score and not (UNFINISHED[job.state] or job.stopping) then
+      emit('ended', nil, records[#records], id)
+    end
     if not from then
       local own, agents = history_of(job)
       history[#history + 1] = '0'
