@@ -27,18 +27,21 @@ def version_of(shown: Spec) -> str:
 def save_flow(
     rt: Routines, given: Spec, *, is_patch: bool, if_match: str | None, is_new: bool = False
 ) -> str:
+    id = check_id("id", given["id"], names.FLOW)
+
     def declare() -> Declaration:
         flow = rt.flows.require(id) if is_patch else rt.flows.get(id)
         _check_version(id, mask(flow).spec if flow else None, if_match, is_new)
         return flow_declaration(rt.catalog, _merge(given, flow.spec if flow else {}, is_patch))
 
-    id = check_id("id", given["id"], names.FLOW)
     return revise(rt.store, rt.planner, names.FLOW + id, declare)
 
 
 def save_routine(
     rt: Routines, given: Spec, *, is_patch: bool, if_match: str | None, is_new: bool = False
 ) -> str:
+    id = check_id("id", given["id"])
+
     def declare() -> Declaration:
         routine = rt.require(id, recent=1) if is_patch else rt.get(id, recent=1)
         if routine and id.startswith(names.RESERVED_PREFIXES):
@@ -49,7 +52,6 @@ def save_routine(
             rt.catalog, _merge(given, routine_spec(routine) if routine else {}, is_patch)
         )
 
-    id = check_id("id", given["id"])
     return revise(rt.store, rt.planner, id, declare)
 
 
