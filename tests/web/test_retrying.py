@@ -42,3 +42,8 @@ def test_the_pages_show_the_count_first_and_link_both_ways(client, rt, clock, fa
     old, new = (client.get(f"/jobs/{id}").text for id in (failed, again))
     assert (f"/jobs/{again}" in old, f"/jobs/{failed}" in new, ">Retry<" in old) == (True, True, False)
     assert client.post(f"/api/jobs/{again}/cancel", json={"terminate": True}).json() == {"count": 1}
+
+
+def test_a_bulk_retry_refuses_a_misspelt_routine(client, failed):
+    answer = client.post("/api/jobs/retry", json={"routine": "flow-nesw"})
+    assert (answer.status_code, "did you mean 'flow-news'" in answer.text) == (404, True)

@@ -73,7 +73,11 @@ def get_job(rt: Rt, id: Id) -> object:
 @router.post("/retry")
 def retry_jobs(rt: Rt, body: RetryManyBody) -> Retries:
     """Retry the failures that match, or with `dry_run` count them."""
-    return rt.jobs.retry_many(**body.given())
+    filters = body.given()
+    retries = rt.jobs.retry_many(**filters)
+    if filters.get("routine") and not (retries.count or retries.left_out):
+        rt.require(filters["routine"])  # A misspelt id must not pass for a routine that never failed.
+    return retries
 
 
 @router.get("/{id}/retry", response_model=RetryPlan)
