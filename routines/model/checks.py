@@ -32,7 +32,12 @@ def check_id(field: str, value: object, prefix: str = "") -> str:
     """
     if type(value) is int or isinstance(value, UUID):
         return str(value)
-    if not isinstance(value, str) or not (text := value.strip()):
+    if value is not None and not isinstance(value, str):
+        hint = "; pass the object's key, such as its `pk`" if hasattr(value, "pk") else ""
+        raise InvalidInput(
+            f"{field}: must be text, a whole number or a UUID, not {type(value).__name__}{hint}"
+        )
+    if not value or not (text := value.strip()):
         raise InvalidInput(f"{field}: must be text that is not empty")
     if not text.isprintable():  # Unlike in other text, since two ids must not look the same.
         raise InvalidInput(f"{field}: must be one line of printable characters, unlike {text[:50]!r}")

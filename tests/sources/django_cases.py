@@ -21,7 +21,7 @@ from django.utils import timezone  # noqa: E402
 from django_celery_beat import models  # noqa: E402
 from django_celery_beat.models import PeriodicTask  # noqa: E402
 
-from routines import Conflict, Routines  # noqa: E402
+from routines import Conflict, InvalidInput, Routines  # noqa: E402
 from routines.importers import django_edits  # noqa: E402
 from routines_beat.django_follower import DjangoFollower  # noqa: E402
 from tests.core.shop import at  # noqa: E402
@@ -275,6 +275,11 @@ def test_a_row_with_bad_json_names_its_field(site, fields, start, end):
     site.advance()
     problem = rt.sources.get("django-celery-beat").problems["garbled"]
     assert (problem.startswith(start), problem.endswith(end)) == (True, True)
+
+
+def test_a_model_object_is_no_id(site):
+    with pytest.raises(InvalidInput, match="not PeriodicTask; pass the object's key"):
+        rt.agents.save(add("row"))
 
 
 def test_any_name_will_do(site):
