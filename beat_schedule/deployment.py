@@ -6,9 +6,9 @@ from typing import Any
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
-from routines.model.entry import Definition, entry_or_none
+from routines.model.entry import Definition
 from routines.model.names import SYSTEM, derived_id
-from routines.model.words import some
+from routines.model.words import some, tally
 from routines.signals import logger
 from routines.store import Store
 
@@ -82,11 +82,8 @@ class Deployment:
     def _read_switches(self) -> None:
         """Until an `enabled=` function first answers, what an earlier beat stored stands."""
         ids = [SYSTEM + name for name in self._catalog.registry.systems]
-        for id, stored in zip(ids, self._store.timers.read(ids), strict=True):
-            if entry := entry_or_none(stored.entry):
-                self._catalog.last_enabled.setdefault(
-                    id.removeprefix(SYSTEM), entry.definition.policy.enabled
-                )
+        for id, entry in self._store.timers.entries(ids).items():
+            self._catalog.last_enabled.setdefault(id.removeprefix(SYSTEM), entry.definition.policy.enabled)
 
     def _follow_switches(self) -> None:
         for system in self._catalog.registry.systems.values():
@@ -102,13 +99,11 @@ class Deployment:
 
     def _declare(self, held_back: set[str]) -> None:
         wanted = (declaration for id, declaration in self.code.items() if id not in held_back)
-        outcomes = Counter(self._planner.declare(wanted))
+        outcomes = Counter[str](self._planner.declare(wanted))
         self._fresh.clear()
         outcomes.pop("unchanged", None)
         if outcomes:
-            logger.info(
-                "Declared in code: %s", ", ".join(f"{count} {name}" for name, count in outcomes.items())
-            )
+            logger.info("Declared in code: %s", tally(outcomes))
 
     def _held_back(self, by_beat: Mapping[str, Mapping[str, str]]) -> set[str]:
         """Return the routines whose stored form is another live beat's, and is to stay so for now.
@@ -119,9 +114,9 @@ class Deployment:
         store = self._store
         shared = [id for id in self.code if any(id in code for code in by_beat.values())]
         replaced = store.timers.retired([(id, self.code[id].definition.recurrence.text) for id in shared])
-        held_back = set()
-        for id, stored, is_older in zip(shared, store.timers.read(shared), replaced, strict=True):
-            entry = entry_or_none(stored.entry)
+        held_back, entries = set(), store.timers.entries(shared)
+        for id, is_older in zip(shared, replaced, strict=True):
+            entry = entries.get(id)
             is_different = entry and entry.definition.text != self.code[id].definition.text
             if entry and is_different and (is_older or id not in self._fresh):
                 digest = _digest(entry.definition)[: _HALF if is_older else None]
@@ -134,12 +129,12 @@ class Deployment:
         store = self._store
         roster, by_beat = store.roster.code_of_beats()
         foreign = store.timers.code_ids() - self.code.keys()
-        unclaimed = sorted(foreign.difference(*by_beat.values()))
-        retired = store.timers.remove(unclaimed, roster=roster)
+        undeclared = sorted(foreign.difference(*by_beat.values()))
+        retired = store.timers.remove(undeclared, roster=roster)
         for id in retired:
             logger.info("Retired %s, which no live beat declares", id)
         self.foreign = sorted(foreign.difference(retired))
-        return len(retired) == len(unclaimed)
+        return len(retired) == len(undeclared)
 
 
 def _digest(definition: Definition) -> str:

@@ -16,7 +16,7 @@ from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.policy import Policy
-from routines.schedule.slots import catch_up
+from routines.schedule.slots import Due, catch_up
 from routines.signals import logger
 from routines.store import Store
 from routines.store.link import Meanwhile
@@ -111,7 +111,7 @@ class Dispatcher:
         """Return None to leave the timer to another beat, or to a later turn."""
         _, anchor, definition = entry
         recurrence, policy, task, agent = definition[:4]
-        is_code, slot = id.startswith((names.SYSTEM, names.BEAT)), slot_of(score) or 0
+        is_code, slot = names.is_code(id), slot_of(score) or 0
         is_denied = not is_code and not self._catalog.is_allowed(task)
         if is_code and id not in self.own_code:
             return None
@@ -121,34 +121,21 @@ class Dispatcher:
             # The wait must not turn denied slots into missed ones.
             policy = Policy(end=policy.end, missed="all")
 
-        route = routes.of(names.kind_of(id), id, definition, agent)
+        due: Due
         if recurrence.custom:
             last_run = self._store.timers.last_polled_run(id, anchor)
             poll = partial(self._catalog.beat_schedule[0][id].poll, last_run, now)
-            if not (
-                answer := self._catalog.callbacks.ask(f"The schedule of {id}", poll, key=(score, last_run))
-            ):
+            answer = self._catalog.callbacks.ask(f"The schedule of {id}", poll, key=(score, last_run))
+            if not answer:
                 return None
             is_due, ask_again = answer
-            row = plan_claim(
-                self._store.namespace,
-                id,
-                score,
-                entry,
-                ([slot] if is_due else [], None, policy.bound(ask_again)),
-                route,
-            )
-            if is_due:
-                row["polled"] = str(now)
+            due = [slot] if is_due else [], None, policy.bound(ask_again)
         else:
-            row = plan_claim(
-                self._store.namespace,
-                id,
-                score,
-                entry,
-                catch_up(recurrence, policy, anchor, slot, now),
-                route,
-            )
+            due = catch_up(recurrence, policy, anchor, slot, now)
+        route = routes.of(names.kind_of(id), id, definition, agent)
+        row = plan_claim(self._store.namespace, id, score, entry, due, route)
+        if recurrence.custom and row["runs"]:
+            row["polled"] = str(now)
         if is_denied:
             row["denied"] = task
         for job_id in map(str, row["runs"][1::2]):
@@ -160,23 +147,14 @@ class Dispatcher:
         for job in jobs:
             id, kind, routine = job["id"], job["kind"], job["routine"]
             entry = entry_or_none(texts.get(routine))
-            if kind != "pass" and (not entry or (kind == "beat" and routine not in self.own_code)):
-                refusals.append((id, "refused", "the routine is no longer registered"))
-            elif kind == "task" and entry and not self._catalog.is_allowed(entry.definition.task):
+            if kind != Kind.PASS and (not entry or (kind == Kind.BEAT and routine not in self.own_code)):
+                refusals.append((id, State.REFUSED, "the routine is no longer registered"))
+            elif kind == Kind.TASK and entry and not self._catalog.is_allowed(entry.definition.task):
                 self._store.jobs.put_back([id], unknown=f"denied: {entry.definition.task}")
             else:
-                definition = entry.definition if entry else None
-                outgoing.append(
-                    Outgoing(
-                        id,
-                        kind,
-                        routine,
-                        definition,
-                        job.get("agent"),
-                        job.get("retries", 0),
-                        self._goes_alone(job),
-                    )
-                )
+                definition, agent = entry.definition if entry else None, job.get("agent")
+                retries, is_alone = job.get("retries", 0), self._goes_alone(job)
+                outgoing.append(Outgoing(id, kind, routine, definition, agent, retries, is_alone))
         if refusals:
             self._store.jobs.mark_sent([], refusals)
         return outgoing

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from routines.callbacks import Callbacks
 from routines.errors import InvalidInput
 from routines.integrations.sentry_crons import check_in
-from routines.model.entry import entry_or_none
 from routines.schedule.monitors import check_host, host_of
 from routines.store import Store
 from routines.store.pings import Ping
@@ -32,10 +31,10 @@ class Pinger:
         self._beat_id = beat_id
 
     def send_waiting(self) -> None:
-        if not (pings := self._store.pings.take(self._beat_id, _MOST_AT_ONCE)):
-            return
-        for ping, stored in zip(pings, self._store.timers.read([p["routine"] for p in pings]), strict=True):
-            if not (entry := entry_or_none(stored.entry)):
+        pings = self._store.pings.take(self._beat_id, _MOST_AT_ONCE)
+        entries = self._store.timers.entries([ping["routine"] for ping in pings])
+        for ping in pings:
+            if not (entry := entries.get(ping["routine"])):
                 continue
             if entry.definition.policy.sentry_monitor:
                 self._callbacks.submit("Checking in with Sentry", partial(check_in, entry.definition, ping))

@@ -7,7 +7,6 @@ from routines.api.launching import launch, new_job
 from routines.definitions.catalog import Catalog
 from routines.definitions.sync import is_frozen
 from routines.model import names
-from routines.model.entry import entry_or_none
 from routines.model.states import UNFINISHED, Trigger
 from routines.publish.sender import Sender
 from routines.store import Store
@@ -72,7 +71,7 @@ class Syncs:
 
     def _start(self, name: str, token: str) -> None:
         store, routine = self._store, names.SOURCE + name
-        entry = entry_or_none(store.timers.read([routine])[0].entry)
+        entry = store.timers.entry(routine)
         id, (recent,) = names.derived_id(f"{routine}\t{token}"), store.history.recent([routine], 3)
         if not entry or any(job["state"] in UNFINISHED for job in recent) or is_frozen(store, name):
             return

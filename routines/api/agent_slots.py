@@ -10,9 +10,9 @@ from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
 from routines.definitions.skips import read_skips
 from routines.model import names
-from routines.model.entry import entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import JobRecord, Routine, Run, SkippedSlots, Streak, when
+from routines.model.states import Kind, State
 from routines.schedule.values import moment
 from routines.store import Store
 
@@ -44,7 +44,7 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
     stretches: dict[str, int] = {}
     for job in children:
         place = stretches.pop(job.routine, None)
-        if job.state != "skipped":
+        if job.state != State.SKIPPED:
             continue
         if place is not None and skips[place].reason == job.reason:
             skips[place] = replace(skips[place], first=job.slot, count=skips[place].count + 1)
@@ -56,13 +56,13 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
 
 
 def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> datetime | None:
-    entry = entry_or_none(store.timers.read([id])[0].entry)
+    entry = store.timers.entry(id)
     return when(next(local_slots(store, id, entry, moment("next", earliest), agent), None)) if entry else None
 
 
 def _children(store: Store, agent: str) -> list[JobRecord]:
     ids, _ = store.history.ids_of("agent", agent, 0, _JOBS)
-    return [job for job in map(JobRecord.read, store.history.read(ids)) if job.kind == "agent"]
+    return [job for job in map(JobRecord.read, store.history.read(ids)) if job.kind == Kind.AGENT]
 
 
 def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRecord]) -> list[Routine]:

@@ -9,7 +9,7 @@ from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.entry import Entry
 from routines.model.records import Backfill
-from routines.model.states import Kind, Trigger
+from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.publish.sender import Sender
 from routines.schedule.local import LocalRecurrence
@@ -18,7 +18,7 @@ from routines.schedule.values import Moment, moment, to_datetime
 from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
-_NEVER_RAN = ("refused", "rejected", "skipped", "expired")
+_NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
 
 
 def backfill(

@@ -1,11 +1,9 @@
 """Asking how things stand. These only read, and work with beats and workers dead."""
 
 from routines.definitions.catalog import Catalog
-from routines.definitions.planner import Planner
 from routines.diagnostics.demand import LimitUse, QueueDemand, limit_uses, queue_demands
 from routines.model.checks import check_id
 from routines.model.records import Explanation, Health
-from routines.publish.sender import Sender
 from routines.schedule.values import Moment
 from routines.store import Store
 
@@ -15,8 +13,6 @@ class Diagnosis:
 
     store: Store
     catalog: Catalog
-    planner: Planner
-    sender: Sender
 
     def why(self, id: str, at: Moment | None = None) -> Explanation:
         """Explain the routine's latest slot, or its last one at or before `at`.

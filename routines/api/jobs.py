@@ -21,7 +21,7 @@ from routines.model.checks import check_id, check_text
 from routines.model.names import pack_id
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
-from routines.model.states import ENDED, UNFINISHED, State, StateName
+from routines.model.states import ENDED, UNFINISHED, Kind, State, StateName
 from routines.model.stored_job import StoredJob
 from routines.model.words import counted
 from routines.publish.sender import Sender
@@ -205,7 +205,7 @@ class Jobs:
             job
             for each in states
             for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until)
-            if job.kind != "pass" and job.ended_at and job.ended_at <= end
+            if job.kind != Kind.PASS and job.ended_at and job.ended_at <= end
         )
         count, left_out, started = retry_each(
             self._store, cache(self._retrier), chosen, states=states, ended_by=last, dry_run=dry_run

@@ -32,7 +32,7 @@ def runnable_entry(store: Store, catalog: Catalog, planner: Planner, id: str) ->
     entry = entry_or_none(stored.entry)
     if entry is None:
         raise Conflict(f"id: the stored entry of {id!r} cannot be read; declare it again")
-    if names.kind_of(id) == "task" and not catalog.is_allowed(entry.definition.task):
+    if names.kind_of(id) == Kind.TASK and not catalog.is_allowed(entry.definition.task):
         raise NotAllowed(f"task: routines may not run {entry.definition.task!r}")
     return entry
 

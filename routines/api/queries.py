@@ -15,7 +15,6 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine, statuses
 from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
-from routines.definitions.planner import Planner
 from routines.definitions.skips import read_skips
 from routines.model.checks import check_id, check_text
 from routines.model.entry import entry_or_none
@@ -30,7 +29,6 @@ from routines.model.records import (
     SkippedSlots,
 )
 from routines.model.specs import Id
-from routines.publish.sender import Sender
 from routines.schedule.slots import slots_from
 from routines.schedule.timing import RetriedTiming
 from routines.schedule.values import to_datetime, whole_number
@@ -42,8 +40,6 @@ MOST_EXAMINED = 20_000
 class Queries:
     store: Store
     catalog: Catalog
-    planner: Planner
-    sender: Sender
 
     def get(self, id: str, *, recent: int = 10) -> Routine | None:
         """Return the routine with its latest `recent` runs, or None if there is none."""

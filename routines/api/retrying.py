@@ -15,6 +15,7 @@ from routines.model.checks import error_text
 from routines.model.records import JobRecord, RetryPlan
 from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
+from routines.model.words import tally
 from routines.publish.sender import Sender
 from routines.store import Store
 from routines.store.history import change_record
@@ -64,7 +65,7 @@ class Retrier:
             return RetryPlan(latest, 1, {}, resumes=bool(answer.get("resumes")), refusal=None)
         left_out = weigh(self._store, latest, self._supplied, stored_agents=self._has_stored_agents(job))
         count = left_out.pop(OWED, 0)
-        why_none = f"no agent is left to retry ({tally(left_out) or 'none has failed'}); {_RERUN}"
+        why_none = f"no agent is left to retry ({left_out_text(left_out) or 'none has failed'}); {_RERUN}"
         return RetryPlan(latest, count, dict(left_out), resumes=False, refusal=None if count else why_none)
 
     def retry(self, job: StoredJob) -> str:
@@ -197,8 +198,8 @@ def retry_each(
     return count, dict(left_out), started
 
 
-def tally(reasons: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
+def left_out_text(reasons: Mapping[str, int]) -> str:
+    return tally(dict(sorted(reasons.items())))
 
 
 def _may_owe(fan_out: StoredJob) -> bool:

@@ -39,8 +39,8 @@ def make_backup(store: Store) -> dict[str, Any]:
     for id, stored in _stored_routines(store):
         if entry := entry_or_none(stored.entry):
             timers[id] = _timer(store, id, entry, stored.slot) | ({"runs": runs[id]} if id in runs else {})
-        if (kind := names.kind_of(id)) in ("flow", "task") and (stored.entry or stored.flow):
-            if spec := _flow(store, id, listed) if kind == "flow" else _routine(id, entry):
+        if not names.is_code(id) and (stored.entry or stored.flow):
+            if spec := _flow(store, id, listed) if id.startswith(names.FLOW) else _routine(id, entry):
                 specs[id] = spec
             else:
                 damaged.add(id)

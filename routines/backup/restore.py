@@ -9,7 +9,7 @@ import orjson
 
 from routines.backup.export import FORMAT, SECTIONS, VERSION
 from routines.definitions.agents import read_agents, store_agents
-from routines.definitions.carrying import with_claims
+from routines.definitions.carrying import with_replacing_timers
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration, routine_declaration
 from routines.definitions.planner import Declaration, Planner, Timer
@@ -70,7 +70,7 @@ def restore(
     declarations = [_timed(d, saved.get(d.id), now) for d in own] + [
         d for d in code if d.timer and d.id in saved
     ]
-    declarations = with_claims(store, declarations, last_runs={})
+    declarations = with_replacing_timers(store, declarations, last_runs={})
     runs = {d.id: saved[d.id].runs for d in declarations if d.timer and saved[d.id].runs}
     held = store.listing.pauses(list(pauses))
 
@@ -112,7 +112,7 @@ def _restore_memory(
 ) -> list[Change]:
     changes, held = [], store.moving.memory(list(memory))
     for id, texts in memory.items():
-        if names.kind_of(id) not in ("flow", "task") and id not in code:
+        if names.is_code(id) and id not in code:
             outcome = "skipped"
         elif texts.keys() <= held.get(id, {}).keys():
             outcome = "unchanged"

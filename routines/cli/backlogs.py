@@ -10,6 +10,7 @@ from routines.cli.options import complete_backlog, paging
 from routines.cli.output import examples, json_option, progress, report
 from routines.model.masking import mask_data
 from routines.model.records import BacklogStatus
+from routines.model.states import State
 from routines.model.words import counted
 
 _backlog_argument = click.argument("name", shell_complete=complete_backlog)
@@ -155,7 +156,7 @@ def _pass(backlog: BacklogStatus) -> str | None:
     job = backlog.current_pass
     if job is None:
         return None
-    if job.state == "running":
+    if job.state == State.RUNNING:
         return f"running on {job.worker} since {views.local(job.started_at)}"
     return f"due {views.relative(job.due_at)}" if job.due_at else job.state
 

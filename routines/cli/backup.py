@@ -7,6 +7,7 @@ import click
 from routines.backup.export import SECTIONS
 from routines.cli.context import Context
 from routines.cli.output import examples, json_option, print_json, print_table, say
+from routines.model.words import tally
 
 
 @click.command("export", epilog=examples("-A shop export backup.json"))
@@ -48,6 +49,6 @@ def import_(context: Context, file: str, dry_run: bool, skip_missed: bool, as_js
     print_table(("Kind", "Id", "Outcome"), rows, empty="Nothing changes.")
     counts = Counter(change.outcome for change in changes)
     if counts:
-        say(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()) + ".")
+        say(tally(counts) + ".")
     if dry_run:
         say("This was a dry run, so nothing was stored.")

@@ -14,7 +14,7 @@ from routines.cli.running import follow, read_request, request_options
 from routines.definitions.flow_files import write_document
 from routines.errors import InvalidInput
 from routines.model.masking import mask
-from routines.model.words import counted
+from routines.model.words import counted, tally
 
 _flow_argument = click.argument("id", shell_complete=complete_flow)
 
@@ -86,9 +86,7 @@ def apply(context: Context, file: str, dry_run: bool, prune: bool, as_json: bool
         return
     if rows := [(c.kind, c.id, c.outcome) for c in changes if c.outcome != "unchanged"]:
         print_table(("Kind", "Id", "Outcome"), rows)
-    summary = (
-        views.tally(Counter(change.outcome for change in changes)) or "The file holds no flows or agents"
-    )
+    summary = tally(Counter(change.outcome for change in changes)) or "The file holds no flows or agents"
     say(f"{summary}.{' This was a dry run, so nothing was stored.' * dry_run}")
 
 
@@ -165,6 +163,6 @@ def reconcile(context: Context, repair: bool, as_json: bool) -> None:
         if rows := [(f.routine, f.kind, "yes" if f.repaired else "no", f.detail) for f in coverage.findings]:
             print_table(("Id", "Finding", "Repaired", "Detail"), sorted(rows))
         hint = f" Repaired {len(rows) - left:,}." if repair else " Add --apply to repair them." * bool(left)
-        say(f"{views.tally(coverage.counts)}.{hint}")
+        say(f"{tally(coverage.counts)}.{hint}")
     if left:
         raise click.exceptions.Exit(1)

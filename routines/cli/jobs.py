@@ -16,6 +16,8 @@ from routines.cli.options import complete_agent, complete_routine, paging, read_
 from routines.cli.output import examples, json_option, print_fields, print_json, print_table, say
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
+from routines.model.states import State
+from routines.model.words import tally
 
 _CHILDREN = 20
 
@@ -112,8 +114,8 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Attempts": job.attempts,
             "Queue": job.queue,
             "Worker": job.worker,
-            "Children": views.tally(job.children),
-            "Items": views.tally(job.items),
+            "Children": tally(job.children),
+            "Items": tally(job.items),
             "Progress": progress_text(job.progress),
             "Arguments": details.arguments,
             "Result": details.result,
@@ -125,7 +127,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
         print_table(("Step", "State", "Items", "Took", "Error"), rows)
     if job.children:
         children = context.rt.jobs.list(parent=job.id, limit=MOST_FILTERED).items
-        children.sort(key=lambda child: child.state == "succeeded")
+        children.sort(key=lambda child: child.state == State.SUCCEEDED)
         say()
         print_table(views.JOB_COLUMNS, map(views.job_row, mask(children[:_CHILDREN])))
         if len(children) > _CHILDREN:

@@ -10,6 +10,7 @@ from routines.cli.output import examples, json_option, print_json
 from routines.model.masking import mask
 from routines.model.names import FLOW
 from routines.model.records import Order, RoutineKind, RoutineStatus
+from routines.model.states import Kind
 
 _UPCOMING = 3
 _SKIPS = 5
@@ -62,7 +63,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
     """Show one routine, with its next and last runs."""
     rt = context.rt
     routine = mask(rt.require(id))
-    flow = mask(rt.flows.get(routine.id.removeprefix(FLOW))) if routine.kind == "flow" else None
+    flow = mask(rt.flows.get(routine.id.removeprefix(FLOW))) if routine.kind == Kind.FLOW else None
     steps, skips = flow.steps if flow else [], mask(rt.skips(id)[:_SKIPS])
     # Just after a pause is lifted, the timer may still point at a slot that will be skipped.
     upcoming = [

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from routines.api.jobs import RETRIABLE
-from routines.api.retrying import tally
+from routines.api.retrying import left_out_text
 from routines.cli.context import Context
 from routines.cli.options import complete_agent, complete_routine, read_time, wait_option
 from routines.cli.output import examples, json_option, progress, report, say
@@ -114,4 +114,4 @@ def cancel(context: Context, id: str, terminate: bool, as_json: bool) -> None:
 
 
 def _runs(verb: str, count: int, left_out: Mapping[str, int]) -> str:
-    return f"{verb} {counted(count, 'run')}." + (f" Left out: {tally(left_out)}." if left_out else "")
+    return f"{verb} {counted(count, 'run')}." + (f" Left out: {left_out_text(left_out)}." if left_out else "")

@@ -15,6 +15,7 @@ from routines.cli.output import examples, json_option, print_json, progress, rep
 from routines.cli.views import local
 from routines.errors import InvalidInput
 from routines.model.masking import mask
+from routines.model.states import State
 from routines.model.words import counted
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -103,5 +104,5 @@ def follow(rt: Routines, job_id: str, *, wait: bool, as_json: bool) -> None:
         job = mask(rt.jobs.wait(job_id, timeout=math.inf) if wait else rt.jobs.require(job_id))
     cause = job.error or job.reason
     report(as_json, job, f"Job {job.id}: {job.state}" + (f" ({cause})" if cause else ""))
-    if job.ended_at and job.state != "succeeded":
+    if job.ended_at and job.state != State.SUCCEEDED:
         raise click.exceptions.Exit(1)

@@ -7,6 +7,7 @@ from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.output import examples, json_option, print_fields, print_json, report
 from routines.model.masking import mask
+from routines.model.words import tally
 
 
 @click.group(cls=LazyGroup, epilog=examples("sources list", "sources sync reports"))
@@ -49,7 +50,7 @@ def show(context: Context, name: str, as_json: bool) -> None:
             "Owns": f"{source.owned:,} {source.of}",
             "Edit in": source.edit_at,
             "Synced": source.synced_at and f"{views.full(source.synced_at)}, in {source.seconds:g} s",
-            "Changes": views.tally(source.changes),
+            "Changes": tally(source.changes),
             "Bad rows": problems + [f"and {rest:,} more"] * (rest > 0),
             "Jobs": f"routines jobs list --routine {source.routine}",
         }

@@ -10,7 +10,7 @@ import click
 from routines.cli.output import print_fields, print_json, print_table, say
 from routines.model.masking import mask
 from routines.model.records import Agent, JobRecord, Page, Pause, Routine
-from routines.model.words import span
+from routines.model.words import span, tally
 
 Item = TypeVar("Item")
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
@@ -50,10 +50,6 @@ def data(value: object, hide: Callable[[object], object] = mask) -> str | None:
 
 def brief(text: str | None) -> str | None:
     return text if text is None or len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def pause_text(*pauses: Pause | None) -> str | None:

@@ -10,7 +10,7 @@ from routines.store import Store
 _PAGE = 1000
 
 
-def with_claims(
+def with_replacing_timers(
     store: Store, declarations: Sequence[Declaration], last_runs: Mapping[str, int]
 ) -> list[Declaration]:
     """Let each timer replace a stored one that has not reached a slot here, as after a first boot.
@@ -18,7 +18,7 @@ def with_claims(
     One that has stays, since moving it back would run a slot again. It only moves on, past a slot that
     the other scheduler's `last_runs` show it has run, as after going back for a while.
     """
-    claimed: list[Declaration] = []
+    planned: list[Declaration] = []
     for page in batched(declarations, _PAGE):
         stored_slots = {
             d.id: stored.slot
@@ -30,13 +30,13 @@ def with_claims(
         }
         behind = {id for id, slot in stored_slots.items() if slot and slot <= last_runs.get(id, 0)}
         staying = store.moving.have_had_slots(list(stored_slots)) - behind
-        claimed += [
+        planned += [
             d._replace(timer=d.timer._replace(replaces=True))
             if d.timer and d.id in stored_slots and d.id not in staying
             else d
             for d in page
         ]
-    return claimed
+    return planned
 
 
 def _moves(declaration: Declaration, anchor: int, slot: int | None) -> bool:

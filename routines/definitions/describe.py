@@ -127,7 +127,7 @@ def _routine(
         pauses=pauses,
         streaks=streaks,
         problem=_problem(stored, entry, standing),
-        owner="source" if owner else "code" if id.startswith((names.SYSTEM, names.BEAT)) else None,
+        owner="source" if owner else "code" if names.is_code(id) else None,
         source=owner.source if owner else None,
         edit_at=owner.edit_at if owner else None,
     )

@@ -8,7 +8,6 @@ from routines.definitions.registry import System
 from routines.errors import Conflict, InvalidInput
 from routines.model.batches import batched
 from routines.model.checks import check_id
-from routines.model.entry import entry_or_none
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.signals import logger
@@ -61,7 +60,7 @@ def candidates(store: Store, id: str, supplied: set[str] | None) -> list[str]:
             rest = [agent for page in store.agents.active_pages(cursor, PAGE) for agent in page]
         else:
             rest = [agent for agent in supplied if cursor is None or agent > cursor]
-        if entry := entry_or_none(store.timers.read([runs[-1]["routine"]])[0].entry):
+        if entry := store.timers.entry(runs[-1]["routine"]):
             due = due_agents(store, runs[-1], entry.definition.recurrence, rest)
             agents.update(agent for agent, reason in due.items() if not reason)
     return sorted(agents)

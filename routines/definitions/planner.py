@@ -10,7 +10,7 @@ from routines.definitions.owners import refuse_owned
 from routines.model.batches import batched
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
-from routines.model.names import BEAT, SYSTEM, kind_of
+from routines.model.names import BEAT, is_code, kind_of
 from routines.model.routes import route_of, takes_turns
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import catch_up, first_timer
@@ -47,7 +47,7 @@ class Declaration(NamedTuple):
 
     @property
     def is_code(self) -> bool:
-        return self.id.startswith((SYSTEM, BEAT))
+        return is_code(self.id)
 
 
 class _Overtaken(Exception):
@@ -139,21 +139,14 @@ class Planner:
         """A slot that has come is owed, though its routine is retimed before any beat has claimed it."""
         claims = []
         for declaration, stored in changes:
-            slot = stored.slot
+            id, slot = declaration.id, stored.slot
             if slot is not None and slot <= now and (entry := entry_or_none(stored.entry)):
                 recurrence, policy = entry.definition[:2]
                 if recurrence.text != declaration.definition.recurrence.text and not recurrence.custom:
                     due = catch_up(recurrence, policy, entry.anchor, slot, now)
-                    route = (
-                        route_of(entry.definition)
-                        if takes_turns(kind_of(declaration.id), entry.definition)
-                        else None
-                    )
-                    claims.append(
-                        plan_claim(
-                            self._store.namespace, declaration.id, str(stored.score), entry, due, route
-                        )
-                    )
+                    is_shared = takes_turns(kind_of(id), entry.definition)
+                    route = route_of(entry.definition) if is_shared else None
+                    claims.append(plan_claim(self._store.namespace, id, str(stored.score), entry, due, route))
         if claims:
             self._store.timers.claim(claims, is_for_beats=True)
 

@@ -115,7 +115,7 @@ class Reconciler:
             repairs.flag.append((id, stored, f"its stored flow is damaged: {error}"))
             return "invalid", repairs.flag[-1][2]
 
-        is_code = id.startswith((names.SYSTEM, names.BEAT))
+        is_code = names.is_code(id)
         # During a deploy, beats and this process may rightly differ about code.
         is_contested = is_code and (self._unattended or id in self._live_code)
         if source and (not entry or (entry.definition.text != source.definition.text and not is_contested)):
@@ -187,6 +187,6 @@ class Reconciler:
         removed = timers.remove(repairs.remove, orphans=True)
         for id, stored, problem in repairs.flag:
             timers.flag(id, stored, problem, park=entry_or_none(stored.entry) is None)
-        if self._unattended and any(names.kind_of(id) in ("task", "flow") for id in removed):
+        if self._unattended and not all(map(names.is_code, removed)):
             self._store.upkeep.note_damage("routines were deleted from the store, and must be declared again")
         return done | set(removed)

@@ -18,6 +18,7 @@ from routines.model.batches import batched
 from routines.model.checks import error_text
 from routines.model.masking import mask
 from routines.model.names import SOURCE
+from routines.model.words import tally
 from routines.signals import logger
 from routines.store import Store
 from routines.store.listing import pause_scope
@@ -127,8 +128,7 @@ class Sync:
 
     @property
     def summary(self) -> str:
-        counts = [*self.changes.items(), ("bad", self._bad)]
-        return ", ".join(f"{count:,} {outcome}" for outcome, count in counts if count) or "nothing changed"
+        return tally(self.changes + Counter(bad=self._bad)) or "nothing changed"
 
     def _findings(self) -> Report:
         return {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from routines.definitions.catalog import Catalog
-from routines.model.entry import entry_or_none
 from routines.model.routes import Limit, read_share
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
@@ -125,9 +124,8 @@ def _by_queue(store: Store, catalog: Catalog, state: State) -> dict[str, int]:
     ]
     unrouted = {job["routine"]: job for job, queue, _ in sample if not queue}
     routes, routed = Routes(catalog.app), {}
-    for (id, job), stored in zip(unrouted.items(), store.timers.read(list(unrouted)), strict=True):
-        if entry := entry_or_none(stored.entry):
-            routed[id] = routes.queue(job["kind"], id, entry.definition, job.get("agent"))
+    for id, entry in store.timers.entries(list(unrouted)).items():
+        routed[id] = routes.queue(unrouted[id]["kind"], id, entry.definition, unrouted[id].get("agent"))
     counts: dict[str, float] = defaultdict(float)
     for job, queue, weight in sample:
         counts[queue or routed.get(job["routine"], "")] += weight

@@ -6,14 +6,15 @@ from shlex import quote
 from typing import NamedTuple
 
 from routines.definitions.owed_agents import OWED, supplied_agents, weigh
-from routines.diagnostics.survey import START_BEAT, Survey
+from routines.diagnostics.survey import START_BEAT, Survey, start_worker_for
 from routines.model.checks import error_text
 from routines.model.names import SYSTEM
 from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
 from routines.model.routes import read_share
+from routines.model.states import State
 from routines.model.stored_job import StoredJob
-from routines.model.words import clock, counted, span
+from routines.model.words import clock, counted, span, tally
 
 NOTHING = "Nothing needs doing."
 _PAGES_SEARCHED = 10
@@ -29,7 +30,7 @@ class Story(NamedTuple):
 
 def story_of_job(survey: Survey, job: StoredJob) -> Story:
     story = (_stopping if "stopping" in job else _TELLERS.get(job["state"], _ended_early))(survey, job)
-    if job["state"] == "succeeded" and ("part_of" in job or ("retry_of" in job and "children" in job)):
+    if job["state"] == State.SUCCEEDED and ("part_of" in job or ("retry_of" in job and "children" in job)):
         story = _with_other_agents(survey, job, story)
     elif "retried_as" in job:
         story = story._replace(advice=f"It has been run again: `routines jobs show {job['retried_as']}`.")
@@ -66,7 +67,7 @@ def _stopping(survey: Survey, job: StoredJob) -> Story:
 
 def _ran(survey: Survey, job: StoredJob) -> Story:
     took = span(job["since"] - job.get("started", job["since"]))
-    if job["state"] == "succeeded":
+    if job["state"] == State.SUCCEEDED:
         return Story("ran", f"It ran {_start(job)}, and succeeded after {took}.")
     cause = job.get("error") or job.get("reason")
     retry = f"Fix the cause, then run the slot again: `routines jobs retry {job['id']}`."
@@ -74,14 +75,14 @@ def _ran(survey: Survey, job: StoredJob) -> Story:
         return Story("failed", f"It failed before it could start: {cause}", retry)
     if job.get("children"):
         retry = f"`routines jobs show {job['id']}` names the agents. {retry}"
-    outcome = "failed" if job["state"] == "failed" else "partly failed"
+    outcome = "failed" if job["state"] == State.FAILED else "partly failed"
     return Story(job["state"], f"It ran {_start(job)}, and {outcome} after {took}: {cause}", retry)
 
 
 def _running(survey: Survey, job: StoredJob) -> Story:
-    if job["state"] == "fanned":
+    if job["state"] == State.FANNED:
         summary = f"It started {_start(job)}, and waits for {counted(job.get('open', 0), 'agent')}."
-        holdup = survey.holdup(job.get("queue", ""), patience=survey.grace)
+        holdup = survey.holdup(job.get("queue", ""), least_wait=survey.grace)
         if holdup and holdup.level == "failure":
             return Story("stalled", summary, holdup.advice or NOTHING, (holdup.message,))
         advice = f"Wait, or see which: `routines jobs show {job['id']}`."
@@ -105,7 +106,7 @@ def _waiting_children(survey: Survey, parent: StoredJob) -> list[tuple[str, Stor
         found.append(("The next agent's job", _waiting_its_turn(survey, next_child)))
     if not found:
         children = chain.from_iterable(islice(survey.store.history.children(parent["id"]), _PAGES_SEARCHED))
-        for child in islice((child for child in children if child["state"] == "blocked"), 1):
+        for child in islice((child for child in children if child["state"] == State.BLOCKED), 1):
             found.append((f"The job of {child['agent']!r}", _blocked(survey, child)))
     return sorted(found, key=lambda pair: pair[1].verdict != "stalled")
 
@@ -113,7 +114,7 @@ def _waiting_children(survey: Survey, parent: StoredJob) -> list[tuple[str, Stor
 def _queued(survey: Survey, job: StoredJob) -> Story:
     queue = job["queue"]
     summary = f"It has been waiting in the queue {queue!r} for {span(survey.now - job['since'])}"
-    holdup = survey.holdup(queue, patience=0)
+    holdup = survey.holdup(queue, least_wait=0)
     if holdup is None:
         advice = "Wait. If this is usual and too slow, add workers."
         return Story("queued", f"{summary}, behind other work.", advice)
@@ -135,7 +136,7 @@ def _unsent(survey: Survey, job: StoredJob) -> Story:
 
 def _waiting(survey: Survey, job: StoredJob) -> Story:
     until, advice = clock(job.get("due", survey.now)), "Wait." if survey.beats else START_BEAT
-    if job["state"] == "deferred":
+    if job["state"] == State.DEFERRED:
         limit = survey.store.settings.flow_limit
         whose = f"of the agent {job['agent']!r}" if "agent" in job else "with no agent"
         summary = f"It is deferred, as {counted(limit, 'job')} or more {whose} wait for its queue."
@@ -168,8 +169,7 @@ def _waiting_its_turn(survey: Survey, job: StoredJob) -> Story:
     if not survey.beats:
         return Story("blocked", f"{summary}, and no beat is ticking.", START_BEAT)
     if share.queue and not survey.readers(share.queue):
-        advice = f"Start a worker for it: `celery -A APP worker -Q {quote(share.queue)}`."
-        return Story("stalled", f"{summary}, which no worker reads.", advice)
+        return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(share.queue))
     if limits := survey.store.shares.limits_awaited(job.get("share", "")):
         named = " and ".join(f"the limit {name!r}" if name else "`routines_agent_limit`" for name in limits)
         return Story("blocked", f"It waits for {named}.", "Wait, or raise that limit.")
@@ -181,7 +181,7 @@ def _ended_early(survey: Survey, job: StoredJob) -> Story:
     cause = reason.partition(":")[0]
     verdict = cause if cause in ("paused", "disabled", "denied") else state
     again = f"If the slot should still run: `routines jobs retry {job['id']}`."
-    verb = "expired" if state == "expired" else f"was {state}"
+    verb = "expired" if state == State.EXPIRED else f"was {state}"
     return Story(verdict, f"Its job {verb} at {clock(job['since'])}: {reason}.", _advice_for(reason) or again)
 
 
@@ -213,7 +213,7 @@ def _facts(job: StoredJob) -> list[str]:
         f"{step.name} {step.state}" + ("" if step.items is None else f" ({counted(step.items, 'item')})")
         for step in record.steps
     )
-    children = ", ".join(f"{count:,} {state}" for state, count in record.children.items())
+    children = tally(record.children)
     attempt = (
         f", attempt {record.attempts + (record.reason == SNOOZED)} on {record.worker}"
         if record.worker
@@ -224,21 +224,21 @@ def _facts(job: StoredJob) -> list[str]:
         record.steps and f"Steps: {', '.join(steps)}.",
         children and f"Agents: {children}.",
         record.was_deferred
-        and record.state != "deferred"
+        and record.state != State.DEFERRED
         and "It was deferred first, as workers were behind.",
     ]
     return [fact for fact in facts if fact and isinstance(fact, str)]
 
 
 _TELLERS: dict[str, Callable[[Survey, StoredJob], Story]] = {
-    "succeeded": _ran,
-    "partial": _ran,
-    "failed": _ran,
-    "running": _running,
-    "fanned": _running,
-    "queued": _queued,
-    "unsent": _unsent,
-    "waiting": _waiting,
-    "deferred": _waiting,
-    "blocked": _blocked,
+    State.SUCCEEDED: _ran,
+    State.PARTIAL: _ran,
+    State.FAILED: _ran,
+    State.RUNNING: _running,
+    State.FANNED: _running,
+    State.QUEUED: _queued,
+    State.UNSENT: _unsent,
+    State.WAITING: _waiting,
+    State.DEFERRED: _waiting,
+    State.BLOCKED: _blocked,
 }

@@ -7,8 +7,7 @@ from routines.definitions.planner import Planner
 from routines.definitions.reconcile import OFF_SLOT, Reconciler
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Finding, Report, Survey
 from routines.model import names
-from routines.model.entry import entry_or_none
-from routines.model.states import Kind
+from routines.model.states import Kind, State
 from routines.model.words import counted, some, span
 
 _LARGEST_SKEW = 5_000
@@ -67,7 +66,7 @@ def broker(survey: Survey) -> Finding:
     if count and survey.broker_error:
         advice = "Bring the broker back. The jobs will then be sent, once each."
         return Finding("failure", f"{waiting}: {survey.broker_error}", advice)
-    unsent = (job["since"] for job in survey.store.history.read(ids) if job["state"] == "unsent")
+    unsent = (job["since"] for job in survey.store.history.read(ids) if job["state"] == State.UNSENT)
     if (wait := survey.now - min(unsent, default=survey.now)) > survey.grace:
         advice = "Read the beats' logs." if survey.beats else START_BEAT
         return Finding("failure", f"{waiting}, for {span(wait)}.", advice)
@@ -97,14 +96,9 @@ def tasks(survey: Survey) -> Finding:
         return Finding("advice", "With no worker running, their tasks cannot be checked.", START_WORKER)
     store = survey.store
     systems = [names.SYSTEM + name for name in survey.catalog.registry.systems]
-    entries = (entry_or_none(stored.entry) for stored in store.timers.read(systems))
     wanted = {
         *store.listing.targets(),
-        *(
-            id
-            for id, entry in zip(systems, entries, strict=True)
-            if entry and entry.definition.policy.enabled
-        ),
+        *(id for id, entry in store.timers.entries(systems).items() if entry.definition.policy.enabled),
         *(names.BACKLOG + name for name in store.backlogs.names() if store.backlogs.sizes(name).waiting),
     }
     if unknown := sorted(wanted - survey.known_targets - {""}):

@@ -6,7 +6,7 @@ from shlex import quote
 from routines.definitions.describe import statuses
 from routines.diagnostics.survey import Finding, Survey
 from routines.model import names
-from routines.model.entry import Entry, entry_or_none
+from routines.model.entry import Entry
 from routines.model.limits import DEGRADED_AT
 from routines.model.states import PLAIN_KINDS, Kind, State
 from routines.model.stored_job import StoredJob
@@ -66,9 +66,9 @@ def jobs(survey: Survey) -> Finding:
 
 def _lately(survey: Survey, routine: str) -> int:
     """Return the moment since which an agent must have failed. Any other has left, or is being skipped."""
-    (recent,), (stored,) = survey.store.history.recent([routine], SAMPLE), survey.store.timers.read([routine])
+    (recent,) = survey.store.history.recent([routine], SAMPLE)
     runs = (job for job in recent if job["state"] in _RAN and "trigger" not in job and "children" in job)
-    run, entry = next(runs, None), entry_or_none(stored.entry)
+    run, entry = next(runs, None), survey.store.timers.entry(routine)
     if not (run and entry):
         return 0
     # A local schedule runs once for each zone, so its slots are counted in one of them.
@@ -89,10 +89,9 @@ def _hung(survey: Survey) -> Iterator[tuple[bool, int, str, str]]:
         and job["kind"] != Kind.PASS
         and survey.now - _began(job) > survey.grace
     ]
-    routines = list({job["routine"] for job in running})
-    entries = dict(zip(routines, (entry_or_none(s.entry) for s in store.timers.read(routines)), strict=True))
+    entries = store.timers.entries(list({job["routine"] for job in running}))
     for job in running:
-        entry, age = entries[job["routine"]], survey.now - _began(job)
+        entry, age = entries.get(job["routine"]), survey.now - _began(job)
         whose = f"{job['routine']} for {job['agent']}" if job["kind"] == Kind.AGENT else job["routine"]
         text = f"Job {job['id']} of {whose} has run for {span(age)} on {job.get('worker')}"
         if "stopping" in job:

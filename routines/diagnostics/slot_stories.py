@@ -12,7 +12,7 @@ from routines.model import names
 from routines.model.entry import Entry
 from routines.model.pauses import PauseSpan, pause_spans, read_spans
 from routines.model.records import Routine
-from routines.model.states import ENDED
+from routines.model.states import ENDED, Kind
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span
 from routines.schedule.values import moment, to_datetime
@@ -85,11 +85,11 @@ def story_of_due_slot(survey: Survey, subject: Subject, timer: int, slot: int) -
         detail = f"A beat that returns {outlook[policy]} (missed={policy!r})"
         detail += ", unless the routine is still paused." if routine.paused else "."
         return Story("overdue", f"{since}, and no beat is ticking.", START_BEAT, (detail,))
-    if routine.kind == "task" and not survey.catalog.is_allowed(routine.task):
+    if routine.kind == Kind.TASK and not survey.catalog.is_allowed(routine.task):
         return Story(
             "denied", f"{since}, but routines may not run {routine.task!r}.", allow_advice(routine.task)
         )
-    if routine.id.startswith((names.SYSTEM, names.BEAT)) and survey.now - timer > survey.grace:
+    if names.is_code(routine.id) and survey.now - timer > survey.grace:
         advice = "Start a beat with the code that declares it, and read the beats' logs."
         return Story("overdue", f"{since}, and no beat has claimed it.", advice)
     return Story(

@@ -4,7 +4,7 @@ from shlex import quote
 
 from routines.definitions.describe import describe
 from routines.definitions.source_status import source_statuses
-from routines.diagnostics.survey import Finding, Survey
+from routines.diagnostics.survey import Finding, Survey, worst
 from routines.model.records import Routine
 from routines.model.sources import SourceStatus
 from routines.model.states import State
@@ -17,13 +17,9 @@ _MISSED_SYNCS = 3
 def sources(survey: Survey) -> Finding:
     every = source_statuses(survey.store, survey.catalog)
     routines = {r.id: r for r in describe(survey.store, [source.routine for source in every], recent=1)}
-    found = [finding for s in every if (finding := _judge(survey, s, routines.get(s.routine)))]
-    if not found:
-        return Finding(
-            "ok", f"{counted(len(every), 'source')} in sync." if every else "No source is declared."
-        )
-    found.sort(key=lambda finding: finding.level != "failure")
-    return found[0]._replace(message=some((finding.message for finding in found), separator=" "))
+    found = worst(_judge(survey, source, routines.get(source.routine)) for source in every)
+    message = f"{counted(len(every), 'source')} in sync." if every else "No source is declared."
+    return found or Finding("ok", message)
 
 
 def _judge(survey: Survey, source: SourceStatus, routine: Routine | None) -> Finding | None:

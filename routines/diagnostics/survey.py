@@ -1,14 +1,14 @@
 """One look at the processes and queues, which health and explanations share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from shlex import quote
 from typing import Any, NamedTuple
 
 from routines.definitions.catalog import Catalog
 from routines.model.records import Level
-from routines.model.states import PLAIN_KINDS
-from routines.model.words import counted, span
+from routines.model.states import PLAIN_KINDS, State
+from routines.model.words import counted, some, span
 from routines.store import Store
 from routines.store.vitals import QueueLoad
 
@@ -24,12 +24,21 @@ class Finding(NamedTuple):
     advice: str | None = None
 
 
+def worst(findings: Iterable[Finding | None]) -> Finding | None:
+    """Return the gravest, with the messages of all."""
+    found = sorted(filter(None, findings), key=lambda finding: finding.level != "failure")
+    return found[0]._replace(message=some((f.message for f in found), separator=" ")) if found else None
+
+
+def start_worker_for(queue: str) -> str:
+    return f"Start a worker for it: `celery -A APP worker -Q {quote(queue)}`."
+
+
 class Survey:
     def __init__(self, store: Store, catalog: Catalog) -> None:
         store.vitals.require_room()  # Nothing moves in a full Redis, and that explains all else.
         self.store = store
         self.catalog = catalog
-        self.store = store
         self.now = store.link.now()
         # Longer than any repair by the watchdog takes, so that what heals by itself raises no alarm.
         self.grace = 3 * store.settings.lease
@@ -68,22 +77,20 @@ class Survey:
     def readers(self, queue: str) -> list[Report]:
         return [worker for worker in self.workers.values() if queue in worker["queues"]]
 
-    def holdup(self, queue: str, *, patience: int) -> Finding | None:
+    def holdup(self, queue: str, *, least_wait: int) -> Finding | None:
         """Judge a queue. Its depth says nothing; how long its jobs have waited with none taken does."""
         load = self.queues.get(queue)
         # A task's own retry waits for its countdown as a queued job.
         front = (
             [job for job in self.store.history.read(list(load.front)) if "retries" not in job] if load else []
         )
-        since = min((job["since"] for job in front if job["state"] == "queued"), default=None)
-        if load is None or since is None or self.now - since < patience:
+        since = min((job["since"] for job in front if job["state"] == State.QUEUED), default=None)
+        if load is None or since is None or self.now - since < least_wait:
             return None
         waiting, readers = f"{counted(load.size, 'job')} waiting", self.readers(queue)
         if not readers:
             message = f"No worker reads the queue {queue!r} ({waiting}, for {span(self.now - since)})."
-            return Finding(
-                "failure", message, f"Start a worker for it: `celery -A APP worker -Q {quote(queue)}`."
-            )
+            return Finding("failure", message, start_worker_for(queue))
         still = self.now - max(since, load.moved, self._last_work.get(queue, 0))
         if still < self.grace:
             return None

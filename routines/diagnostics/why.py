@@ -20,7 +20,7 @@ from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
 from routines.model.entry import Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, when
-from routines.model.states import UNFINISHED
+from routines.model.states import UNFINISHED, State, Trigger
 from routines.model.words import clock, some
 from routines.schedule.local import LocalRecurrence, next_slot
 from routines.schedule.values import Moment, moment
@@ -31,7 +31,7 @@ from routines.store.timers import Stored
 _Found = tuple[int | None, Story]
 _CLAIM_TIME = 2000  # A timer that is due for less than this is about to be claimed.
 _JOBS_SEARCHED = 50
-_UNSCHEDULED = ("manual", "unknown")
+_UNSCHEDULED = (Trigger.MANUAL, Trigger.UNKNOWN)
 _FORGOTTEN = Story(
     "unknown",
     "Retention has deleted the records of that time.",
@@ -195,8 +195,12 @@ def _story_without_entry(store: Store, catalog: Catalog, id: str, stored: Stored
 def _with_manual_run(survey: Survey, id: str, story: Story) -> Story:
     """A manual run is no slot, but one that has not started is likely what the question is about."""
     for job in survey.store.history.between(id, 0, survey.now, limit=_JOBS_SEARCHED):
-        is_waiting = job["state"] in UNFINISHED and job["state"] != "running"
-        if is_waiting and job.get("trigger") == "manual" and job["id"] != (story.job and story.job["id"]):
+        is_waiting = job["state"] in UNFINISHED and job["state"] != State.RUNNING
+        if (
+            is_waiting
+            and job.get("trigger") == Trigger.MANUAL
+            and job["id"] != (story.job and story.job["id"])
+        ):
             run = story_of_job(survey, job)
             details = (*story.details, f"A manual run has not ended. {run.summary}", *run.details)
             return story._replace(

@@ -1,11 +1,11 @@
 """Checks on work that should be moving: timers, queues, backlogs, and routines that keep going wrong."""
 
-from collections.abc import Sequence
 from shlex import quote
 
 from routines.definitions.describe import describe
-from routines.diagnostics.survey import START_BEAT, Finding, Survey
+from routines.diagnostics.survey import START_BEAT, Finding, Survey, start_worker_for, worst
 from routines.model.limits import DEGRADED_AT
+from routines.model.states import State
 from routines.model.words import clock, counted, some, span
 from routines.store.listing import pause_scope
 from routines.store.vitals import SAMPLE
@@ -20,10 +20,10 @@ def timers(survey: Survey) -> Finding:
 
 
 def queues(survey: Survey) -> Finding:
-    found = [survey.holdup(queue, patience=survey.grace) for queue in sorted(survey.queues)]
+    found = [survey.holdup(queue, least_wait=survey.grace) for queue in sorted(survey.queues)]
     found += _unread_in_store(survey)
     waiting = counted(sum(load.size for load in survey.queues.values()), "job")
-    return _worst(found) or Finding("ok", f"No queue is stalled ({waiting} queued).")
+    return worst(found) or Finding("ok", f"No queue is stalled ({waiting} queued).")
 
 
 def _unread_in_store(survey: Survey) -> list[Finding]:
@@ -34,14 +34,13 @@ def _unread_in_store(survey: Survey) -> list[Finding]:
         for job in survey.store.history.read([firsts[queue]]) if queue and not survey.readers(queue) else ():
             if (wait := survey.now - job["created"]) >= survey.grace:
                 message = f"No worker reads the queue {queue!r} (jobs in the store, for {span(wait)})."
-                advice = f"Start a worker for it: `celery -A APP worker -Q {quote(queue)}`."
-                found.append(Finding("failure", message, advice))
+                found.append(Finding("failure", message, start_worker_for(queue)))
     return found
 
 
 def backlogs(survey: Survey) -> Finding:
     found = [_backlog(survey, name) for name in survey.store.backlogs.names()]
-    return _worst(found) or Finding("ok", "No backlog is stalled.")
+    return worst(found) or Finding("ok", "No backlog is stalled.")
 
 
 def rejections(survey: Survey) -> Finding:
@@ -72,9 +71,9 @@ def _backlog(survey: Survey, name: str) -> Finding | None:
         job = next(iter(store.history.read([sizes.pass_id] if sizes.pass_id else [])), None)
         if job is None:
             return Finding("failure", f"{message}, and has no next pass.", START_BEAT)
-        is_late = job["state"] != "running" and survey.now - job["slot"] > survey.grace
+        is_late = job["state"] != State.RUNNING and survey.now - job["slot"] > survey.grace
         queue = job.get("queue", "")
-        is_stuck = is_late and (job["state"] != "queued" or survey.holdup(queue, patience=survey.grace))
+        is_stuck = is_late and (job["state"] != State.QUEUED or survey.holdup(queue, least_wait=survey.grace))
         if is_stuck or still > stall_after:
             message = f"{message}; its pass is {job['state']}."
             return Finding(
@@ -104,8 +103,3 @@ def _streaks(survey: Survey, kind: str) -> Finding | None:
         some(lines, total, "; "),
         f"See `routines why {quote(routines[0].id)}`.",
     )
-
-
-def _worst(findings: Sequence[Finding | None]) -> Finding | None:
-    found = sorted(filter(None, findings), key=lambda finding: finding.level != "failure")
-    return found[0]._replace(message=some((f.message for f in found), separator=" ")) if found else None

@@ -16,7 +16,6 @@ from routines.importers import django_rows
 from routines.importers.django_rows import row_moment, row_pages
 from routines.importers.solar import solar_event
 from routines.model.batches import batched
-from routines.model.entry import entry_or_none
 from routines.model.names import BEAT, DJANGO_SOURCE, RESERVED_PREFIXES, derived_id
 from routines.schedule.values import to_datetime
 from routines.store import Store
@@ -73,8 +72,7 @@ class DjangoSource:
         names = list(django_rows.table().values_list("name", flat=True)) if store.listing.count() else []
         for batch in batched(names, 5000):
             page = [name for name in batch if routine_id(name) == name]
-            entries = zip(page, (entry_or_none(row.entry) for row in store.timers.read(page)), strict=True)
-            found = {name: entry.generation for name, entry in entries if entry}
+            found = {name: entry.generation for name, entry in store.timers.entries(page).items()}
             owners = store.sources.owners("routines", list(found))
             moments += (generation for name, generation in found.items() if name not in owners)
         return min(moments, default=None)

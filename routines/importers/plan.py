@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from routines.definitions.beat_entries import beat_routine_id, starting_deadline
-from routines.definitions.carrying import with_claims
+from routines.definitions.carrying import with_replacing_timers
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import routine_declaration
 from routines.definitions.pausing import set_pause
@@ -97,7 +97,7 @@ def _carry_page(store: Store, planner: Planner, page: Sequence[Wanted], dry_run:
     ids, now = [wanted.declaration.id for wanted in page], store.link.now()
     stored_rows = store.timers.read(ids)
     last_runs = {w.declaration.id: w.last_run for w in page if w.last_run and w.last_run <= now}
-    declarations = with_claims(store, [wanted.declaration for wanted in page], last_runs)
+    declarations = with_replacing_timers(store, [wanted.declaration for wanted in page], last_runs)
     to_pause = _still_to_pause(store, [wanted.declaration.id for wanted in page if wanted.is_paused])
     moves, writes = [], []
     for wanted, declaration, stored in zip(page, declarations, stored_rows, strict=True):

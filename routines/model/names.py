@@ -27,6 +27,11 @@ def kind_of(routine: str) -> Kind:
     return Kind(routine.partition("-")[0])
 
 
+def is_code(routine: str) -> bool:
+    """Whether code declares the routine, rather than a call at run time."""
+    return routine.startswith((SYSTEM, BEAT))
+
+
 def derived_id(seed: str) -> str:
     """Return a job id, shaped like the UUIDs that Celery makes, that depends on the seed alone."""
     text = blake2b(seed.encode(), digest_size=16).hexdigest()

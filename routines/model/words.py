@@ -1,6 +1,6 @@
 """Times and counts in English."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from routines.schedule.values import in_words, to_datetime
 
@@ -23,6 +23,10 @@ def clock(moment: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def some(items: Iterable[str], total: int | None = None, separator: str = ", ") -> str:

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from routines.publish.sender import EntryScheduler, Outgoing
 
 _HARD_LIMIT_GRACE = 10
-_TASKS = {
-    "flow": names.RUN_FLOW,
-    "system": names.DISPATCH_SYSTEM_TASK,
-    "agent": names.RUN_SYSTEM_TASK,
-    "pass": names.DRAIN_BACKLOG,
+_TASKS: dict[str, str] = {
+    Kind.FLOW: names.RUN_FLOW,
+    Kind.SYSTEM: names.DISPATCH_SYSTEM_TASK,
+    Kind.AGENT: names.RUN_SYSTEM_TASK,
+    Kind.PASS: names.DRAIN_BACKLOG,
 }
 
 
@@ -60,7 +60,7 @@ class Batch:
         id, kind, routine, definition, agent, retries = job[:6]
         args: Any = ()
         is_named = False
-        if kind == "task" and definition:
+        if kind == Kind.TASK and definition:
             # django-celery-beat's rows each have a header with their name, and can share all else.
             shared = definition.options.replace(f'"{NAME_HEADER}":"{routine}"', f'"{NAME_HEADER}":""')
             is_named = shared.count(NAME_HEADER) == 1 and shared != definition.options
@@ -72,12 +72,12 @@ class Batch:
             )
             args = from_json(definition.args) if definition.args else ()
             kwargs = from_json(definition.kwargs) if definition.kwargs else {}
-        elif kind == "beat":
+        elif kind == Kind.BEAT:
             key = (kind, routine, retries)
             args, kwargs = job.arguments or self._catalog.beat_schedule[0][routine].arguments()
         else:
             timing = (definition.options, definition.policy.timeout) if definition else ()
-            key = (kind, "" if kind == "flow" else routine, retries, *timing)
+            key = (kind, "" if kind == Kind.FLOW else routine, retries, *timing)
             kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}
             if len(ids) > 1:
                 id, kwargs = names.pack_id(ids[0]), kwargs | {"jobs": ids}
@@ -85,7 +85,7 @@ class Batch:
         # The header names the job, as a task's own `apply_async` may choose another task id.
         call = Call(id, args, kwargs, [self._namespace, kind, routine, id], routine if is_named else None)
         self._outbox.delivery = None
-        if self._scheduler and (self._is_hooked or kind == "beat"):
+        if self._scheduler and (self._is_hooked or kind == Kind.BEAT):
             self._scheduler.send_entry(self._entry(job, target, call), self._outbox)
         elif not target.bulk.write(call):
             options = _options(target, call) | {"producer": self._outbox}
@@ -99,10 +99,10 @@ class Batch:
     def _entry(self, job: "Outgoing", target: _Target, call: Call) -> ScheduleEntry:
         # The library's own jobs have no schedule here: their task's success is not the job's.
         name, schedule = job.routine, None
-        if job.kind == "beat":
+        if job.kind == Kind.BEAT:
             entry = self._catalog.beat_schedule[0][job.routine]
             name, schedule = entry.name, entry.schedule
-        elif job.kind == "task" and job.definition:
+        elif job.kind == Kind.TASK and job.definition:
             schedule = celery_schedule(self._app, job.definition.recurrence)
         if job.definition and job.definition.policy.sentry_monitor:
             schedule = None  # It has its own check-ins, so `monitor_beat_tasks` is to make none.
@@ -118,9 +118,9 @@ class Batch:
         )
 
     def _target(self, job: "Outgoing") -> _Target:
-        if job.kind == "task" and job.definition:
+        if job.kind == Kind.TASK and job.definition:
             name, options = job.definition.task, dict(read_options(job.definition.options))
-        elif job.kind == "beat":
+        elif job.kind == Kind.BEAT:
             entry = self._catalog.beat_schedule[0][job.routine]
             name, options = entry.definition.task, dict(entry.given.get("options") or {})
         else:
@@ -135,7 +135,7 @@ class Batch:
 
     def _library_options(self, job: "Outgoing") -> dict[str, Any]:
         if job.definition:
-            fans_out = job.kind == "system" and job.definition.kwargs
+            fans_out = job.kind == Kind.SYSTEM and job.definition.kwargs
             options, timeout = (
                 job.definition.options,
                 (Policy() if fans_out else job.definition.policy).timeout,
@@ -149,7 +149,7 @@ class Batch:
             timeout *= 2  # Its pack times each job itself, and takes on more for up to one timeout.
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
         # Flower turns the name into a Prometheus label, so it may hold only what code declares.
-        return {**read_options(options), **limits, "shadow": "flow" if job.kind == "flow" else job.routine}
+        return {**read_options(options), **limits, "shadow": "flow" if job.kind == Kind.FLOW else job.routine}
 
 
 def _options(target: _Target, call: Call) -> dict[str, Any]:

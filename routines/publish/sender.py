@@ -14,7 +14,7 @@ from routines.definitions.catalog import Catalog
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.checks import error_text
 from routines.model.entry import Definition
-from routines.model.states import Kind
+from routines.model.states import Kind, State
 from routines.publish.routing import Routes
 from routines.signals import logger
 from routines.store import Store
@@ -90,7 +90,7 @@ class Sender:
                     if outbox.broker_error or isinstance(error, OperationalError):
                         raise
                     text = error_text(error)
-                    failures += [(id, "failed", text) for id in ids]
+                    failures += [(id, State.FAILED, text) for id in ids]
                     if text not in logged:
                         logged.add(text)
                         logger.exception("The message of %s could not be made: %s", job.routine, text)

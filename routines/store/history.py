@@ -107,7 +107,7 @@ class History(StorePart):
     def ids_in(self, state: str | None, offset: int, limit: int) -> tuple[list[str], int]:
         """Return a page of the jobs in a state or in any: unfinished ones first, then the latest to end."""
         groups = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
-        if state == "running":
+        if state == State.RUNNING:
             groups.append(["stopping"])
         ids: list[str] = []
         total = 0

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Required, TypedDict
 
 from routines.model.batches import batched
+from routines.model.entry import Entry, entry_or_none
 from routines.model.names import FLOW
 from routines.model.routes import Limit
 from routines.model.states import Kind
@@ -84,6 +85,14 @@ class TimerStore(StorePart):
             )
         entries, scores, *flows = self._link.together(*reads)
         return list(map(Stored, entries, scores, flows[0] if flows else [None] * len(ids)))
+
+    def entries(self, ids: Sequence[str]) -> dict[str, Entry]:
+        """Return the entries by id, leaving out those that are missing or damaged."""
+        found = zip(ids, map(entry_or_none, self._link.many("HMGET", "routines", ids)), strict=True)
+        return {id: entry for id, entry in found if entry}
+
+    def entry(self, id: str) -> Entry | None:
+        return self.entries([id]).get(id)
 
     def write(
         self, writes: Sequence[Write], *, by: str | None, is_guess: bool, sync: Fence | None = None

@@ -3,6 +3,7 @@
 from routines import Routines
 from routines.model.names import SOURCE
 from routines.model.records import Routine
+from routines.model.states import Kind
 
 
 def where_to_edit(rt: Routines, routine: Routine) -> str | None:
@@ -14,9 +15,9 @@ def where_to_edit(rt: Routines, routine: Routine) -> str | None:
         return (
             f"Its jobs are the syncs of the source `{routine.id.removeprefix(SOURCE)}`, which code declares."
         )
-    if routine.kind == "beat":
+    if routine.kind == Kind.BEAT:
         return f"Code owns it. To change it, edit the entry `{name}` of `beat_schedule`, and deploy."
-    if routine.kind == "system":
+    if routine.kind == Kind.SYSTEM:
         system = rt.catalog.registry.systems.get(name)
         module = system and getattr(system.function, "__module__", None)
         place = f" in `{module}`" if module else ""

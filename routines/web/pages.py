@@ -15,6 +15,7 @@ from routines.api.stats import WINDOWS, Window
 from routines.model import names
 from routines.model.masking import mask, mask_records
 from routines.model.records import Routine
+from routines.model.states import Kind
 from routines.schedule.values import moment, to_datetime
 from routines.web import charts
 from routines.web.editing import version_of
@@ -105,7 +106,7 @@ def edit(request: Request, rt: Rt, id: Id) -> Response:
     found = rt.require(id, recent=1)
     if owner := where_to_edit(rt, found):
         raise Conflict(owner.replace("`", ""))
-    if found.kind == "flow":
+    if found.kind == Kind.FLOW:
         return _editor(
             request, rt, "flow", found, mask(rt.flows.require(found.id.removeprefix(names.FLOW))).spec
         )
@@ -130,7 +131,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
         rt,
         "routine.html",
         routine=found,
-        flow=rt.flows.get(found.id.removeprefix(names.FLOW)) if found.kind == "flow" else None,
+        flow=rt.flows.get(found.id.removeprefix(names.FLOW)) if found.kind == Kind.FLOW else None,
         owner=where_to_edit(rt, found),
         at=at,
         why=rt.why(id, at=at or None),

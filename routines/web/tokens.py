@@ -52,8 +52,8 @@ class Tokens:
 
     def new_session(self, viewer: Viewer) -> str:
         """Return a cookie's value. It does not hold the token, and a new token ends it."""
-        claim = f"{int(time.time()) + SESSION_SECONDS}:{quote(viewer.name, safe='')}"
-        session = f"{claim}:{_signature(self._keys[viewer.can_write], claim).decode()}"
+        payload = f"{int(time.time()) + SESSION_SECONDS}:{quote(viewer.name, safe='')}"
+        session = f"{payload}:{_signature(self._keys[viewer.can_write], payload).decode()}"
         self._remember(session)
         return session
 
@@ -61,9 +61,9 @@ class Tokens:
         # A cookie signed with a guessed token is a guess too. One that has been accepted before is not.
         if session not in self._sessions:
             self._limit_guesses(("cookie", client))
-        claim, _, signature = session.rpartition(":")
-        expiry, _, name = claim.partition(":")
-        expected = {can_write: _signature(key, claim) for can_write, key in self._keys.items()}
+        payload, _, signature = session.rpartition(":")
+        expiry, _, name = payload.partition(":")
+        expected = {can_write: _signature(key, payload) for can_write, key in self._keys.items()}
         viewer = self._match(signature, expected, ("cookie", client), unquote(name))
         if viewer:
             self._remember(session)
@@ -91,5 +91,5 @@ class Tokens:
         return None
 
 
-def _signature(key: bytes, claim: str) -> bytes:
-    return hmac.new(key, claim.encode(), "sha256").hexdigest().encode()
+def _signature(key: bytes, payload: str) -> bytes:
+    return hmac.new(key, payload.encode(), "sha256").hexdigest().encode()

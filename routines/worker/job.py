@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from routines.definitions.beat_entries import zone_of
 from routines.errors import InvalidInput, PermanentError, RoutinesError
 from routines.model.checks import to_json
-from routines.model.entry import entry_or_none
 from routines.model.names import FLOW
+from routines.model.states import Kind, Trigger
 from routines.schedule.local import UNKNOWN_ZONE, read_stays, zone_at
 from routines.schedule.values import to_datetime, whole_number
 from routines.worker.loop import is_on_loop
@@ -54,7 +54,7 @@ class Job:
         self.routine: str = record["routine"]
         self.agent: str | None = record.get("agent")
         self.attempt: int = record["attempt"]
-        self.flow = self.routine.removeprefix(FLOW) if record["kind"] == "flow" else None
+        self.flow = self.routine.removeprefix(FLOW) if record["kind"] == Kind.FLOW else None
         self.step: int | None = None  # The position of the running step, from 0.
         self._reported = 0.0
 
@@ -77,11 +77,11 @@ class Job:
         zone = stays[-1].zone
         if definition and definition.recurrence.is_local:
             # A timer's slot comes before a move in the same millisecond, and a manual run after it.
-            then = zone_at(stays, attempt.record["slot"] + (attempt.record.get("trigger") == "manual"))
+            then = zone_at(stays, attempt.record["slot"] + (attempt.record.get("trigger") == Trigger.MANUAL))
             zone = zone if then == UNKNOWN_ZONE else then
         if not zone and not definition:  # A plain task starts without its entry.
-            (stored,) = attempt.with_retries(attempt.store.timers.read, [self.routine])
-            definition = entry.definition if (entry := entry_or_none(stored.entry)) else None
+            entry = attempt.with_retries(attempt.store.timers.entry, self.routine)
+            definition = entry.definition if entry else None
         zone_of_routine = definition.recurrence.zone if definition else None
         return ZoneInfo(zone or zone_of_routine or zone_of(attempt.catalog.app) or "UTC")
 
@@ -105,7 +105,7 @@ class Job:
         self._attempt.memory = value
 
     def _check_has_memory(self) -> None:
-        if self._attempt.record["kind"] == "pass":
+        if self._attempt.record["kind"] == Kind.PASS:
             raise RoutinesError("a backlog's handler has no job.memory; keep what it needs in the item")
 
     def progress(self, done: int, total: int | None = None) -> None:

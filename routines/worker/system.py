@@ -2,7 +2,7 @@
 
 from routines.definitions.registry import System
 from routines.model import names
-from routines.model.states import State
+from routines.model.states import Kind, State
 from routines.publish.sender import Sender
 from routines.worker.attempt import Attempt
 from routines.worker.fan_out import fan_out
@@ -12,7 +12,7 @@ from routines.worker.sync import run_sync
 async def run_system_job(attempt: Attempt, sender: Sender) -> None:
     name = attempt.job.routine.removeprefix(names.SYSTEM)
     system = attempt.catalog.registry.systems.get(name)
-    is_tick = attempt.record["kind"] == "system"
+    is_tick = attempt.record["kind"] == Kind.SYSTEM
     if system is None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the system schedule {name!r}")
     elif (
