@@ -6,7 +6,7 @@ from routines.cli import pausing, views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.inputs import parse_json
-from routines.cli.options import complete_agent, note_option, paging
+from routines.cli.options import complete_agent, note_option, paging, reporting
 from routines.cli.output import examples, json_option, print_fields, print_json, report
 from routines.errors import Conflict
 from routines.model.masking import mask
@@ -23,8 +23,7 @@ def agents() -> None:
 @agents.command("list", epilog=examples("agents list", "agents list eu- --json"))
 @click.argument("prefix", default="")
 @paging(100)
-@json_option
-@click.pass_obj
+@reporting
 def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json: bool) -> None:
     """List agents by id."""
     views.print_listing(
@@ -44,8 +43,7 @@ def list_agents(context: Context, prefix: str, limit: int, offset: int, as_json:
 
 @agents.command(epilog=examples("agents show ada"))
 @_agent_argument
-@json_option
-@click.pass_obj
+@reporting
 def show(context: Context, id: str, as_json: bool) -> None:
     """Show one agent, with its routines and last jobs."""
     rt = context.rt
@@ -79,8 +77,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
 @click.option("--active/--inactive", default=None, help="A new agent is active.")
 @click.option("--tz", metavar="ZONE", help="Its time zone, such as Asia/Tokyo. An empty one takes it away.")
 @click.option("--metadata", metavar="JSON", help="An object that replaces the agent's metadata.")
-@json_option
-@click.pass_obj
+@reporting
 def save(
     context: Context, id: str, active: bool | None, tz: str | None, metadata: str | None, as_json: bool
 ) -> None:
@@ -112,8 +109,7 @@ def resume(invocation: click.Context, id: str, as_json: bool) -> None:
 @agents.command(epilog=examples("agents delete bob", "agents delete ada --with-routines"))
 @_agent_argument
 @click.option("--with-routines", is_flag=True, help="Also delete the flows and routines that it owns.")
-@json_option
-@click.pass_obj
+@reporting
 def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> None:
     """Delete an agent."""
     agent = context.rt.agents.require(id)

@@ -6,8 +6,8 @@ from routines.cli import views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.inputs import FORMATS, parse_json, read_items
-from routines.cli.options import complete_backlog, paging
-from routines.cli.output import examples, json_option, progress, report
+from routines.cli.options import complete_backlog, paging, reporting
+from routines.cli.output import examples, progress, report
 from routines.model.masking import mask_data
 from routines.model.records import BacklogStatus
 from routines.model.states import State
@@ -22,8 +22,7 @@ def backlogs() -> None:
 
 
 @backlogs.command("list", epilog=examples("backlogs list"))
-@json_option
-@click.pass_obj
+@reporting
 def list_backlogs(context: Context, as_json: bool) -> None:
     """List backlogs, with their sizes and passes."""
     views.print_listing(
@@ -62,8 +61,7 @@ def list_backlogs(context: Context, as_json: bool) -> None:
 @click.option(
     "--dedupe/--no-dedupe", default=None, help="Drop items that already wait. The default is the backlog's."
 )
-@json_option
-@click.pass_obj
+@reporting
 def push(
     context: Context,
     name: str,
@@ -92,8 +90,7 @@ def push(
 @backlogs.command(epilog=examples("backlogs dead warm"))
 @_backlog_argument
 @paging(100)
-@json_option
-@click.pass_obj
+@reporting
 def dead(context: Context, name: str, limit: int, offset: int, as_json: bool) -> None:
     """List the items that used up their attempts."""
     views.print_listing(
@@ -114,8 +111,7 @@ def dead(context: Context, name: str, limit: int, offset: int, as_json: bool) ->
 @backlogs.command(epilog=examples("backlogs retry warm", "backlogs retry warm ID"))
 @_backlog_argument
 @click.argument("ids", nargs=-1)
-@json_option
-@click.pass_obj
+@reporting
 def retry(context: Context, name: str, ids: tuple[str, ...], as_json: bool) -> None:
     """Give dead items, or all of them, fresh attempts."""
     with progress("Retrying"):
@@ -127,8 +123,7 @@ def retry(context: Context, name: str, ids: tuple[str, ...], as_json: bool) -> N
 @_backlog_argument
 @click.argument("ids", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Every dead item.")
-@json_option
-@click.pass_obj
+@reporting
 def discard(context: Context, name: str, ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Delete dead items."""
     if bool(ids) == everything:
@@ -141,8 +136,7 @@ def discard(context: Context, name: str, ids: tuple[str, ...], everything: bool,
 @backlogs.command(epilog=examples("backlogs delete warm --yes"))
 @_backlog_argument
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@json_option
-@click.pass_obj
+@reporting
 def delete(context: Context, name: str, yes: bool, as_json: bool) -> None:
     """Delete all of a backlog's items, waiting and dead."""
     backlog = context.rt.backlogs.get(name)

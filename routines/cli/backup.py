@@ -6,14 +6,14 @@ import click
 
 from routines.backup.export import SECTIONS
 from routines.cli.context import Context
-from routines.cli.output import examples, json_option, print_json, print_table, say
+from routines.cli.options import reporting
+from routines.cli.output import examples, print_json, print_table, say
 from routines.model.words import tally
 
 
 @click.command("export", epilog=examples("-A shop export backup.json"))
 @click.argument("file")
-@json_option
-@click.pass_obj
+@reporting
 def export(context: Context, file: str, as_json: bool) -> None:
     """Back up flows, agents, registered routines, pauses, timers and memory.
 
@@ -37,8 +37,7 @@ def export(context: Context, file: str, as_json: bool) -> None:
 @click.argument("file")
 @click.option("--dry-run", is_flag=True, help="Print the changes, and write nothing.")
 @click.option("--skip-missed", is_flag=True, help="Run no slot that has passed since the export.")
-@json_option
-@click.pass_obj
+@reporting
 def import_(context: Context, file: str, dry_run: bool, skip_missed: bool, as_json: bool) -> None:
     """Restore a backup. It deletes nothing, and stores nothing if any of FILE is bad."""
     changes = context.rt.import_(file, dry_run=dry_run, skip_missed=skip_missed)

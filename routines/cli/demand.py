@@ -3,35 +3,32 @@
 import click
 
 from routines.cli.context import Context
-from routines.cli.output import examples, json_option, print_json, print_table
+from routines.cli.options import reporting
+from routines.cli.output import examples
+from routines.cli.views import print_listing
 
 
 @click.command(epilog=examples("queues", "queues --json"))
-@json_option
-@click.pass_obj
+@reporting
 def queues(context: Context, as_json: bool) -> None:
     """Show each queue's demand: the jobs that wait for workers."""
-    found = context.rt.queues()
-    if as_json:
-        print_json(found)
-        return
-    print_table(
+    print_listing(
+        context.rt.queues(),
+        as_json,
         ("Queue", "Demand", "Queued", "Unsent", "Waiting", "Limited", "Running", "Workers"),
-        ((q.name, q.demand, q.queued, q.unsent, q.waiting, q.limited, q.running, q.workers) for q in found),
+        lambda q: (q.name, q.demand, q.queued, q.unsent, q.waiting, q.limited, q.running, q.workers),
+        "None.",
     )
 
 
 @click.command(epilog=examples("limits", "limits --json"))
-@json_option
-@click.pass_obj
+@reporting
 def limits(context: Context, as_json: bool) -> None:
     """Show each limit, its use and the jobs that wait for it."""
-    found = context.rt.limits()
-    if as_json:
-        print_json(found)
-        return
-    print_table(
+    print_listing(
+        context.rt.limits(),
+        as_json,
         ("Limit", "Allows", "Running", "Held", "Starts", "Waiting"),
-        ((use.name, use.allows, use.running, use.held, use.starts, use.waiting) for use in found),
-        empty="No limit is declared.",
+        lambda use: (use.name, use.allows, use.running, use.held, use.starts, use.waiting),
+        "No limit is declared.",
     )

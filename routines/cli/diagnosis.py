@@ -3,8 +3,8 @@
 import click
 
 from routines.cli.context import Context
-from routines.cli.options import read_time, routine_argument
-from routines.cli.output import examples, json_option, print_fields, print_json, print_table, say
+from routines.cli.options import read_time, reporting, routine_argument
+from routines.cli.output import examples, print_fields, print_json, print_table, say
 from routines.cli.views import full
 from routines.model.masking import mask
 
@@ -14,8 +14,7 @@ from routines.model.masking import mask
 )
 @routine_argument
 @click.option("--at", metavar="TIME", help="The last slot up to this time: local, unless it has an offset.")
-@json_option
-@click.pass_obj
+@reporting
 def why(context: Context, id: str, at: str | None, as_json: bool) -> None:
     """Explain what became of a routine's latest slot."""
     found = mask(context.rt.why(id, None if at is None else read_time("at", at)))
@@ -37,8 +36,7 @@ def why(context: Context, id: str, at: str | None, as_json: bool) -> None:
     is_flag=True,
     help="Check only that a beat on this host ticks. For a probe, see python -m routines.probe.",
 )
-@json_option
-@click.pass_obj
+@reporting
 def health(context: Context, beat: bool, as_json: bool) -> None:
     """Check beats, workers, timers, queues and Redis.
 

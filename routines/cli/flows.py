@@ -8,8 +8,8 @@ import click
 from routines.cli import FLOWS_COMMANDS, views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
-from routines.cli.options import complete_agent, complete_flow, paging, wait_option
-from routines.cli.output import examples, json_option, print_json, print_table, progress, report, say
+from routines.cli.options import complete_agent, complete_flow, paging, reporting, wait_option
+from routines.cli.output import examples, print_json, print_table, progress, report, say
 from routines.cli.running import follow, read_request, request_options
 from routines.definitions.flow_files import write_document
 from routines.errors import InvalidInput
@@ -29,8 +29,7 @@ def flows() -> None:
 @flows.command("list", epilog=examples("flows list", "flows list --agent ada --json"))
 @click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Only this agent's flows.")
 @paging(100)
-@json_option
-@click.pass_obj
+@reporting
 def list_flows(context: Context, agent: str | None, limit: int, offset: int, as_json: bool) -> None:
     """List flows by id."""
     page = context.rt.flows.list(agent=agent, limit=limit, offset=offset)
@@ -52,8 +51,7 @@ def list_flows(context: Context, agent: str | None, limit: int, offset: int, as_
 
 @flows.command(epilog=examples("flows show news"))
 @_flow_argument
-@json_option
-@click.pass_obj
+@reporting
 def show(context: Context, id: str, as_json: bool) -> None:
     """Show one flow, with secrets masked."""
     flow = mask(context.rt.flows.require(id))
@@ -72,8 +70,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
 @click.argument("file", type=click.Path(readable=False))
 @click.option("--dry-run", is_flag=True, help="Print the changes, and make none.")
 @click.option("--prune", is_flag=True, help="Delete the flows that the file does not hold.")
-@json_option
-@click.pass_obj
+@reporting
 def apply(context: Context, file: str, dry_run: bool, prune: bool, as_json: bool) -> None:
     """Store the flows and agents of a TOML or JSON file.
 
@@ -92,8 +89,7 @@ def apply(context: Context, file: str, dry_run: bool, prune: bool, as_json: bool
 
 @flows.command(epilog=examples("flows export flows.toml", "flows export --json > flows.json"))
 @click.argument("file", required=False, type=click.Path(readable=False, path_type=Path))
-@json_option
-@click.pass_obj
+@reporting
 def export(context: Context, file: Path | None, as_json: bool) -> None:
     """Write every flow and agent, secrets included.
 
@@ -122,8 +118,7 @@ def export(context: Context, file: Path | None, as_json: bool) -> None:
 
 @flows.command(epilog=examples("flows delete news"))
 @_flow_argument
-@json_option
-@click.pass_obj
+@reporting
 def delete(context: Context, id: str, as_json: bool) -> None:
     """Delete a flow, with its timer and seen items."""
     flow = context.rt.flows.require(id)
@@ -134,8 +129,7 @@ def delete(context: Context, id: str, as_json: bool) -> None:
 @_flow_argument
 @request_options
 @wait_option
-@json_option
-@click.pass_obj
+@reporting
 def run(context: Context, /, id: str, wait: bool, as_json: bool, **request: str | None) -> None:
     """Start a flow now, leaving its timer alone."""
     follow(context.rt, context.rt.flows.run(id, **read_request(**request)), wait=wait, as_json=as_json)
@@ -147,8 +141,7 @@ def run(context: Context, /, id: str, wait: bool, as_json: bool, **request: str 
 @click.option(
     "--apply", "repair", is_flag=True, help="Sync sources, repair what is found, and clear a loss of data."
 )
-@json_option
-@click.pass_obj
+@reporting
 def reconcile(context: Context, repair: bool, as_json: bool) -> None:
     """Check every routine and timer against its code, flow or source.
 

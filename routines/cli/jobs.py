@@ -1,7 +1,6 @@
 """`routines jobs`."""
 
 import sys
-from collections.abc import Callable
 from typing import Any, Literal
 
 import click
@@ -12,8 +11,15 @@ from routines.cli import retrying, views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.job_details import print_attempts, progress_text
-from routines.cli.options import complete_agent, complete_routine, paging, read_time
-from routines.cli.output import examples, json_option, print_fields, print_json, print_table, say
+from routines.cli.options import (
+    complete_agent,
+    complete_routine,
+    paging,
+    parse_time,
+    reporting,
+    stacked,
+)
+from routines.cli.output import examples, print_fields, print_json, print_table, say
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
 from routines.model.states import State
@@ -27,23 +33,17 @@ def jobs() -> None:
     """Inspect, retry and cancel runs."""
 
 
-def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    states = click.Choice(STATES, case_sensitive=False)
-    options = (
-        click.option("--routine", metavar="ID", shell_complete=complete_routine),
-        click.option("--agent", metavar="ID", shell_complete=complete_agent),
-        click.option("--parent", metavar="JOB", help="The children of this fan-out."),
-        click.option("--state", type=states, metavar="STATE", help=", ".join(STATES)),
-        click.option("--since", metavar="TIME", callback=_time, help='Slots from then on, such as "2h ago".'),
-        click.option("--until", metavar="TIME", callback=_time, help="Slots before then."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _time(_: click.Context, option: click.Parameter, text: str | None) -> object:
-    return None if text is None else read_time(str(option.name), text)
+_STATE = click.Choice(STATES, case_sensitive=False)
+_filter_options = stacked(
+    click.option("--routine", metavar="ID", shell_complete=complete_routine),
+    click.option("--agent", metavar="ID", shell_complete=complete_agent),
+    click.option("--parent", metavar="JOB", help="The children of this fan-out."),
+    click.option("--state", type=_STATE, metavar="STATE", help=", ".join(STATES)),
+    click.option(
+        "--since", metavar="TIME", callback=parse_time, help='Slots from then on, such as "2h ago".'
+    ),
+    click.option("--until", metavar="TIME", callback=parse_time, help="Slots before then."),
+)
 
 
 def _check_names(context: Context, routine: str | None, parent: str | None) -> None:
@@ -58,8 +58,7 @@ def _check_names(context: Context, routine: str | None, parent: str | None) -> N
 @jobs.command("list", epilog=examples("jobs list --state failed", "jobs list --agent ada --since '2d ago'"))
 @_filter_options
 @paging(50)
-@json_option
-@click.pass_obj
+@reporting
 def list_jobs(context: Context, /, limit: int, offset: int, as_json: bool, **filters: Any) -> None:
     """List jobs: unfinished ones first, then the newest."""
     _check_names(context, filters["routine"], filters["parent"])
@@ -83,8 +82,7 @@ def export(context: Context, /, format: Literal["jsonl", "csv"], **filters: Any)
 
 @jobs.command(epilog=examples("jobs show ID"))
 @click.argument("id")
-@json_option
-@click.pass_obj
+@reporting
 def show(context: Context, id: str, as_json: bool) -> None:
     """Show one job, with its steps, children, and each attempt's traceback and log."""
     job = mask(context.rt.jobs.require(id))

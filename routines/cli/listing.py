@@ -1,15 +1,16 @@
 """`routines list`, `show` and `audit`."""
 
+from typing import Any
+
 import click
 
 from routines.api.searching import KINDS, ORDERS, STATUSES
 from routines.cli import views
 from routines.cli.context import Context
-from routines.cli.options import complete_agent, paging, routine_argument
-from routines.cli.output import examples, json_option, print_json
+from routines.cli.options import complete_agent, paging, reporting, routine_argument
+from routines.cli.output import examples, print_json
 from routines.model.masking import mask
 from routines.model.names import FLOW
-from routines.model.records import Order, RoutineKind, RoutineStatus
 from routines.model.states import Kind
 
 _UPCOMING = 3
@@ -23,29 +24,15 @@ _SKIPS = 5
 @click.option("--order", type=click.Choice(ORDERS, case_sensitive=False), help="By id, pages stay the same.")
 @click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Only this agent's routines.")
 @paging(100)
-@json_option
-@click.pass_obj
-def list_routines(
-    context: Context,
-    search: str,
-    kind: RoutineKind | None,
-    status: RoutineStatus | None,
-    order: Order | None,
-    agent: str | None,
-    limit: int,
-    offset: int,
-    as_json: bool,
-) -> None:
+@reporting
+def list_routines(context: Context, /, as_json: bool, **query: Any) -> None:
     """List routines, soonest first.
 
     SEARCH is part of an id, a label or a task.
     """
-    page = context.rt.list(
-        search=search, kind=kind, status=status, order=order, agent=agent, limit=limit, offset=offset
-    )
-    is_filtered = search or kind or status or agent
+    is_filtered = any(query[name] for name in ("search", "kind", "status", "agent"))
     views.print_listing(
-        page,
+        context.rt.list(**query),
         as_json,
         ("Id", *views.ROUTINE_COLUMNS),
         lambda routine: [routine.id, *views.routine_cells(routine)],
@@ -57,8 +44,7 @@ def list_routines(
 
 @click.command(epilog=examples("show flow-news", "show system-digest --json"))
 @routine_argument
-@json_option
-@click.pass_obj
+@reporting
 def show(context: Context, id: str, as_json: bool) -> None:
     """Show one routine, with its next and last runs."""
     rt = context.rt
@@ -85,8 +71,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
 
 @click.command(epilog=examples("audit", "audit --limit 1000 --json"))
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="Rows to show.")
-@json_option
-@click.pass_obj
+@reporting
 def audit(context: Context, limit: int, as_json: bool) -> None:
     """Show who changed what, newest first."""
     views.print_listing(

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from routines.cli.context import Context
-from routines.cli.output import examples, json_option, print_json, print_table, report, say
+from routines.cli.options import reporting
+from routines.cli.output import examples, print_json, print_table, report, say
 from routines.importers.found import Migration
 from routines.model.masking import mask
 
@@ -27,8 +28,7 @@ from routines.model.masking import mask
 @click.option("--data-machine", metavar="FILE", help="Data Machine's flows, as JSON.")
 @click.option("--step", "steps", metavar="NAME", multiple=True, help="A step for its flows that have none.")
 @click.option("--restore-legacy", is_flag=True, help="Only put cancelled legacy messages back, to go back.")
-@json_option
-@click.pass_obj
+@reporting
 def migrate_routines(context: Context, /, as_json: bool, restore_legacy: bool, **options: Any) -> None:
     """Move in from RedBeat, django-celery-beat, stock beat or Data Machine.
 

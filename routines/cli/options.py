@@ -10,6 +10,7 @@ import click
 
 from routines.api import Routines
 from routines.cli.context import Context
+from routines.cli.output import json_option
 from routines.errors import RoutinesError
 from routines.model.names import FLOW
 from routines.schedule.values import duration, moment, to_datetime
@@ -22,10 +23,30 @@ note_option = click.option("--note", help="Why, for whoever wonders later.")
 wait_option = click.option("--wait", is_flag=True, help="Wait for the job to end; exit 1 unless it succeeds.")
 
 
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Return one decorator that stands for these, written one above the other."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+reporting = stacked(json_option, click.pass_obj)  # The command takes the `Context` first, and `as_json`.
+
+
 def paging(default: int) -> Callable[[Command], Command]:
-    limit = click.option("--limit", default=default, show_default=True, help="Rows to show, up to 10,000.")
-    offset = click.option("--offset", default=0, help="Rows to pass over.")
-    return lambda command: limit(offset(command))
+    return stacked(
+        click.option("--limit", default=default, show_default=True, help="Rows to show, up to 10,000."),
+        click.option("--offset", default=0, help="Rows to pass over."),
+    )
+
+
+def parse_time(_: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    """The callback of an option that takes a time."""
+    return None if text is None else read_time(str(option.name), text)
 
 
 def read_time(field: str, text: str, zone: str | None = None) -> datetime:

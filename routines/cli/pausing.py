@@ -4,19 +4,17 @@ import click
 
 from routines.api import Routines
 from routines.cli.context import Context
-from routines.cli.options import Command, complete_agent, complete_routine, note_option
-from routines.cli.output import examples, json_option, report, say
+from routines.cli.options import complete_agent, complete_routine, note_option, reporting, stacked
+from routines.cli.output import examples, report, say
 from routines.cli.views import full, pause_text
 from routines.model.masking import mask
 from routines.model.records import Pause
 
-
-def _scope(command: Command) -> Command:
-    command = click.option("--all", "everything", is_flag=True, help="Every routine and backlog.")(command)
-    command = click.option("--agent", metavar="ID", shell_complete=complete_agent, help="One agent's work.")(
-        command
-    )
-    return click.argument("id", required=False, shell_complete=complete_routine)(command)
+_scope = stacked(
+    click.argument("id", required=False, shell_complete=complete_routine),
+    click.option("--agent", metavar="ID", shell_complete=complete_agent, help="One agent's work."),
+    click.option("--all", "everything", is_flag=True, help="Every routine and backlog."),
+)
 
 
 @click.command(
@@ -24,8 +22,7 @@ def _scope(command: Command) -> Command:
 )
 @_scope
 @note_option
-@json_option
-@click.pass_obj
+@reporting
 def pause(
     context: Context, id: str | None, agent: str | None, everything: bool, note: str | None, as_json: bool
 ) -> None:
@@ -45,8 +42,7 @@ def pause(
 
 @click.command(epilog=examples("resume flow-news", "resume --agent ada", "resume --all"))
 @_scope
-@json_option
-@click.pass_obj
+@reporting
 def resume(context: Context, id: str | None, agent: str | None, everything: bool, as_json: bool) -> None:
     """Lift a pause.
 

@@ -2,16 +2,22 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import click
 
 from routines.api.jobs import RETRIABLE
 from routines.api.retrying import left_out_text
 from routines.cli.context import Context
-from routines.cli.options import complete_agent, complete_routine, read_time, wait_option
-from routines.cli.output import examples, json_option, progress, report, say
+from routines.cli.options import (
+    complete_agent,
+    complete_routine,
+    parse_time,
+    reporting,
+    wait_option,
+)
+from routines.cli.output import examples, progress, report, say
 from routines.cli.running import follow
-from routines.model.states import State
 from routines.model.words import counted
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Count what would run, and run nothing.")
@@ -21,8 +27,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Count what would
 @click.argument("id")
 @_dry_run_option
 @wait_option
-@json_option
-@click.pass_obj
+@reporting
 def retry(context: Context, id: str, dry_run: bool, wait: bool, as_json: bool) -> None:
     """Do what a job left undone.
 
@@ -51,32 +56,17 @@ def retry(context: Context, id: str, dry_run: bool, wait: bool, as_json: bool) -
     metavar="STATE",
     help="The default is failed, partial and lost.",
 )
-@click.option("--since", metavar="TIME", help="As in `jobs list`.")
-@click.option("--until", metavar="TIME", help="As in `jobs list`.")
+@click.option("--since", metavar="TIME", callback=parse_time, help="As in `jobs list`.")
+@click.option("--until", metavar="TIME", callback=parse_time, help="As in `jobs list`.")
 @_dry_run_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@json_option
-@click.pass_obj
-def retry_failed(
-    context: Context,
-    routine: str | None,
-    agent: str | None,
-    state: State | None,
-    since: str | None,
-    until: str | None,
-    dry_run: bool,
-    yes: bool,
-    as_json: bool,
-) -> None:
+@reporting
+def retry_failed(context: Context, /, dry_run: bool, yes: bool, as_json: bool, **filters: Any) -> None:
     """Count the failures that match, and retry them."""
-    first = None if since is None else read_time("since", since)
-    last = None if until is None else read_time("until", until)
-    retry_many = partial(
-        context.rt.jobs.retry_many, routine=routine, agent=agent, state=state, since=first, until=last
-    )
+    retry_many = partial(context.rt.jobs.retry_many, **filters)
     with progress("Counting"):
         shown = retry_many(dry_run=True)
-    if routine and not shown.count:
+    if (routine := filters["routine"]) and not shown.count:
         context.rt.require(routine)  # A misspelt id must not pass for a routine that never failed.
     if dry_run or not shown.count:
         report(as_json, shown, _runs("Would retry" if dry_run else "Retried", shown.count, shown.left_out))
@@ -91,8 +81,7 @@ def retry_failed(
 @click.command(epilog=examples("jobs rerun ID --wait"))
 @click.argument("id")
 @wait_option
-@json_option
-@click.pass_obj
+@reporting
 def rerun(context: Context, id: str, wait: bool, as_json: bool) -> None:
     """Run a job's slot again from the start, even what succeeded."""
     follow(context.rt, context.rt.jobs.rerun(id), wait=wait, as_json=as_json)
@@ -101,8 +90,7 @@ def rerun(context: Context, id: str, wait: bool, as_json: bool) -> None:
 @click.command(epilog=examples("jobs cancel ID", "jobs cancel ID --terminate"))
 @click.argument("id")
 @click.option("--terminate", is_flag=True, help="Have its prefork worker kill its process.")
-@json_option
-@click.pass_obj
+@reporting
 def cancel(context: Context, id: str, terminate: bool, as_json: bool) -> None:
     """Cancel a job and its unfinished children.
 

@@ -1,35 +1,32 @@
 """`routines run` and `backfill`."""
 
 import math
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from routines.api import Routines
 from routines.cli.context import Context
 from routines.cli.inputs import parse_json, read_items
-from routines.cli.options import complete_agent, read_time, routine_argument, wait_option
-from routines.cli.output import examples, json_option, print_json, progress, report, say
+from routines.cli.options import complete_agent, read_time, reporting, routine_argument, stacked, wait_option
+from routines.cli.output import examples, print_json, progress, report, say
 from routines.cli.views import local
 from routines.errors import InvalidInput
 from routines.model.masking import mask
 from routines.model.states import State
 from routines.model.words import counted
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def request_options(command: Command) -> Command:
-    """Add the options that `read_request` takes."""
-    for name, metavar, help in (
-        ("--key", "TEXT", "A later run with the same key makes no second job."),
-        ("--items-file", "FILE", "Those items, from a .txt, .jsonl or .json file, or as lines from -."),
-        ("--items", "JSON", "An array of items for a flow's first step."),
-    ):
-        command = click.option(name, metavar=metavar, help=help)(command)
-    return command
+# As `read_request` takes them.
+request_options = stacked(
+    click.option("--items", metavar="JSON", help="An array of items for a flow's first step."),
+    click.option(
+        "--items-file",
+        metavar="FILE",
+        help="Those items, from a .txt, .jsonl or .json file, or as lines from -.",
+    ),
+    click.option("--key", metavar="TEXT", help="A later run with the same key makes no second job."),
+)
 
 
 def read_request(items: str | None, items_file: str | None, key: str | None) -> dict[str, Any]:
@@ -47,8 +44,7 @@ def read_request(items: str | None, items_file: str | None, key: str | None) -> 
 )
 @request_options
 @wait_option
-@json_option
-@click.pass_obj
+@reporting
 def run(
     context: Context, /, id: str, agent: str | None, wait: bool, as_json: bool, **request: str | None
 ) -> None:
@@ -67,8 +63,7 @@ def run(
 @click.option("--to", "end", metavar="TIME", help="The default is now.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and run none.")
 @click.option("--force", is_flag=True, help="Include slots so old that their records have been deleted.")
-@json_option
-@click.pass_obj
+@reporting
 def backfill(
     context: Context, id: str, start: str, end: str | None, dry_run: bool, force: bool, as_json: bool
 ) -> None:

@@ -5,7 +5,8 @@ import click
 from routines.cli import views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
-from routines.cli.output import examples, json_option, print_fields, print_json, report
+from routines.cli.options import reporting
+from routines.cli.output import examples, print_fields, print_json, report
 from routines.model.masking import mask
 from routines.model.words import tally
 
@@ -16,8 +17,7 @@ def sources() -> None:
 
 
 @sources.command("list", epilog=examples("sources list"))
-@json_option
-@click.pass_obj
+@reporting
 def list_sources(context: Context, as_json: bool) -> None:
     """List sources, and how their latest syncs went."""
     views.print_listing(
@@ -31,8 +31,7 @@ def list_sources(context: Context, as_json: bool) -> None:
 
 @sources.command(epilog=examples("sources show reports"))
 @click.argument("name")
-@json_option
-@click.pass_obj
+@reporting
 def show(context: Context, name: str, as_json: bool) -> None:
     """Show one source, with its bad rows."""
     source = mask(context.rt.sources.get(name))
@@ -59,8 +58,7 @@ def show(context: Context, name: str, as_json: bool) -> None:
 
 @sources.command(epilog=examples("sources sync", "sources sync tenants reports"))
 @click.argument("names", nargs=-1)
-@json_option
-@click.pass_obj
+@reporting
 def sync(context: Context, names: tuple[str, ...], as_json: bool) -> None:
     """Ask for a sync of these sources, or of all.
 
