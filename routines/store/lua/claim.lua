@@ -25,7 +25,7 @@ local function reason_against(row, slot)
   end
   if row.kind == Kind.FLOW and row.overlap == 'allow' then
     local id = call('HGET', 'deferrals', row.id)
-    if id and job_by(id) and jobs[id].state == 'deferred' then return 'deferred', id end
+    if id and job_by(id) and jobs[id].state == State.DEFERRED then return 'deferred', id end
   end
 end
 
@@ -70,8 +70,7 @@ for position, row in ipairs(rows) do
   if is_as_read and row.zones then
     if (field_of(entry, Entry.ZONES) or '{}') == row.zones_read then
       if row.missed then skip(row.id, 'missed', unpack(row.missed)) end
-      timers[#timers + 1] = run_local_slots(row) and row.next or 'inf'
-      timers[#timers + 1] = row.id
+      add_pair(timers, run_local_slots(row) and row.next or 'inf', row.id)
     end
   elseif is_as_read then
     local left = row.max_runs and row.max_runs - (tonumber(call('HGET', 'runs', row.id)) or 0) or math.huge
@@ -85,15 +84,14 @@ for position, row in ipairs(rows) do
           call('HINCRBY', 'runs', row.id, 1)
           local job = jobs[row.runs[run + 1]]
           -- A job that must wait may yet be skipped, and then gives its run back.
-          if job.state == State.WAITING or job.line == SHARE_LINE then
+          if job.state == State.WAITING or job.line == IN_SHARE then
             job.counted, job.next_slot = true, left == 0 and row.next or nil
           end
         end
       end
     end
     if row.polled then call('HSET', 'polled', row.id, row.polled) end
-    timers[#timers + 1] = left > 0 and row.next or 'inf'
-    timers[#timers + 1] = row.id
+    add_pair(timers, left > 0 and row.next or 'inf', row.id)
   end
 end
 commit('ZADD', 'timers', timers)

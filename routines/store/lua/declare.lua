@@ -46,21 +46,13 @@ for position, row in ipairs(rows) do
     if input.sync and not old then call('HDEL', 'retired', id .. '\t' .. field_of(entry, Entry.RECURRENCE)) end
     reindex_entry(id, old, entry)
     written[#written + 1] = id
-    entries[#entries + 1] = id
-    entries[#entries + 1] = entry
+    add_pair(entries, id, entry)
     if slot then
-      timers[#timers + 1] = slot
-      timers[#timers + 1] = id
+      add_pair(timers, slot, id)
       wake_by(tonumber(slot))
     end
-    if flow then
-      index[#index + 1] = '0'
-      index[#index + 1] = 'f:' .. flow_id(id)
-    end
-    if flow and flow ~= true then
-      flows[#flows + 1] = flow_id(id)
-      flows[#flows + 1] = flow
-    end
+    if flow then add_pair(index, '0', 'f:' .. flow_id(id)) end
+    if flow and flow ~= true then add_pair(flows, flow_id(id), flow) end
   end
 end
 

@@ -62,8 +62,7 @@ for _, row in ipairs(rows) do
   local is_undisputed = share and not reason and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
   if is_undisputed and not parent.retry_of and (waiting[share] or not has_room(share)) then
     waiting[share] = waiting[share] or {}
-    table.insert(waiting[share], order)
-    table.insert(waiting[share], parent.id .. '\t' .. agent)
+    add_pair(waiting[share], order, parent.id .. '\t' .. agent)
   else
     local child = new_child(parent, agent, share)
     child.delay = delay > 0 and delay or nil

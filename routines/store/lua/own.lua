@@ -18,8 +18,7 @@ for position, id in ipairs(new) do
     taken[id] = owners[id][1]
   else
     adopted[#adopted + 1] = id
-    members[#members + 1] = id
-    members[#members + 1] = given[position]
+    add_pair(members, id, given[position])
   end
 end
 disown(input.of, adopted)

@@ -12,10 +12,8 @@ for position, item in ipairs(input.items) do
   if not twin or (twin < string.format('%x%010x', now, number + 1)
     and call('HEXISTS', backlog_key(name, 'items'), twin) == 0) then
     if key then call('HSET', backlog_key(name, 'keys'), key, id) end
-    items[#items + 1] = id
-    items[#items + 1] = item[1] .. '\t' .. item[2]
-    ready[#ready + 1] = moment
-    ready[#ready + 1] = id
+    add_pair(items, id, item[1] .. '\t' .. item[2])
+    add_pair(ready, moment, id)
   end
 end
 commit('HSET', backlog_key(name, 'items'), items)

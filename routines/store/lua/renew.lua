@@ -1,8 +1,7 @@
 -- A worker has these jobs' messages, so they are not lost. With `worker`, it is running them: their leases
 -- are renewed too, unless another worker has taken them over.
 --@include jobs
-local moment, marks = digits(now), {}
-for position, id in ipairs(input.ids) do marks[2 * position - 1], marks[2 * position] = moment, id end
+local marks = scored(digits(now), input.ids)
 for _, queue in ipairs(call('SMEMBERS', 'queues')) do
   local key = 'jobs:queued:' .. queue
   if call('EXISTS', key) == 1 then call('ZADD', key, 'XX', unpack(marks)) end
@@ -10,9 +9,7 @@ end
 
 if input.worker then
   if call('EXISTS', 'packs') == 1 then
-    local leases = {}
-    for position, id in ipairs(input.ids) do leases[2 * position - 1], leases[2 * position] = now + settings.lease, id end
-    call('ZADD', 'packs', 'XX', unpack(leases))
+    call('ZADD', 'packs', 'XX', unpack(scored(now + settings.lease, input.ids)))
   end
   if call('EXISTS', 'stopping') == 1 then
     for _, id in ipairs(input.ids) do call('ZADD', 'stopping', 'XX', now + settings.lease, id) end

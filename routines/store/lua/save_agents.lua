@@ -12,10 +12,8 @@ for position, row in ipairs(input.rows) do
   if outcomes[position] ~= 'unchanged' and not input.dry_run then
     -- A new agent has had no earlier slot, which matters if it is given its zone a little later.
     if has_moved or is_new and (has_local or stays[position]) then move_agent(row[1], stays[position], row[4] or '', is_new) end
-    records[#records + 1] = row[1]
-    records[#records + 1] = record
-    index[#index + 1] = '0'
-    index[#index + 1] = 'a:' .. row[1]
+    add_pair(records, row[1], record)
+    add_pair(index, '0', 'a:' .. row[1])
   end
 end
 follow_zones()

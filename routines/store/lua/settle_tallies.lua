@@ -4,8 +4,7 @@ for position, text in ipairs(bulk('HMGET', 'tallies', column(input.rows, 1))) do
   local id, written = unpack(input.rows[position])
   local total, rest = string.match(text or '', '^(%d+)( .*)')
   if total and tonumber(total) > written then
-    left[#left + 1] = id
-    left[#left + 1] = (total - written) .. rest
+    add_pair(left, id, (total - written) .. rest)
   else
     settled[#settled + 1] = id
   end

@@ -14,9 +14,15 @@ local function each(state, latest, limit, act)
   suspect(nil, nil)
 end
 
+-- Returns the end of the lease of a job's pack, unless that has run out too.
+local function lease_of_pack(job)
+  local lease = job.pack and tonumber(call('ZSCORE', 'packs', job.pack))
+  return lease and lease > now and lease
+end
+
 local function expire_lease(job)
-  local packs_lease = job.pack and tonumber(call('ZSCORE', 'packs', job.pack))
-  if packs_lease and packs_lease > now then return call('ZADD', 'jobs:running', packs_lease, job.id) end
+  local packs_lease = lease_of_pack(job)
+  if packs_lease then return call('ZADD', 'jobs:running', packs_lease, job.id) end
   repaired('expired lease', job.routine, job.id)
   touch(job)
   job.error = 'the worker stopped, or was killed at the time limit'
@@ -49,7 +55,7 @@ end
 local function recheck_blocked(job)
   call('ZADD', 'jobs:blocked', now, job.id)
   local lock = job.line
-  if lock == SHARE_LINE and job.share then
+  if lock == IN_SHARE and job.share then
     place_in_share(job)
     list_share(job.share, now + settings.lease)
   elseif lock ~= lock_of(job) then
@@ -101,8 +107,8 @@ if note_heartbeat() then
   call('ZREMRANGEBYSCORE', 'packs', '-inf', now - settings.lease)
   for _, id in ipairs(oldest('stopping', now, 200)) do
     local job = job_by(id)
-    local packs_lease = job and job.pack and tonumber(call('ZSCORE', 'packs', job.pack))
-    if packs_lease and packs_lease > now then
+    local packs_lease = job and lease_of_pack(job)
+    if packs_lease then
       call('ZADD', 'stopping', packs_lease, id)
     elseif job then
       note_stopped(job)

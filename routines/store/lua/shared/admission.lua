@@ -53,7 +53,7 @@ local function wait_in_share(job, look_at)
     move(job, State.BLOCKED)
   end
   touch(job)
-  job.line, window.size = SHARE_LINE, 0
+  job.line, window.size = IN_SHARE, 0
   place_in_share(job)
   list_share(job.share, look_at)
 end

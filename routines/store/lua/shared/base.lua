@@ -40,6 +40,19 @@ local function digits(moment)
   return string.format('%013d', moment)
 end
 
+-- For the fields and values of HSET, or the scores and members of ZADD.
+local function add_pair(list, first, second)
+  local length = #list
+  list[length + 1], list[length + 2] = first, second
+end
+
+-- Returns the arguments of a ZADD that gives every member one score.
+local function scored(score, members)
+  local list = {}
+  for position, member in ipairs(members) do list[2 * position - 1], list[2 * position] = score, member end
+  return list
+end
+
 local function column(rows, index)
   local values = {}
   for position, row in ipairs(rows) do values[position] = row[index] end

@@ -15,9 +15,7 @@ end
 local function reason_to_skip(parent, agent)
   if not pause_over(parent.routine, agent, now) then return nil end
   -- A manual run of a paused routine runs, but never for a paused agent.
-  if not parent.trigger then return 'paused' end
-  local pause = decode(call('HGET', 'pauses', 'a:' .. agent))
-  return pause and not pause.until_ and 'paused' or nil
+  return (not parent.trigger or is_agent_paused(agent)) and 'paused' or nil
 end
 
 local function new_child(parent, agent, share, id)

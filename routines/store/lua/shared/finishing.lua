@@ -9,12 +9,11 @@ local function remember(job, outcome)
     call('HSET', 'memory:' .. job.routine, job.agent or '', outcome.memory)
   end
   if outcome.seen and call('HEXISTS', 'routines', job.routine) == 1 then
-    local key, marks, moment = 'seen:' .. job.routine, {}, digits(now)
-    for position, mark in ipairs(outcome.seen) do marks[2 * position - 1], marks[2 * position] = moment, mark end
+    local key = 'seen:' .. job.routine
     if call('SADD', 'have_seen', job.routine) == 0 and call('EXISTS', key) == 0 then
       note_damage("a flow's seen items were deleted from the store, so it handled them again", job.routine)
     end
-    bulk('ZADD', key, marks)
+    bulk('ZADD', key, scored(digits(now), outcome.seen))
     -- The marks of this run always stay, or a source with more items than the limit would repeat itself.
     local expired = call('ZCOUNT', key, '-inf', now - settings.keep_seen_for)
     local excess = math.max(expired, call('ZCARD', key) - math.max(settings.keep_seen, #outcome.seen))

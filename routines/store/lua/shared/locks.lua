@@ -50,7 +50,7 @@ local function block(job, blocker)
 end
 
 local function unlist_blocked(job)
-  if job.line and job.line ~= SHARE_LINE then call('ZREM', 'lines', blocked_member(job.line, job)) end
+  if job.line and job.line ~= IN_SHARE then call('ZREM', 'lines', blocked_member(job.line, job)) end
   job.line = nil
 end
 
@@ -87,8 +87,7 @@ closers[#closers + 1] = function()
   local held, freed = {}, {}
   for lock in pairs(taken) do
     if holders[lock] then
-      held[#held + 1] = lock
-      held[#held + 1] = holders[lock]
+      add_pair(held, lock, holders[lock])
     else
       freed[#freed + 1] = lock
     end

@@ -68,6 +68,11 @@ local function pause_over(routine, agent, slot)
   return pauses_over(routine, agent, slot)[1]
 end
 
+local function is_agent_paused(agent)
+  local pause = decode(call('HGET', 'pauses', 'a:' .. agent))
+  return pause and not pause.until_
+end
+
 local function is_active(agent)
   return string.sub(call('HGET', 'agents', agent) or '0', 1, 1) == '1'
 end

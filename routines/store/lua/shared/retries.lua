@@ -37,8 +37,7 @@ end
 local function why_barred(agent, is_stored, is_gone)
   if is_gone or is_stored and call('HEXISTS', 'agents', agent) == 0 then return 'deleted' end
   if is_stored and not is_active(agent) then return 'inactive' end
-  local pause = decode(call('HGET', 'pauses', 'a:' .. agent))
-  return pause and not pause.until_ and 'paused' or nil
+  return is_agent_paused(agent) and 'paused' or nil
 end
 
 -- Says why these fan-outs owe an agent nothing, if so. Also returns the agent's latest job, if it has one.

@@ -2,7 +2,7 @@
 --@include children limits withdrawal
 -- A beat of 0.1.0 lets a deferred job go without taking it out of its share.
 local function waits_in(share, job)
-  return job.line == SHARE_LINE and job.share == share and (job.state == State.BLOCKED or job.state == State.DEFERRED)
+  return job.line == IN_SHARE and job.share == share and (job.state == State.BLOCKED or job.state == State.DEFERRED)
 end
 
 -- Calls `act` on the next jobs of a share until it returns false. Returns how many members it has been through.

@@ -12,8 +12,7 @@ closers[#closers + 1] = function()
   for position, row in ipairs(ran) do
     if owned[position] or row.kind == Kind.BEAT then
       counts[row.id] = (counts[row.id] or tonumber(string.match(stored[position] or '', '^%d+')) or 0) + 1
-      tallies[#tallies + 1] = row.id
-      tallies[#tallies + 1] = counts[row.id] .. ' ' .. moment .. ' ' .. digits(row.gen)
+      add_pair(tallies, row.id, counts[row.id] .. ' ' .. moment .. ' ' .. digits(row.gen))
     end
   end
   commit('HSET', 'tallies', tallies)

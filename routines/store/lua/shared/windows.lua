@@ -1,7 +1,7 @@
 -- A share is the jobs that take turns as one: an agent's, or a fan-out's, on one queue. Its window is those
 -- that are on their way to a worker, and the rest wait in the store. This file keeps the books of windows
 -- and of limits' permits as jobs move; `shares.lua` decides who goes next.
-local SHARE_LINE = '\t'  -- The `line` of a job that waits in its share.
+local IN_SHARE = '\t'  -- The `line` of a job that waits in its share.
 local UNFINISHED = States.UNFINISHED
 local windows = {}
 
@@ -50,7 +50,7 @@ local function release_permits(job, is_starting)
 end
 
 local function follow_move(job, state)
-  if job.line == SHARE_LINE and state ~= State.BLOCKED and state ~= State.DEFERRED then
+  if job.line == IN_SHARE and state ~= State.BLOCKED and state ~= State.DEFERRED then
     call('ZREM', waiting_key(job.share), job.id)
     job.line = nil
   end
