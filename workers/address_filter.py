@@ -34,11 +34,11 @@ class AddressFilter:
     def __init__(self, allowed: Iterable[str] = ()) -> None:
         self._networks: list[IPv4Network | IPv6Network] = []
         self._hosts: set[tuple[str, int | None]] = set()
-        for entry in allowed:
+        for text in allowed:
             try:
-                self._networks.append(ip_network(entry))
+                self._networks.append(ip_network(text))
             except ValueError:
-                self._hosts.add(_host_and_port(entry))
+                self._hosts.add(_host_and_port(text))
 
     def resolve(self, host: str, port: int) -> list[str]:
         """Return the host's addresses. Connect to these, since a second look-up could give others."""
@@ -56,13 +56,13 @@ class AddressFilter:
                 raise PermanentError(f"{host} is not a public address; to reach it, list it in {SETTING}")
 
 
-def _host_and_port(entry: str) -> tuple[str, int | None]:
-    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", entry)
+def _host_and_port(text: str) -> tuple[str, int | None]:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", text)
     if not match:
-        shown = entry.rpartition("@")[2]
+        shown = text.rpartition("@")[2]
         raise InvalidInput(f"{SETTING}: {shown!r} is not a host, host:port, address or network")
     try:
         host = httpx.URL(f"http://{match[1]}").raw_host.decode()
     except httpx.InvalidURL:
-        raise InvalidInput(f"{SETTING}: {entry!r} is not a valid host") from None
+        raise InvalidInput(f"{SETTING}: {text!r} is not a valid host") from None
     return host.lower().rstrip("."), int(match[2]) if match[2] else None

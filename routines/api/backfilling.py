@@ -2,9 +2,8 @@
 
 from itertools import islice, takewhile
 
-from routines.api.launching import launch, new_job, runnable_entry
+from routines.api.launching import launch, new_job
 from routines.definitions.catalog import Catalog
-from routines.definitions.planner import Planner
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.entry import Entry
@@ -24,16 +23,15 @@ _NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
 def backfill(
     store: Store,
     catalog: Catalog,
-    planner: Planner,
     sender: Sender,
     id: str,
+    entry: Entry,
     start: Moment,
     end: Moment | None,
     *,
     dry_run: bool,
     force: bool,
 ) -> Backfill:
-    entry = runnable_entry(store, catalog, planner, id)
     slots = _past_slots(store, id, entry, start, end)
     earlier = store.history.between(id, slots[0], slots[-1]) if slots else []
     ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}.intersection(slots)

@@ -11,7 +11,7 @@ from routines.api.launching import NO_ROOM, new_job, overlap_of, route_of, runna
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
-from routines.definitions.owners import refuse_owned
+from routines.definitions.owners import delete_routine
 from routines.definitions.pausing import set_pause
 from routines.definitions.planner import Outcome, Planner
 from routines.definitions.reconcile import Coverage, Reconciler
@@ -80,10 +80,7 @@ class Commands:
         id = check_id("id", id)
         if id.startswith(names.RESERVED_PREFIXES):
             raise InvalidInput(f"id: {id!r} belongs to a flow or to code; delete it there, or pause it")
-        refuse_owned(self.store, "routines", [id])
-        if removed := bool(self.store.timers.remove([id])):
-            self.store.history.note_change("routine deleted", id)
-        return removed
+        return delete_routine(self.store, id)
 
     def pause(self, id: str, note: str | None = None) -> bool:
         """Skip the routine's slots until it is resumed. Return whether anything changed.
@@ -164,16 +161,10 @@ class Commands:
         `end` is now unless given, and `dry_run` starts nothing. Raises as `run` does, and `InvalidInput` if
         the range holds too many slots.
         """
+        id = check_id("id", id)
+        entry = runnable_entry(self.store, self.catalog, self.planner, id)
         return backfill(
-            self.store,
-            self.catalog,
-            self.planner,
-            self.sender,
-            check_id("id", id),
-            start,
-            end,
-            dry_run=dry_run,
-            force=force,
+            self.store, self.catalog, self.sender, id, entry, start, end, dry_run=dry_run, force=force
         )
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
@@ -186,14 +177,9 @@ class Commands:
         # First, as a source can restore a routine that is damaged beyond any other repair.
         total = Coverage(findings=list(source_findings(self.store, self.catalog, apply=apply)))
         reported = {finding.routine for finding in total.findings}
-        for page in Reconciler(
-            self.store,
-            self.catalog,
-            self.planner,
-            self.catalog.code_declarations(),
-            apply=apply,
-            unattended=False,
-        ).pages(but=reported):
+        code = self.catalog.code_declarations()
+        reconciler = Reconciler(self.store, self.catalog, self.planner, code, apply=apply, unattended=False)
+        for page in reconciler.pages(but=reported):
             total.covered += page.covered
             total.findings += page.findings
             if progress:

@@ -15,7 +15,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration
 from routines.definitions.describe import describe
 from routines.definitions.flow_files import read_document, sections
-from routines.definitions.owners import refuse_owned
+from routines.definitions.owners import delete_routine
 from routines.definitions.planner import Outcome, Planner
 from routines.definitions.saving import check_agents, check_owners, note_outcomes, save_all, store_all
 from routines.definitions.stored_flows import export_flows, flow_id_pages, flow_specs
@@ -113,11 +113,7 @@ class Flows:
 
         Raises `Conflict` if a source owns it.
         """
-        routine = FLOW + check_id("id", id)
-        refuse_owned(self._store, "routines", [routine])
-        if removed := bool(self._store.timers.remove([routine])):
-            self._store.history.note_change("routine deleted", routine)
-        return removed
+        return delete_routine(self._store, FLOW + check_id("id", id))
 
     def apply(self, document: object, *, dry_run: bool = False, prune: bool = False) -> builtins.list[Change]:
         """Store `{"agents": [...], "flows": [...]}`. With `prune`, delete the flows that it does not hold.

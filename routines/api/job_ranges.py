@@ -8,7 +8,7 @@ from routines.errors import InvalidInput
 from routines.model.batches import batched
 from routines.model.checks import check_id
 from routines.model.names import SYSTEM
-from routines.model.states import ENDED, UNFINISHED
+from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT, Moment, choice, moment
 from routines.store.history import History
@@ -27,7 +27,7 @@ class JobFilter(NamedTuple):
     def read(cls, since: Moment | None, until: Moment | None, state: object, **ids: object) -> "JobFilter":
         fields = {name: check_id(name, value) for name, value in ids.items() if value is not None}
         if state is not None:
-            fields["state"] = choice("state", state, (*UNFINISHED, *ENDED))
+            fields["state"] = choice("state", state, tuple(State))
         first = 0 if since is None else moment("since", since)
         end = LAST_MOMENT if until is None else moment("until", until)
         if end < first:

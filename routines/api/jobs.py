@@ -29,7 +29,7 @@ from routines.schedule.values import Moment, choice, moment, to_datetime
 from routines.store import Store
 from routines.worker.cancelling import cancel_with_children
 
-STATES = (*UNFINISHED, *ENDED)
+STATES = tuple(State)
 FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
 RETRIABLE = tuple(state for state in ENDED if state != State.SUCCEEDED)
 MOST_FILTERED = 5_000
@@ -99,32 +99,26 @@ class Jobs:
         """
         most = check_page(limit, offset)
         history = self._store.history
-        given = {"parent": parent, "agent": agent, "routine": routine}
-        filters = {name: check_id(name, value) for name, value in given.items() if value is not None}
-        state = None if state is None else choice("state", state, STATES)
+        wanted = JobFilter.read(since, until, state, parent=parent, agent=agent, routine=routine)
+        filters, depth = dict(wanted.fields), MOST_FILTERED if limit else most
+        in_state = filters.pop("state", None)
         if since is not None or until is not None:
-            in_range = JobFilter.read(since, until, state, **given)
-            records, total = list_range(history, in_range, offset, most, MOST_FILTERED if limit else most)
+            records, total = list_range(history, wanted, offset, most, depth)
         elif not filters:
             if offset > _DEEPEST_OFFSET and state is None:
                 raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
-            ids, total = history.ids_in(state, offset, most)
+            ids, total = history.ids_in(in_state, offset, most)
             records = read_batches(history.read, ids)
         elif len(filters) == 1 and state is None:
             ids, total = history.ids_of(*filters.popitem(), offset, most)
             records = read_batches(history.read, ids)
         else:
-            depth = MOST_FILTERED if limit else most
             ids, _ = history.ids_of(*next(iter(filters.items())), 0, depth)
-            wanted = (filters | ({"state": state} if state else {})).items()
             records = read_batches(history.read, ids)
-            if filters.keys() == {"routine"} and state:
-                records = self._with_children(records, state, depth)
-            matches = [
-                record
-                for record in records
-                if wanted <= record.items() or wanted <= _as_running(record).items()
-            ]
+            if filters.keys() == {"routine"} and in_state:
+                records = self._with_children(records, in_state, depth)
+            fields = wanted.fields.items()
+            matches = [job for job in records if fields <= job.items() or fields <= _as_running(job).items()]
             records, total = matches[offset : offset + most], len(matches)
         return Page([JobRecord.read(record) for record in records], total, offset, limit or total)
 

@@ -17,3 +17,11 @@ def refusal(id: str, owner: Owner) -> Conflict:
 def refuse_owned(store: Store, of: Owned, ids: Sequence[str]) -> None:
     for id, owner in store.sources.owners(of, ids).items():
         raise refusal(id, owner)
+
+
+def delete_routine(store: Store, id: str) -> bool:
+    """Delete a routine that no source owns, and return whether it existed."""
+    refuse_owned(store, "routines", [id])
+    if removed := bool(store.timers.remove([id])):
+        store.history.note_change("routine deleted", id)
+    return removed

@@ -27,9 +27,7 @@ def write_runs(store: Store, catalog: Catalog) -> list[str]:
 
     ended: list[str] = []
     for tallies in store.following.tallies():
-        ids = list(tallies)
-        for batch in batched(ids, PAGE):
-            page = {id: tallies[id] for id in batch}
+        for page in map(dict, batched(tallies.items(), PAGE)):
             names = _names(store, catalog, list(page))
             one_offs = _one_offs(store, catalog, names, page)
             with transaction.atomic(database()):
@@ -61,10 +59,9 @@ def _names(store: Store, catalog: Catalog, ids: list[str]) -> dict[str, str]:
     coded = {beat_routine_id(name): str(name) for name in catalog.app.conf.beat_schedule or {}}
     names = {coded.get(id, id): id for id in ids if id in coded or not id.startswith(BEAT)}
     renamed = [id for id in ids if id.startswith(RENAMED) and "#" in id]
-    for id, stored in zip(renamed, store.timers.read(renamed), strict=True):
-        if entry := entry_or_none(stored.entry):
-            headers = read_options(entry.definition.options).get("headers", {})
-            names[headers.get("periodic_task_name", id)] = names.pop(id)
+    for id, entry in store.timers.entries(renamed).items():
+        headers = read_options(entry.definition.options).get("headers", {})
+        names[headers.get("periodic_task_name", id)] = names.pop(id)
     return names
 
 
@@ -80,9 +77,8 @@ def _one_offs(
             slot = source.declaration(id, row, stored, tallies[id].last).definition.recurrence.at
         except (InvalidInput, ValueError, TypeError):
             slot = None
-        has_run = entry and (entry.generation, entry.definition.recurrence.at) == (
-            tallies[id].generation,
-            slot,
+        has_run = (
+            entry and entry.generation == tallies[id].generation and entry.definition.recurrence.at == slot
         )
         found[row.name] = row.date_changed if has_run else None
     return found

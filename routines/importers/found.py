@@ -36,7 +36,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Move:
-    """One line of a migration's plan."""
+    """What a migration does with one entry."""
 
     source: str
     name: str

@@ -39,7 +39,7 @@ class Wanted:
 @dataclass
 class Plan:
     wanted: dict[str, Wanted] = field(default_factory=dict)  # By routine id.
-    settled: list[Move] = field(default_factory=list)  # Lines that need no write.
+    settled: list[Move] = field(default_factory=list)  # Those that need no write.
 
     def want(self, wanted: Wanted) -> None:
         first = self.wanted.setdefault(wanted.declaration.id, wanted)

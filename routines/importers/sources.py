@@ -20,7 +20,7 @@ def find_sources(
     redbeat_prefix: str | None = None,
     is_boot: bool = False,
 ) -> tuple[list[Source], list[Move]]:
-    """Return the sources that exist, and a line for each that cannot be read.
+    """Return the sources that exist, and a `Move` for each that cannot be read.
 
     One that an operator has named must be there.
     """

@@ -321,7 +321,7 @@ class DeadItem:
 
 @dataclass(frozen=True)
 class Change:
-    """One line of a plan."""
+    """One change of a plan."""
 
     kind: str  # "agent", "flow" or "routine".
     id: str

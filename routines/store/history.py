@@ -51,7 +51,7 @@ class History(StorePart):
 
         It takes up to `limit` each of those that ended in it, soonest after it, and not yet.
         """
-        states = [state] if state else [*UNFINISHED, *ENDED]
+        states = [state] if state else list(State)
         ended, unfinished = (self.indexes([s for s in states if s in group]) for group in (ENDED, UNFINISHED))
         for keys, command, bounds in (
             (ended, "ZREVRANGEBYSCORE", (f"({until}", since)),
@@ -125,7 +125,7 @@ class History(StorePart):
 
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""
-        states = (*UNFINISHED, *ENDED)
+        states = tuple(State)
         counts: dict[str, int] = dict.fromkeys(states, 0)
         keys = self.indexes(states)
         for key, size in zip(keys, self._link.each("ZCARD", keys), strict=True):

@@ -1,7 +1,7 @@
 """Jobs' transitions. Each method is one script, and `model/states.py` holds the table they all obey."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, Unpack
 
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
@@ -57,28 +57,33 @@ class Noted(TypedDict, total=False):
     logged: int  # How many lines there have been.
 
 
-class Outcome(TypedDict, total=False):
-    """How an attempt ended."""
+class Ending(TypedDict, total=False):
+    """What an attempt says of its end, beside the state. None is the same as absent."""
 
-    id: str
-    state: State
     reason: str
     error: str
-    steps: str
-    noted: Noted
-    item_counts: dict[str, int]
+    steps: str | None
+    noted: Noted | None
+    item_counts: dict[str, int] | None
     delay: int  # Until the next attempt, or a backlog's next pass.
     is_cut_short: bool  # Its code was told of a cancel, and may have left work undone.
     is_uncharged: bool  # It does not count as an attempt.
     unknown_since: int
-    seen: list[str]
-    memory: str
-    progress: tuple[int, int | bool]
-    empty: bool
-    retries: int  # Of the message that a plain task has sent in its place.
-    queue: str
+    seen: list[str] | None
+    memory: str | None
+    progress: tuple[int, int | bool] | None
+    empty: bool | None
+    retries: int | None  # Of the message that a plain task has sent in its place.
+    queue: str | None
     waited: int  # In a pack: how long after the pack's start it began, and how long it took.
     took: int
+
+
+class Outcome(Ending):
+    """How an attempt ended."""
+
+    id: str
+    state: State
 
 
 class Pull(TypedDict):
@@ -148,7 +153,7 @@ class JobStore(StorePart):
         """Save what attempts that still run have noted, each with its job's id and its token."""
 
     @script("finish")
-    def finish(self, id: str, token: str, **outcome: Any) -> bool:
+    def finish(self, id: str, token: str, state: State, **ending: Unpack[Ending]) -> bool:
         """Record an `Outcome`, and return whether the attempt was still the job's."""
 
     @script("exchange_jobs")

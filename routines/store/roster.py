@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 import redis
 
+from routines.model.batches import batched
 from routines.store.link import Link, pairs, read_object
 from routines.store.scripts import StorePart, script
 
@@ -39,8 +40,8 @@ class Roster(StorePart):
 
     def renew(self, ids: Sequence[str], worker: str | None = None) -> None:
         """Say that a worker has these jobs' messages. With its name, it is running them."""
-        for start in range(0, len(ids), 2000):  # Prefetched packs hold many thousands.
-            self._renew(ids[start : start + 2000], worker)
+        for page in batched(ids, 2000):  # Prefetched packs hold many thousands.
+            self._renew(page, worker)
 
     def pass_on(self, ids: Sequence[str]) -> set[str]:
         """Have those of a busy worker's prefetched jobs that hold up a limit sent again, and return them."""
@@ -94,11 +95,11 @@ class Roster(StorePart):
         return version or "0", {beat: read_object(text) or {} for beat, text in pairs(flat).items()}
 
     def tasks_of_workers(self) -> dict[str, set[str]]:
-        return _sets(self._link.call("HGETALL", "worker_tasks"))
+        return {id: set(orjson.loads(text)) for id, text in self._link.fields("worker_tasks").items()}
 
     def received(self) -> dict[str, int]:
         """Return how many messages workers have taken in their turn from each queue, ever."""
-        return {queue: int(count) for queue, count in pairs(self._link.call("HGETALL", "received")).items()}
+        return self._link.numbers("received")
 
     def wake_beats(self) -> None:
         self._link.send(("EVAL", "return redis.pcall('PUBLISH', ARGV[1], '') and 1", 0, self._channel))
@@ -131,9 +132,4 @@ class Roster(StorePart):
         return f"{self._link.prefix}wake"
 
     def _reports(self, key: str) -> dict[str, dict[str, Any]]:
-        texts = pairs(self._link.call("HGETALL", key))
-        return {id: report for id, text in texts.items() if (report := read_object(text))}
-
-
-def _sets(flat: Sequence[str]) -> dict[str, set[str]]:
-    return {id: set(orjson.loads(text)) for id, text in pairs(flat).items()}
+        return {id: report for id, text in self._link.fields(key).items() if (report := read_object(text))}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from routines.model.entry import entry_or_none
-from routines.model.states import ENDED, UNFINISHED
+from routines.model.states import State
 from routines.store.history import History
 from routines.store.scripts import StorePart, script
 
@@ -19,7 +19,7 @@ class Upkeep(StorePart):
         for page in self._link.scan("HSCAN", "jobs"):
             self._reindex(list(page))
             yield
-        for index in History(self._link).indexes((*UNFINISHED, *ENDED)):
+        for index in History(self._link).indexes(tuple(State)):
             for page in self._link.scan("ZSCAN", index):
                 self._reindex(list(page), index)
                 yield

@@ -5,7 +5,7 @@ import inspect
 import time
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, Unpack, cast
 
 import orjson
 from celery.exceptions import SoftTimeLimitExceeded
@@ -23,7 +23,7 @@ from routines.schedule.offset import back_off
 from routines.schedule.policy import Policy
 from routines.signals import logger
 from routines.store import Store
-from routines.store.jobs import Outcome, Started
+from routines.store.jobs import Ending, Outcome, Started
 from routines.worker.job import Job, Unseen
 from routines.worker.loop import wait_on_loop
 from routines.worker.notes import Notes
@@ -31,7 +31,7 @@ from routines.worker.notes import Notes
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_PATIENCE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
+_LONGEST_OUTAGE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
 _LONGEST_RETRY_DELAY = 7 * 86_400
 
 
@@ -120,7 +120,7 @@ class Attempt:
                 return call(*args, **kwargs)
             except StoreUnavailable as error:
                 if deadline is None:
-                    deadline = time.monotonic() + _PATIENCE
+                    deadline = time.monotonic() + _LONGEST_OUTAGE
                     logger.warning("Waiting for the store: %s", error)
                 elif time.monotonic() > deadline:
                     raise
@@ -167,26 +167,27 @@ class Attempt:
         text = stored_json("memory", self.memory, LARGEST_MEMORY) if self.uses_memory else None
         return text if text != self._stored_memory else None
 
-    def succeed(self, **details: Any) -> None:
+    def succeed(self, **details: Unpack[Ending]) -> None:
         if self.uses_memory:
             details["memory"] = self.changed_memory()
         self.finish(State.SUCCEEDED, **details)
 
-    def finish(self, state: State, **details: Any) -> None:
+    def finish(self, state: State, **details: Unpack[Ending]) -> None:
         """Only the first outcome counts."""
         if self.outcome:
             return
-        details.update(id=self.id, state=state, steps=self._steps_text(), progress=self.progress_made)
+        details["steps"], details["progress"] = self._steps_text(), self.progress_made
         if self._notes:
             details["noted"] = self._notes.close()
         if self.is_cut_short or (self.interruption and self.is_async):
             details["is_cut_short"] = True
         if self.is_packed:
-            details.update(waited=int((self._began - self._received) * 1000), took=self.elapsed)
-        outcome = {name: value for name, value in details.items() if value is not None}
+            details["waited"], details["took"] = int((self._began - self._received) * 1000), self.elapsed
+        given = {name: value for name, value in details.items() if value is not None}
+        outcome = cast(Outcome, given | {"id": self.id, "state": state})
         if not (self.is_packed or self.with_retries(self.store.jobs.finish, token=self.token, **outcome)):
             logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
-        self.outcome = cast(Outcome, outcome)
+        self.outcome = outcome
 
     def give_back(self) -> None:
         """Leave the job to be sent again, if it is still wanted. Either way, this attempt has stopped."""

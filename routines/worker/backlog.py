@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from typing import Any
+from typing import Any, Unpack
 
 from celery.exceptions import SoftTimeLimitExceeded
 
@@ -14,6 +14,7 @@ from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.model.words import counted
 from routines.signals import logger
+from routines.store.jobs import Ending
 from routines.worker.attempt import Attempt, Superseded, retry_delay
 
 _ERRORS_IN_A_ROW = 3
@@ -76,7 +77,7 @@ class _Pass:
             )
         await self.exchange(want=0)
         attempt.steps = [
-            {"name": backlog.name, "state": "succeeded", "items": self._handled, "ms": attempt.elapsed}
+            {"name": backlog.name, "state": State.SUCCEEDED, "items": self._handled, "ms": attempt.elapsed}
         ]
         if len(self._errors) >= _ERRORS_IN_A_ROW:
             reason = f"{_ERRORS_IN_A_ROW} items in a row failed"
@@ -92,7 +93,7 @@ class _Pass:
         else:
             self.finish(State.SUCCEEDED, delay=backlog.rest)
 
-    def finish(self, state: State, **details: Any) -> None:
+    def finish(self, state: State, **details: Unpack[Ending]) -> None:
         details["item_counts"] = dict(self._counts) or None
         self._attempt.finish(state, **details)
 

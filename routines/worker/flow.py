@@ -89,7 +89,7 @@ async def _run_step(
     parameters = dict(given)
     step = attempt.catalog.registry.steps[parameters.pop("use")]
     attempt.job.step = len(attempt.steps)
-    outcome: dict[str, Any] = {"name": step.name, "state": "failed"}
+    outcome: dict[str, Any] = {"name": step.name, "state": State.FAILED}
     attempt.steps.append(outcome)
     attempt.note().keep_step(step.name)
     began = attempt.elapsed

@@ -25,6 +25,7 @@ from routines.model.checks import error_text
 from routines.model.states import State
 from routines.signals import logger
 from routines.store import Store
+from routines.store.jobs import Ending
 from routines.worker.attempt import Attempt
 from routines.worker.header import Header, nested_headers, read_header
 from routines.worker.job import running
@@ -84,7 +85,7 @@ def start_attempt(
     return Attempt(store, catalog, token, started) if started else None
 
 
-def retry_details(task: Task, retry: Retry, request: Mapping[str, Any]) -> dict[str, Any]:
+def retry_details(task: Task, retry: Retry, request: Mapping[str, Any]) -> Ending:
     """Return what the record says of a retry that Celery has sent for this request."""
     wait = retry.when or 0
     if isinstance(wait, datetime):

@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from celery import Task, signals
 from celery.exceptions import Retry, TimeLimitExceeded
@@ -15,6 +15,7 @@ from routines.model import names
 from routines.model.checks import error_text
 from routines.model.states import State
 from routines.store import Store
+from routines.store.jobs import Ending
 from routines.worker.cancelling import cancel_with_children
 from routines.worker.guard import TOKEN, new_token, retry_details
 from routines.worker.header import Header, nested_headers, read_header
@@ -131,26 +132,26 @@ class HeldMessages:
     def _on_retry(self, sender: Task, request: Any, reason: Retry | None = None, **_: Any) -> None:
         """Only a retry by `retry_on_worker_lost` has both a reason and the token."""
         if reason and hasattr(request, TOKEN):
-            self._finish(vars(request), state=State.QUEUED, **retry_details(sender, reason, vars(request)))
+            self._finish(vars(request), State.QUEUED, **retry_details(sender, reason, vars(request)))
 
     def _before_requeue(self, request: Any) -> None:
-        self._finish(request.request_dict, state=State.QUEUED, retries=request.request_dict.get("retries"))
+        self._finish(request.request_dict, State.QUEUED, retries=request.request_dict.get("retries"))
 
     def _after_drop(self, request: Any, error: BaseException) -> None:
         if isinstance(error, TimeLimitExceeded):
-            self._finish(request.request_dict, state=State.FAILED, error=error_text(error))
+            self._finish(request.request_dict, State.FAILED, error=error_text(error))
         else:
             reason = "its process stopped, and Celery does not run it again"
-            self._finish(request.request_dict, state=State.LOST, error=error_text(error), reason=reason)
+            self._finish(request.request_dict, State.LOST, error=error_text(error), reason=reason)
 
     def _before_revoke(self, id: str) -> None:
         # This comes first, or a terminated job would record its own death as a failure.
         self._report_now(partial(cancel_with_children, id=id, reason="revoked"))
 
-    def _finish(self, fields: dict[str, Any], **outcome: Any) -> None:
+    def _finish(self, fields: dict[str, Any], state: State, **ending: Unpack[Ending]) -> None:
         header = read_header(self._store, fields)
         if header and TOKEN in fields:
-            self._report_now(lambda store: store.jobs.finish(header.job_id, fields[TOKEN], **outcome))
+            self._report_now(lambda store: store.jobs.finish(header.job_id, fields[TOKEN], state, **ending))
 
     def _report_now(self, report: Report) -> None:
         """Hold up the consumer, for a rare event that the store must know of before Celery acts on it."""

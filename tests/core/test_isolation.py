@@ -21,8 +21,7 @@ def test_a_script_reads_only_declared_inputs_and_job_fields(name):
     parameters = SIGNATURES[name].parameters
     fields = re.findall(r"(?<![.\w])(?:job|parent|child|holder)\.(\w+)", text)
     assert set(fields) <= StoredJob.__annotations__.keys()
-    if "outcome" not in parameters:
-        assert set(re.findall(r"\binput\.(\w+)", body)) <= parameters.keys()
+    assert set(re.findall(r"\binput\.(\w+)", body)) <= parameters.keys()
 
 
 def test_retiming_a_flow_that_waits_behind_its_agents_job_harms_no_other(make_shop):

@@ -18,13 +18,13 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:\D{1,2}(\d\d?)\D{1,2}(\d\d?)|(\d\d)(\d\d))(
 _SHORT_HOUR = re.compile(r"(?<=^[ T])(?=\d:)")
 
 
-class Entry(NamedTuple):
+class FeedEntry(NamedTuple):
     item: dict[str, Any]
     written_link: str | None  # Not joined to the feed's URL, so a redirect does not change it.
     former_item: dict[str, Any]  # As 0.1.0 read it, and so marked it as seen.
 
 
-def feed_entries(document: Document) -> list[Entry]:
+def feed_entries(document: Document) -> list[FeedEntry]:
     base = document.url.copy_with(userinfo=b"", query=None)  # or relative links would inherit secrets
     headers = {"content-type": document.content_type}
     # Given bare bytes, feedparser would try them as a file name.
@@ -43,7 +43,7 @@ def feed_entries(document: Document) -> list[Entry]:
     return [_entry(*pair) for pair in zip(feed.entries, written.entries, strict=True)]
 
 
-def _entry(entry: Any, written: Any) -> Entry:
+def _entry(entry: Any, written: Any) -> FeedEntry:
     field = "published" if entry.get("published") else "updated"
     guess = entry.get("published_parsed") or dict(entry).get("updated_parsed")
     guessed = time.strftime(_ISO, guess) if guess else None
@@ -62,7 +62,7 @@ def _entry(entry: Any, written: Any) -> Entry:
     # A guid stands in for a missing link, but one such as 1001 leads nowhere.
     if id and link == id and not entry.get("links") and not id.startswith("/") and "://" not in id:
         item["link"] = None
-    return Entry(item, link, former_item)
+    return FeedEntry(item, link, former_item)
 
 
 def _moment(text: str, guessed: str | None) -> str | None:

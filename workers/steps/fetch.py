@@ -11,7 +11,7 @@ from routines import Job, PermanentError
 
 from ..http_client import HttpClient
 from .documents import is_json, json_items
-from .feeds import Entry, feed_entries
+from .feeds import FeedEntry, feed_entries
 from .parameters import Headers, Timeout, Url
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Fetch:
         return _add_unseen(job, items, found)
 
 
-def _feed_candidates(url: str, entries: list[Entry], key: str | None) -> list[_Candidate]:
+def _feed_candidates(url: str, entries: list[FeedEntry], key: str | None) -> list[_Candidate]:
     """A post keeps its guid when its link changes. Only posts that share a guid are told apart by link."""
     links: defaultdict[str | None, set[str | None]] = defaultdict(set)
     for entry in entries:
@@ -115,10 +115,10 @@ def _take_unseen(job: Job, by_identity: dict[str, _Candidate], room: int) -> lis
     # `unseen` marks what it returns, so it is only ever offered a batch that would fit whole.
     while waiting and sizes[waiting[0]] <= room:
         batch: list[str] = []
-        unclaimed = room
-        while waiting and sizes[waiting[0]] <= unclaimed:
+        left = room
+        while waiting and sizes[waiting[0]] <= left:
             batch.append(waiting.popleft())
-            unclaimed -= sizes[batch[-1]]
+            left -= sizes[batch[-1]]
         for identity in job.unseen(batch, key=str):
             result.append(by_identity[identity])
             room -= sizes[identity]
