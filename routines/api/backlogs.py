@@ -14,6 +14,7 @@ from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model.batches import batched
 from routines.model.checks import check_id, check_list, from_json, stored_json, to_json
 from routines.model.records import BacklogStatus, DeadItem, JobRecord, Page, when
+from routines.model.words import counted
 from routines.schedule.values import LAST_MOMENT, Moment, moment, to_datetime, whole_number
 from routines.store import Store
 
@@ -129,7 +130,7 @@ class Backlogs:
         count = sum(store.revive(name, page, discard=discard) for page in batched(wanted, 1000))
         if count:
             self._store.history.note_change(
-                "discard" if discard else "retry", f"backlog {name}", f"{count} dead items"
+                "discard" if discard else "retry", f"backlog {name}", counted(count, "dead item")
             )
         return count
 

@@ -88,6 +88,7 @@ def test_discarding_all_takes_only_what_was_shown(client, rt, clock):
         "/api/backlogs/warm/discard", content=body, headers={"Content-Type": "application/json"}
     )
     assert (answer.json(), rt.backlogs.get("warm").dead) == ({"count": 1}, 9)
+    assert rt.audit()[0].detail == "1 dead item"
     assert rt.backlogs.discard("warm", limit=2) == 2
 
 
