@@ -163,7 +163,7 @@ class Dispatcher:
         """A plain job of a pack begins later than it is started, which would upset a rate."""
         if not any(period for _, _, period in job.get("permits", ())):
             return "alone" in job
-        system = self._catalog.registry.systems.get(job["routine"].removeprefix(names.SYSTEM))
+        system = self._catalog.registry.system_of(job["routine"])
         return "alone" in job or not (system and system.is_async)
 
     def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:

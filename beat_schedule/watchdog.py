@@ -34,7 +34,6 @@ class Watchdog:
         self._store = store
         self._catalog = catalog
         self._planner = planner
-        self._sender = sender
         self._deployment = deployment
         self._boot_hooks = boot_hooks
         self._maintenance = maintenance
@@ -61,8 +60,8 @@ class Watchdog:
             self.sweep_routines()
 
         # Routines that were deleted together with their timers leave only these last two gaps.
-        tally = store.vitals.tally()
-        code_gap = max(len(self._deployment.code) + tally.flows - tally.routines, 0)
+        sizes = store.vitals.sizes()
+        code_gap = max(len(self._deployment.code) + sizes.flows - sizes.routines, 0)
         gaps = [found["timer_gap"], found["flow_gap"], found["target_gap"], code_gap]
         self._sweep_on("routines", gaps, self._routine_pages)
         self._sweep_on("names", [found["flow_gap"], found["agent_gap"]], store.upkeep.reindex_names)

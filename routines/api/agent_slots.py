@@ -70,7 +70,7 @@ def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRec
     ids = [id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM)]
     schedules = []
     for routine in describe(store, ids, recent=1):
-        system = catalog.registry.systems.get(routine.id.removeprefix(names.SYSTEM))
+        system = catalog.registry.system_of(routine.id)
         is_supplied = bool(system and system.agents)
         runs = [Run(job.slot, job.state, job.id) for job in children if job.routine == routine.id][:_RUNS]
         # Only its runs show whether the application's own function names this agent.

@@ -192,7 +192,7 @@ class Commands:
 
     def _agent_of(self, id: str, agent: Id) -> str:
         agent = check_id("agent", agent)
-        system = self.catalog.registry.systems.get(id.removeprefix(names.SYSTEM))
+        system = self.catalog.registry.system_of(id)
         if system and not system.agents and not self.store.agents.read([agent])[0]:
             raise NotFound(f"agent: {no_such_agent(self.store, agent)}")
         return agent

@@ -50,7 +50,7 @@ class Retrier:
         self._catalog = catalog
         self._sender = sender
         self._routine = routine
-        self._system = catalog.registry.systems.get(routine.removeprefix(names.SYSTEM))
+        self._system = catalog.registry.system_of(routine)
         self._entry = runnable_entry(store, catalog, planner, routine)
 
     def plan(self, job: StoredJob) -> RetryPlan:

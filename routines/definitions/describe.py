@@ -37,7 +37,7 @@ def describe(store: Store, ids: Sequence[str], *, recent: int) -> list[Routine]:
 
 def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
     """Return the status of each routine that exists, in order, without reading its history."""
-    return {row[0]: _status(*row) for row in _read(store, ids)}
+    return {id: _status(stored, entry, standing) for id, stored, entry, standing in _read(store, ids)}
 
 
 def no_such_routine(store: Store, id: str) -> NotFound:
@@ -76,7 +76,7 @@ def _problem(stored: Stored, entry: Entry, standing: Standing) -> str | None:
     return "its stored entry cannot be read" if entry is _UNREADABLE else None
 
 
-def _status(id: str, stored: Stored, entry: Entry, standing: Standing) -> RoutineStatus:
+def _status(stored: Stored, entry: Entry, standing: Standing) -> RoutineStatus:
     if _problem(stored, entry, standing):
         return "invalid"
     if not entry.definition.policy.enabled:
@@ -105,7 +105,7 @@ def _routine(
     definition = entry.definition
     pauses = [Pause.read(scope, p) for scope, p in reversed(standing.pauses.items()) if "until_" not in p]
     streaks = {kind: Streak.read(streak) for kind, streak in standing.streaks.items()}
-    status = _status(id, stored, entry, standing)
+    status = _status(stored, entry, standing)
     return Routine(
         id=id,
         kind=names.kind_of(id),

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from routines.definitions.steps import Step, is_async
 from routines.errors import InvalidInput
-from routines.model.names import SOURCE, SYSTEM
+from routines.model.names import BACKLOG, SOURCE, SYSTEM
 from routines.model.routes import Limit
 from routines.model.specs import Id
 
@@ -75,6 +75,12 @@ class Registry:
     allowed: set[str] = field(default_factory=set)
     allowed_patterns: set[str] = field(default_factory=set)
     legacy: dict[str, str | None] = field(default_factory=dict)  # Task names, each with any further queue.
+
+    def system_of(self, routine: str) -> System | None:
+        return self.systems.get(routine.removeprefix(SYSTEM))
+
+    def backlog_of(self, routine: str) -> Backlog | None:
+        return self.backlogs.get(routine.removeprefix(BACKLOG))
 
     def add_source(self, source: Source, timing: Mapping[str, Any], options: str = "") -> System:
         """Add a source, and return the system schedule whose jobs are its syncs."""

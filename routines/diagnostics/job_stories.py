@@ -8,7 +8,6 @@ from typing import NamedTuple
 from routines.definitions.owed_agents import OWED, supplied_agents, weigh
 from routines.diagnostics.survey import START_BEAT, Survey, start_worker_for
 from routines.model.checks import error_text
-from routines.model.names import SYSTEM
 from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
 from routines.model.routes import read_share
@@ -43,7 +42,7 @@ def _with_other_agents(survey: Survey, job: StoredJob, story: Story) -> Story:
     while (found := survey.store.history.read([latest])) and "retried_as" in found[0]:
         latest = found[0]["retried_as"]
     try:
-        system = survey.catalog.registry.systems.get(job["routine"].removeprefix(SYSTEM))
+        system = survey.catalog.registry.system_of(job["routine"])
         standing = weigh(survey.store, latest, supplied_agents(system), stored_agents=False)
     except Exception as error:  # The application's `agents=` function may raise anything.
         return story._replace(advice=f"How the other agents stand is not known: {error_text(error)}")

@@ -9,19 +9,19 @@ _NEARLY_FULL = 0.9
 
 
 def coverage(survey: Survey) -> Finding:
-    tally = survey.store.vitals.tally()
+    sizes = survey.store.vitals.sizes()
     gaps = {
-        "routine": (tally.routines - tally.timers, "without a timer"),
-        "timer": (tally.timers - tally.routines, "without a routine"),
-        "flow": (tally.flows - max(tally.routines - tally.code, 0), "without a routine"),
+        "routine": (sizes.routines - sizes.timers, "without a timer"),
+        "timer": (sizes.timers - sizes.routines, "without a routine"),
+        "flow": (sizes.flows - max(sizes.routines - sizes.code, 0), "without a routine"),
     }
     found = [f"{counted(count, noun)} {lack}" for noun, (count, lack) in gaps.items() if count > 0]
-    if tally.invalid:
+    if sizes.invalid:
         examples = (f"{id} ({problem})" for id, problem in survey.store.vitals.some_invalid().items())
-        found.append(f"{counted(tally.invalid, 'invalid routine')}: {some(examples, tally.invalid)}")
+        found.append(f"{counted(sizes.invalid, 'invalid routine')}: {some(examples, sizes.invalid)}")
     if found:
         return Finding("failure", f"{'; '.join(found)}.", RECONCILE)
-    return Finding("ok", f"{counted(tally.routines, 'routine')}, and as many timers.")
+    return Finding("ok", f"{counted(sizes.routines, 'routine')}, and as many timers.")
 
 
 def data(survey: Survey) -> Finding:

@@ -43,10 +43,8 @@ def read_entry(text: str) -> Entry:
         generation, anchor, recurrence, policy, *rest = text.split("\t")[: len(ENTRY_FIELDS)]
         if len(generation) != 13 or len(rest) < len(Definition._fields) - 2:
             raise ValueError(text)
-        grid, last = (
-            read_recurrence(recurrence),
-            rest.pop() if len(rest) > len(Definition._fields) - 2 else None,
-        )
+        grid = read_recurrence(recurrence)
+        last = rest.pop() if len(rest) > len(Definition._fields) - 2 else None
         if grid.is_local:
             grid = with_zones(grid, last)
         return Entry(int(generation), int(anchor), Definition(grid, read_policy(policy), *rest))

@@ -15,8 +15,7 @@ KEEP_RETIRED = 86_400_000  # How long a retired routine, or a lifted pause, is r
 LATENESS_BOUNDS = (50, 250, 1000, 5000, 30_000, 300_000)
 DOUBLE_CLICK = 2000  # The same request within this time is a repeat.
 PACK_GRACE = 2000  # Before the process of a packed job is killed.
-KEPT_CHECKPOINTS = (
-    32 * 1024 * 1024
-)  # Bytes, of all ended jobs, or a twentieth of `maxmemory` if that is less.
+# Bytes, of all ended jobs, or a twentieth of `maxmemory` if that is less.
+KEPT_CHECKPOINTS = 32 * 1024 * 1024
 SMALL_CHECKPOINT = 32 * 1024  # Bytes. One of this size is always saved.
 LARGE_CHECKPOINTS = 64 * 1024 * 1024  # All larger ones together, or a tenth of `maxmemory` if that is less.

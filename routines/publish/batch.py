@@ -136,15 +136,13 @@ class Batch:
     def _library_options(self, job: "Outgoing") -> dict[str, Any]:
         if job.definition:
             fans_out = job.kind == Kind.SYSTEM and job.definition.kwargs
-            options, timeout = (
-                job.definition.options,
-                (Policy() if fans_out else job.definition.policy).timeout,
-            )
-        elif backlog := self._catalog.registry.backlogs.get(job.routine.removeprefix(names.BACKLOG)):
+            options = job.definition.options
+            timeout = (Policy() if fans_out else job.definition.policy).timeout
+        elif backlog := self._catalog.registry.backlog_of(job.routine):
             options, timeout = backlog.options, backlog.timeout
         else:
             options, timeout = "", Policy().timeout
-        system = self._catalog.registry.systems.get(job.routine.removeprefix(names.SYSTEM))
+        system = self._catalog.registry.system_of(job.routine)
         if job.kind == Kind.AGENT and system and system.is_async:
             timeout *= 2  # Its pack times each job itself, and takes on more for up to one timeout.
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}

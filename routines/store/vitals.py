@@ -12,7 +12,7 @@ SAMPLE = 20
 _MOST_RUNNING = 5000
 
 
-class Tally(NamedTuple):
+class Sizes(NamedTuple):
     routines: int
     timers: int
     flows: int
@@ -47,9 +47,9 @@ class Vitals(StorePart):
         uptime = None if self._link.call("EXISTS", "routines") else self.server().get("uptime_in_seconds")
         return int(uptime) if uptime else None
 
-    def tally(self) -> Tally:
-        sizes = {"routines": "HLEN", "timers": "ZCARD", "flows": "HLEN", "code": "SCARD", "invalid": "HLEN"}
-        return Tally(*self._link.together(*(self._link.command(how, key) for key, how in sizes.items())))
+    def sizes(self) -> Sizes:
+        reads = {"routines": "HLEN", "timers": "ZCARD", "flows": "HLEN", "code": "SCARD", "invalid": "HLEN"}
+        return Sizes(*self._link.together(*(self._link.command(how, key) for key, how in reads.items())))
 
     def some_invalid(self) -> dict[str, str]:
         return next(filter(None, self._link.scan("HSCAN", "invalid", count=SAMPLE)), {})

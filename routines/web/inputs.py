@@ -18,7 +18,14 @@ async def _routines_of(request: Request) -> Routines:
     return rt
 
 
+async def _job_filters(
+    state: str = "", routine: str = "", agent: str = "", since: str = "", until: str = ""
+) -> dict[str, str]:
+    return {"state": state, "routine": routine, "agent": agent, "since": since, "until": until}
+
+
 Rt = Annotated[Routines, Depends(_routines_of)]
+JobFilters = Annotated[dict[str, str], Depends(_job_filters)]  # As a page's form sends them.
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=10**8)]
 

@@ -20,7 +20,7 @@ from routines.schedule.values import moment, to_datetime
 from routines.web import charts
 from routines.web.editing import version_of
 from routines.web.forms import build_form
-from routines.web.inputs import Offset, Rt, list_jobs, page_of
+from routines.web.inputs import JobFilters, Offset, Rt, list_jobs, page_of
 from routines.web.owners import where_to_edit
 from routines.web.paths import Id, url
 from routines.web.rendering import render
@@ -46,10 +46,8 @@ def _menu(name: str, words: Iterable[str]) -> dict[str, str]:
 
 @router.get("/")
 def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
-    activity, forecast = (
-        rt.stats.activity(read_filter("window", window, get_args(Window)) or "1h"),
-        rt.stats.forecast(),
-    )
+    activity = rt.stats.activity(read_filter("window", window, get_args(Window)) or "1h")
+    forecast = rt.stats.forecast()
     return _page(
         request,
         rt,
@@ -142,17 +140,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
 
 
 @router.get("/jobs")
-def jobs(
-    request: Request,
-    rt: Rt,
-    state: str = "",
-    routine: str = "",
-    agent: str = "",
-    since: str = "",
-    until: str = "",
-    offset: Offset = 0,
-) -> Response:
-    chosen = {"state": state, "routine": routine, "agent": agent, "since": since, "until": until}
+def jobs(request: Request, rt: Rt, chosen: JobFilters, offset: Offset = 0) -> Response:
     page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
     times = {name: to_datetime(moment(name, chosen[name])) for name in ("since", "until") if chosen[name]}
     shown = {"chosen": chosen, "times": times, "counts": rt.jobs.counts(), "most": MOST_FILTERED}
@@ -160,16 +148,7 @@ def jobs(
 
 
 @router.get("/retry-failures")
-def retry_failures(
-    request: Request,
-    rt: Rt,
-    state: str = "",
-    routine: str = "",
-    agent: str = "",
-    since: str = "",
-    until: str = "",
-) -> Response:
-    given = {"state": state, "routine": routine, "agent": agent, "since": since, "until": until}
+def retry_failures(request: Request, rt: Rt, given: JobFilters) -> Response:
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
     shown = rt.jobs.retry_many(**chosen, dry_run=True)
     return _page(request, rt, "retry_many.html", chosen=chosen, shown=shown)
@@ -198,10 +177,8 @@ def agents(
 ) -> Response:
     wanted = read_filter("status", status, AGENT_STATUSES)
     page = rt.agents.list(search=search, prefix=prefix, status=wanted, limit=ROWS, offset=offset)
-    chosen, menus = (
-        {"search": search, "prefix": prefix, "status": status},
-        {"status": _menu("status", AGENT_STATUSES)},
-    )
+    chosen = {"search": search, "prefix": prefix, "status": status}
+    menus = {"status": _menu("status", AGENT_STATUSES)}
     return _page(request, rt, "agents.html", page=page, chosen=chosen, menus=menus)
 
 

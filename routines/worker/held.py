@@ -117,9 +117,8 @@ class HeldMessages:
     def _on_revoked(self, request: Any, expired: bool = False, **_: Any) -> None:
         # Celery gives this signal the task's context, where other signals give the worker's request.
         if ids := _job_ids(read_header(self._store, vars(request)), request.kwargs):
-            state, reason = (
-                (State.EXPIRED, "its message expired") if expired else (State.CANCELLED, "revoked")
-            )
+            state = State.EXPIRED if expired else State.CANCELLED
+            reason = "its message expired" if expired else "revoked"
             self._reports.append(lambda store: store.jobs.cancel(ids, reason, state=state))
 
     def _on_unknown(self, name: str, id: str, message: Any, **_: Any) -> None:

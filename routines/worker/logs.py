@@ -37,9 +37,8 @@ def follow_logging() -> None:
             routines_agent=job.agent or "",
             routines_prefix=f"[job={job.id} routine={job.routine}{agent}] ",
         )
-        if (
-            job._attempt.is_async
-        ):  # The loop's thread has no task of Celery's, whose formatter would say "???".
+        if job._attempt.is_async:
+            # The loop's thread has no task of Celery's, whose formatter would say "???".
             vars(record).update(task_name=job.routine, task_id=job.id)
         stock(logger, record)
         if record.name != _NOT_THE_JOBS and not job._attempt.outcome:

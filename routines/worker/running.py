@@ -5,7 +5,6 @@ import asyncio
 from celery.exceptions import Retry
 
 from routines.definitions.wrappers import OnError, around_job, job_tags
-from routines.model import names
 from routines.model.checks import as_label
 from routines.model.masking import mask_text, secrets_in
 from routines.model.outcomes import SNOOZED, Skip, Snooze
@@ -24,9 +23,9 @@ def is_async_job(attempt: Attempt) -> bool:
     if kind == Kind.FLOW:
         return is_async_flow(attempt)
     if kind == Kind.PASS:
-        backlog = registry.backlogs.get(routine.removeprefix(names.BACKLOG))
+        backlog = registry.backlog_of(routine)
         return bool(backlog and backlog.is_async)
-    system = registry.systems.get(routine.removeprefix(names.SYSTEM))
+    system = registry.system_of(routine)
     return bool(system and system.is_async and not (kind == Kind.SYSTEM and system.per_agent))
 
 

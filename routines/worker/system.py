@@ -38,5 +38,4 @@ async def _has_agent_left(attempt: Attempt, system: System) -> bool:
     job, record = attempt.job, attempt.record
     if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
         return False
-    (agent,) = await attempt.ask(attempt.store.agents.read, [job.agent])
-    return not (agent and agent[0])
+    return not await attempt.ask(attempt.store.agents.active, [job.agent])

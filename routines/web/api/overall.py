@@ -1,11 +1,9 @@
 """The calls about everything at once: health, figures, the global pause and the record of changes."""
 
-from typing import Literal
-
 from fastapi import APIRouter
 
 from routines.api.previewing import Preview
-from routines.api.stats import Activity, Summary, Worker
+from routines.api.stats import Activity, Summary, Window, Worker
 from routines.diagnostics.forecast import Forecast
 from routines.model.masking import mask
 from routines.model.records import AuditRecord, Health, Page
@@ -28,7 +26,7 @@ def get_summary(rt: Rt) -> Summary:
 
 
 @router.get("/stats/activity")
-def get_activity(rt: Rt, window: Literal["15m", "1h", "6h", "24h"] = "1h") -> Activity:
+def get_activity(rt: Rt, window: Window = "1h") -> Activity:
     """Get outcomes, skips and lateness over time."""
     return rt.stats.activity(window)
 
