@@ -12,7 +12,7 @@ else:
             return import_module("routines.signals")
         if name == "__all__" or not name.startswith("_"):
             public = vars(import_module("routines.public"))
-            exported = {name: value for name, value in public.items() if not name.startswith("_")}
+            exported = {name: value for name, value in public.items() if name[0].isalpha()}
             globals().update(exported, __all__=sorted(exported))
         if name not in globals():
             raise AttributeError(f"module 'routines' has no attribute {name!r}")
