@@ -125,7 +125,7 @@ class Beat:
                 self._next_full_retention = time.monotonic() + self._store.settings.retention_every / 1000
                 if "sources" not in self._maintenance:
                     self._maintenance.add("sources", self._syncs.tidy())
-            self._maintenance.add("retention", self._store.retention.trim(in_full=in_full))
+            self._maintenance.add("retention", self._store.retention.trim(in_full=in_full), is_urgent=True)
 
     def _wait_for_survivors(self) -> None:
         """A Redis that has just started empty may be new, or have lost its data. Older processes know."""

@@ -23,8 +23,12 @@ _CONSTANTS: dict[str, dict[str, object]] = {
     "State": dict(states.State.__members__),
     "Kind": dict(states.Kind.__members__),
     "Trigger": dict(states.Trigger.__members__),
-    "States": {name: getattr(states, name) for name in ("TRANSITIONS", "ENDED")}
-    | {"UNFINISHED": set(states.UNFINISHED)},
+    "States": {
+        "UNFINISHED": set(states.UNFINISHED),
+        "ENDED": states.ENDED,
+        # As text, because a script builds each of its tables anew at every call.
+        "TRANSITIONS": {state: f" {' '.join(sorted(to))} " for state, to in states.TRANSITIONS.items()},
+    },
     "Entry": {name.upper(): position for position, name in enumerate(ENTRY_FIELDS, 1)},
     "Default": {"ATTEMPTS": Policy.attempts, "OVERLAP": Policy.overlap},
     "Name": vars(names),

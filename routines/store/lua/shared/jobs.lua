@@ -62,7 +62,7 @@ end
 
 -- `score` is when the job next needs attention in its new state: a due time, or the end of a lease.
 local function move(job, state, score)
-  if not (TRANSITIONS[job.state] or {})[state] then
+  if not string.find(TRANSITIONS[job.state] or '', ' ' .. state .. ' ', 1, true) then
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)

@@ -13,7 +13,8 @@ local function extend_streak(kind, routine, reason)
 end
 
 local function clear_streak(kind, routine)
-  if call('ZREM', 'streaks:' .. kind, routine) == 1 then
+  if call('ZSCORE', 'streaks:' .. kind, routine) then
+    call('ZREM', 'streaks:' .. kind, routine)
     call('HDEL', 'streaks', kind .. '\t' .. routine)
   end
 end

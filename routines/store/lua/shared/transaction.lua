@@ -5,10 +5,10 @@ local journal, commits = {}, {}
 local last_key
 
 -- Writes that take effect at once: how to read what they replace, and where their members stand.
+local HASH_PAIRS, SCORED, MEMBERS = {'HMGET', 1, 2}, {'ZMSCORE', 2, 2}, {'SMISMEMBER', 1, 1}
 local UNDOABLE = {
-  HSET = {'HMGET', 1, 2}, HSETNX = {'HMGET', 1, 2}, HINCRBY = {'HMGET', 1, 2}, HDEL = {'HMGET', 1, 1},
-  ZADD = {'ZMSCORE', 2, 2}, ZINCRBY = {'ZMSCORE', 2, 2}, ZREM = {'ZMSCORE', 1, 1},
-  SADD = {'SMISMEMBER', 1, 1}, SREM = {'SMISMEMBER', 1, 1},
+  HSET = HASH_PAIRS, HSETNX = HASH_PAIRS, HINCRBY = HASH_PAIRS, HDEL = {'HMGET', 1, 1},
+  ZADD = SCORED, ZINCRBY = SCORED, ZREM = {'ZMSCORE', 1, 1}, SADD = MEMBERS, SREM = MEMBERS,
 }
 -- Writes that cannot be undone wait for the commit, so the script does not see them.
 local IRREVERSIBLE = {
@@ -81,9 +81,10 @@ end
 
 -- A key of the wrong type is all that could fail a commit halfway: a full Redis refuses only a first write.
 local function check_commits()
-  local types = {H = 'hash', Z = 'zset', L = 'list', S = 'set'}
+  local types, seen = {H = 'hash', Z = 'zset', L = 'list', S = 'set'}, {}
   for _, write in ipairs(commits) do
-    local wanted = write[1] ~= 'SET' and types[string.sub(write[1], 1, 1)]
+    local wanted = not seen[write[2]] and write[1] ~= 'SET' and types[string.sub(write[1], 1, 1)]
+    seen[write[2]] = seen[write[2]] or wanted
     local found = wanted and redis.call('TYPE', write[2]).ok
     if wanted and found ~= wanted and found ~= 'none' then error('WRONGTYPE ' .. write[2] .. ' is no ' .. wanted) end
   end
