@@ -93,6 +93,8 @@ def test_a_retry_outlives_its_worker_and_comes_when_the_broker_returns_it(projec
     _, worker = project.start()
     job = run_task(project, "pages", "pages", kwargs={"countdown": 8})
     wait_until(lambda: worker.logs().count(f"[{job}] received") == 2)
+    # The retry can arrive before the attempt that sent it has ended.
+    wait_until(lambda: project.rt.jobs.get(job).state == "queued")
 
     worker.restart()
     watch_for(project, 7)
@@ -213,7 +215,9 @@ def declare():
 @pytest.mark.parametrize("package", ["sentry-sdk==1.45.1", "sentry-sdk==2.30.0", "ddtrace"])
 def test_each_job_runs_once_where_a_tracer_nests_headers(project, package):
     setup = DDTRACE if package == "ddtrace" else SENTRY
-    deploy(project, f"{SOURCE}{SCHEDULE}\nif os.environ.get('SETUP'): exec({setup!r})", worker_lost_wait=0.1)
+    source = f"{SOURCE}{SCHEDULE}\nif os.environ.get('SETUP'): exec({setup!r})"
+    # With no agent to take its traces, ddtrace holds up a worker for longer than the short lease.
+    deploy(project, source, worker_lost_wait=0.1, routines_lease=10)
     env = {
         "SETUP": 1,
         "PYTHONPATH": python_path(package),
