@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import orjson
 from celery import Celery, signals
-from celery.app.routes import MapRoute
 from celery.utils.saferepr import saferepr
 from kombu import Producer, serialization
 
 from routines.celery_internals.publishing import Write, argument_check, converts_arguments
 from routines.model.names import HEADER
 from routines.publish.outbox import Outbox
+from routines.publish.routing import has_static_routes
 
 _SAMPLES = 2
 NAME_HEADER = "periodic_task_name"
@@ -135,7 +135,7 @@ def _is_unhooked(app: Celery, task: Any, outbox: Outbox) -> bool:
         is_stock(app.send_task, app.backend.on_task_call, amqp.create_task_message, amqp.send_task_message)
         and is_stock(amqp.router.route, Producer.publish, outbox.channel.basic_publish)
         and (task is None or is_stock(task.apply_async, task.shadow_name))
-        and all(type(router) is MapRoute for router in amqp.router.routes)
+        and has_static_routes(app)
         and not any(signal.receivers for signal in watched)
         and not converts_arguments(task)
         and not app.conf.task_always_eager

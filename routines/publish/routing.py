@@ -14,12 +14,17 @@ from routines.model.routes import route_of, takes_turns
 from routines.model.states import Kind
 
 
+def has_static_routes(app: Celery) -> bool:
+    """Say whether the app routes by maps alone. A router function may answer differently for each message."""
+    return all(type(router) is MapRoute for router in app.amqp.router.routes)
+
+
 class Routes:
     """For one batch of jobs. Unless the app has a router function, it asks once for each kind of message."""
 
     def __init__(self, app: Celery) -> None:
         self._app = app
-        self._is_static = all(type(router) is MapRoute for router in app.amqp.router.routes)
+        self._is_static = has_static_routes(app)
         self._known: dict[tuple[str, str, str, str], str] = {}
 
     def of(self, kind: str, routine: str, definition: Definition, agent: str | None) -> str | None:
