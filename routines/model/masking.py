@@ -9,10 +9,12 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, time
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
+_CONTAINERS = (list, tuple, dict, Mapping)  # The abstract one is slow to check, so it comes last.
 _SHORTEST_SECRET = 4  # A shorter one would be found in every other word.
 
 _SECRET_WORDS = (
@@ -45,6 +47,7 @@ _IN_PARAMETERS = _patterns(
     r"\bbearer\s([\w.~+/=-]{6,})",
     rf"(?<!\S)--[\w-]{{0,20}}(?:{_SECRET_WORDS}) ([^\s-]\S*)",
 )
+_SEPARATOR = re.compile(r"[:=%\s]")  # No pattern here matches text without one.
 _URL_PATH = re.compile(r"://[^/\s?'\"]{0,300}([^\s?'\"]*)")
 # Chat services and monitors put the secret in a webhook's path, as a long run of letters and digits.
 _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{20}")
@@ -91,7 +94,8 @@ def mask_text(text: str, secrets: Iterable[str] = ()) -> str:
 
 def secrets_in(parameters: Any) -> list[str]:
     """Return what `mask` would hide, in each spelling that an error may quote it in, longest first."""
-    found = set(_secrets(parameters))
+    if not (found := set(_secrets(parameters))):
+        return []
     found |= {spelling for text in found for spelling in _spellings(text)}
     return sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
 
@@ -102,13 +106,15 @@ def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _masked(value: Any, hide: Callable[[str], str]) -> Any:
+    if value is None or type(value) is int:
+        return value
     if _is_record(value):
         masked = _masked_fields(vars(value))
         return dataclasses.replace(value, **masked) if masked else value
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, _CONTAINERS):
         shown = [MASK if _is_secret(name, v) else _masked(v, hide) for name, v in _named(value)]
         return dict(zip(value, shown, strict=True)) if isinstance(value, Mapping) else shown
-    if value is None or isinstance(value, int | float | date | time):
+    if isinstance(value, int | float | date | time):
         return value
     return hide(_as_text(value))
 
@@ -127,13 +133,15 @@ def _masked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _secrets(value: Any, *, is_secret: bool = False) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, _CONTAINERS):
         for name, item in _named(value):
             yield from _secrets(item, is_secret=is_secret or _is_secret(name, item))
     elif value is not None and not isinstance(value, bool):
         text = _as_text(value)
         if is_secret:
             yield from (text, text.removeprefix("Bearer ").removeprefix("Basic "))
+        if not _SEPARATOR.search(text):
+            return
         for pattern in (*_CREDENTIALS, *_IN_PARAMETERS):
             for found in pattern.findall(text):
                 yield from (found.strip("'\""), found.partition(":")[2])  # After a user comes the password.
@@ -160,10 +168,17 @@ def _holds_records(value: object) -> bool:
 
 def _is_secret(name: object, value: object) -> bool:
     is_blank = value is None or isinstance(value, bool) or value == ""
-    return not is_blank and bool(_SECRET_NAME.search(_CAMEL_HUMP.sub("_", str(name))))
+    return not is_blank and _is_secret_name(str(name))
+
+
+@lru_cache(maxsize=256)
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(_CAMEL_HUMP.sub("_", name)))
 
 
 def _mask_parameter(text: str) -> str:
+    if not _SEPARATOR.search(text):
+        return text
     text = _hide(mask_text(text), _IN_PARAMETERS)
     for path in _URL_PATH.findall(text):
         for token in _tokens_in(path):

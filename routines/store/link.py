@@ -20,12 +20,11 @@ from routines.model.settings import Settings
 from routines.signals import announce_all, job_ended
 from routines.store.address import Address, address_of
 from routines.store.cluster import explain_redirect, is_moved
+from routines.store.connections import Connections
 from routines.store.lua_source import lua_source
 
 # What Redis may answer a sound script with, for the time being.
 _REFUSAL = re.compile("OOM command|READONLY|MISCONF|NOREPLICAS|NOPERM|CLUSTERDOWN|executing the script can't")
-# redis-py 5.2 needs this argument to hand out a connection, and later releases warn of it.
-_COMMAND_NAME = ("PING",) if redis.VERSION < (5, 3) else ()
 _MOST_FIELDS = 5000  # In one command.
 
 Command = Sequence[Any]
@@ -46,8 +45,9 @@ class Link:
         self.settings = settings
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
-        self._pools: dict[int, redis.ConnectionPool] = {}
+        self._pools: dict[int, Connections] = {}
         self._is_format_checked = False
+        self._settings_texts: dict[str, bytes] = {}  # By script.
         self._epoch = ""
         self._clock_read = (0, float("-inf"))
 
@@ -61,8 +61,12 @@ class Link:
 
     @property
     def pool(self) -> redis.ConnectionPool:
+        return self._connections.pool
+
+    @property
+    def _connections(self) -> Connections:
         pid = os.getpid()
-        return self._pools.get(pid) or self._pools.setdefault(pid, self.address.make_pool())
+        return self._pools.get(pid) or self._pools.setdefault(pid, Connections(self.address.make_pool()))
 
     def remember_epoch(self, epoch: str | None) -> None:
         """From now on, scripts report a loss of data if they find a store of another birth."""
@@ -137,12 +141,12 @@ class Link:
         """Run a script. A row that makes it fail is flagged, and the script is run again without it."""
         source, flagged = lua_source(name), set()
         given = orjson.dumps({field: value for field, value in inputs.items() if value is not None})
-        settings = orjson.dumps(
-            {n: v for n in source.settings if (v := getattr(self.settings, n)) is not None}
-        )
+        settings = self._settings_texts.get(name) or self._settings_text(name)
         if source.may_end_jobs:
             self.import_receivers()
-        is_heard = int(source.may_end_jobs and job_ended.has_listeners(self.app))
+        is_heard = (
+            1 if source.may_end_jobs and job_ended.receivers and job_ended.has_listeners(self.app) else 0
+        )
         while True:
             now = self.clock() if self.clock else ""
             arguments = (1, self.prefix, now, given, settings, self._epoch, is_heard)
@@ -171,31 +175,36 @@ class Link:
     def _exchange(
         self, commands: Sequence[Command], meanwhile: Meanwhile = None, *, may_follow: bool = True
     ) -> list[Any]:
-        pool, replies = self.pool, []
+        connections, replies = self._connections, []
         try:
-            connection = pool.get_connection(*_COMMAND_NAME)
+            loan = connections.borrow()
+            connection = loan.connection
             try:
                 connection.send_packed_command(connection.pack_commands(commands))
                 if meanwhile:
                     meanwhile()
                 for _ in commands:
                     replies.append(connection.read_response())
-                return replies
             except BaseException:
                 # Replies may be left unread, or this server may have become a replica.
-                connection.disconnect()
+                connections.discard(loan)
                 raise
-            finally:
-                pool.release(connection)
+            connections.give_back(loan)
+            return replies
         except (NoScriptError, RoutinesError):
             raise
         except (RedisError, OSError) as error:
             if not (may_follow and is_moved(error)):
                 raise self._explain(explain_redirect(error) or error) from None
         # In a cluster, new connections go to the slot's new owner. What was turned away has not run.
-        pool.disconnect(inuse_connections=False)
+        connections.disconnect_idle()
         done = [] if commands[0] == ("MULTI",) else replies
         return done + self._exchange(commands[len(done) :], may_follow=False)
+
+    def _settings_text(self, script: str) -> bytes:
+        values = {name: getattr(self.settings, name) for name in lua_source(script).settings}
+        text = orjson.dumps({name: value for name, value in values.items() if value is not None})
+        return self._settings_texts.setdefault(script, text)
 
     def _check_format(self) -> None:
         # The second is the newest command that the store uses, so an old server is refused at once.

@@ -62,8 +62,10 @@ def lua_source(name: str) -> LuaSource:
     for path in ("shared/transaction.lua", "shared/base.lua", f"{name}.lua"):
         include(path)
     origins = [f"{path}:{n}" for path, text in pieces.items() for n in range(1, text.count("\n") + 1)]
-    *shared, body = pieces.values()
-    text = _CONSTANT.sub(_constant, _without_unused(f"{''.join(shared)}return run(function() {body} end)"))
+    transaction, base, *shared, body = pieces.values()
+    # Lua finds the names that a function uses by going through all locals of its scope, so keep that short.
+    rest = f"return (function() {''.join(shared)}return run(function() {body} end) end)()"
+    text = _CONSTANT.sub(_constant, _without_unused(transaction + base + rest))
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
     settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
     return LuaSource(text, sha, settings, [*origins, origins[-1]], "emit('ended'" in text)

@@ -32,6 +32,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _LONGEST_OUTAGE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
+_DEFAULT_POLICY = Policy()
 _LONGEST_RETRY_DELAY = 7 * 86_400
 
 
@@ -57,7 +58,7 @@ class Attempt:
         self._stored_memory = started.get("memory", "{}")
         entry = _cached_entry(entry_text or started.get("entry"))
         self.definition = entry.definition if entry else None
-        self.policy = entry.definition.policy if entry else Policy()
+        self.policy = entry.definition.policy if entry else _DEFAULT_POLICY
         self.steps: list[dict[str, Any]] = []
         self.parameters: object = None  # What the job was given. Its secrets are kept out of the record.
         self.marks: set[str] = set()

@@ -28,6 +28,13 @@ local function state_of_attempt(outcome)
   return outcome.error and 'retried' or 'interrupted'
 end
 
+-- A first attempt that succeeded and logged nothing needs no row: only its arguments or result are news.
+local function is_plain_success(job, outcome)
+  local noted = outcome.noted
+  return outcome.state == State.SUCCEEDED and noted and not (noted.log or noted.step or noted.traceback)
+    and job.attempt == 1 and not (job.last_started or job.is_noted)
+end
+
 -- Returns false to a superseded attempt.
 local function finish_job(outcome, token)
   local cancelled = job_by(outcome.id)
@@ -49,6 +56,8 @@ local function finish_job(outcome, token)
   local goes_on = UNFINISHED[outcome.state]
   if outcome.state == State.UNSENT and not (outcome.noted or outcome.steps) then
     job.is_noted = true  -- There is nothing to tell.
+  elseif is_plain_success(job, outcome) then
+    commit('HSET', 'details', {job.id, cjson.encode(outcome.noted)})
   elseif outcome.noted or goes_on or job.is_noted or outcome.state == State.LOST then
     local ended = began and math.min(began + outcome.took, now)
     note_attempt(job, goes_on and state_of_attempt(outcome) or outcome.state, outcome.error, outcome.noted, ended)

@@ -81,20 +81,24 @@ end
 
 -- A key of the wrong type is all that could fail a commit halfway: a full Redis refuses only a first write.
 local function check_commits()
-  local types, seen = {H = 'hash', Z = 'zset', L = 'list', S = 'set'}, {}
-  for _, write in ipairs(commits) do
-    local wanted = not seen[write[2]] and write[1] ~= 'SET' and types[string.sub(write[1], 1, 1)]
-    seen[write[2]] = seen[write[2]] or wanted
-    local found = wanted and redis.call('TYPE', write[2]).ok
-    if wanted and found ~= wanted and found ~= 'none' then error('WRONGTYPE ' .. write[2] .. ' is no ' .. wanted) end
+  local lengths = {H = 'HLEN', Z = 'ZCARD', L = 'LLEN', S = 'SCARD'}  -- Each fails on any other type.
+  for position = 1, #commits do
+    local command, key = commits[position][1], commits[position][2]
+    local length = command ~= 'SET' and lengths[string.sub(command, 1, 1)]
+    local reply = length and redis.pcall(length, key)
+    if type(reply) == 'table' then error(reply.err .. ': ' .. key) end
   end
 end
 
 local function apply_commits()
   for _, write in ipairs(commits) do
     local arguments = write[3]
-    for first = 1, math.max(#arguments, 1), MOST_ARGUMENTS do
-      redis.call(write[1], write[2], unpack(arguments, first, math.min(first + MOST_ARGUMENTS - 1, #arguments)))
+    if #arguments <= MOST_ARGUMENTS then
+      redis.call(write[1], write[2], unpack(arguments))
+    else
+      for first = 1, #arguments, MOST_ARGUMENTS do
+        redis.call(write[1], write[2], unpack(arguments, first, math.min(first + MOST_ARGUMENTS - 1, #arguments)))
+      end
     end
   end
 end

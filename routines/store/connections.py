@@ -1,0 +1,46 @@
+"""One process's connections to the store."""
+
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import redis
+
+# redis-py 5.2 needs this argument to hand out a connection, and later releases warn of it.
+_COMMAND_NAME = ("PING",) if redis.VERSION < (5, 3) else ()
+_LONGEST_LOAN = 0.1  # Seconds. The pool renews credentials and follows Sentinel as connections come back.
+
+
+class Loan(NamedTuple):
+    connection: Any
+    until: float
+
+
+class Connections:
+    """Keeps one connection at hand between calls, as redis-py's pool costs a job more than its round trip."""
+
+    def __init__(self, pool: redis.ConnectionPool) -> None:
+        self.pool = pool
+        self._at_hand: dict[None, Loan] = {}  # As a dict, so that threads can take and leave it in one step.
+
+    def borrow(self) -> Loan:
+        """Return a live connection. Raises redis-py's errors."""
+        if loan := self._at_hand.pop(None, None):
+            with suppress(redis.RedisError, OSError):  # The server has closed it.
+                if time.monotonic() < loan.until and not loan.connection.can_read():
+                    return loan
+            self.pool.release(loan.connection)
+        return Loan(self.pool.get_connection(*_COMMAND_NAME), time.monotonic() + _LONGEST_LOAN)
+
+    def give_back(self, loan: Loan) -> None:
+        if self._at_hand.setdefault(None, loan) is not loan:
+            self.pool.release(loan.connection)
+
+    def discard(self, loan: Loan) -> None:
+        loan.connection.disconnect()
+        self.pool.release(loan.connection)
+
+    def disconnect_idle(self) -> None:
+        if loan := self._at_hand.pop(None, None):
+            self.pool.release(loan.connection)
+        self.pool.disconnect(inuse_connections=False)
