@@ -41,7 +41,7 @@ class Dispatcher:
         self.foreign_code: Sequence[str] = ()
         self.broker_error: str | None = None
         self.rest_until = 0.0  # Until then, windows are left to drain, so that one turn refills many.
-        self._broker_retry_at = 0.0
+        self._broker_retry_at = self._last_turn = 0.0
         # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
         self._passed_over = 0
         self._rewind_at = 0.0
@@ -59,7 +59,9 @@ class Dispatcher:
             foreign=self.foreign_code,
             can_send=can_send,
             limits=self._catalog.registry.limits,
+            elapsed=round((began - self._last_turn) * 1000),
         )
+        self._last_turn = began
         passed_over, self.rest_until = self._passed_over, began + due["rest"] / 1000
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
         # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.

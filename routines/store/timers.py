@@ -131,9 +131,19 @@ class TimerStore(StorePart):
 
     @script("due")
     def due(
-        self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool, limits: Mapping[str, Limit]
+        self,
+        *,
+        offset: int,
+        limit: int,
+        foreign: Sequence[str],
+        can_send: bool,
+        limits: Mapping[str, Limit],
+        elapsed: int = 0,
     ) -> Due:
-        """Take the jobs that are ready to send, and read the timers that are due."""
+        """Take the jobs that are ready to send, and read the timers that are due.
+
+        `elapsed` is the milliseconds since the caller last did so.
+        """
 
     @script("claim")
     def claim(

@@ -55,10 +55,23 @@ local ids = {}
 for position = 1, #timers, 2 do ids[#ids + 1] = timers[position] end
 
 local next_due = math.min(first_score('timers', input.offset + #ids) or math.huge, first_score('jobs:waiting') or math.huge)
--- A turn for every job or two that start would cost a fifth of the workers' speed. Windows outlast this rest,
--- but a permit that is free is a job that does not run.
-local REST, FEW = 20, 100
-local may_rest = #refilled > 0 and #refilled < FEW and #ids == 0 and call('EXISTS', 'limits') == 0
+
+-- A turn for every job or two that start would cost a fifth of the workers' speed, so the beat rests while
+-- their queues last. But a permit that is free is a job that does not run.
+local function rest()
+  local SHORTEST, LONGEST, FEW = 20, 100, 100
+  if #refilled == 0 or #ids > 0 or call('EXISTS', 'limits') == 1 then return 0 end
+  local length, started = LONGEST, {}
+  for _, job in ipairs(refilled) do
+    local queue = read_share(job.share).queue
+    started[queue] = (started[queue] or 0) + 1  -- Each takes the place of one that has started since the last turn.
+  end
+  for queue, amount in pairs(started) do
+    length = math.min(length, math.floor(call('ZCARD', 'jobs:queued:' .. queue) * input.elapsed / amount / 2))
+  end
+  if length < SHORTEST then length = #refilled < FEW and SHORTEST or 0 end
+  return math.max(math.min(length, next_due - now), 0)
+end
 
 local wake = math.min(
   now + 1000,
@@ -71,7 +84,7 @@ local wake = math.min(
 return {
   now = now,
   wake = wake,
-  rest = may_rest and math.max(math.min(REST, next_due - now), 0) or 0,
+  rest = rest(),
   timers = timers,
   entries = bulk('HMGET', 'routines', ids),
   jobs = to_send,
