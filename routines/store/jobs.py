@@ -132,6 +132,7 @@ class JobStore(StorePart):
         queue: str,
         acks_late: bool | None = None,
         broadcast: bool | None = None,
+        ended: tuple[Outcome, str] | None = None,
     ) -> Started | None:
         """Begin an attempt under this token, unless the job must not run."""
 

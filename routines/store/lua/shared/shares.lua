@@ -78,7 +78,9 @@ local function refill(share, most, declared, turn_of, ready)
   local size, mended = window_size(share, last), last and last.mended or now
   -- Each message costs a turn however few jobs it has, so packs go whole. Permits come one by one.
   local fewest = facts.is_limited and 1 or math.min(facts.pack, size)
-  local low = math.min(0.75 * size, size - fewest)
+  -- Refilling a quarter at a time keeps every worker fed. Where others' jobs do that, fewer refills are enough.
+  local is_crowded = call('ZCARD', 'jobs:queued:' .. facts.queue) > 8 * size and not facts.is_limited
+  local low = math.min((is_crowded and 0.25 or 0.75) * size, size - fewest)
   if window.level > low and now - mended >= 1000 then
     mend_window(share)
     mended = now
@@ -105,7 +107,7 @@ local function refill(share, most, declared, turn_of, ready)
     call('HDEL', 'share_sizes', share)
   else
     call('HSET', 'share_sizes', share, cjson.encode({
-      size = size, level = window.level, at = now, mended = mended, unknown_since = unknown_since,
+      size = size, low = low, level = window.level, at = now, mended = mended, unknown_since = unknown_since,
       is_pulled = last and last.is_pulled,
     }))
     if not is_held and window.level <= low then look_by('shares', share, now) end

@@ -66,8 +66,7 @@ closers[#closers + 1] = function()
     for id, is_in in pairs(window.changes) do table.insert(is_in and added or removed, id) end
     commit('SADD', 'share:window:' .. share, added)
     commit('SREM', 'share:window:' .. share, removed)
-    -- Refilling a quarter at a time keeps every worker fed, with few turns of the beat.
-    if window.has_shrunk and window.level <= 0.75 * ((decode(call('HGET', 'share_sizes', share)) or {}).size or math.huge) then
+    if window.has_shrunk and window.level <= ((decode(call('HGET', 'share_sizes', share)) or {}).low or math.huge) then
       look_by('shares', share, now)
     end
   end
