@@ -1,5 +1,6 @@
 """The Python API. The CLI, the HTTP API and the dashboard are thin faces over it."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -32,7 +33,7 @@ from routines.signals import repaired
 from routines.store import Store
 from routines.worker.abandoned import report_if_abandoned
 from routines.worker.guard import guard_tasks
-from routines.worker.tasks import add_tasks
+from routines.worker.tasks import add_tasks, prepare_for_jobs
 
 
 class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
@@ -101,8 +102,12 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
             self.app.steps["consumer"].add(WorkerHeartbeat)
             self.app.steps["worker"].add(WorkerLiveness)
             guard_tasks(self.store, self.catalog)
+            prepare_for_jobs()
 
     def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
+        if any(system.is_async for system in self.catalog.declared.systems.values()):
+            # A collection that went through all that is imported would stall every job of a pack.
+            gc.freeze()
         if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has a copy of the app.
             guard_tasks(self.store, self.catalog)
             rebuild_tracers(current_app, sender)

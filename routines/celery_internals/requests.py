@@ -15,7 +15,7 @@ from routines.celery_internals.checks import require
 
 
 def check(app: Celery) -> None:
-    require(state, "active_requests", "revoked")
+    require(state, "active_requests", "reserved_requests", "revoked")
     require(state.active_requests, "data")
     require(Request, "request_dict", "acknowledged", "worker_pid", "on_failure", "on_timeout", "reject")
     require(control, "revoke", "Panel")
@@ -29,6 +29,13 @@ def active_requests() -> list[Request]:
     """Return the requests that the pool is running. Any thread may ask."""
     # Copying the underlying set is one step for the interpreter, so the consumer cannot change it halfway.
     return [request for ref in state.active_requests.data.copy() if (request := ref()) is not None]
+
+
+def may_prefetch_more(consumer: Any) -> bool:
+    """Say whether a worker that is receiving a message would take another at once, if the broker had one."""
+    most = consumer.qos.value
+    has_room = not most or len(state.reserved_requests) + 1 < most
+    return has_room and not consumer.app.conf.get("worker_disable_prefetch")
 
 
 def is_revoked(request: Request) -> bool:

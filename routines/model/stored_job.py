@@ -71,6 +71,7 @@ class StoredJob(TypedDict, total=False):
     is_noted: bool  # Its details already have its latest attempt.
     item_counts: dict[str, int]  # A pass's items, by outcome.
     pack: str  # The first job of the message that it was started with, among others.
+    is_pulled: bool  # A running pack has started it, so its own message is expected to come too late.
     progress: tuple[int, int | bool]  # Done, and the total or false.
     saved: bool  # It has a checkpoint.
     inherited: bool  # It was created with that checkpoint.

@@ -19,6 +19,7 @@ from routines.store.jobs import Ending
 from routines.worker.cancelling import cancel_with_children
 from routines.worker.guard import TOKEN, new_token, retry_details
 from routines.worker.header import Header, nested_headers, read_header
+from routines.worker.rivals import Rivals
 
 _TIDY_EVERY = 500
 _PASS_ON_AFTER = 1.0  # Seconds.
@@ -36,6 +37,7 @@ class HeldMessages:
         self._replaced: set[Any] = set()
         self._arrivals: deque[tuple[str, bool]] = deque()
         self._reports: deque[Report] = deque()
+        self._rivals = Rivals()
         self.taken = 0
 
     def connect(self) -> None:
@@ -115,7 +117,9 @@ class HeldMessages:
             delivery.get("priority") or delivery.get("redelivered") or fields.get("redelivered")
         )
         self._arrivals.append((delivery.get("routing_key") or "", is_in_turn))
-        if header := self.header_of(request):
+        header = self.header_of(request)
+        self._rivals.note(sender, request, header)
+        if header:
             self._requests[request] = _job_ids(header, request.kwargs)
             if header.is_plain:
                 fields[TOKEN] = new_token()

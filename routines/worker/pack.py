@@ -20,27 +20,37 @@ from routines.store import Store
 from routines.store.jobs import Message, Outcome, Pull
 from routines.worker.attempt import Attempt, Superseded
 from routines.worker.loop import event_loop, run_here
+from routines.worker.rivals import is_unrivalled
 from routines.worker.running import is_async_job, run_attempt
 from routines.worker.shutdown import is_shutting_down
 
 _BATCH = 100  # Jobs to a round trip, so that the loop works on some while Redis works on the next.
+_MOST_SPARE = 200  # Jobs that are started ahead, to take a place the moment that it is free.
 # All in seconds.
 _REPORT_EVERY = 0.05  # What a killed worker may have to repeat.
 _GATHER = 0.002  # Jobs that end this close together are reported together.
 _CHECK_EVERY = 0.5  # For cancels and progress.
 _TURN = 0.25  # For this long a fan-out's pack takes more jobs, though its own have ended.
-_LONGEST_WAIT = 1.0  # Then plain jobs that have not begun go back to the beats.
+_UNRIVALLED_TURN = 5.0  # The same, while nothing else waits for its worker.
+_LONGEST_WAIT = 1.0  # Then jobs that have not begun go back to the beats.
 
 
 class Pack:
-    def __init__(self, store: Store, catalog: Catalog, sender: Sender, message: Message) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, sender: Sender, message: Message, row: int | None
+    ) -> None:
         self._store = store
         self._catalog = catalog
         self._sender = sender
         self._message = message
+        self._row = row
         self._unfinished: dict[str, Attempt] = {}
         self._not_begun: deque[Attempt] = deque()  # Plain jobs alone.
-        self._tasks: dict[str, asyncio.Task[None]] = {}  # Only the loop's thread touches it.
+        self._ready: deque[Attempt] = deque()  # Async jobs, until they have a place.
+        self._tasks: dict[str, asyncio.Task[None]] = {}  # Only the loop's thread changes it.
+        self._context = copy_context()
+        self._places = 0  # How many async jobs may run at once.
+        self._are_brief = False
         self._ended: deque[tuple[str, Outcome | None]] = deque()
         self._has_news = threading.Event()
         self._began = self._checked = time.monotonic()
@@ -52,13 +62,14 @@ class Pack:
 
     def run(self, ids: Sequence[str]) -> None:
         """Start the jobs and see them to their ends. Their errors are logged, not raised."""
+        self._places = len(ids)
         for batch in batched(ids, _BATCH):
             self._exchange(start=batch)
         self._see_through()
 
     def run_single(self, attempt: Attempt) -> None:
         """See through an async job that came alone, and raise what it does."""
-        self._single = attempt
+        self._single, self._places = attempt, 1
         self._take([attempt])
         self._see_through()
         if self._error:
@@ -69,6 +80,7 @@ class Pack:
         first = next(iter(self._unfinished.values()), None)
         if first and first.is_async and first.record["kind"] == Kind.AGENT and "share" in first.record:
             self._model = first if first.policy.pack > 1 and not first.record.get("alone") else None
+            self._places = max(self._places, first.policy.pack)
         # Plain jobs need this thread, as time limits reach no other.
         reporter = threading.Thread(target=self._report_all, daemon=True) if self._not_begun else None
         try:
@@ -81,7 +93,8 @@ class Pack:
             reporter.join() if reporter else self._report_all()
         except BaseException as error:  # The time limit, or the process is told to exit.
             self._model = None
-            self._give_back_the_rest()
+            self._give_back(self._not_begun)
+            self._give_back(self._ready)
             for attempt in list(self._unfinished.values()):
                 self._interrupt(attempt, error)
             reporter.join() if reporter else self._report_all()
@@ -100,6 +113,9 @@ class Pack:
         finally:
             self._tasks.pop(attempt.id, None)
             self._note_end(attempt)
+            if attempt.is_async:
+                self._are_brief = attempt.elapsed < _TURN * 1000
+                self._fill_places()
 
     def _note_end(self, attempt: Attempt) -> None:
         self._ended.append((attempt.id, attempt.outcome))
@@ -107,17 +123,23 @@ class Pack:
             self._has_news.set()
 
     def _take(self, attempts: Iterable[Attempt]) -> None:
-        ready: list[Attempt] = []
         for attempt in attempts:
             attempt.is_packed, attempt.is_async = True, is_async_job(attempt)
             self._unfinished[attempt.id] = attempt
-            (ready if attempt.is_async else self._not_begun).append(attempt)
-        if ready:
-            event_loop().call_soon_threadsafe(self._create_tasks, ready, context=copy_context())
+            (self._ready if attempt.is_async else self._not_begun).append(attempt)
+        if self._ready:
+            event_loop().call_soon_threadsafe(self._fill_places)
 
-    def _create_tasks(self, attempts: Iterable[Attempt]) -> None:
-        for attempt in attempts:
-            self._tasks[attempt.id] = asyncio.create_task(self._run(attempt))
+    def _fill_places(self) -> None:
+        with suppress(IndexError):
+            while not self._is_full():
+                attempt = self._ready.popleft()
+                self._tasks[attempt.id] = asyncio.create_task(
+                    self._run(attempt), context=self._context.copy()
+                )
+
+    def _is_full(self) -> bool:
+        return len(self._tasks) >= self._places
 
     def _interrupt(self, attempt: Attempt, cause: BaseException) -> None:
         def cancel() -> None:
@@ -129,8 +151,8 @@ class Pack:
             if attempt.is_async:
                 event_loop().call_soon_threadsafe(cancel)
 
-    def _give_back_the_rest(self) -> None:
-        for attempt in _drain(self._not_begun):
+    def _give_back(self, attempts: deque[Attempt]) -> None:
+        for attempt in _drain(attempts):
             attempt.give_back()
             self._note_end(attempt)
 
@@ -140,10 +162,17 @@ class Pack:
                 time.sleep(_GATHER)
             self._has_news.clear()
             if time.monotonic() - self._began > _LONGEST_WAIT or is_shutting_down():
-                self._give_back_the_rest()
+                self._give_back(self._not_begun)
+            if self._is_full() and (self._longest_unplaced() > _LONGEST_WAIT or is_shutting_down()):
+                self._give_back(self._ready)
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
                 self._exchange()
+
+    def _longest_unplaced(self) -> float:
+        with suppress(IndexError):
+            return self._ready[0].elapsed / 1000
+        return 0
 
     def _enforce_timeouts(self) -> None:
         for attempt in self._unfinished.values():  # Oldest first. A pack's jobs share their timeout.
@@ -197,12 +226,16 @@ class Pack:
         model, age = self._model, time.monotonic() - self._began
         if not model or is_shutting_down():
             return None
-        if not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
+        is_alone = is_unrivalled(self._row)
+        turn = _UNRIVALLED_TURN if is_alone else _TURN
+        if not (self._own or age < turn) or age * 1000 > model.policy.timeout:
             return None
         return {
             "share": model.record["share"],
             "most": model.policy.pack - running,
-            "steal": age > _LONGEST_WAIT,
+            # Brief jobs would spend much of their places' time waiting for the store to start the next.
+            "spare": min(model.policy.pack // 2, _MOST_SPARE) if is_alone and self._are_brief else 0,
+            "steal": bool(self._own) and age > _LONGEST_WAIT,
         }
 
 

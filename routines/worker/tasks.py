@@ -1,6 +1,7 @@
 """The library's Celery tasks. All four start a job, run its body, and record how it ended."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from celery import Task
@@ -12,10 +13,12 @@ from routines.model import names
 from routines.publish.sender import Sender
 from routines.store import Store
 from routines.store.jobs import Message
+from routines.store.lua_source import lua_source
 from routines.worker.guard import new_token, start_attempt
 from routines.worker.header import Header, read_header
 from routines.worker.loop import run_here
 from routines.worker.pack import Pack
+from routines.worker.rivals import ROW
 from routines.worker.running import is_async_job, run_attempt
 
 
@@ -43,6 +46,13 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
     add(names.DRAIN_BACKLOG, None)
 
 
+def prepare_for_jobs() -> None:
+    """Do before the pool forks what each of its processes would otherwise do during its first jobs."""
+    import_module("routines.publish.batch")
+    for script in ("start", "finish", "exchange_jobs", "fan_out", "sent", "checkpoint", "save_notes"):
+        lua_source(script)
+
+
 def _run_message(
     store: Store,
     catalog: Catalog,
@@ -62,10 +72,10 @@ def _run_message(
         "pack": pack[0] if pack else header.job_id,
     }
     if pack:
-        Pack(store, catalog, sender, message).run(pack)
+        Pack(store, catalog, sender, message, request.get(ROW)).run(pack)
     elif not (attempt := start_attempt(store, catalog, task, header, request)):
         raise Ignore
     elif is_async_job(attempt):
-        Pack(store, catalog, sender, message | {"token": attempt.token}).run_single(attempt)
+        Pack(store, catalog, sender, message | {"token": attempt.token}, request.get(ROW)).run_single(attempt)
     else:
         run_here(run_attempt(attempt, sender))

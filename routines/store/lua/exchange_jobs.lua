@@ -35,8 +35,8 @@ if input.is_turning and #superseded < #input.running then
 end
 
 local ids = input.start
-if input.pull and input.pull.most > 0 then
-  ids = column(pull(input.pull.share, input.pull.most, input.pull.steal), 'id')
+if input.pull then
+  ids = column(pull(input.pull), 'id')
   -- The worker's heartbeat knows only the jobs that the message names. Through this it keeps the others too.
   if #ids > 0 then commit('ZADD', 'packs', {now + settings.lease, message.pack}) end
   -- A job that came alone now has company, and is no longer to blame if the process dies.

@@ -148,18 +148,23 @@ local function refill_shares(declared)
   return ready
 end
 
--- Returns up to `most` jobs of a fan-out, for a worker that is at it and has room. They need no message.
--- With `steal`, those come first whose messages have waited for a second.
+-- Returns jobs of a fan-out, for a worker that is at it and has room. They need no message. `wanted` is a `Pull`.
+-- With `steal`, those come first whose messages have waited for a second. Once no more wait in the store,
+-- it is those that an idle process would have started by now, so that the last packs are full too.
 -- Only a beat gives permits, and it sends limited jobs in ones and twos. So those are taken from the window at once.
-local function pull(share, most, steal)
-  local facts, found = read_share(share), {}
-  if not facts.is_fan_out then return found end
-  local sent_by = facts.is_limited and now or now - 1000
-  local ids = (steal or facts.is_limited) and call('SRANDMEMBER', 'share:window:' .. share, most) or {}
+local function pull(wanted)
+  local share, found = wanted.share, {}
+  local facts, has_waiting = read_share(share), call('EXISTS', waiting_key(share)) == 1
+  local most = wanted.most + (has_waiting and not facts.is_limited and wanted.spare or 0)
+  if most <= 0 or not facts.is_fan_out then return found end
+  local waited = facts.is_limited and 0 or not has_waiting and 100 or wanted.steal and 1000
+  local ids = waited and call('SRANDMEMBER', 'share:window:' .. share, most) or {}
   load_jobs(ids)
   for _, id in ipairs(ids) do
     local job = jobs[id]
-    if job and job.state == State.QUEUED and job.since <= sent_by and not job.alone then found[#found + 1] = job end
+    if job and job.state == State.QUEUED and job.since <= now - waited and not job.alone then
+      job.is_pulled, found[#found + 1] = true, job
+    end
   end
   if #found < most and not facts.is_limited then
     local last = decode(call('HGET', 'share_sizes', share))

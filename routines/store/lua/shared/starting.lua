@@ -45,7 +45,7 @@ local function start_job(id, message)
     local takes_over = message.retries > 0 and (state == State.RUNNING or state == State.LOST)
     if not ((is_awaited or takes_over) and message.retries >= (job.retries or 0)) then
       if may_repeat and not objection and state ~= State.CANCELLED then return unrecorded() end
-      count('duplicate')
+      if not job.is_pulled then count('duplicate') end
       return nil
     end
 

@@ -1,0 +1,76 @@
+"""How long a fan-out's async pack keeps its process, and the jobs that it starts ahead."""
+
+import pytest
+
+from tests.faults.shop import deploy, outcome
+from tests.harness import wait_until
+
+SOURCE = """
+import asyncio
+from routines.worker import pack
+pack._UNRIVALLED_TURN = 3600
+at_once = 0
+
+@app.task(name="own", shared=False)
+def own():
+    record(what="own")
+
+@rt.system("poll", agents=lambda: [f"{n:03}" for n in range(120)], pack=4, cron="0 0 29 2 *")
+async def poll(job):
+    global at_once
+    at_once += 1
+    record(what="poll", agent=job.agent, at_once=at_once, message=job._attempt.record["pack"])
+    await asyncio.sleep(0.05)
+    if Path("stall").exists():
+        record(what="stalled")
+    while Path("stall").exists():
+        await asyncio.sleep(0.05)
+    at_once -= 1
+"""
+
+
+@pytest.fixture
+def shop(project):
+    deploy(project, SOURCE, routines_lease=10)
+    project.beat(wait=False)
+    return project
+
+
+def start_worker(shop, prefetch):
+    worker = shop.worker("--prefetch-multiplier", str(prefetch), concurrency=1)
+    wait_until(lambda: shop.rt.store.roster.beats() and shop.rt.store.roster.workers())
+    return worker
+
+
+def assert_each_ran_once(shop, parent):
+    assert outcome(shop, parent)[0] == "succeeded"
+    rows = shop.records(what="poll")
+    assert sorted(row["agent"] for row in rows) == [f"{n:03}" for n in range(120)]
+    assert max(row["at_once"] for row in rows) == 4
+    assert {job.attempts for job in shop.rt.jobs.list(parent=parent, limit=200)} == {1}
+    assert "duplicate" not in shop.rt.counters()
+
+
+def test_a_pack_goes_on_until_something_else_waits_for_its_worker(shop):
+    worker = start_worker(shop, prefetch=8)
+    parent = shop.rt.run("system-poll")
+    (first,) = {row["message"] for row in shop.wait_for_records(40, what="poll")[:40]}
+
+    (shop.folder / "stall").touch()
+    shop.wait_for_records(4, what="stalled")
+    shop.app.send_task("own")
+    worker.wait_for_match(r"Task own\S+ received")
+    # Jobs that were started ahead do not wait for those that have stalled.
+    wait_until(lambda: shop.rt.jobs.counts()["running"] == 4)
+    so_far = shop.records(message=first)
+    (shop.folder / "stall").unlink()
+
+    assert_each_ran_once(shop, parent)
+    assert shop.records(message=first) == so_far
+    shop.wait_for_records(what="own")
+
+
+def test_a_worker_that_cannot_see_what_waits_keeps_turns_short(shop):
+    start_worker(shop, prefetch=1)
+    assert_each_ran_once(shop, shop.rt.run("system-poll"))
+    assert len({row["message"] for row in shop.records(what="poll")[:40]}) > 1
