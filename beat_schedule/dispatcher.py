@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.claims import plan_claim
@@ -19,7 +19,7 @@ from routines.schedule.policy import Policy
 from routines.schedule.slots import Due, catch_up
 from routines.signals import logger
 from routines.store import Store
-from routines.store.link import Meanwhile
+from routines.store.jobs import Sent
 from routines.store.timers import Claim, slot_of
 
 _TURN = 2500  # The most timers read at once.
@@ -52,8 +52,7 @@ class Dispatcher:
         if began >= self._rewind_at:
             self._passed_over = 0
         can_send = began >= self._broker_retry_at
-        timers = self._store.timers
-        due = timers.due(
+        due = self._store.timers.due(
             offset=self._passed_over,
             limit=_TURN,
             foreign=self.foreign_code,
@@ -64,21 +63,30 @@ class Dispatcher:
         self._last_turn = began
         passed_over, self.rest_until = self._passed_over, began + due["rest"] / 1000
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
-        # Redis claims one batch while Python sends the last and plans the next, so two cores are at work.
-        batches = self._batches(due["timers"], due["entries"], due["now"])
-        batch = next(batches, None)
-        while batch:
-            rows, planned = batch
-            plan_next = cache(partial(next, batches, None))
-            claimed = timers.claim(rows, meanwhile=partial(self._send, outgoing, plan_next))
-            outgoing, batch = [planned[id] for id in claimed], plan_next()
-        self._send(outgoing)
+        self._dispatch(outgoing, self._batches(due["timers"], due["entries"], due["now"]))
         # Only a page full of others' timers puts the rewind off, or steady work would do so for ever.
         if not passed_over or self._passed_over - passed_over == _TURN:
             self._rewind_at = time.monotonic() + 1
         if len(due["entries"]) > self._passed_over - passed_over:
             return 0
         return max(float(due["wake"] - due["now"]) / 1000 - (time.monotonic() - began), 0)
+
+    def _dispatch(self, outgoing: list[Outgoing], batches: Iterator[_Claims]) -> None:
+        """Redis claims one batch while Python plans the next and publishes the last, on two cores."""
+        batch, sent = next(batches, None), None
+
+        def plan_and_publish() -> None:
+            nonlocal batch, sent
+            batch, sent = next(batches, None), self._publish(outgoing)
+
+        while batch:
+            rows, planned = batch
+            claimed = self._store.timers.claim(rows, sent=sent, meanwhile=plan_and_publish)
+            outgoing = [planned[id] for id in claimed]
+        if sent:
+            self._store.jobs.mark_sent(sent)
+        if sent := self._publish(outgoing):
+            self._store.jobs.mark_sent(sent)
 
     def _batches(self, timers: Sequence[str], texts: Sequence[str], now: int) -> Iterator[_Claims]:
         rows: list[Claim] = []
@@ -158,7 +166,7 @@ class Dispatcher:
                 retries, is_alone = job.get("retries", 0), self._goes_alone(job)
                 outgoing.append(Outgoing(id, kind, routine, definition, agent, retries, is_alone))
         if refusals:
-            self._store.jobs.mark_sent([], refusals)
+            self._store.jobs.mark_sent({"groups": [], "failures": refusals})
         return outgoing
 
     def _goes_alone(self, job: StoredJob) -> bool:
@@ -168,23 +176,24 @@ class Dispatcher:
         system = self._catalog.registry.system_of(job["routine"])
         return "alone" in job or not (system and system.is_async)
 
-    def _send(self, outgoing: list[Outgoing], meanwhile: Meanwhile = None) -> None:
+    def _publish(self, outgoing: list[Outgoing]) -> Sent | None:
         if time.monotonic() < self._broker_retry_at:
-            return
+            return None
         outgoing = [job for job in outgoing if job.kind != Kind.BEAT or not self._send_if_lazy(job)]
         if not outgoing:
-            return
+            return None
         try:
-            self._sender.send(outgoing, meanwhile)
+            sent = self._sender.publish(outgoing)
         except BrokerUnavailable as error:
             if self.broker_error is None:
                 logger.error("Jobs will wait unsent: %s", error)
             self.broker_error = str(error)
             self._broker_retry_at = time.monotonic() + self._store.settings.heartbeat
-        else:
-            if self.broker_error:
-                logger.warning("The broker is back")
-            self.broker_error = None
+            return None
+        if self.broker_error:
+            logger.warning("The broker is back")
+        self.broker_error = None
+        return sent
 
     def _send_if_lazy(self, job: Outgoing) -> bool:
         """Send an entry that has a `BeatLazyFunc` from beside the tick. Until then its job stays unsent."""
@@ -196,7 +205,9 @@ class Dispatcher:
             try:
                 arguments = entry.arguments()
             except Exception as error:
-                self._store.jobs.mark_sent([], [(job.id, State.FAILED, error_text(error))])
+                self._store.jobs.mark_sent(
+                    {"groups": [], "failures": [(job.id, State.FAILED, error_text(error))]}
+                )
                 raise
             with suppress(BrokerUnavailable, StoreUnavailable):  # A later turn finds it unsent.
                 self._sender.send([job._replace(arguments=arguments)])

@@ -13,13 +13,14 @@ from .stage import OURS, Stage
 PATIENCE = 10  # Seconds of sending after which a slow peer's rate is taken as it stands.
 
 
-def dispatch(contender, due, kind="interval", stored=0, sentry=""):
+def dispatch(contender, due, kind="interval", stored=0, sentry="", beats=1):
     # With no worker, backpressure would defer all but 500 flows.
     with Stage(contender, ROUTINES_FLOW_LIMIT=due, BENCHMARK_SENTRY=sentry) as stage:
         if stored:
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)
-        stage.beat()
+        for _ in range(beats if contender == OURS else 1):  # A peer's second beat only stands by.
+            stage.beat()
         began, before = stage.moment("beat_init"), stage.cpu()
         wait_until(lambda: stage.redis.llen("celery"), 600, interval=0.005)
         first = time.time()
@@ -29,7 +30,7 @@ def dispatch(contender, due, kind="interval", stored=0, sentry=""):
                 break
             time.sleep(0.005)
         rate = due / (time.time() - began)
-        cpu = stage.cpu_per_job(before, due) if contender == OURS else {}
+        cpu = stage.cpu_per_job(before, due) if contender == OURS and beats == 1 else {}
         if sentry:
             headers = [json.loads(text)["headers"] for text in stage.redis.lrange("celery", 0, due - 1)]
             assert len({each["sentry-trace"][:32] for each in headers}) == due, "messages share a trace"

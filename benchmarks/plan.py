@@ -39,6 +39,7 @@ def cases(scale):
         dispatch(
             "dispatch-check-ins", "Dispatch {:,} with Sentry's check-ins too", 10_000, sentry="check-ins"
         ),
+        dispatch("dispatch-two-beats", "The same {:,}, by two beats", 10_000, sentry="check-ins", beats=2),
         dispatch("flows", "Dispatch {:,} due flows", 20_000, kind="flow"),
         dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
         dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron", is_long=True),

@@ -47,7 +47,7 @@ def start_sentry(check_ins):
 
 @signals.beat_init.connect
 def note_start(**_):
-    redis.Redis.from_url(f"{URL}/2").set("beat_init", time.time())
+    redis.Redis.from_url(f"{URL}/2").set("beat_init", time.time(), nx=True)
 
 
 @signals.worker_ready.connect

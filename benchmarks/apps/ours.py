@@ -188,10 +188,10 @@ def add_history(routines, rounds):
     with days_ago(1.01):
         in_batches(rt.register_many, (routine("tenant", n, every=DAY // rounds) for n in range(routines)))
     dispatcher = Dispatcher(rt.store, rt.catalog, rt.sender, mend=print)
-    send = rt.sender.send
+    publish = rt.sender.publish
 
-    def send_and_end(jobs, meanwhile=None):
-        send(jobs)
+    def send_and_end(jobs):
+        store.jobs.mark_sent(publish(jobs))
         for job in jobs[::50]:
             store.jobs.start(
                 job.id, "token", kind="task", routine=job.routine, retries=0, worker="w", queue="celery"
@@ -200,7 +200,7 @@ def add_history(routines, rounds):
         store.jobs.cancel([job.id for job in jobs], "benchmark")
         link.send(("UNLINK", "celery"))
 
-    rt.sender.send = send_and_end
+    rt.sender.publish = send_and_end
     for round in range(rounds):
         with days_ago(1.01 - (round + 0.9) / rounds):
             while dispatcher.turn() == 0:

@@ -1,8 +1,10 @@
 """What sending needs of kombu's Redis channel, of result backends and of tasks."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import count
 from typing import Any, NamedTuple
 
 from celery import Celery, Task
@@ -12,6 +14,13 @@ from kombu.transport import redis
 from routines.celery_internals.checks import require, require_use
 
 _PER_COMMAND = 1000
+# `task_always_eager` is read as often, but a task's own `apply_async` may switch it.
+_READ_FOR_EACH_MESSAGE = (
+    "task_send_sent_event",
+    "task_repr_maxlevels",
+    "task_default_queue",
+    "broker_pool_acquire_timeout",
+)
 
 
 class Write(NamedTuple):
@@ -33,7 +42,10 @@ class BufferedClient:
             self._client = client
         self.writes: list[Write] = []
         self._bindings: dict[str, Any] = {}
+        # A tag has only to be unique, and a UUID for each costs a fortieth of a message.
+        self.next_tag: Callable[[], str] = map(f"{os.urandom(12).hex()}-{{}}".format, count()).__next__
         channel.conn_or_acquire = lambda client=None: nullcontext(client or self)
+        channel._next_delivery_tag = self.next_tag
 
     def __getattr__(self, name: str) -> Any:
         self._bindings.clear()  # The command may add one.
@@ -70,6 +82,19 @@ class BufferedClient:
             pipe.execute()
 
 
+@contextmanager
+def settings_at_hand(app: Celery) -> Iterator[None]:
+    """Look up once, for the block, the settings that Celery would search for with each message."""
+    attributes = vars(app.conf)
+    names = [name for name in _READ_FOR_EACH_MESSAGE if name not in attributes and hasattr(app.conf, name)]
+    attributes.update({name: getattr(app.conf, name) for name in names})
+    try:
+        yield
+    finally:
+        for name in names:
+            del attributes[name]
+
+
 def stop_subscribing_to_results(app: Celery) -> None:
     """Keep a Redis result backend from subscribing to each task's result, which a beat would never read."""
     if type(app.backend).on_task_call.__module__ == "celery.backends.redis":
@@ -90,5 +115,6 @@ def check(app: Celery) -> None:
     """Raise `MissingInternal` if a name used here is gone."""
     require_use(redis.Channel, "_put", "conn_or_acquire", "lpush")
     require_use(redis.Channel, "_put_fanout", "conn_or_acquire", "publish")
+    require(redis.Channel, "_next_delivery_tag")
     require(app.tasks["celery.backend_cleanup"], "__header__")
     require(BaseBackend, "on_task_call")

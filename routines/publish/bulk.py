@@ -5,18 +5,16 @@ that Celery made it must be able to make the second. Otherwise Celery makes them
 """
 
 import json
-import os
 from binascii import b2a_base64
 from collections.abc import Sequence
-from itertools import count
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import orjson
 from celery import Celery, signals
-from celery.utils.saferepr import saferepr
 from kombu import Producer, serialization
 
+from routines.celery_internals.encoders import short_repr
 from routines.celery_internals.publishing import Write, argument_check, converts_arguments
 from routines.model.names import HEADER
 from routines.publish.outbox import Outbox
@@ -45,6 +43,7 @@ class BulkWriter:
         self._task = app.tasks.get(name)
         self._samples: list[tuple[Call, Write]] = []
         self._is_proved: bool | None = None if outbox.buffer else False
+        self._next_tag = outbox.buffer.next_tag if outbox.buffer else str
         self._held = 0
 
     def write(self, call: Call) -> bool:
@@ -79,7 +78,6 @@ class BulkWriter:
         self._check_arguments = argument_check(self._task)
         self._levels = self._app.conf.get("task_repr_maxlevels", 3)
         self._sizes = self._app.amqp.argsrepr_maxsize, self._app.amqp.kwargsrepr_maxsize
-        self._tags = map(f"{os.urandom(12).hex()}-{{}}".format, count())
         text = self._copy(second_call)
         wanted["properties"]["delivery_tag"] = self._model["properties"]["delivery_tag"]
         return first.key == second.key and text is not None and json.loads(text) == wanted
@@ -98,25 +96,13 @@ class BulkWriter:
             headers[NAME_HEADER] = name
         headers["argsrepr"] = short_repr(args, self._sizes[0], self._levels) if args else "()"
         headers["kwargsrepr"] = short_repr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
-        properties["delivery_tag"] = next(self._tags)
+        properties["delivery_tag"] = self._next_tag()
         data = serialization.dumps((args, kwargs, self._body[2]), self._serializer)[2]
         message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
         try:
             return orjson.dumps(message)
         except orjson.JSONEncodeError:  # A header holds a huge number, or half a surrogate pair.
             return None
-
-
-def short_repr(value: Any, size: int, levels: int | None) -> str:
-    """Return what Celery's slow `saferepr` would. For short, flat arguments Python's own text is the same."""
-    for item in value.values() if type(value) is dict else value:
-        if type(item) is not int and type(item) is not str:
-            break
-    else:
-        text = repr(value)
-        if len(text) < size // 2 and "\\" not in text and '"' not in text:
-            return text
-    return str(saferepr(value, size, levels))
 
 
 def is_stock(*methods: Any) -> bool:

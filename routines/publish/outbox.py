@@ -12,13 +12,16 @@ from kombu.exceptions import ChannelError
 from kombu.transport import redis
 from kombu.transport.virtual.exchange import TopicExchange
 
-from routines.celery_internals.publishing import BufferedClient
+from routines.celery_internals.publishing import BufferedClient, settings_at_hand
+from routines.model.batches import batched
 from routines.model.names import HEADER
 
 _TIMEOUTS = {
     "redis": ("socket_timeout", "socket_connect_timeout"),
     "amqp": ("read_timeout", "write_timeout"),
 }
+_BURST = 20  # Jobs. The task-sent events of so many are gathered.
+_EVENTS_TOGETHER = 250
 _DELAY_BITS = 28  # RabbitMQ's delayed delivery puts these before the routing key.
 
 
@@ -60,6 +63,8 @@ class Outbox(Producer):  # type: ignore[misc]
             *link.recoverable_channel_errors,
         )
         self._declared: set[Any] = set()
+        self._sent_events: list[Any] | None = None  # Those that are being gathered.
+        self._event_options: dict[str, Any] = {}
 
     def publish(self, body: Any, **given: Any) -> Any:
         """Publish as kombu does, but never retry: a job that is not sent waits in the store."""
@@ -68,6 +73,10 @@ class Outbox(Producer):  # type: ignore[misc]
             self.last_body, self.last_serializer = body, given.get("serializer")
             if self.delivery.broadcast:  # A worker may have the message before the store knows.
                 given["headers"][f"{HEADER}_broadcast"] = True
+        elif self._sent_events is not None and given.get("routing_key") == "task.sent" and _is_event(body):
+            self._sent_events.append(body)
+            self._event_options = given
+            return None
         given["retry"] = False
         try:
             return super().publish(body, **given)
@@ -82,10 +91,18 @@ class Outbox(Producer):  # type: ignore[misc]
             self._declared.add(entity)
 
     @contextmanager
-    def sending(self) -> Iterator[None]:
+    def sending(self, jobs: int) -> Iterator[None]:
         """All that is published within the block has reached the broker when it ends without an error."""
         self._declared.clear()
-        yield
+        outer, self._sent_events = self._sent_events, [] if self.buffer and jobs >= _BURST else None
+        try:
+            with settings_at_hand(self._app):
+                yield
+        finally:
+            events, self._sent_events = self._sent_events, outer
+        # A list of events is one message, as Celery's workers send theirs.
+        for some in batched(events or (), _EVENTS_TOGETHER):
+            super().publish(some, **self._event_options | {"retry": False})
         if self.buffer:
             self.buffer.flush()
 
@@ -134,3 +151,7 @@ class Outbox(Producer):  # type: ignore[misc]
             and binding.exchange.name == exchange.name
             and re.fullmatch(as_pattern(binding.routing_key or ""), routing_key)
         }
+
+
+def _is_event(body: object) -> bool:
+    return isinstance(body, dict) and body.get("type") == "task-sent"

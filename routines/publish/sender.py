@@ -18,8 +18,7 @@ from routines.model.states import Kind, State
 from routines.publish.routing import Routes
 from routines.signals import logger
 from routines.store import Store
-from routines.store.jobs import SentGroup
-from routines.store.link import Meanwhile
+from routines.store.jobs import Sent, SentGroup
 
 if TYPE_CHECKING:
     from routines.publish.outbox import Outbox
@@ -70,10 +69,13 @@ class Sender:
                 "task_protocol: routines need protocol 2, Celery's default; remove the setting"
             )
 
-    def send(self, jobs: Sequence[Outgoing], meanwhile: Meanwhile = None) -> None:
+    def send(self, jobs: Sequence[Outgoing]) -> None:
         """Send the jobs, and fail any whose message cannot be made. Raises `BrokerUnavailable`."""
-        if not jobs:
-            return
+        if jobs:
+            self._store.jobs.mark_sent(self.publish(jobs))
+
+    def publish(self, jobs: Sequence[Outgoing]) -> Sent:
+        """Like `send`, but the caller must record what this returns."""
         # Most commands send nothing, and need not load Celery's scheduler and transport.
         from routines.publish.batch import Batch
 
@@ -81,7 +83,7 @@ class Sender:
         sent: dict[tuple[Any, bool], list[str]] = defaultdict(list)
         failures: list[tuple[str, str, str]] = []
         logged = set()
-        with self._outbox() as outbox, outbox.sending():
+        with self._outbox() as outbox, outbox.sending(len(jobs)):
             batch = Batch(self._catalog, self._store.namespace, outbox, self.scheduler)
             for job, ids in _packed(self._catalog.app, jobs):
                 try:
@@ -101,7 +103,7 @@ class Sender:
             fields = {"ids": ids, "acks_late": acks_late, **(delivery._asdict() if delivery else {})}
             present = {name: value for name, value in fields.items() if value}
             groups.append(cast(SentGroup, {"queue": self._catalog.app.conf.task_default_queue} | present))
-        self._store.jobs.mark_sent(groups, failures, meanwhile)
+        return {"groups": groups, "failures": failures}
 
     def depth(self, queue: str) -> int:
         """Return how many messages the broker says wait in a queue. Raises `BrokerUnavailable`."""

@@ -5,7 +5,6 @@ from typing import Literal, NotRequired, TypedDict, Unpack
 
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
-from routines.store.link import Meanwhile
 from routines.store.scripts import StorePart, script
 
 
@@ -32,6 +31,13 @@ class SentGroup(TypedDict):
     expires: NotRequired[int]
     eta: NotRequired[int]
     broadcast: NotRequired[bool]
+
+
+class Sent(TypedDict):
+    """A failure is (id, ending, reason), for a job whose message could not be made."""
+
+    groups: Sequence[SentGroup]
+    failures: Sequence[tuple[str, str, str]]
 
 
 class Message(TypedDict):
@@ -112,13 +118,8 @@ class JobStore(StorePart):
         """Record jobs that no timer made, and return the ids that the caller must send."""
 
     @script("sent")
-    def mark_sent(
-        self,
-        groups: Sequence[SentGroup],
-        failures: Sequence[tuple[str, str, str]],
-        meanwhile: Meanwhile = None,
-    ) -> None:
-        """A failure is (id, ending, reason), for a job whose message could not be made."""
+    def mark_sent(self, sent: Sent) -> None:
+        """Record what became of jobs' messages."""
 
     @script("start")
     def start(

@@ -9,6 +9,7 @@ from routines.model.names import FLOW
 from routines.model.routes import Limit
 from routines.model.states import Kind
 from routines.model.stored_job import StoredJob
+from routines.store.jobs import Sent
 from routines.store.link import Meanwhile, read_object, under
 from routines.store.scripts import StorePart, script
 from routines.store.sources import Fence, fenced
@@ -147,9 +148,17 @@ class TimerStore(StorePart):
 
     @script("claim")
     def claim(
-        self, rows: Sequence[Claim], *, is_for_beats: bool = False, meanwhile: Meanwhile = None
+        self,
+        rows: Sequence[Claim],
+        *,
+        is_for_beats: bool = False,
+        sent: Sent | None = None,
+        meanwhile: Meanwhile = None,
     ) -> list[str]:
-        """Advance timers and make their jobs. Return the ids that the caller must send."""
+        """Advance timers and make their jobs. Return the ids that the caller must send.
+
+        `sent` is recorded first, which saves a beat in a burst from waiting for that.
+        """
 
     def last_polled_run(self, id: str, anchor: int) -> int:
         """The anchor counts as a run. It is the later one if the timer came from another scheduler."""

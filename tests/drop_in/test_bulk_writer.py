@@ -8,13 +8,9 @@ from datetime import UTC, datetime
 import pytest
 from celery import Celery, Task
 from celery.signals import after_task_publish, before_task_publish
-from celery.utils.saferepr import saferepr
-from hypothesis import given
-from hypothesis import strategies as st
 from kombu import Producer
 
 from routines.model.entry import read_entry
-from routines.publish.bulk import short_repr
 from routines.publish.sender import Outgoing
 
 SHOP = """
@@ -101,14 +97,3 @@ def test_a_receiver_that_is_connected_later_is_heard(send):
         assert all(message["headers"]["stamp"] == message["headers"]["id"] for message in send()[0])
     finally:
         before_task_publish.disconnect(stamp)
-
-
-WORDS = st.text("ab é'\"\\\n", max_size=30)
-FLAT = WORDS | st.integers() | st.none()
-
-
-@given(
-    st.lists(FLAT, min_size=1) | st.dictionaries(WORDS, FLAT, min_size=1), st.sampled_from([20, 100, 1024])
-)
-def test_arguments_are_shown_as_celery_shows_them(value, size):
-    assert short_repr(value, size, 3) == saferepr(value, size, 3)

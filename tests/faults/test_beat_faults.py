@@ -13,10 +13,10 @@ def between_claim_and_publish(**_):
     if os.environ.get("DIE") == "before publish":
         die()
 
-def mark_sent(self, groups, *rest, mark=JobStore.mark_sent, **more):
-    if groups and os.environ.get("DIE") == "before mark":
+def mark_sent(self, sent, mark=JobStore.mark_sent):
+    if sent["groups"] and os.environ.get("DIE") == "before mark":
         die()
-    return mark(self, groups, *rest, **more)
+    return mark(self, sent)
 
 @beat_init.connect  # The test's own process imports this too, and must stay as it is for later tests.
 def lay_traps(**_):

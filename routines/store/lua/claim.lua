@@ -1,6 +1,7 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
 -- Returns the ids of the jobs that the caller must send. With `is_for_beats`, the jobs wait for a beat instead.
---@include admission zones tally
+--@include admission zones tally sending
+if input.sent then mark_sent(input.sent) end
 local rows = input.rows
 wakes_beats = input.is_for_beats
 local ids = column(rows, 'id')

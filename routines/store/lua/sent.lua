@@ -1,25 +1,3 @@
--- Marks jobs as queued, unless a worker was quicker. `failures` are jobs whose message could not be made.
---@include endings
-for _, group in ipairs(input.groups) do
-  load_jobs(group.ids)
-  call('SADD', 'queues', group.queue)
-  for _, id in ipairs(group.ids) do
-    local job = jobs[id]
-    suspect(nil, id)
-    if job and job.state == State.UNSENT then
-      touch(job)
-      job.queue, job.acks_late, job.priority = group.queue, group.acks_late, group.priority
-      job.expires = group.expires and now + group.expires
-      job.eta, job.broadcast = group.eta and now + group.eta, group.broadcast
-      move(job, State.QUEUED, job.eta)
-    end
-  end
-end
-for _, failure in ipairs(input.failures) do
-  local id, state, reason = unpack(failure)
-  local job = job_by(id)
-  if job and job.state == State.UNSENT then
-    job.error = state == State.FAILED and reason or job.error
-    end_job(job, state, state == State.FAILED and 'its message could not be made' or reason)
-  end
-end
+-- Records what became of jobs' messages.
+--@include sending
+mark_sent(input.sent)
