@@ -31,7 +31,7 @@ async def poll(job):
 
 @pytest.fixture
 def shop(project):
-    deploy(project, SOURCE, routines_lease=10)
+    deploy(project, SOURCE, routines_lease=60)
     project.beat(wait=False)
     return project
 
@@ -68,6 +68,19 @@ def test_a_pack_goes_on_until_something_else_waits_for_its_worker(shop):
     assert_each_ran_once(shop, parent)
     assert shop.records(message=first) == so_far
     shop.wait_for_records(what="own")
+
+
+def test_a_worker_that_comes_later_gets_its_share(shop):
+    start_worker(shop, prefetch=8)
+    (shop.folder / "stall").touch()
+    parent = shop.rt.run("system-poll")
+    shop.wait_for_records(4, what="stalled")
+    wait_until(lambda: shop.rt.jobs.counts()["queued"] >= 8 and not shop.rt.sender.depth("celery"))
+
+    shop.worker(concurrency=1)
+    shop.wait_for_records(8, what="stalled")
+    (shop.folder / "stall").unlink()
+    assert_each_ran_once(shop, parent)
 
 
 def test_a_worker_that_cannot_see_what_waits_keeps_turns_short(shop):

@@ -156,6 +156,8 @@ local function pull(wanted)
   local share, found = wanted.share, {}
   local facts, has_waiting = read_share(share), call('EXISTS', waiting_key(share)) == 1
   local most = wanted.most + (has_waiting and not facts.is_limited and wanted.spare or 0)
+  -- This leaves the window as it is, though a process may have come that needs a message.
+  look_by('shares', share, now + 1000)
   if most <= 0 or not facts.is_fan_out then return found end
   local waited = facts.is_limited and 0 or not has_waiting and 100 or wanted.steal and 1000
   local ids = waited and call('SRANDMEMBER', 'share:window:' .. share, most) or {}
