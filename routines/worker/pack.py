@@ -164,6 +164,7 @@ class Pack:
             if time.monotonic() - self._began > _LONGEST_WAIT or is_shutting_down():
                 self._give_back(self._not_begun)
             if self._is_full() and (self._longest_unplaced() > _LONGEST_WAIT or is_shutting_down()):
+                self._are_brief = False
                 self._give_back(self._ready)
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
@@ -230,11 +231,12 @@ class Pack:
         turn = _UNRIVALLED_TURN if is_alone else _TURN
         if not (self._own or age < turn) or age * 1000 > model.policy.timeout:
             return None
+        # Brief jobs' places would be empty for much of the time, while the store starts the next.
+        may_start_ahead = is_alone and self._are_brief and (age + _LONGEST_WAIT) * 1000 < model.policy.timeout
         return {
             "share": model.record["share"],
             "most": model.policy.pack - running,
-            # Brief jobs would spend much of their places' time waiting for the store to start the next.
-            "spare": min(model.policy.pack // 2, _MOST_SPARE) if is_alone and self._are_brief else 0,
+            "spare": min(model.policy.pack // 2, _MOST_SPARE) if may_start_ahead else 0,
             "steal": bool(self._own) and age > _LONGEST_WAIT,
         }
 
