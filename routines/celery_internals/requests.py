@@ -17,7 +17,16 @@ from routines.celery_internals.checks import require
 def check(app: Celery) -> None:
     require(state, "active_requests", "reserved_requests", "revoked")
     require(state.active_requests, "data")
-    require(Request, "request_dict", "acknowledged", "worker_pid", "on_failure", "on_timeout", "reject")
+    require(
+        Request,
+        "request_dict",
+        "acknowledged",
+        "time_start",
+        "worker_pid",
+        "on_failure",
+        "on_timeout",
+        "reject",
+    )
     require(control, "revoke", "Panel")
     require(control.Panel, "data")
     require(Timer(), "_queue")
@@ -35,7 +44,13 @@ def may_prefetch_more(consumer: Any) -> bool:
     """Say whether a worker that is receiving a message would take another at once, if the broker had one."""
     most = consumer.qos.value
     has_room = not most or len(state.reserved_requests) + 1 < most
-    return has_room and not consumer.app.conf.get("worker_disable_prefetch")
+    is_solo = type(consumer.pool).__module__.endswith(".solo")  # It reads nothing while it runs a task.
+    return has_room and not is_solo and not consumer.app.conf.get("worker_disable_prefetch")
+
+
+def has_begun(request: Request) -> bool:
+    """Say whether a request has gone to the pool's process, or never will."""
+    return bool(request.time_start or request.acknowledged)
 
 
 def is_revoked(request: Request) -> bool:

@@ -18,6 +18,7 @@ class Started(TypedDict):
     progress: NotRequired[str]
     memory: NotRequired[str]
     stays: NotRequired[str]  # Its agent's zones.
+    is_next_near: NotRequired[bool]  # It has the overlap lock, which its routine's next slot will soon want.
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 

@@ -106,11 +106,13 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     def _report_self(self) -> None:
         consumer, active = self._consumer, len(requests.active_requests())
         received = self._held.arrivals()
+        queues = [queue.name for queue in getattr(consumer.task_consumer, "queues", ())]
+        self._held.rivals.note_queues(queues)
         info = {
             "name": consumer.hostname,
             "host": socket.gethostname(),
             "pid": os.getpid(),
-            "queues": [queue.name for queue in getattr(consumer.task_consumer, "queues", ())],
+            "queues": queues,
             "active": active,
             # A pool that has stopped can no longer count its processes.
             "concurrency": (consumer.pool.num_processes if consumer.pool.active else consumer.pool.limit)

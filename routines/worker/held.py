@@ -37,7 +37,7 @@ class HeldMessages:
         self._replaced: set[Any] = set()
         self._arrivals: deque[tuple[str, bool]] = deque()
         self._reports: deque[Report] = deque()
-        self._rivals = Rivals()
+        self.rivals = Rivals()
         self.taken = 0
 
     def connect(self) -> None:
@@ -118,7 +118,7 @@ class HeldMessages:
         )
         self._arrivals.append((delivery.get("routing_key") or "", is_in_turn))
         header = self.header_of(request)
-        self._rivals.note(sender, request, header)
+        self.rivals.note(sender, request, header)
         if header:
             self._requests[request] = _job_ids(header, request.kwargs)
             if header.is_plain:

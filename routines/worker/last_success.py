@@ -37,8 +37,8 @@ class LastSuccess:
     def succeed(self, attempt: Attempt) -> None:
         """Record that an attempt has succeeded, now or soon."""
         previous, self._last = self._last, time.monotonic()
-        is_awaited = attempt.uses_memory or "permits" in attempt.record or job_ended.receivers
-        if is_awaited or self._last - previous > _RAPID:
+        is_awaited = attempt.uses_memory or attempt.is_next_near or "permits" in attempt.record
+        if is_awaited or job_ended.receivers or self._last - previous > _RAPID:
             attempt.succeed()
             return
         attempt.is_packed = True  # So that it leaves its outcome to be reported.

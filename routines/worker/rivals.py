@@ -4,10 +4,12 @@ Messages of one fan-out that arrive in a row have the same number. Anything else
 """
 
 import mmap
-import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
-from routines.celery_internals.requests import may_prefetch_more
+from routines.celery_internals.requests import has_begun, may_prefetch_more
 from routines.model.states import Kind
 from routines.worker.header import Header
 
@@ -20,20 +22,33 @@ class Rivals:
 
     def __init__(self) -> None:
         self._routine: str | None = None
-        self._last_eta = 0.0
+        self._others: WeakSet[Any] = WeakSet()  # They may wait for their ETA or their `rate_limit`.
+        self._queues: Sequence[str] = ()
 
     def note(self, consumer: Any, request: Any, header: Header | None) -> None:
         routine = header.routine if header and header.kind == Kind.AGENT else None
-        if routine is None or routine != self._routine:
+        if routine is None:
+            self._others.add(request)
+        is_calm = routine and may_prefetch_more(consumer) and not self._has_other_waiting()
+        if not is_calm or routine != self._routine:
             _current[0] += 1
         self._routine = routine
-        if request.eta:
-            self._last_eta = max(self._last_eta, request.eta.timestamp())
-        # Work may also wait unseen: in the broker, or for its time.
-        if routine and may_prefetch_more(consumer) and time.time() > self._last_eta:
+        if is_calm:
             request.request_dict[ROW] = _current[0]
-        elif routine:
+
+    def note_queues(self, queues: Sequence[str]) -> None:
+        """A worker that is told to stop reading a queue must not go on fetching its jobs."""
+        if not set(self._queues) <= set(queues):
             _current[0] += 1
+        self._queues = queues
+
+    def _has_other_waiting(self) -> bool:
+        with suppress(KeyError):  # There are no more.
+            while has_begun(request := self._others.pop()):
+                pass
+            self._others.add(request)
+            return True
+        return False
 
 
 def is_unrivalled(row: int | None) -> bool:

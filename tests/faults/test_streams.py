@@ -72,6 +72,14 @@ def test_a_success_that_would_run_again_if_lost_is_recorded_at_once(project):
     assert [outcome(project, job) for job in run_stream(project, 3, "late")] == [("succeeded", 1)] * 3
 
 
+def test_a_success_is_recorded_at_once_if_the_next_slot_would_take_it_for_an_overlap(project):
+    rt = deploy(project, NO_SUCCESS_IS_DUE)
+    project.worker(concurrency=1)
+    rt.register("often", "plain", every=0.2)
+    for _ in range(3):
+        assert outcome(project, rt.run("often")) == ("succeeded", 1)
+
+
 def test_what_a_killed_worker_had_not_acknowledged_runs_no_second_time(project, redis_server):
     store = redis_server.client
     deploy(project, NO_ACK_IS_DUE)

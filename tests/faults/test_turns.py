@@ -15,6 +15,9 @@ at_once = 0
 def own():
     record(what="own")
 
+@app.task(name="hourly", shared=False, rate_limit="1/h")
+def hourly(): ...
+
 @rt.system("poll", agents=lambda: [f"{n:03}" for n in range(120)], pack=4, cron="0 0 29 2 *")
 async def poll(job):
     global at_once
@@ -36,8 +39,8 @@ def shop(project):
     return project
 
 
-def start_worker(shop, prefetch):
-    worker = shop.worker("--prefetch-multiplier", str(prefetch), concurrency=1)
+def start_worker(shop, prefetch, **options):
+    worker = shop.worker("--prefetch-multiplier", str(prefetch), concurrency=1, **options)
     wait_until(lambda: shop.rt.store.roster.beats() and shop.rt.store.roster.workers())
     return worker
 
@@ -83,7 +86,41 @@ def test_a_worker_that_comes_later_gets_its_share(shop):
     assert_each_ran_once(shop, parent)
 
 
-def test_a_worker_that_cannot_see_what_waits_keeps_turns_short(shop):
-    start_worker(shop, prefetch=1)
-    assert_each_ran_once(shop, shop.rt.run("system-poll"))
-    assert len({row["message"] for row in shop.records(what="poll")[:40]}) > 1
+def hold_for_an_eta(shop):
+    shop.app.send_task("own", countdown=3600)
+
+
+def hold_for_a_rate_limit(shop):
+    for _ in range(2):
+        shop.app.send_task("hourly")
+
+
+@pytest.mark.parametrize(
+    ("prefetch", "pool", "prepare"),
+    [
+        (1, "prefork", None),
+        (8, "prefork", hold_for_a_rate_limit),
+        pytest.param(8, "prefork", hold_for_an_eta, marks=pytest.mark.slow),
+        pytest.param(8, "solo", None, marks=pytest.mark.slow),
+    ],
+)
+def test_turns_stay_short_where_work_may_wait_unseen(shop, prefetch, pool, prepare):
+    start_worker(shop, prefetch, pool=pool)
+    if prepare:
+        prepare(shop)
+    shop.rt.run("system-poll")
+    assert len({row["message"] for row in shop.wait_for_records(40, what="poll")[:40]}) > 1
+
+
+@pytest.mark.slow
+def test_a_worker_that_stops_reading_the_queue_stops_fetching(shop):
+    start_worker(shop, prefetch=8)
+    (shop.folder / "stall").touch()
+    parent = shop.rt.run("system-poll")
+    shop.wait_for_records(4, what="stalled")
+    shop.app.control.cancel_consumer("celery")
+    wait_until(lambda: [worker.queues for worker in shop.rt.stats.workers()] == [[]])
+    (shop.folder / "stall").unlink()
+
+    wait_until(lambda: [worker.active for worker in shop.rt.stats.workers()] == [0])
+    assert shop.rt.jobs.get(parent).ended_at is None

@@ -5,4 +5,8 @@ if input.ended then
   load_jobs({outcome.id, input.id})
   finish_job(outcome, token)
 end
-return start_job(input.id, input)
+local started = start_job(input.id, input)
+if started and started.job.lane then
+  started.is_next_near = (tonumber(call('ZSCORE', 'timers', started.job.routine)) or math.huge) < now + 1000 or nil
+end
+return started

@@ -52,8 +52,10 @@ local function window_size(share, last)
   local size = facts.pack > 1 and math.max(processes, 2) * facts.pack or math.max(processes, 1) * PER_PROCESS
   if last then
     local level = window_of(share).level
+    -- One job for each process may have started at once however slow it is.
+    local started = last.level - level - (facts.pack == 1 and processes or 0)
     -- Packs that pull their own jobs never run dry, and more of them would only keep others waiting.
-    local by_pace = last.is_pulled and 0 or (last.level - level) * WORK_AHEAD / math.max(now - last.at, 1)
+    local by_pace = last.is_pulled and 0 or started * WORK_AHEAD / math.max(now - last.at, 1)
     size = math.max(size, math.floor(math.min(by_pace, 2 * last.size, processes * MOST_PER_PROCESS * facts.pack)))
     -- Nothing has started though processes are idle: a busy worker has prefetched the whole window.
     if level >= last.level and now - last.at >= 1000 then size = math.max(size, level + idle * facts.pack) end
