@@ -13,7 +13,7 @@ from routines import Routines, RoutinesError
 from routines.celery_internals.startup import check_beat, exit_on_mistake
 from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.model.names import HEADER
-from routines.publish.bulk import is_stock
+from routines.publish.hooks import is_from
 from routines.signals import logger
 
 from .beat import Beat
@@ -71,10 +71,10 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         if self._beat:
             self._beat.reload_code()
 
-    def is_hooked(self) -> bool:
-        """Say whether a tracer or a subclass has replaced `apply_entry` or `apply_async`."""
+    def runs_only(self, packages: tuple[str, ...]) -> bool:
+        """Say whether `apply_entry` and `apply_async` are as this class has them, or these packages'."""
         is_own = type(self).apply_async is RoutinesScheduler.apply_async
-        return not (is_own and is_stock(self.apply_entry, Scheduler.apply_async))
+        return is_own and is_from(packages, self.apply_entry, Scheduler.apply_async)
 
     def send_entry(self, entry: ScheduleEntry, producer: Any) -> None:
         """Pass an entry through `apply_entry`, and raise what that would swallow."""

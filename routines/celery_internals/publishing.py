@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from kombu.transport import redis
 from routines.celery_internals.checks import require, require_use
 
 _PER_COMMAND = 1000
-# `task_always_eager` is read as often, but a task's own `apply_async` may switch it.
 _READ_FOR_EACH_MESSAGE = (
+    "task_always_eager",
     "task_send_sent_event",
     "task_repr_maxlevels",
     "task_default_queue",
@@ -82,17 +82,21 @@ class BufferedClient:
             pipe.execute()
 
 
-@contextmanager
-def settings_at_hand(app: Celery) -> Iterator[None]:
-    """Look up once, for the block, the settings that Celery would search for with each message."""
-    attributes = vars(app.conf)
-    names = [name for name in _READ_FOR_EACH_MESSAGE if name not in attributes and hasattr(app.conf, name)]
-    attributes.update({name: getattr(app.conf, name) for name in names})
-    try:
-        yield
-    finally:
-        for name in names:
-            del attributes[name]
+class SendingSettings:
+    """The settings that Celery would search all its layers of configuration for with each message."""
+
+    def __init__(self, app: Celery) -> None:
+        self._conf = app.conf
+        self._names: list[str] = []
+
+    def keep_at_hand(self, is_so: bool) -> None:
+        """While they are kept at hand, a change to them goes unseen."""
+        conf = self._conf
+        if is_so and not self._names:
+            self._names = [name for name in _READ_FOR_EACH_MESSAGE if hasattr(conf, name)]
+            vars(conf).update({name: getattr(conf, name) for name in self._names})
+        while not is_so and self._names:
+            vars(conf).pop(self._names.pop(), None)
 
 
 def stop_subscribing_to_results(app: Celery) -> None:

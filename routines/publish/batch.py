@@ -13,6 +13,7 @@ from routines.model.checks import from_json
 from routines.model.states import Kind
 from routines.publish.bulk import NAME_HEADER, BulkWriter, Call
 from routines.publish.celery_schedules import celery_schedule
+from routines.publish.hooks import STOCK, STOCK_OR_SENTRY, runs_only
 from routines.publish.outbox import Delivery, Outbox
 from routines.schedule.policy import Policy
 
@@ -33,6 +34,7 @@ class _Target(NamedTuple):
     options: Mapping[str, Any]
     acks_late: bool
     bulk: BulkWriter
+    may_keep_settings: bool
 
 
 class Batch:
@@ -46,7 +48,7 @@ class Batch:
         self._namespace = namespace
         self._outbox = outbox
         self._scheduler = scheduler
-        self._is_hooked = bool(scheduler and scheduler.is_hooked())
+        self._is_hooked = bool(scheduler and not scheduler.runs_only(STOCK))
         self._targets: dict[tuple[Any, ...], _Target] = {}
         self._now = self._app.now()
         if scheduler:  # Each thread has a backend of its own.
@@ -85,6 +87,7 @@ class Batch:
         # The header names the job, as a task's own `apply_async` may choose another task id.
         call = Call(id, args, kwargs, [self._namespace, kind, routine, id], routine if is_named else None)
         self._outbox.delivery = None
+        self._outbox.settings.keep_at_hand(target.may_keep_settings)
         if self._scheduler and (self._is_hooked or kind == Kind.BEAT):
             self._scheduler.send_entry(self._entry(job, target, call), self._outbox)
         elif not target.bulk.write(call):
@@ -131,7 +134,14 @@ class Batch:
             options["add_to_parent"] = False
         task = self._app.tasks.get(name)
         acks_late = bool(task.acks_late if task else self._app.conf.task_acks_late)
-        return _Target(name, options, acks_late, BulkWriter(self._app, self._outbox, name))
+        bulk = BulkWriter(self._app, self._outbox, name)
+        return _Target(name, options, acks_late, bulk, self._may_keep_settings(task))
+
+    def _may_keep_settings(self, task: Any) -> bool:
+        """The application's code may change a setting for one message: outside a beat, on any thread."""
+        if not (self._scheduler and self._scheduler.runs_only(STOCK_OR_SENTRY)):
+            return False
+        return runs_only(STOCK_OR_SENTRY, self._app, task, self._outbox)
 
     def _library_options(self, job: "Outgoing") -> dict[str, Any]:
         if job.definition:

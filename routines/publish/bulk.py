@@ -7,18 +7,17 @@ that Celery made it must be able to make the second. Otherwise Celery makes them
 import json
 from binascii import b2a_base64
 from collections.abc import Sequence
-from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import orjson
-from celery import Celery, signals
-from kombu import Producer, serialization
+from celery import Celery
+from kombu import serialization
 
 from routines.celery_internals.encoders import short_repr
-from routines.celery_internals.publishing import Write, argument_check, converts_arguments
+from routines.celery_internals.publishing import Write, argument_check
 from routines.model.names import HEADER
+from routines.publish.hooks import STOCK, runs_only
 from routines.publish.outbox import Outbox
-from routines.publish.routing import has_static_routes
 
 _SAMPLES = 2
 NAME_HEADER = "periodic_task_name"
@@ -49,7 +48,7 @@ class BulkWriter:
     def write(self, call: Call) -> bool:
         """Return whether the message was written. If not, send it by Celery, and then call `learn`."""
         if self._is_proved is None and len(self._samples) == _SAMPLES:
-            self._is_proved = _is_unhooked(self._app, self._task, self._outbox) and self._prove()
+            self._is_proved = runs_only(STOCK, self._app, self._task, self._outbox) and self._prove()
         if not (buffer := self._outbox.buffer):
             return False
         if self._is_proved and (text := self._copy(call)):
@@ -103,26 +102,3 @@ class BulkWriter:
             return orjson.dumps(message)
         except orjson.JSONEncodeError:  # A header holds a huge number, or half a surrogate pair.
             return None
-
-
-def is_stock(*methods: Any) -> bool:
-    """Say whether each is Celery's or kombu's own code. A wrapper can borrow a name, but not its globals."""
-    functions = (method.__func__ if type(method) is MethodType else method for method in methods)
-    return all(
-        type(function) is FunctionType and function.__globals__["__name__"].startswith(("celery.", "kombu."))
-        for function in functions
-    )
-
-
-def _is_unhooked(app: Celery, task: Any, outbox: Outbox) -> bool:
-    amqp = app.amqp
-    watched = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
-    return (
-        is_stock(app.send_task, app.backend.on_task_call, amqp.create_task_message, amqp.send_task_message)
-        and is_stock(amqp.router.route, Producer.publish, outbox.channel.basic_publish)
-        and (task is None or is_stock(task.apply_async, task.shadow_name))
-        and has_static_routes(app)
-        and not any(signal.receivers for signal in watched)
-        and not converts_arguments(task)
-        and not app.conf.task_always_eager
-    )

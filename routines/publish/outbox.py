@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from celery import Celery
 from celery.utils.time import maybe_iso8601, maybe_make_aware
-from kombu import Exchange, Producer
+from kombu import Exchange, Producer, Queue
 from kombu.exceptions import ChannelError
 from kombu.transport import redis
 from kombu.transport.virtual.exchange import TopicExchange
 
-from routines.celery_internals.publishing import BufferedClient, settings_at_hand
+from routines.celery_internals.publishing import BufferedClient, SendingSettings
+from routines.errors import InvalidInput
 from routines.model.batches import batched
 from routines.model.names import HEADER
 
@@ -52,6 +53,7 @@ class Outbox(Producer):  # type: ignore[misc]
             self.discard()
             raise
         self.buffer = BufferedClient(self.channel) if isinstance(self.channel, redis.Channel) else None
+        self.settings = SendingSettings(app)
         self.delivery: Delivery | None = None
         self.last_body: Any = None
         self.last_serializer: str | None = None
@@ -73,7 +75,7 @@ class Outbox(Producer):  # type: ignore[misc]
             self.last_body, self.last_serializer = body, given.get("serializer")
             if self.delivery.broadcast:  # A worker may have the message before the store knows.
                 given["headers"][f"{HEADER}_broadcast"] = True
-        elif self._sent_events is not None and given.get("routing_key") == "task.sent" and _is_event(body):
+        elif self._sent_events is not None and _is_sent_event(body, given):
             self._sent_events.append(body)
             self._event_options = given
             return None
@@ -81,6 +83,8 @@ class Outbox(Producer):  # type: ignore[misc]
         try:
             return super().publish(body, **given)
         except self._broker_errors as error:
+            if "WRONGTYPE" in str(error):  # The broker is sound, and other queues' jobs can go.
+                raise InvalidInput(f"queue: Redis has a key of another type with its name: {error}") from None
             self.broker_error = error
             raise
 
@@ -96,9 +100,9 @@ class Outbox(Producer):  # type: ignore[misc]
         self._declared.clear()
         outer, self._sent_events = self._sent_events, [] if self.buffer and jobs >= _BURST else None
         try:
-            with settings_at_hand(self._app):
-                yield
+            yield
         finally:
+            self.settings.keep_at_hand(False)
             events, self._sent_events = self._sent_events, outer
         # A list of events is one message, as Celery's workers send theirs.
         for some in batched(events or (), _EVENTS_TOGETHER):
@@ -122,10 +126,13 @@ class Outbox(Producer):  # type: ignore[misc]
 
     def _delivery_of(self, given: dict[str, Any]) -> Delivery:
         declared, exchange = given.get("declare") or (), given.get("exchange")
-        queue, is_broadcast = declared[0].name if declared else given.get("routing_key") or "", False
+        queues = [each for each in declared if isinstance(each, Queue)]
+        queue, is_broadcast = queues[0].name if queues else given.get("routing_key") or "", False
         if exchange:
             if not isinstance(exchange, Exchange):
-                known = (each.exchange for each in (*declared, *self._app.amqp.queues.values()))
+                known = (
+                    getattr(each, "exchange", each) for each in (*declared, *self._app.amqp.queues.values())
+                )
                 # One that no queue names may be a fanout, whose copies must not pass for duplicates.
                 exchange = next((e for e in known if e and e.name == exchange), Exchange(exchange, "fanout"))
             if is_broadcast := exchange.type == "fanout":
@@ -153,5 +160,7 @@ class Outbox(Producer):  # type: ignore[misc]
         }
 
 
-def _is_event(body: object) -> bool:
-    return isinstance(body, dict) and body.get("type") == "task-sent"
+def _is_sent_event(body: Any, given: dict[str, Any]) -> bool:
+    """Another serializer than JSON could refuse one event, and with it the whole list."""
+    is_event = given.get("routing_key") == "task.sent" and isinstance(body, dict)
+    return is_event and body.get("type") == "task-sent" and given.get("serializer") == "json"

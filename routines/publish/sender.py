@@ -44,8 +44,8 @@ class Outgoing(NamedTuple):
 class EntryScheduler(Protocol):
     """The Celery scheduler of a beat."""
 
-    def is_hooked(self) -> bool:
-        """Say whether anything has replaced its `apply_entry` or `apply_async`."""
+    def runs_only(self, packages: tuple[str, ...]) -> bool:
+        """Say whether nothing but these packages has replaced its `apply_entry` or `apply_async`."""
 
     def send_entry(self, entry: Any, producer: Any) -> None:
         """Pass a `ScheduleEntry` through `apply_entry`, and raise what that would swallow."""

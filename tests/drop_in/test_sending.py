@@ -72,6 +72,50 @@ def test_scheduler_add_changes_the_task_of_an_entry_with_options(project, redis_
         assert json.loads(redis_server.client.rpop("mail"))["headers"]["task"] == task
 
 
+def test_a_task_may_change_settings_for_its_own_message(project, redis_server):
+    rt = project.write(
+        SHOP
+        + """
+class Tenanted(app.Task):
+    def apply_async(self, args, *rest, **options):
+        app.conf.task_default_queue = args[0]
+        try:
+            return super().apply_async(args, *rest, **options)
+        finally:
+            app.conf.task_default_queue = "celery"
+
+@app.task(name="tenanted", base=Tenanted)
+def tenanted(tenant): ...
+
+rt.allow(tenanted)
+"""
+    ).rt
+    tasks = ["report", "tenanted"] * 3
+    rt.register_many({"id": n, "task": task, "args": [f"t{n}"], "at": 1} for n, task in enumerate(tasks))
+    project.beat()
+    wait_until(lambda: rt.jobs.counts().get("queued") == 6)
+    assert [redis_server.client.llen(queue) for queue in ("celery", "t1", "t3", "t5")] == [3, 1, 1, 1]
+
+
+def test_one_odd_job_holds_up_no_other_of_its_burst(project, redis_server):
+    source = """
+from kombu import Exchange
+entries = {f"good-{n}": {} for n in range(30)} | {
+    "declares": {"options": {"exchange": "celery", "routing_key": "celery", "declare": [Exchange("celery")]}},
+    "no queue": {"options": {"queue": "taken"}},
+}
+app.conf.beat_schedule = {name: {"task": "report", "schedule": 0.5, **more} for name, more in entries.items()}
+"""
+    rt = project.write(SHOP + source, task_send_sent_event=True, event_serializer="unheard-of").rt
+    redis_server.client.set("taken", "by a cache")
+    project.beat()
+
+    for name in ("good-0", "good-29", "declares"):
+        wait_until(lambda name=name: rt.jobs.list(routine=f"beat-{name}", state="queued").items)
+    failed = wait_until(lambda: rt.jobs.list(routine="beat-no queue", state="failed").items)
+    assert "another type" in failed[0].error
+
+
 def test_the_store_learns_of_broadcasts_and_countdowns(project):
     queues = """
 from kombu import Exchange, Queue
