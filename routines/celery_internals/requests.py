@@ -48,9 +48,9 @@ def may_prefetch_more(consumer: Any) -> bool:
     return has_room and not is_solo and not consumer.app.conf.get("worker_disable_prefetch")
 
 
-def has_begun(request: Request) -> bool:
-    """Say whether a request has gone to the pool's process, or never will."""
-    return bool(request.time_start or request.acknowledged)
+def is_held_back(request: Request) -> bool:
+    """Say whether a request has yet to join the line for the pool, so that later ones may pass it."""
+    return not (request.time_start or request.acknowledged or request in state.reserved_requests)
 
 
 def is_revoked(request: Request) -> bool:

@@ -163,17 +163,18 @@ class Pack:
             self._has_news.clear()
             if time.monotonic() - self._began > _LONGEST_WAIT or is_shutting_down():
                 self._give_back(self._not_begun)
-            if self._is_full() and (self._longest_unplaced() > _LONGEST_WAIT or is_shutting_down()):
+            if self._is_full() and self._must_give_up_spares():
                 self._are_brief = False
                 self._give_back(self._ready)
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
                 self._exchange()
 
-    def _longest_unplaced(self) -> float:
-        with suppress(IndexError):
-            return self._ready[0].elapsed / 1000
-        return 0
+    def _must_give_up_spares(self) -> bool:
+        with suppress(IndexError):  # It has none.
+            is_stuck = self._ready[0].elapsed > _LONGEST_WAIT * 1000
+            return is_stuck or is_shutting_down() or not is_unrivalled(self._row)
+        return False
 
     def _enforce_timeouts(self) -> None:
         for attempt in self._unfinished.values():  # Oldest first. A pack's jobs share their timeout.
@@ -236,7 +237,7 @@ class Pack:
         return {
             "share": model.record["share"],
             "most": model.policy.pack - running,
-            "spare": min(model.policy.pack // 2, _MOST_SPARE) if may_start_ahead else 0,
+            "spare": min(model.policy.pack, _MOST_SPARE) if may_start_ahead else 0,
             "steal": bool(self._own) and age > _LONGEST_WAIT,
         }
 

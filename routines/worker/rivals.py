@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
-from routines.celery_internals.requests import has_begun, may_prefetch_more
+from routines.celery_internals.requests import is_held_back, may_prefetch_more
 from routines.model.states import Kind
 from routines.worker.header import Header
 
@@ -29,7 +29,7 @@ class Rivals:
         routine = header.routine if header and header.kind == Kind.AGENT else None
         if routine is None:
             self._others.add(request)
-        is_calm = routine and may_prefetch_more(consumer) and not self._has_other_waiting()
+        is_calm = routine and may_prefetch_more(consumer) and not self._holds_other_back()
         if not is_calm or routine != self._routine:
             _current[0] += 1
         self._routine = routine
@@ -42,9 +42,9 @@ class Rivals:
             _current[0] += 1
         self._queues = queues
 
-    def _has_other_waiting(self) -> bool:
+    def _holds_other_back(self) -> bool:
         with suppress(KeyError):  # There are no more.
-            while has_begun(request := self._others.pop()):
+            while not is_held_back(request := self._others.pop()):
                 pass
             self._others.add(request)
             return True

@@ -61,10 +61,10 @@ def test_a_pack_goes_on_until_something_else_waits_for_its_worker(shop):
 
     (shop.folder / "stall").touch()
     shop.wait_for_records(4, what="stalled")
-    shop.app.send_task("own")
-    worker.wait_for_match(r"Task own\S+ received")
     # Jobs that were started ahead do not wait for those that have stalled.
     wait_until(lambda: shop.rt.jobs.counts()["running"] == 4)
+    shop.app.send_task("own")
+    worker.wait_for_match(r"Task own\S+ received")
     so_far = shop.records(message=first)
     (shop.folder / "stall").unlink()
 
