@@ -73,6 +73,7 @@ def test_a_pack_goes_on_until_something_else_waits_for_its_worker(shop):
     shop.wait_for_records(what="own")
 
 
+@pytest.mark.slow
 def test_a_worker_that_comes_later_gets_its_share(shop):
     start_worker(shop, prefetch=8)
     (shop.folder / "stall").touch()
@@ -98,7 +99,7 @@ def hold_for_a_rate_limit(shop):
 @pytest.mark.parametrize(
     ("prefetch", "pool", "prepare"),
     [
-        (1, "prefork", None),
+        pytest.param(1, "prefork", None, marks=pytest.mark.slow),
         (8, "prefork", hold_for_a_rate_limit),
         pytest.param(8, "prefork", hold_for_an_eta, marks=pytest.mark.slow),
         pytest.param(8, "solo", None, marks=pytest.mark.slow),
