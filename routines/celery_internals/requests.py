@@ -40,11 +40,16 @@ def active_requests() -> list[Request]:
     return [request for ref in state.active_requests.data.copy() if (request := ref()) is not None]
 
 
+def pool_name(pool: Any) -> str:
+    """Return the name of a pool's module, such as "prefork" or "solo"."""
+    return type(pool).__module__.rpartition(".")[2]
+
+
 def may_prefetch_more(consumer: Any) -> bool:
     """Say whether a worker that is receiving a message would take another at once, if the broker had one."""
     most = consumer.qos.value
     has_room = not most or len(state.reserved_requests) + 1 < most
-    is_solo = type(consumer.pool).__module__.endswith(".solo")  # It reads nothing while it runs a task.
+    is_solo = pool_name(consumer.pool) == "solo"  # It reads nothing while it runs a task.
     return has_room and not is_solo and not consumer.app.conf.get("worker_disable_prefetch")
 
 

@@ -19,6 +19,7 @@ RUN_SYSTEM_TASK = "routines.run_system_task"
 DRAIN_BACKLOG = "routines.drain_backlog"
 # The message header that holds [namespace, kind of job, routine], and at times the job's id as a fourth.
 HEADER = "routines"
+BROADCAST_HEADER = "routines_broadcast"  # On a message that reaches several queues.
 
 
 def kind_of(routine: str) -> Kind:

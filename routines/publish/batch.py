@@ -50,6 +50,7 @@ class Batch:
         self._scheduler = scheduler
         self._is_hooked = bool(scheduler and not scheduler.runs_only(STOCK))
         self._targets: dict[tuple[Any, ...], _Target] = {}
+        self._keeps_settings: dict[str, bool] = {}  # By task.
         self._now = self._app.now()
         if scheduler:  # Each thread has a backend of its own.
             stop_subscribing_to_results(self._app)
@@ -135,13 +136,17 @@ class Batch:
         task = self._app.tasks.get(name)
         acks_late = bool(task.acks_late if task else self._app.conf.task_acks_late)
         bulk = BulkWriter(self._app, self._outbox, name)
-        return _Target(name, options, acks_late, bulk, self._may_keep_settings(task))
+        return _Target(name, options, acks_late, bulk, self._may_keep_settings(name))
 
-    def _may_keep_settings(self, task: Any) -> bool:
+    def _may_keep_settings(self, name: str) -> bool:
         """The application's code may change a setting for one message: outside a beat, on any thread."""
-        if not (self._scheduler and self._scheduler.runs_only(STOCK_OR_SENTRY)):
-            return False
-        return runs_only(STOCK_OR_SENTRY, self._app, task, self._outbox)
+        if name not in self._keeps_settings:  # Each entry of `beat_schedule` is a target of its own.
+            self._keeps_settings[name] = bool(
+                self._scheduler
+                and self._scheduler.runs_only(STOCK_OR_SENTRY)
+                and runs_only(STOCK_OR_SENTRY, self._app, self._app.tasks.get(name), self._outbox)
+            )
+        return self._keeps_settings[name]
 
     def _library_options(self, job: "Outgoing") -> dict[str, Any]:
         if job.definition:

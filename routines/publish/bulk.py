@@ -42,7 +42,6 @@ class BulkWriter:
         self._task = app.tasks.get(name)
         self._samples: list[tuple[Call, Write]] = []
         self._is_proved: bool | None = None if outbox.buffer else False
-        self._next_tag = outbox.buffer.next_tag if outbox.buffer else str
         self._held = 0
 
     def write(self, call: Call) -> bool:
@@ -51,7 +50,7 @@ class BulkWriter:
             self._is_proved = runs_only(STOCK, self._app, self._task, self._outbox) and self._prove()
         if not (buffer := self._outbox.buffer):
             return False
-        if self._is_proved and (text := self._copy(call)):
+        if self._is_proved and (text := self._copy(call, buffer.next_tag())):
             buffer.lpush(self._key, text)
             self._outbox.delivery = self._delivery
             return True
@@ -77,11 +76,10 @@ class BulkWriter:
         self._check_arguments = argument_check(self._task)
         self._levels = self._app.conf.get("task_repr_maxlevels", 3)
         self._sizes = self._app.amqp.argsrepr_maxsize, self._app.amqp.kwargsrepr_maxsize
-        text = self._copy(second_call)
-        wanted["properties"]["delivery_tag"] = self._model["properties"]["delivery_tag"]
+        text = self._copy(second_call, wanted["properties"]["delivery_tag"])
         return first.key == second.key and text is not None and json.loads(text) == wanted
 
-    def _copy(self, call: Call) -> bytes | None:
+    def _copy(self, call: Call, tag: str) -> bytes | None:
         id, args, kwargs, header, name = call
         if self._check_arguments:
             self._check_arguments(*args, **kwargs)
@@ -95,7 +93,7 @@ class BulkWriter:
             headers[NAME_HEADER] = name
         headers["argsrepr"] = short_repr(args, self._sizes[0], self._levels) if args else "()"
         headers["kwargsrepr"] = short_repr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
-        properties["delivery_tag"] = self._next_tag()
+        properties["delivery_tag"] = tag
         data = serialization.dumps((args, kwargs, self._body[2]), self._serializer)[2]
         message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
         try:

@@ -15,7 +15,7 @@ from kombu.transport.virtual.exchange import TopicExchange
 from routines.celery_internals.publishing import BufferedClient, SendingSettings
 from routines.errors import InvalidInput
 from routines.model.batches import batched
-from routines.model.names import HEADER
+from routines.model.names import BROADCAST_HEADER, HEADER
 
 _TIMEOUTS = {
     "redis": ("socket_timeout", "socket_connect_timeout"),
@@ -74,7 +74,7 @@ class Outbox(Producer):  # type: ignore[misc]
             self.delivery = self._delivery_of(given)
             self.last_body, self.last_serializer = body, given.get("serializer")
             if self.delivery.broadcast:  # A worker may have the message before the store knows.
-                given["headers"][f"{HEADER}_broadcast"] = True
+                given["headers"][BROADCAST_HEADER] = True
         elif self._sent_events is not None and _is_sent_event(body, given):
             self._sent_events.append(body)
             self._event_options = given

@@ -34,7 +34,7 @@ from routines.worker.last_success import last_success
 from routines.worker.logs import follow_logging
 
 TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
-_OWN_FIELDS = (names.HEADER, "routines_broadcast", TOKEN)
+_OWN_FIELDS = (names.HEADER, names.BROADCAST_HEADER, TOKEN)
 
 
 class Overlap(Exception):
@@ -81,7 +81,7 @@ def start_attempt(
             worker=request.get("hostname") or "",
             queue=(request.get("delivery_info") or {}).get("routing_key") or "",
             acks_late=bool(task.acks_late),
-            broadcast=bool(request.get("routines_broadcast")),
+            broadcast=bool(request.get(names.BROADCAST_HEADER)),
             ended=ended,
         )
     if started and started.get("overlaps"):

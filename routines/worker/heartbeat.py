@@ -53,7 +53,7 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             signals.worker_shutting_down.connect(self._on_shutting_down)
             signals.worker_shutdown.connect(self._on_shutdown)
             self._id = f"{consumer.hostname}:{os.getpid()}"
-            self._pool = type(consumer.pool).__module__.rpartition(".")[2]
+            self._pool = requests.pool_name(consumer.pool)
             self._ticker = Ticker(self._beat, self._store.settings.heartbeat)
             self._ticker.start()
 

@@ -61,7 +61,7 @@ class HeldMessages:
 
         Retries and broadcasts run each time, and Celery would store a late copy's expiry as its result.
         """
-        has_effect = headers.get("retries") or headers.get("routines_broadcast") or headers.get("expires")
+        has_effect = headers.get("retries") or headers.get(names.BROADCAST_HEADER) or headers.get("expires")
         return not has_effect and read_header(self._store, headers) is not None
 
     def job_ids(self, request: Any) -> list[str]:

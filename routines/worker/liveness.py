@@ -6,6 +6,7 @@ from typing import Any
 from celery import bootsteps, signals
 from celery.worker import state
 
+from routines.celery_internals.requests import pool_name
 from routines.errors import RoutinesError
 from routines.store import Store
 from routines.worker.liveness_file import LivenessFile
@@ -54,7 +55,7 @@ class WorkerLiveness(bootsteps.StartStopStep):  # type: ignore[misc]
         worker, consumer = self._worker, self._worker.consumer
         is_connected = consumer.blueprint.started == len(consumer.steps)
         is_running = worker.blueprint.state == consumer.blueprint.state == bootsteps.RUN
-        is_in_job = type(worker.pool).__module__.endswith(".solo") and state.active_requests
+        is_in_job = pool_name(worker.pool) == "solo" and state.active_requests
         return bool(self._timer and is_connected and is_running and not is_in_job)
 
     def _is_store_there(self) -> bool:

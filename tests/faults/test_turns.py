@@ -45,6 +45,15 @@ def start_worker(shop, prefetch, **options):
     return worker
 
 
+def stall_a_pack(shop):
+    """Return a fan-out whose first pack holds a worker's only process until the file "stall" is gone."""
+    start_worker(shop, prefetch=8)
+    (shop.folder / "stall").touch()
+    parent = shop.rt.run("system-poll")
+    shop.wait_for_records(4, what="stalled")
+    return parent
+
+
 def assert_each_ran_once(shop, parent):
     assert outcome(shop, parent)[0] == "succeeded"
     rows = shop.records(what="poll")
@@ -75,10 +84,7 @@ def test_a_pack_goes_on_until_something_else_waits_for_its_worker(shop):
 
 @pytest.mark.slow
 def test_a_worker_that_comes_later_gets_its_share(shop):
-    start_worker(shop, prefetch=8)
-    (shop.folder / "stall").touch()
-    parent = shop.rt.run("system-poll")
-    shop.wait_for_records(4, what="stalled")
+    parent = stall_a_pack(shop)
     wait_until(lambda: shop.rt.jobs.counts()["queued"] >= 8 and not shop.rt.sender.depth("celery"))
 
     shop.worker(concurrency=1)
@@ -115,10 +121,7 @@ def test_turns_stay_short_where_work_may_wait_unseen(shop, prefetch, pool, prepa
 
 @pytest.mark.slow
 def test_a_worker_that_stops_reading_the_queue_stops_fetching(shop):
-    start_worker(shop, prefetch=8)
-    (shop.folder / "stall").touch()
-    parent = shop.rt.run("system-poll")
-    shop.wait_for_records(4, what="stalled")
+    parent = stall_a_pack(shop)
     shop.app.control.cancel_consumer("celery")
     wait_until(lambda: [worker.queues for worker in shop.rt.stats.workers()] == [[]])
     (shop.folder / "stall").unlink()
