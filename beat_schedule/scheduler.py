@@ -10,6 +10,7 @@ from celery import Celery
 from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 
 from routines import Routines, RoutinesError
+from routines.celery_internals.configuring import override_setting
 from routines.celery_internals.startup import check_beat, exit_on_mistake
 from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.model.names import HEADER
@@ -66,7 +67,7 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
         return self._stock_entry(entry["name"], entry)
 
     def update_from_dict(self, dict_: dict[str, Any]) -> None:
-        self.app.conf.beat_schedule = {**(self.app.conf.beat_schedule or {}), **dict_}
+        override_setting(self.app, "beat_schedule", {**(self.app.conf.beat_schedule or {}), **dict_})
         self.routines.catalog.forget_beat_schedule()
         if self._beat:
             self._beat.reload_code()

@@ -4,6 +4,7 @@ from typing import Any
 
 from celery import Celery
 
+from routines.celery_internals.configuring import override_setting
 from routines.signals import logger
 
 SCHEDULER = "routines_beat:RoutinesScheduler"
@@ -14,7 +15,7 @@ _REPLACED = frozenset({"celery", "redbeat", "django_celery_beat", "django"})
 def select_scheduler(app: Celery) -> None:
     """Set `beat_scheduler`. Any other class stays, to be judged by `check_scheduler` once it is imported."""
     if _is_replaced(app.conf.beat_scheduler):
-        app.conf["beat_scheduler"] = SCHEDULER
+        override_setting(app, "beat_scheduler", SCHEDULER)
 
 
 def check_scheduler(service: Any) -> None:

@@ -9,6 +9,7 @@ from celery.schedules import BaseSchedule, crontab
 
 from routines import Routines
 from routines.api.scheduler_choice import SCHEDULER
+from routines_beat import RoutinesScheduler
 
 SCHEDULE = {"nightly": {"task": "shop.report", "schedule": crontab(0, 3)}}
 OTHER = "redbeat.RedBeatScheduler"
@@ -37,6 +38,16 @@ def test_the_scheduler_is_selected_and_reads_the_schedule(way, is_first):
     assert app.conf.beat_scheduler == SCHEDULER
     cron = app.routines.catalog.code_declarations()["beat-nightly"].definition.recurrence.cron
     assert (cron.expression, cron.zone, cron.both_days) == ("0 3 * * *", "Asia/Tokyo", True)
+
+
+def test_an_entry_added_at_run_time_joins_those_of_djangos_settings():
+    app = Celery(set_as_current=False)
+    WAYS["namespace"](app)
+    scheduler = RoutinesScheduler(app, lazy=True)
+
+    scheduler.add(name="hourly", task="shop.report", schedule=3600)
+
+    assert {"nightly", "hourly"} <= scheduler.schedule.keys()
 
 
 @pytest.mark.parametrize(
