@@ -38,6 +38,7 @@ class Write(NamedTuple):
     flow: str | bool
     is_code: bool
     old_flow: str | bool = False
+    differences: str | bool = False  # For the log of changes.
 
 
 class Claim(TypedDict, total=False):

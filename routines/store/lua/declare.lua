@@ -1,6 +1,6 @@
 -- Writes planned changes. For each routine that is not as the plan took it to be, returns what is stored.
--- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code, old flow}. A slot of false
--- keeps the timer; a flow of true asks only that the flow still exists; an old flow must be the one that is stored.
+-- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code, old flow, differences}.
+-- A slot of false keeps the timer; a flow of true asks only that the flow still exists; an old flow must be the stored one.
 -- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
 --@include entries audit damage zones owners
 if is_superseded() then return false end
@@ -12,7 +12,7 @@ local generation = digits(math.max((tonumber(meta[1]) or 0) + 1, now))
 local entries, timers, flows, index, written, renewed, stale = {}, {}, {}, {}, {}, {}, {}
 
 for position, row in ipairs(rows) do
-  local id, old, body, is_new, slot, flow, is_code, old_flow = unpack(row)
+  local id, old, body, is_new, slot, flow, is_code, old_flow, differences = unpack(row)
   local is_stale = stored[position] ~= old
     or (flow == true and call('HEXISTS', 'flows', flow_id(id)) == 0)
     or (old_flow and call('HGET', 'flows', flow_id(id)) ~= old_flow)
@@ -23,7 +23,7 @@ for position, row in ipairs(rows) do
   else
     if input.by then
       local outcome = not old and 'created' or is_new and 'rescheduled' or 'updated'
-      note_change({by = input.by, action = 'routine ' .. outcome, target = id})
+      note_change({by = input.by, action = 'routine ' .. outcome, target = id, detail = differences or nil})
     end
     local entry = (is_new and generation or field_of(old, Entry.GENERATION)) .. '\t' .. body
     if is_code then
