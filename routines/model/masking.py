@@ -100,6 +100,17 @@ def secrets_in(parameters: Any) -> list[str]:
     return sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
+def secret_fields(data: Any) -> list[dict[Any, Any]]:
+    """Return the fields of JSON data that are named like secrets. Its links and words are not among them."""
+    found, level = [], [data]
+    while level:
+        tables = [value for value in level if type(value) is dict]
+        found += [{n: v} for table in tables for n, v in table.items() if _is_secret_name(n)]
+        nests = (value.values() if type(value) is dict else value for value in level)
+        level = [inner for nest in nests for inner in nest if type(inner) in (dict, list)]
+    return found
+
+
 def mask_records(values: Mapping[str, Any]) -> dict[str, Any]:
     """Mask the records among named values, and leave the rest."""
     return {name: mask(value) if _holds_records(value) else value for name, value in values.items()}

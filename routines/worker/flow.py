@@ -6,6 +6,7 @@ from typing import Any
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput, PermanentError
 from routines.model.checks import error_text, from_json, to_json
+from routines.model.masking import secret_fields
 from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.store.link import read_object
@@ -43,7 +44,8 @@ async def run_flow(attempt: Attempt) -> None:
         return
     steps, items = progress["steps"], progress["items"]
     attempt.steps, attempt.marks = progress["done"], set(progress["marks"])
-    attempt.parameters = steps
+    # It grows with each step's items, so that a line is masked with all that is known when it is saved.
+    attempt.parameters = given = [steps, *secret_fields(items)]
     if any(len(step) > 1 for step in steps):
         attempt.note().keep_arguments(steps)
     if "memory" in progress:  # As the finished steps left it.
@@ -65,6 +67,7 @@ async def run_flow(attempt: Attempt) -> None:
         )
         is_saved = await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
+        given += secret_fields(items)
         if attempt.elapsed > attempt.policy.timeout:
             raise attempt.timeout_error()
         if is_saved and is_shutting_down():

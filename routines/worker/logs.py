@@ -2,17 +2,19 @@
 
 import logging
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
 
 from celery import signals
 from celery.app.defaults import DEFAULT_PROCESS_LOG_FMT, DEFAULT_TASK_LOG_FMT
-from celery.utils.log import ColorFormatter
+from celery.utils.log import ColorFormatter, LoggingProxy
 
 from routines.worker.job import running
 
 _NO_JOB = {"routines_job": "", "routines_routine": "", "routines_agent": "", "routines_prefix": ""}
 _NOT_THE_JOBS = "celery.app.trace"  # It reports every plain task's outcome, which the record has.
+_is_printing = ContextVar("routines_printing", default=False)
 
 
 @cache
@@ -43,12 +45,30 @@ def follow_logging() -> None:
         stock(logger, record)
         if record.name != _NOT_THE_JOBS and not job._attempt.outcome:
             with suppress(Exception):  # Handlers report a line that cannot be formatted, and never raise.
-                job._attempt.note().keep_line(record)
+                job._attempt.note().keep_line(record, is_printed=_is_printing.get())
         return None
 
     logging.Logger.callHandlers = call_handlers  # type: ignore[method-assign, assignment]
     signals.after_setup_logger.connect(_add_prefix)
     signals.after_setup_task_logger.connect(_add_prefix)
+    _follow_printing()
+
+
+def _follow_printing() -> None:
+    """Celery logs each piece that `print` writes by itself, and drops the newline that ends them."""
+    stock = LoggingProxy.write
+
+    @wraps(stock)
+    def write(proxy: LoggingProxy, data: str | bytes) -> Any:
+        token = _is_printing.set(True)
+        try:
+            return stock(proxy, data)
+        finally:
+            _is_printing.reset(token)
+            if data and data[-1:] in ("\n", b"\n") and (job := running.get()):
+                job._attempt.note().end_printed_line()
+
+    LoggingProxy.write = write
 
 
 def _add_prefix(logger: logging.Logger, format: str, colorize: bool, **_: Any) -> None:

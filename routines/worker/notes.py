@@ -32,6 +32,7 @@ class Notes:
         self._step: str | None = None
         self._lines: deque[tuple[int, str, str, str, object]] = deque(maxlen=_MOST_LINES)
         self._logged = 0
+        self._is_line_open = False  # The last line was printed, and no newline has ended it.
 
     def keep_arguments(self, arguments: object) -> None:
         self._keep("arguments", arguments, mask)
@@ -47,9 +48,13 @@ class Notes:
         self._step = name
         _saver.add(self._attempt)
 
-    def keep_line(self, record: logging.LogRecord) -> None:
+    def keep_line(self, record: logging.LogRecord, *, is_printed: bool = False) -> None:
         """Masking waits until the line is saved, as most lines of a talkative job never are."""
         text = record.getMessage()
+        if is_printed and self._is_line_open:
+            text = self._lines.pop()[3] + text
+            self._logged -= 1
+        self._is_line_open = is_printed
         if record.exc_info and record.exc_info[1]:
             text += "\n" + format_error(record.exc_info[1])
         if len(text) > _LONGEST_RAW_LINE:
@@ -58,6 +63,9 @@ class Notes:
         self._lines.append((moment, record.levelname, record.name, text, self._attempt.parameters))
         self._logged += 1
         _saver.add(self._attempt)
+
+    def end_printed_line(self) -> None:
+        self._is_line_open = False
 
     def noted(self) -> Noted:
         """Return all that there is so far."""

@@ -8,6 +8,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from celery.utils.log import LoggingProxy
 
 from routines import InvalidInput, PermanentError, Skip, Snooze
 from routines.model.limits import LARGEST_DETAILS
@@ -334,3 +335,42 @@ def test_an_error_that_cannot_be_printed_is_still_the_one_on_record(shop, clock)
     shop.hourly(attempts=2, retry_delay=1)
     clock.advance("61m")
     assert [attempt.error for attempt in details_of(shop, "flow-news").attempts] == ["Mute"] * 2
+
+
+def test_the_secrets_of_a_runs_items_are_hidden_and_their_links_are_not(shop, rt, clock):
+    link = "https://shop.invalid/orders?page=2"
+
+    @rt.step("enrich")
+    def enrich(job, items):
+        log.warning("given %s", items)
+        return [{"link": link, "account": {"api_key": "second-secret"}}]
+
+    @rt.step("load")
+    def load(job, items):
+        log.warning("given %s", items)
+        raise PermanentError(f"refused {items}")
+
+    rt.flows.save("orders", steps=["enrich", "load"])
+    id = rt.flows.run("orders", items=[{"user": "ada", "password": "first-secret"}])
+    clock.advance()
+    job = rt.jobs.require(id)
+    assert messages(job.details.attempts[0])[0] == "given [{'user': 'ada', 'password': '***'}]"
+    assert ("-secret" in repr(job), link in job.error) == (False, True)
+
+
+def test_a_print_makes_one_line(shop, rt, clock):
+    out = LoggingProxy(log, "WARNING")  # What a worker puts in place of stdout.
+
+    @rt.step("talk")
+    def talk(job, items):
+        print("a", 3, file=out)
+        print("b", end="", file=out)
+        log.warning("between")
+        print("c\n", end="", file=out)
+        print("d", "e", sep="-", file=out)
+
+    rt.flows.save("talk", steps=["talk"])
+    rt.flows.run("talk")
+    clock.advance()
+    (attempt,) = details_of(shop, "flow-talk").attempts
+    assert (messages(attempt), attempt.lines_left_out) == (["a 3", "b", "between", "c", "d-e"], 0)
