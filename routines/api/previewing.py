@@ -8,9 +8,10 @@ from typing import Any
 
 from routines.model.checks import check_fields
 from routines.model.entry import entry_or_none
-from routines.schedule.slots import first_timer, slots_from
+from routines.schedule.slots import catch_up, first_timer, slots_from
 from routines.schedule.timing import FIELDS, TimingReader
 from routines.schedule.values import to_datetime
+from routines.schedule.zones import zone_name
 from routines.store import Store
 
 _SLOTS = 5
@@ -22,6 +23,8 @@ class Preview:
 
     schedule: str
     slots: list[datetime]
+    zone: str | None = None  # The one that it is read in, if any.
+    runs_at_once: bool = False  # Its first slot has passed, and is still owed.
 
 
 def preview(store: Store, reader: TimingReader, id: str, timing: Mapping[str, Any]) -> Preview:
@@ -35,4 +38,10 @@ def preview(store: Store, reader: TimingReader, id: str, timing: Mapping[str, An
         anchor, first = first_timer(id, recurrence, now, stagger=True)
     count = _SLOTS if policy.max_runs is None else min(_SLOTS, max(policy.max_runs - runs, 0))
     slots = () if first is None or not policy.enabled else slots_from(recurrence, policy, anchor, first)
-    return Preview(recurrence.describe(), [to_datetime(slot) for slot in islice(slots, count)])
+    coming = list(islice(slots, count))
+    is_due = bool(coming) and coming[0] <= now
+    runs_at_once = is_due and bool(catch_up(recurrence, policy, anchor, coming[0], now)[0])
+    if is_due and not runs_at_once:  # Its policy passes over what it has missed.
+        coming = [slot for slot in coming if slot > now]
+    zone = recurrence.zone or (zone_name(timing["tz"]) if timing.get("tz") else None)
+    return Preview(recurrence.describe(), list(map(to_datetime, coming)), zone, runs_at_once)

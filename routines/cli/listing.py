@@ -78,6 +78,6 @@ def audit(context: Context, limit: int, as_json: bool) -> None:
         context.rt.audit()[:limit],
         as_json,
         ("Time", "By", "Action", "Target", "Detail"),
-        lambda change: [views.local(change.at), change.by, change.action, change.target, change.detail],
+        lambda c: [views.local(c.at), c.by, c.action, c.target, (c.detail or "").replace("\n", "; ")],
         "No changes yet.",
     )

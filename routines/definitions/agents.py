@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
+from routines.definitions.differences import differences
 from routines.definitions.owners import refusal
 from routines.definitions.planner import Outcome
 from routines.definitions.saving import note_outcomes
@@ -25,10 +26,18 @@ _LARGEST_METADATA = 16 * 1024
 
 def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = False) -> list[Outcome]:
     _check_owners(store, rows)
+    before = _stored_spec(store, rows[0][0]) if len(rows) == 1 else None
     outcomes = store.agents.save(rows, dry_run=dry_run)
     if not dry_run:
-        note_outcomes(store, "agent", [row[0] for row in rows], outcomes)
+        after = _stored_spec(store, rows[0][0]) if outcomes == ["updated"] else None
+        detail = differences(before, after) if before and after else None
+        note_outcomes(store, "agent", [row[0] for row in rows], outcomes, detail)
     return cast(list[Outcome], outcomes)
+
+
+def _stored_spec(store: Store, id: str) -> dict[str, Any] | None:
+    (stored,) = store.agents.read([id])
+    return agent_spec(id, *stored, store.agents.zones([id])[0]) if stored else None
 
 
 def given_fields(agent: AgentRow) -> str:

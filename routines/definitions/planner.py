@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from routines.definitions.claims import plan_claim
+from routines.definitions.differences import differences, routine_fields
 from routines.definitions.owners import refuse_owned
 from routines.model.batches import batched
 from routines.model.checks import is_reordered
@@ -120,6 +121,10 @@ class Planner:
                 outcomes[declaration.id] = outcome
                 if is_revision and stored.flow:
                     write = write._replace(old_flow=stored.flow)
+                if by and (entry := entry_or_none(stored.entry)):
+                    before = routine_fields(entry.definition, stored.flow)
+                    after = routine_fields(declaration.definition, declaration.flow)
+                    write = write._replace(differences=differences(before, after) or False)
                 writes.append(write._replace(flow=bool(write.flow)) if repairing else write)
             if dry_run:
                 break

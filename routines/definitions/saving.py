@@ -58,10 +58,12 @@ def store_all(
     return outcomes
 
 
-def note_outcomes(store: Store, what: str, ids: Sequence[str], outcomes: Sequence[str]) -> None:
+def note_outcomes(
+    store: Store, what: str, ids: Sequence[str], outcomes: Sequence[str], detail: str | None = None
+) -> None:
     changed = [(id, outcome) for id, outcome in zip(ids, outcomes, strict=True) if outcome != "unchanged"]
     if len(changed) == 1:
-        store.history.note_change(f"{what} {changed[0][1]}", changed[0][0])
+        store.history.note_change(f"{what} {changed[0][1]}", changed[0][0], detail)
     elif changed:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(o for _, o in changed).items())
         store.history.note_change(f"{what}s changed", f"{changed[0][0]} and {len(changed) - 1} more", counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 from routines.store.link import read_object, under
@@ -117,6 +118,13 @@ class Listing(StorePart):
         """Return the streak of failures of each (routine, agent)."""
         reads = [self._link.command("HGET", f"agent_streaks:{id}", agent) for id, agent in owners]
         return list(map(read_object, self._link.send(*reads)))
+
+    def version_key(self) -> str:
+        """Return a random key that every process shares and no page shows. The first to ask makes it."""
+        if not (key := self._link.call("GET", "version_key")):
+            self._link.call("SET", "version_key", token_hex(16), "NX")
+            key = self._link.call("GET", "version_key")
+        return str(key)
 
     def problems(self) -> dict[str, str]:
         return self._link.scan_fields("invalid")

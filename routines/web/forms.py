@@ -3,9 +3,10 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache
 from typing import Any
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic_core import to_jsonable_python
 
@@ -70,6 +71,21 @@ def build_form(kind: str, spec: Mapping[str, Any] | None, known: Collection[str]
     )
 
 
+def on_clock(spec: Mapping[str, Any], zone: str) -> dict[str, Any]:
+    """Write a spec's moments as they are typed, on the clock of a zone. They are stored in UTC."""
+    moments = {name: datetime.fromisoformat(spec[name]) for name in MOMENTS if name in spec}
+    if not (moments and spec.keys() & RECURRENCES and zone in _zones()):
+        return dict(spec)
+    local = {name: time.astimezone(ZoneInfo(zone)) if time.tzinfo else time for name, time in moments.items()}
+    return {**spec, "tz": zone} | {name: _typed(time) for name, time in local.items()}
+
+
+def _typed(time: datetime) -> str:
+    """Only an offset can name the second reading of an hour that repeats."""
+    precision = "milliseconds" if time.microsecond else "seconds" if time.second else "minutes"
+    return (time if time.fold else time.replace(tzinfo=None)).isoformat(" ", precision)
+
+
 def _task_fields(tasks: Sequence[str]) -> list[FormField]:
     return [
         FormField("task", hint="One that the code allows", suggestions=tasks, is_required=True),
@@ -84,14 +100,17 @@ def _flow_fields(steps: Sequence[str]) -> list[FormField]:
 
 
 @cache  # Listing the zones reads hundreds of files.
+def _zones() -> list[str]:
+    return sorted(available_timezones())
+
+
 def _when_fields() -> list[FormField]:
-    zones = sorted(available_timezones())
     return [
         FormField("every", hint="90s, 1h30m, daily", goes_with=["every"]),
         FormField("cron", hint="0 9 * * MON-FRI", goes_with=["cron"]),
         FormField("rrule", hint="FREQ=WEEKLY;INTERVAL=2;BYDAY=TU", goes_with=["rrule"], is_long=True),
         FormField("at", hint=_TIME_HINT, goes_with=["at"]),
-        FormField("tz", hint="Europe/Berlin", suggestions=zones, goes_with=RECURRENCES),
+        FormField("tz", hint="Europe/Berlin", suggestions=_zones(), goes_with=RECURRENCES),
         FormField("start", hint=_TIME_HINT, goes_with=["every", "cron", "rrule"]),
         FormField("exclude", "value", '["2027-12-24"]', goes_with=["rrule"]),
         FormField(

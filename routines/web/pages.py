@@ -14,12 +14,12 @@ from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read
 from routines.api.stats import WINDOWS, Window
 from routines.model import names
 from routines.model.masking import mask, mask_records
-from routines.model.records import Routine
 from routines.model.states import Kind
+from routines.schedule.timing import MOMENTS
 from routines.schedule.values import moment, to_datetime
 from routines.web import charts
 from routines.web.editing import version_of
-from routines.web.forms import build_form
+from routines.web.forms import build_form, on_clock
 from routines.web.inputs import JobFilters, Offset, Rt, list_jobs, page_of
 from routines.web.owners import where_to_edit
 from routines.web.paths import Id, url
@@ -96,29 +96,46 @@ def routines(
 
 @router.get("/new/{kind}")
 def new(request: Request, rt: Rt, kind: Literal["routine", "flow"]) -> Response:
-    return _editor(request, rt, kind, None, None)
+    return _editor(request, rt, kind, None, routine=None, version=None, changes=[], needs_zone=False)
 
 
 @router.get("/routines/{id}/edit")
-def edit(request: Request, rt: Rt, id: Id) -> Response:
+def edit(request: Request, rt: Rt, id: Id, zone: str = "", since: str = "") -> Response:
+    """`zone` is the viewer's. With `since`, it also says who has changed the routine since then."""
+    read_at = rt.stats.now()
     found = rt.require(id, recent=1)
     if owner := where_to_edit(rt, found):
         raise Conflict(owner.replace("`", ""))
     if found.kind == Kind.FLOW:
-        return _editor(
-            request, rt, "flow", found, mask(rt.flows.require(found.id.removeprefix(names.FLOW))).spec
-        )
-    return _editor(request, rt, "routine", found, routine_spec(mask(found)))
+        flow = rt.flows.require(found.id.removeprefix(names.FLOW))
+        kind, stored, shown = "flow", flow.spec, mask(flow).spec
+    else:
+        kind, stored, shown = "routine", routine_spec(found), routine_spec(mask(found))
+    known_zone = shown.get("tz") or _zone_of(rt, found.agent)
+    local = on_clock(shown, known_zone or zone)
+    first = to_datetime(moment("since", since)) if since else None
+    changes = [
+        change
+        for change in (rt.audit() if first else ())
+        if first and change.at >= first and change.target == found.id and change.action.startswith("routine ")
+    ]
+    values = {"version": version_of(rt, stored), "read_at": read_at, "changes": changes[::-1]}
+    needs_zone = not known_zone and bool(shown.keys() & MOMENTS)
+    return _editor(request, rt, kind, local, routine=found, needs_zone=needs_zone, **values)
 
 
 def _editor(
-    request: Request, rt: Routines, kind: str, routine: Routine | None, spec: dict[str, Any] | None
+    request: Request, rt: Routines, kind: str, spec: dict[str, Any] | None, **values: Any
 ) -> Response:
     if not request.state.viewer.can_write:
         raise HTTPException(403, "You may only read.")
     known = rt.catalog.registry.steps if kind == "flow" else rt.catalog.allowed_tasks()
-    form, version = build_form(kind, spec, known), spec and version_of(spec)
-    return _page(request, rt, "editor.html", kind=kind, routine=routine, form=form, version=version)
+    return _page(request, rt, "editor.html", kind=kind, form=build_form(kind, spec, known), **values)
+
+
+def _zone_of(rt: Routines, agent: str | None) -> str | None:
+    found = rt.agents.get(agent) if agent else None
+    return found.tz if found else None
 
 
 @router.get("/routines/{id}")

@@ -5,10 +5,11 @@ import shutil
 import socket
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
 from tests.harness import Process, free_port
 
+VIEWERS_ZONE = "America/Los_Angeles"
 _KEYS = {"Enter": "\ue007", "Tab": "\ue004"}
 
 
@@ -28,8 +29,17 @@ def chromium_page(**options):
 
 class Chromium:
     def __init__(self, page):
-        self.goto, self.evaluate, self.move = page.goto, page.evaluate, page.mouse.move
+        self._page = page
+        self.goto, self.back, self.move = page.goto, page.go_back, page.mouse.move
         self.click, self.type, self.press = page.mouse.click, page.keyboard.type, page.keyboard.press
+
+    def evaluate(self, function, argument=None):
+        try:
+            return self._page.evaluate(function, argument)
+        except Error as error:
+            if "navigation" not in error.message:
+                raise
+            return None
 
 
 class Firefox:
@@ -43,6 +53,9 @@ class Firefox:
 
     def goto(self, url):
         self._call("Navigate", url=url)
+
+    def back(self):
+        self._call("Back")
 
     def evaluate(self, function, argument=None):
         return self._call("ExecuteScript", script=f"return ({function})(arguments[0])", args=[argument])[
@@ -70,6 +83,8 @@ class Firefox:
         self._stream.write(b"%d:%s" % (len(message), message))
         self._stream.flush()
         _, _, error, result = self._receive()
+        if error and "Document was unloaded" in error["message"]:
+            return {"value": None}
         assert not error, error["message"]
         return result
 
@@ -94,7 +109,7 @@ def firefox(folder):
         str(folder),
     ]
     # Otherwise it would call its maker's services as it starts.
-    offline = {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1", "HOME": str(folder)}
+    offline = {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1", "HOME": str(folder), "TZ": VIEWERS_ZONE}
     process = Process(command, folder, env=offline, label="firefox", ready_log="Listening on port").start()
     try:
         with (

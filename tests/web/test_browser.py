@@ -69,10 +69,11 @@ def test_sign_in_then_pause_resume_and_run(page, server, shop):
     page.keyboard.press("Enter")
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     assert shop.rt.get("flow-news").pause.by == "Ada (dashboard@127.0.0.1)"
-    expect(page.locator("[aria-busy]")).to_have_count(0)  # A live update may show the pause first.
+    expect(page.locator("[data-busy]")).to_have_count(0)  # A live update may show the pause first.
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("h1 .badge")).to_have_text("active")
 
+    expect(page.locator("[data-busy]")).to_have_count(0)
     page.get_by_role("button", name="Run now").click()
     page.locator("#toast a").click()
     expect(page.locator(".steps .badge")).to_have_text(["succeeded", "failed"])
@@ -88,6 +89,7 @@ def test_a_link_asks_for_a_name_and_the_note_can_be_read(page, shop):
     page.get_by_label("Your name").fill("Zoë")
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    expect(page.locator("[data-busy]")).to_have_count(0)
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Pause")).to_be_focused()
 
@@ -98,20 +100,6 @@ def test_a_link_asks_for_a_name_and_the_note_can_be_read(page, shop):
     assert row.locator("small").evaluate("note => note.scrollHeight <= note.clientHeight")
     row.get_by_role("link").click()
     expect(page.locator("h1")).to_contain_text("r00")
-
-
-def test_the_form_warns_before_it_replaces_a_colleagues_change(page, shop):
-    shop.rt.register("shared", "shop.report", every="daily")
-    page.goto("/routines/shared/edit")
-    shop.rt.register("shared", "shop.report", every="weekly", label="theirs")
-    page.get_by_label("label", exact=True).fill("mine")
-    page.get_by_role("button", name="Save").click()
-    expect(page.locator("#form-refusal")).to_contain_text("changed since you opened")
-    assert shop.rt.get("shared").label == "theirs"
-    page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("link", name="Edit")).to_be_visible()
-    assert (shop.rt.get("shared").label, shop.rt.get("shared").timing["every"]) == ("mine", 7 * 86_400)
-    shop.rt.unregister("shared")
 
 
 def test_a_routine_is_created_edited_and_deleted(page, shop):

@@ -165,3 +165,67 @@ def test_an_edited_label_does_not_lose_its_secret_to_the_mask(client, rt):
     rt.register("report", "shop.report", every=60, label=f"ftp://u:{SECRET}@h")
     assert client.patch("/api/routines/report", json={"label": "see ftp://***@h"}).status_code == 422
     assert client.patch("/api/routines/report", json={"label": "*** urgent ***"}).is_success
+
+
+def test_a_version_follows_secrets_and_cannot_be_worked_out_from_them(client, rt, redis_server):
+    def version_with(token):
+        rt.register("report", "shop.report", every=60, kwargs={"token": token})
+        return client.get("/api/routines/report").headers["ETag"]
+
+    first = version_with(SECRET)
+    assert version_with("another") != first == version_with(SECRET)
+    redis_server.client.flushall()
+    assert version_with(SECRET) != first
+
+
+def test_changes_have_the_fields_before_and_after_and_no_secret(client, rt, redis_server):
+    rt.register("report", "shop.report", every=60, kwargs={"token": SECRET, "page": 1})
+    rt.register("report", "shop.report", cron="0 9 * * *", kwargs={"token": SECRET * 2, "page": 2})
+    rt.flows.save("news", steps=[{"use": "fetch", "url": f"https://a.invalid/?k={SECRET}"}])
+    rt.flows.save("news", steps=[{"use": "fetch", "url": "https://b.invalid/"}, "fail"], label="x" * 400)
+    rt.agents.save("ada", metadata={"plan": "free"})
+    rt.agents.save("ada", metadata={"plan": "paid", "password": SECRET}, tz="Asia/Tokyo")
+    agent, flow, routine = (change.detail.splitlines() for change in rt.audit()[::2])
+    assert routine == [
+        'every: "1 minute" → (none)',
+        "kwargs.token: changed, in a part that is not shown",
+        "kwargs.page: 1 → 2",
+        'cron: (none) → "0 9 * * *"',
+        'tz: (none) → "UTC"',
+    ]
+    assert flow[:2] == [
+        'steps[0].url: "https://a.invalid/?***" → "https://b.invalid/"',
+        'steps[1]: (none) → {"use": "fail"}',
+    ]
+    assert len(flow[2]) < 200
+    assert agent == [
+        'metadata.plan: "free" → "paid"',
+        'metadata.password: (none) → "***"',
+        'tz: (none) → "Asia/Tokyo"',
+    ]
+    assert "kwargs.page: 1 → 2" in client.get("/changes").text
+    assert SECRET not in str(redis_server.client.lrange(rt.store.link.prefix + "audit", 0, -1))
+
+
+@pytest.mark.parametrize(
+    ("moment", "shown"),
+    [
+        ("2030-07-01T07:00:05.250Z", "2030-07-01 09:00:05.250"),
+        ("2030-10-27T00:30Z", "2030-10-27 02:30"),
+        ("2030-10-27T01:30Z", "2030-10-27 02:30+01:00"),
+    ],
+)
+def test_a_moment_is_shown_on_its_agents_clock_and_reads_back_the_same(client, rt, moment, shown):
+    rt.agents.save("ada", tz="Europe/Berlin")
+    rt.register("report", "shop.report", at=moment, agent="ada")
+    assert f'value="{shown}"' in client.get("/routines/report/edit?zone=Asia/Tokyo").text
+    answer = client.patch("/api/routines/report", json={"at": shown, "tz": "Europe/Berlin"})
+    assert answer.json() == {"outcome": "unchanged"}
+
+
+def test_a_preview_knows_whether_a_past_slot_runs(client):
+    for missed, runs in ((None, True), ("skip", False)):
+        answer = client.post(
+            "/api/preview", json={"id": "a", "at": "2020-01-01T00:00Z", "missed": missed}
+        ).json()
+        assert (answer["runs_at_once"], len(answer["slots"])) == (runs, runs)

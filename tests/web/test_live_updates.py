@@ -1,97 +1,8 @@
 """Typing, pointing and focus across live updates, in each browser. The test clock makes the changes."""
 
-import socket
-import threading
-
 import pytest
-import uvicorn
 
-from tests.harness import wait_until
-from tests.web.browsers import Chromium, chromium_page, firefox
-from tests.web.shop import TOKEN
-
-# What a control would do, and where it is.
-CONTROL = """selector => {
-    const element = document.querySelector(selector), { x, y } = element?.getBoundingClientRect() ?? {};
-    const { post = null, body = null } = element?.dataset ?? {};
-    return element && [element.getAttribute("href"), post, body, x, y];
-}"""
 HOVERED, FOCUSED = "main :is(a, button, summary):hover", "main :focus"
-
-
-@pytest.fixture(scope="module")
-def site(web_app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(web_app, log_config=None, access_log=False))
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-        thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server.should_exit = True
-        thread.join()
-
-
-@pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
-def browser(request, site, tmp_path_factory):
-    if request.param == "firefox":
-        with firefox(tmp_path_factory.mktemp("firefox")) as browser:
-            yield browser
-    else:
-        with chromium_page() as page:
-            yield Chromium(page)
-
-
-class Tab:
-    def __init__(self, browser, site):
-        self._browser, self._site = browser, site
-        self.type, self.press = browser.type, browser.press
-
-    def open(self, path):
-        self._browser.move(1, 1)
-        self._browser.goto(self._site + path)
-
-    def read(self, selector, property="textContent"):
-        return self._browser.evaluate(f"s => document.querySelector(s)?.{property} ?? null", selector)
-
-    def control(self, selector):
-        return self._browser.evaluate(CONTROL, selector)
-
-    def hover(self, selector):
-        self.read(selector, "scrollIntoView({ block: 'nearest' })")
-        box = self.read(selector, "getClientRects()[0].toJSON()")
-        self._browser.move(*(point := (box["x"] + min(box["width"] / 2, 20), box["y"] + box["height"] / 2)))
-        return point
-
-    def click(self, selector):
-        self._browser.click(*self.hover(selector))
-
-    def click_at(self, point):
-        self._browser.click(*point)
-
-    def leave(self):
-        self._browser.move(1, 1)
-
-    def update(self):
-        """Bring the next live update forward, as coming back to the tab does, and wait until it is shown."""
-        self.read("main", "toggleAttribute('data-old')")
-        self.read("main", "dispatchEvent(new Event('visibilitychange', { bubbles: true }))")
-        self.wait_for("main:not([data-old])")
-
-    def wait_for(self, selector, text=""):
-        wait_until(
-            lambda: (found := self.read(selector)) is not None and text in found,
-            15,
-            what=selector,
-            interval=0.01,
-        )
-
-
-@pytest.fixture
-def tab(browser, site, clock):
-    tab = Tab(browser, site)
-    tab.open(f"/workers?token={TOKEN}")
-    yield tab
-    browser.goto("about:blank")  # A page left open would go on polling.
 
 
 @pytest.fixture
@@ -206,13 +117,14 @@ def test_dead_items_are_read_retried_and_discarded_one_at_a_time(tab, rt, clock)
     tab.wait_for("#dead header", "Retry all 4")
     assert rt.backlogs.get("warm").dead == 4
 
+    tab.wait_for("body:not([data-busy])")
     tab.read(discard, "focus()")
     tab.press("Enter")
-    tab.wait_for("#ask[open]")
+    tab.wait_for("#ask[open] #confirm:enabled")
     tab.read("#confirm", "focus()")
     tab.press("Enter")
     tab.wait_for("#dead header", "Retry all 3")
-    tab.wait_for("#dead tr :focus")
+    tab.wait_for("body:not([data-busy]) #dead tr :focus")
 
     tab.hover(retry)
     rt.backlogs.discard("warm", limit=1)
@@ -251,3 +163,70 @@ def test_a_skipped_slots_answer_comes_into_view(tab, rt, clock):
     tab.click("#skips a")
     tab.wait_for("#why:focus", "paused")
     assert tab.read("#why", "getBoundingClientRect().top") >= 0
+
+
+def test_a_second_press_does_not_answer_a_question_that_names_its_item(tab, rt, clock):
+    rt.backlogs.push("warm", ["invoice-7"])
+    clock.advance("10m")
+    tab.open("/backlogs/warm")
+    discard = "#dead tr [data-post$=discard]"
+    # One script makes both taps, so that they are as close as a finger's however busy the machine is.
+    for answer in ("#confirm", "#back"):
+        tab.read(discard, f"click() ?? document.querySelector('{answer}').click()")
+        tab.wait_for("#ask[open] #back:enabled")
+        tab.click("#back")
+        tab.wait_for("body:not([data-busy])")
+    tab.read(discard, "focus()")
+    tab.press("Enter")
+    tab.press("Enter")
+    tab.wait_for("#ask[open] #confirm:enabled")
+    assert '"invoice-7"' in tab.read("#ask[open] #question")
+    assert rt.backlogs.get("warm").dead == 1
+
+
+def test_a_syncs_result_shows_under_the_pointer_that_asked_for_it(tab, rt, clock, own_code):
+    rt.source("tenants", of="agents")(lambda: ["ada", "bob"])
+    tab.open("/sources")
+    tab.act("#source-tenants button")
+    clock.advance()
+    tab.leave()
+    tab.hover("#source-tenants button")
+    tab.update()
+    assert "2 agents" in tab.read("#source-tenants")
+
+
+def test_a_cancels_result_shows_under_the_pointer_and_the_focus(tab, rt, clock, own_code):
+    seen = []
+
+    @rt.step("slow")
+    def slow(job, items):
+        tab.open(f"/jobs/{job.id}")
+        tab.act("#actions button")
+        tab.hover("#actions button")
+        seen.extend([tab.read(HOVERED), tab.read(FOCUSED), job.cancelled])
+
+    rt.flows.save("news", steps=["slow"])
+    job = rt.flows.run("news")
+    clock.advance()
+    assert seen == ["Terminate", "Terminate", True]
+    tab.update()
+    assert (tab.read("#actions button"), tab.read("#live span")) == ("Retry", "Live")
+
+    tab.act("#actions button")
+    tab.update()
+    assert tab.read(FOCUSED, "pathname") == f"/jobs/{rt.jobs.get(job).retried_as}"
+
+
+def test_nothing_is_green_while_updates_are_off(tab, rt, clock):
+    rt.flows.save("news", steps=["fetch"])
+    job = rt.flows.run("news")
+    clock.advance()
+    colour = "ownerDocument.defaultView.getComputedStyle(document.querySelector('h1 .badge')).color"
+    tab.open(f"/jobs/{job}")
+    green = tab.read("main", colour)
+    tab.click("#live")
+    assert tab.read("main", colour) != green
+    tab.open("/")
+    assert tab.read("#verdict") == "Health is unknown while updates are off"
+    tab.click("#live")
+    tab.wait_for("#verdict", "problem")

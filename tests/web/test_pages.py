@@ -38,6 +38,9 @@ def test_every_link_works_and_shows_neither_markup_nor_secrets(client, rt, clock
     for path, text in pages.items():
         assert MARKUP not in text or path.startswith("/api/jobs/export"), path  # That is no page.
         assert SECRET not in text, path
+        # Without its script, any other form would put its fields in a URL.
+        for form in re.findall("<form[^>]*>", text):
+            assert re.search('method="(post|dialog)"|role="search"', form), path
     everything = "".join(pages.values())
     for shown in (
         html.escape(MARKUP),

@@ -34,9 +34,9 @@ def list_flows(rt: Rt, agent: str | None = None, limit: Limit = 50, offset: Offs
 @router.get("/{id}", response_model=Flow)
 def get_flow(rt: Rt, id: Id, response: Response) -> object:
     """Get a flow. Its `spec` can be edited and sent back with PUT."""
-    flow = mask(rt.flows.require(id))
-    response.headers["ETag"] = version_of(flow.spec)
-    return flow
+    flow = rt.flows.require(id)
+    response.headers["ETag"] = version_of(rt, flow.spec)
+    return mask(flow)
 
 
 @router.put("/{id}", responses=CREATED | CONDITIONAL)

@@ -58,9 +58,9 @@ def list_routines(
 @router.get("/{id}", response_model=Routine)
 def get_routine(rt: Rt, id: Id, response: Response) -> object:
     """Get a routine with its latest ten runs."""
-    routine = mask(rt.require(id))
-    response.headers["ETag"] = version_of(routine_spec(routine))
-    return routine
+    routine = rt.require(id)
+    response.headers["ETag"] = version_of(rt, routine_spec(routine))
+    return mask(routine)
 
 
 @router.put("/{id}", responses=CREATED | CONDITIONAL)

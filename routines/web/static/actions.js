@@ -2,15 +2,13 @@
 import { call } from "./api.js";
 import { refresh } from "./live.js";
 import { giveName } from "./naming.js";
-import { focusKeeper } from "./patch.js";
+import { focusKeeper, showResultsOf } from "./patch.js";
 import { say } from "./toast.js";
+import { holdOff, pressIsOver } from "./twice.js";
 
-const DOUBLE_CLICK = 500;
 const byId = (id) => document.getElementById(id);
 const dialog = byId("ask");
 const form = dialog.firstElementChild;
-let isBusy = false;
-let lastClick = {};
 
 async function sendForm(send, takesNote) {
   const { note, viewer } = form.elements;
@@ -27,6 +25,8 @@ function ask(button, send) {
   byId("note").hidden = !takesNote;
   byId("refusal").textContent = "";
   dialog.showModal();
+  (takesNote ? form.elements.note : byId("question")).focus();
+  holdOff(byId("back"), byId("confirm"));
   return new Promise((resolve) => {
     let sending = null;
     dialog.onclose = () => resolve(sending);
@@ -48,34 +48,26 @@ function report(answer, done) {
   else say(done.replace("{count}", answer.count?.toLocaleString()), { job: answer.job });
 }
 
-// The second half of a double click would land on whichever button has taken the first one's place.
-function isRepeat({ detail, clientX, clientY, timeStamp }) {
-  return detail > 0 && clientX === lastClick.x && clientY === lastClick.y && timeStamp < lastClick.until;
-}
-
 byId("back").addEventListener("click", () => dialog.close());
-
-document.addEventListener("keydown", (event) => {
-  if (event.repeat && event.key === "Enter") event.preventDefault();
-});
+// Whoever types an answer has seen the question.
+form.addEventListener("input", () => (byId("confirm").disabled = false));
 
 byId("main").addEventListener("click", async (event) => {
   const button = event.target.closest("button[data-post]");
-  if (!button || isBusy || event.detail > 1 || isRepeat(event)) return;
+  if (!button || "busy" in document.body.dataset) return;
   // The page may change under an open dialog, so what the button meant is read first.
   const { post, done, then, method = "POST", body = "{}", ask: question } = button.dataset;
   const send = (fields) => call(method, post, JSON.stringify({ ...JSON.parse(body), ...fields }));
-  const keepFocus = focusKeeper(button);
-  isBusy = true;
-  button.ariaBusy = "true";
+  const [keepFocus, showResults] = [focusKeeper(button), showResultsOf(button)];
+  document.body.toggleAttribute("data-busy", true);
   const answer = await (question ? ask(button, send) : send());
   if (answer?.ok && then) return location.assign(then);
   if (answer) {
     report(answer, done);
+    showResults();
     await refresh();
   }
   keepFocus();
-  button.ariaBusy = null;
-  isBusy = false;
-  lastClick = question ? {} : { x: event.clientX, y: event.clientY, until: performance.now() + DOUBLE_CLICK };
+  if (answer) await pressIsOver();
+  document.body.toggleAttribute("data-busy", false);
 });

@@ -7,8 +7,10 @@ export async function call(method, url, body, headers = {}) {
       body,
     });
     if (response.status === 401) return { detail: "You are signed out. Sign in from another tab, then try again." };
-    return { ...(await response.json()), ok: response.ok };
+    return { ...(await response.json()), ok: response.ok, status: response.status };
   } catch {
     return { detail: "The server did not answer. Look under Changes before you try again." };
   }
 }
+
+export const readPage = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");

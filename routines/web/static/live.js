@@ -1,4 +1,5 @@
 // Keeps the page current by fetching it again, and says how current it is.
+import { readPage } from "./api.js";
 import { patch } from "./patch.js";
 import { showTimes } from "./times.js";
 
@@ -20,13 +21,15 @@ export async function refresh({ url = location.href, isUnasked = false, onShown 
   const request = (pending = new AbortController());
   try {
     const response = await fetch(url, { signal: AbortSignal.any([request.signal, AbortSignal.timeout(PATIENCE)]) });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const page = await readPage(response);
     const problem = page.getElementById("problem")?.textContent ?? "The server failed";
     if (response.status === 401) outage = "You are signed out: reload to sign in";
     else outage = response.status >= 500 || response.status === 429 ? problem : null;
     if (!response.ok && url !== location.href) return outage ?? problem;
     if (outage) return null;
     const fresh = page.getElementById("main");
+    // A form that stood behind an outage has a script of its own to load.
+    if (fresh.querySelector("[data-still]")) return location.reload();
     showTimes(fresh, { isFresh: true });
     showTimes(main, { isFresh: false });
     isHeldBack = patch(fresh, { isUnasked });
@@ -49,8 +52,8 @@ function showState() {
   document.body.dataset.state = toggle.lastElementChild.textContent = state;
   toggle.setAttribute("aria-pressed", isLive);
   toggle.hidden = !canUpdate;
-  const verdict = outage && document.getElementById("verdict");
-  if (verdict) verdict.textContent = "Health is unknown";
+  const verdict = (outage || !isLive) && document.getElementById("verdict");
+  if (verdict) verdict.textContent = `Health is unknown${outage ? "" : " while updates are off"}`;
   main.classList.toggle("is-stale", Boolean(outage));
 }
 

@@ -2,9 +2,10 @@ import "./actions.js";
 import "./keys.js";
 import "./live.js";
 import "./navigation.js";
+import { viewersZone } from "./times.js";
 import "./tips.js";
 
-document.getElementById("zone").textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.getElementById("zone").textContent = viewersZone;
 
 document.getElementById("theme").addEventListener("click", () => {
   const settings = document.documentElement.dataset;

@@ -1,4 +1,5 @@
 // Changes filters and pages without a reload. If the server refuses, the page stays, with what was typed.
+import { readPage } from "./api.js";
 import { refresh } from "./live.js";
 import { say } from "./toast.js";
 
@@ -31,8 +32,8 @@ function showRange(form) {
 async function lookUp(form) {
   const response = await fetch(form.action + queryOf(form)).catch(() => null);
   if (response?.ok) return location.assign(response.url);
-  const page = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
-  say(page.getElementById("problem")?.textContent ?? "The server did not answer.", { isError: true });
+  const page = response && (await readPage(response));
+  say(page?.getElementById("problem")?.textContent ?? "The server did not answer.", { isError: true });
 }
 
 main.addEventListener("click", async (event) => {

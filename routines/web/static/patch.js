@@ -1,19 +1,22 @@
 // Makes the page like a newer copy, and leaves alone what the viewer is typing in, aiming at or reading.
 const main = document.getElementById("main");
-// A touch screen reports the last place touched as hovered. Some desktops report no pointer at all.
-let isTouch = false;
+// A touch screen reports the last place touched as hovered, and a pointer that an action left behind aims at nothing.
+let isPointing = true;
 for (const type of ["pointerdown", "pointermove"]) {
-  addEventListener(type, ({ pointerType }) => (isTouch = pointerType === "touch"), true);
+  addEventListener(type, ({ pointerType }) => (isPointing = pointerType !== "touch"), true);
 }
+// The part whose button the viewer last pressed. Its buttons hold nothing, as they would hide the result.
+let actedIn = null;
 
 const CONTROLS = "a[href], button, summary";
-const AIMED_AT = ":is(.rows tbody tr, .lines li, .pager, a[href]:not(.card), button)";
+const ROW = ".rows tbody tr, .lines li";
+const AIMED_AT = `:is(${ROW}, .pager, a[href]:not(.card), button)`;
 // What is held is the nearest of these, whole. They all have ids.
 const PART = ":is(section, nav, div)[id]:not(#health)";
 
 const callbacks = {
   beforeNodeMorphed: (old) => !old.matches?.("input:not([type=hidden]), textarea, select"),
-  beforeAttributeUpdated: (name) => name !== "open" && name !== "aria-busy",
+  beforeAttributeUpdated: (name) => name !== "open",
 };
 
 function meaningOf(control) {
@@ -37,16 +40,16 @@ function focusedControl() {
 }
 
 function aimedAt() {
-  return [...main.querySelectorAll(`${AIMED_AT}${isTouch ? ":active" : ":hover"}`)].at(-1);
+  return [...main.querySelectorAll(`${AIMED_AT}${isPointing ? ":hover" : ":active"}`)].at(-1);
 }
 
 function inUse(fresh) {
   const focused = focusedControl();
   const selection = getSelection();
   const selected = selection.isCollapsed ? [] : [selection.anchorNode, selection.focusNode];
+  const controls = [aimedAt(), focused && !twinFinder(focused)(fresh) && focused];
   return [
-    aimedAt(),
-    focused && !twinFinder(focused)(fresh) && focused,
+    ...controls.filter((control) => control && (control.closest(ROW) || control.closest(PART)?.id !== actedIn)),
     ...selected.map((node) => (node instanceof Element ? node : node.parentElement)),
   ].filter((element) => element && main.contains(element));
 }
@@ -80,12 +83,12 @@ export function patch(fresh, { isUnasked }) {
   const anchor = isUnasked && (aimedAt() ?? main.querySelector("a.card:hover"));
   const top = anchor?.getBoundingClientRect?.().top;
   const focused = focusedControl();
-  const findFocused = focused && twinFinder(focused);
+  const keepFocus = focused && focusKeeper(focused);
 
   Idiomorph.morph(main, fresh, { callbacks });
 
   document.body.style.minHeight = "";
-  findFocused?.(main)?.focus({ preventScroll: true });
+  keepFocus?.();
   if (anchor?.isConnected) keepInPlace(anchor, top);
   return isHeldBack;
 }
@@ -98,9 +101,17 @@ export function focusKeeper(control) {
   return () => {
     const around = document.getElementById(part) ?? main;
     const rows = [...around.querySelectorAll("[data-row]")];
+    const follows = (other) => around.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_FOLLOWING;
     const near = findTwin(main) ?? rows[Math.min(row, rows.length - 1)] ?? around.querySelector("button");
-    const target = near ?? (around.checkVisibility() ? around : main);
-    if (!near) target.tabIndex = -1;
-    target.focus({ preventScroll: true });
+    (near ?? [...main.querySelectorAll(CONTROLS)].find(follows) ?? main).focus({ preventScroll: true });
+  };
+}
+
+// Returns a function to call once the button has acted. What follows from that may take a while to come.
+export function showResultsOf(button) {
+  const part = button.closest(PART)?.id;
+  return () => {
+    actedIn = part;
+    isPointing = false;
   };
 }

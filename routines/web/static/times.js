@@ -8,6 +8,8 @@ const exact = format({ dateStyle: "full", timeStyle: "long" });
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 let skew = 0;
 
+export const viewersZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+export const fullIn = (timeZone) => format({ weekday: "short", year: "numeric", ...FULL, timeZone });
 export const clock = format(CLOCK);
 export const full = (date) => (date.getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(date);
 
