@@ -131,6 +131,15 @@ def test_a_job_that_a_child_takes_as_the_broker_connection_breaks_keeps_its_leas
     assert repairs(shop).get("expired lease") == before
 
 
+def test_a_job_still_times_out_after_the_broker_connection_has_broken(shop, server):
+    job = run_flow(shop, "hung", "hold", timeout=2, attempts=1)
+    held(shop, job)
+
+    server.client.client_kill_filter(_type="pubsub")
+
+    assert outcome(shop, job) == ("failed", 1)
+
+
 def test_redis_restarts_empty(shop, server):
     rt, beat = shop.rt, shop.processes[0]
     phase = rt.get("system-daily").next_run
