@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from routines.definitions.steps import Step, is_async
+from routines.definitions.steps import Step, is_async, signature_of
 from routines.errors import InvalidInput
 from routines.model.names import BACKLOG, SOURCE, SYSTEM
 from routines.model.routes import Limit
@@ -113,7 +113,7 @@ def check_function(
     if yields and "items" not in arguments and not may_yield:
         raise InvalidInput(f"{what}: must not yield, as nothing would run its body")
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         (signature.bind_partial if "items" in arguments else signature.bind)(*arguments)
     except TypeError:
         raise InvalidInput(f"{what}: the function must take ({', '.join(arguments)})") from None

@@ -1,6 +1,7 @@
 """A step's function, and the check of the parameters that a flow gives it."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -12,12 +13,21 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Python 3.14 would evaluate every annotation, even one whose name is imported for checkers alone."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 class Step:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name = name
         self.function = function
         self.is_async = is_async(function)
-        after_items = list(inspect.signature(function).parameters.values())[2:]
+        after_items = list(signature_of(function).parameters.values())[2:]
         self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in after_items)
         self.parameters = {p.name: p for p in after_items if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
 
