@@ -6,6 +6,7 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
+from billiard import current_process
 from celery import Celery
 from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 
@@ -28,6 +29,8 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
 
     def __init__(self, app: Celery, *args: Any, **kwargs: Any) -> None:
         self._schedule_file: str | None = kwargs.get("schedule_filename")
+        if current_process().name == "Beat":
+            app.loader.init_worker()  # Where `worker -B` spawns its beat, Celery imports no task modules.
         self.routines: Routines = getattr(app, "routines", None) or Routines(app)
         self._beat: Beat | None = None
         self._trouble: tuple[str, float] | None = None

@@ -21,6 +21,7 @@ from routines.api.shared import shared
 from routines.api.sources import Sources
 from routines.api.stats import Stats
 from routines.celery_internals.periodic_tasks import watch_unnamed_entries
+from routines.celery_internals.spawning import spawn_with_own_app
 from routines.celery_internals.startup import check_worker, exit_on_mistake
 from routines.celery_internals.tracing import rebuild_tracers
 from routines.definitions.catalog import Catalog
@@ -33,6 +34,7 @@ from routines.signals import repaired
 from routines.store import Store
 from routines.worker.abandoned import report_if_abandoned
 from routines.worker.guard import guard_tasks
+from routines.worker.shutdown import share_with_spawned
 from routines.worker.tasks import add_tasks, prepare_for_jobs
 
 
@@ -103,12 +105,13 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
             self.app.steps["worker"].add(WorkerLiveness)
             guard_tasks(self.store, self.catalog)
             prepare_for_jobs()
+            spawn_with_own_app(self.app, share_with_spawned)
 
     def _on_worker_process_init(self, sender: Any, **_: Any) -> None:
         if any(system.is_async for system in self.catalog.declared.systems.values()):
             # A collection that went through all that is imported would stall every job of a pack.
             gc.freeze()
-        if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has a copy of the app.
+        if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has had no `worker_init`.
             guard_tasks(self.store, self.catalog)
             rebuild_tracers(current_app, sender)
 

@@ -182,24 +182,3 @@ def test_the_flag_selects_the_scheduler_for_an_app_without_routines(project):
     project.write(source, prelude=False).beat("-S", "routines")
 
     assert wait_until(lambda: project.write().rt.jobs.list(routine="beat-often", state="queued").items)
-
-
-@pytest.mark.slow
-def test_a_pool_that_spawns_its_processes_records_jobs(project):
-    source = """
-    @app.task(name="shop.report")
-    def report():
-        record(routine=current_job().routine)
-
-    @rt.step("note")
-    def note(job, items):
-        record(routine=job.routine)
-
-    rt.allow(report)
-    """
-    rt = project.write(source, worker_pool_start_method="spawn", imports=["shop"]).rt
-    rt.register("report", "shop.report", every="daily")
-    rt.flows.save("news", steps=["note"])
-    project.worker(concurrency=1)
-
-    assert [rt.jobs.wait(rt.run(id)).state for id in ("report", "flow-news")] == ["succeeded"] * 2

@@ -100,7 +100,7 @@ class Project:
         return self.launch(Beat(self.module_name, self.folder, *args, env=env), wait=wait)
 
     def worker(self, *args, wait=True, **options):
-        """Start a worker; `options` are `pool`, `concurrency` and `env`."""
+        """Start a worker; `options` are `pool`, `concurrency`, `env` and `start_method`."""
         return self.launch(self.worker_class(self.module_name, self.folder, *args, **options), wait=wait)
 
     def start(self, **worker_options):

@@ -56,8 +56,8 @@ class Site:
         """Like `worker` and `web`, it returns the process at once; `wait_ready()` waits for it."""
         return self._launch(Beat("saas", self.folder, env=self.env))
 
-    def worker(self, *args):
-        return self._launch(Worker("saas", self.folder, "-Q", "celery,mail", *args, env=self.env))
+    def worker(self, *args, **options):
+        return self._launch(Worker("saas", self.folder, "-Q", "celery,mail", *args, env=self.env, **options))
 
     def web(self):
         command = [sys.executable, "manage.py", "runserver", "--noreload", self._web_address]
