@@ -5,9 +5,8 @@ import sys
 import time
 
 import pytest
-from click.testing import CliRunner
 
-from routines.cli import main
+from tests.harness.command import run_command
 
 SHOP = """
 @app.task(name="shop.report")
@@ -44,15 +43,15 @@ class Cli:
 
     def __call__(self, *args, code=0, input=None):
         """Return all that was printed."""
-        return self.invoke(args, code, input).output
+        result = self.invoke(args, code, input)
+        return result.stdout + result.stderr
 
     def json(self, *args, code=0):
         return json.loads(self.invoke((*args, "--json"), code, None).stdout)
 
     def invoke(self, args, code, input):
-        arguments = ["-A", self.project.module_name, *map(str, args)]
-        result = CliRunner().invoke(main, arguments, input=input, catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        result = run_command("-A", self.project.module_name, *args, input=input)
+        assert result.exit_code == code, result.stdout + result.stderr
         return result
 
 

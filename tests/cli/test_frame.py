@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from routines.cli import main
 from tests.harness import clean_environment
+from tests.harness.command import run_command
 
 
 def every_command(command=main, path=()):
@@ -48,7 +49,7 @@ def test_every_command_has_help_whose_examples_parse():
 )
 def test_a_bad_app_is_one_line(cli, source, name, cause):
     (cli.project.folder / "odd.py").write_text(source)
-    result = CliRunner().invoke(main, ["-A", name, "list"])
+    result = run_command("-A", name, "list")
     sys.modules.pop("odd", None)
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr

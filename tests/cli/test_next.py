@@ -2,13 +2,12 @@ import json
 from datetime import datetime
 
 import pytest
-from click.testing import CliRunner
 
-from routines.cli import main
+from tests.harness.command import run_command
 
 
 def run(*args):
-    return CliRunner().invoke(main, ["-A", "no_such_app", "next", *args], catch_exceptions=False)
+    return run_command("-A", "no_such_app", "next", *args)
 
 
 @pytest.mark.parametrize(

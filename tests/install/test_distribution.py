@@ -1,11 +1,11 @@
 """The distribution, installed outside the checkout, runs the demo."""
 
-import json
-import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -74,32 +74,33 @@ def test_a_git_url_installs_with_its_own_dependencies_and_runs_the_demo(source, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["5.5", "5.6", "5.7"])
-def test_it_installs_beside_each_celery_and_its_store_and_fixture_work(source, tmp_path, release):
-    install = [sys.executable, "-m", "pip", "install", "--quiet"]
-    report, folder = tmp_path / "report.json", tmp_path / "packages"
-    run(
-        *install, "--dry-run", "--ignore-installed", "--report", report, f"celery[redis]=={release}.*", source
-    )
-    chosen = {
-        row["metadata"]["name"]: row["metadata"]["version"]
-        for row in json.loads(report.read_text())["install"]
-    }
-    assert chosen["celery"].startswith(f"{release}.")
+@pytest.mark.parametrize(
+    "pins",
+    ["redis==8.0.1 kombu==5.6.2", "redis==5.0.8", "click==8.1.3", "celery[redis]==5.5.3 django==4.2.*"],
+)
+def test_it_installs_beside_the_pins_of_real_projects_and_moves_none_of_their_packages(
+    source, tmp_path, pins
+):
+    environment = tmp_path / "environment"
+    venv.create(environment, symlinks=True, with_pip=True)
+    pip = environment / "bin/pip"
 
-    run(
-        *install,
-        "--no-deps",
-        "--target",
-        folder,
-        *(f"{name}=={chosen[name]}" for name in ("celery", "kombu", "redis")),
-    )
-    files = [
-        "core/test_clock.py",
-        "core/test_clock_isolation.py",
-        "core/test_settings.py",
-        "faults/test_connections.py",
-        "faults/test_cluster.py",
-    ]
-    command = [sys.executable, "-m", "pytest", "-q", *(f"tests/{file}" for file in files)]
-    subprocess.run(command, check=True, timeout=600, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(folder)})
+    def installed():
+        return set(subprocess.check_output([pip, "freeze"], text=True).splitlines())
+
+    run(pip, "install", "--quiet", "celery", "redis", *pins.split())
+    before = installed()
+    run(pip, "install", "--quiet", f"{source}[django]")
+
+    assert before <= installed()
+    run(pip, "check")
+    run_demo(environment, tmp_path / "elsewhere", "--no-web")
+
+
+def test_the_matrix_tests_every_floor():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    floors = re.findall(r"([\w-]+)>=([\d.]+)", " ".join(project["dependencies"]))
+    matrix = (ROOT / "scripts/matrix").read_text()
+
+    assert floors
+    assert [name for name, floor in floors if not re.search(rf"{name}=={floor}(\.0)*[\s\"]", matrix)] == []
