@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 from routines.api.job_export import FORMATS, export_lines
-from routines.api.job_ranges import JobFilter, list_range, walk
-from routines.api.paging import check_page, read_batches
+from routines.api.job_marks import FAILURES, marked
+from routines.api.job_ranges import MOST_FILTERED, JobFilter, StateFilter, TimeFilter, find_page, walk
+from routines.api.paging import check_page
 from routines.api.retrying import CANNOT_RUN, Retrier, latest_failures, refused, retry_each
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
@@ -21,29 +22,23 @@ from routines.model.checks import check_id, check_text
 from routines.model.names import pack_id
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
-from routines.model.states import ENDED, UNFINISHED, Kind, State, StateName
+from routines.model.states import ENDED, Kind, State, StateName
 from routines.model.stored_job import StoredJob
-from routines.model.words import counted
+from routines.model.words import counted, some
 from routines.publish.sender import Sender
-from routines.schedule.values import Moment, choice, moment, to_datetime
+from routines.schedule.values import Moment, choice, flag, moment, to_datetime
 from routines.store import Store
 from routines.worker.cancelling import cancel_with_children
 
-STATES = tuple(State)
-FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
 RETRIABLE = tuple(state for state in ENDED if state != State.SUCCEEDED)
-MOST_FILTERED = 5_000
 _DEEPEST_OFFSET = 100_000
 _IN_BRACKETS = re.compile(r"\[([^\[\]]+)\]")
+_NAMED = re.compile(r"\bjob=([\w-]+)")
+_START_OF_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,27}")
 
 
 def _unknown(id: str) -> NotFound:
     return NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
-
-
-def _as_running(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A job that is stopping is listed as running too."""
-    return {**record, "state": State.RUNNING} if "stopping" in record else {}
 
 
 class Jobs:
@@ -66,18 +61,24 @@ class Jobs:
         raise _unknown(id)
 
     def find(self, text: str) -> JobRecord:
-        """Like `require`, for an id as Celery's log and Flower show it, such as `flow[ID]`.
+        """Like `require`, for an id as it is shown: `flow[ID]` or `job=ID` in a log, or its first 8 digits.
 
-        A pack's task id gives the fan-out that the pack belongs to.
+        A pack's task id gives the fan-out that the pack belongs to. Raises `Conflict` if several ids start
+        with those digits.
         """
-        text = check_text("id", text, 2000)
-        ids = [*_IN_BRACKETS.findall(text)[::-1], text]
-        for id in (id.strip(" '\"").lower() for id in ids):
-            if found := self._store.history.read([id]):
-                return next(self._with_details(found))
-            if (packed := self._store.history.read([pack_id(id)])) and packed[0].get("parent"):
+        text, history = check_text("id", text, 2000), self._store.history
+        found = (*_NAMED.findall(text), *_IN_BRACKETS.findall(text)[::-1], text)
+        ids = [id.strip(" '\".…").lower() for id in found]
+        for id in ids:
+            if records := history.read([id]):
+                return next(self._with_details(records))
+            if (packed := history.read([pack_id(id)])) and packed[0].get("parent"):
                 return self.require(packed[0]["parent"])
-        return self.require(ids[0])
+        start = next(filter(_START_OF_ID.fullmatch, ids), None)
+        matches = history.ids_starting(start) if start else []
+        if len(matches) > 1:
+            raise Conflict(f"id: several jobs start with {start!r}: {some(matches)}")
+        return self.require([*matches, *ids][0])
 
     def list(
         self,
@@ -85,42 +86,29 @@ class Jobs:
         routine: str | None = None,
         agent: Id | None = None,
         parent: str | None = None,
-        state: State | StateName | None = None,
+        state: StateFilter | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        by: TimeFilter = "slot",
         limit: int | None = None,
         offset: int = 0,
     ) -> Page[JobRecord]:
         """Return jobs, newest first. A fan-out's children are listed under their parent and their agent.
 
-        With no `limit`, it returns every match. With one, and more than one filter, only the latest 5,000
-        jobs of the parent, agent or routine are searched. `routine` with `state` finds children too.
-        `since` and `until` choose the slots from the one moment on, and before the other.
+        `state` may also be "unfinished", or "open" for the failures that no retry has taken over. `routine`
+        with `state` finds children too. `since` and `until` choose the slots from the one moment on, and
+        before the other, or with `by="end"` the jobs that ended then. With no `limit`, it returns every
+        match. With one, a search stops after about 5,000 jobs, and then the page `is_partial`.
         """
-        most = check_page(limit, offset)
-        history = self._store.history
-        wanted = JobFilter.read(since, until, state, parent=parent, agent=agent, routine=routine)
-        filters, depth = dict(wanted.fields), MOST_FILTERED if limit else most
-        in_state = filters.pop("state", None)
-        if since is not None or until is not None:
-            records, total = list_range(history, wanted, offset, most, depth)
-        elif not filters:
-            if offset > _DEEPEST_OFFSET and state is None:
-                raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
-            ids, total = history.ids_in(in_state, offset, most)
-            records = read_batches(history.read, ids)
-        elif len(filters) == 1 and state is None:
-            ids, total = history.ids_of(*filters.popitem(), offset, most)
-            records = read_batches(history.read, ids)
-        else:
-            ids, _ = history.ids_of(*next(iter(filters.items())), 0, depth)
-            records = read_batches(history.read, ids)
-            if filters.keys() == {"routine"} and in_state:
-                records = self._with_children(records, in_state, depth)
-            fields = wanted.fields.items()
-            matches = [job for job in records if fields <= job.items() or fields <= _as_running(job).items()]
-            records, total = matches[offset : offset + most], len(matches)
-        return Page([JobRecord.read(record) for record in records], total, offset, limit or total)
+        most, history = check_page(limit, offset), self._store.history
+        wanted = JobFilter.read(since, until, by, state, parent=parent, agent=agent, routine=routine)
+        if offset > _DEEPEST_OFFSET and not (wanted.owners or wanted.state or wanted.has_range):
+            raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
+        records, total, is_partial = find_page(
+            history, wanted, offset, most, MOST_FILTERED if limit else most
+        )
+        jobs = marked(history, records, [JobRecord.read(record) for record in records])
+        return Page(jobs, total, offset, limit or total, is_partial)
 
     def export(
         self,
@@ -128,17 +116,21 @@ class Jobs:
         routine: str | None = None,
         agent: Id | None = None,
         parent: str | None = None,
-        state: State | StateName | None = None,
+        state: StateFilter | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        by: TimeFilter = "slot",
+        children: bool = True,
         format: Literal["jsonl", "csv"] = "jsonl",
     ) -> Iterator[str]:
-        """Return a line for each job that matches, fan-outs' children included, with secrets masked.
+        """Return a line for each job that matches, with secrets masked.
 
-        It reads the store as you iterate. A bad filter raises `InvalidInput` at once.
+        Fan-outs' children are included unless `children` is false. It reads the store as you iterate. A bad
+        filter raises `InvalidInput` at once.
         """
-        wanted = JobFilter.read(since, until, state, parent=parent, agent=agent, routine=routine)
-        jobs = (job for page in walk(self._store.history, wanted) for job in self._with_details(page))
+        wanted = JobFilter.read(since, until, by, state, parent=parent, agent=agent, routine=routine)
+        pages = walk(self._store.history, wanted, children=flag("children", children))
+        jobs = (job for page in pages for job in self._with_details(page))
         return export_lines(jobs, choice("format", format, FORMATS))
 
     def counts(self) -> dict[str, int]:
@@ -184,6 +176,7 @@ class Jobs:
         state: State | StateName | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        by: TimeFilter = "slot",
         ended_by: Moment | None = None,
         dry_run: bool = False,
     ) -> Retries:
@@ -198,7 +191,7 @@ class Jobs:
         chosen = latest_failures(
             job
             for each in states
-            for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until)
+            for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until, by=by)
             if job.kind != Kind.PASS and job.ended_at and job.ended_at <= end
         )
         count, left_out, started = retry_each(
@@ -237,7 +230,9 @@ class Jobs:
         return cancelled
 
     def _with_details(self, records: Sequence[StoredJob]) -> Iterator[JobRecord]:
-        return map(JobRecord.read, records, self._store.history.details([record["id"] for record in records]))
+        history = self._store.history
+        details = history.details([record["id"] for record in records])
+        return iter(marked(history, records, [*map(JobRecord.read, records, details)]))
 
     def _stored(self, id: str) -> StoredJob:
         for record in self._store.history.read([check_id("id", id).lower()]):
@@ -246,17 +241,3 @@ class Jobs:
 
     def _retrier(self, routine: str) -> Retrier:
         return Retrier(self._store, self._catalog, self._planner, self._sender, routine)
-
-    def _with_children(
-        self, records: Sequence[Mapping[str, Any]], state: str, room: int
-    ) -> builtins.list[Any]:
-        """Add the children of the fan-outs that have some in this state, up to the limit of a search."""
-        found = []
-        for record in records:
-            found.append(record)
-            is_among = record.get("open") if state in UNFINISHED else state in (record.get("children") or ())
-            for page in self._store.history.children(record["id"]) if is_among and room > 0 else ():
-                found += page
-                if (room := room - len(page)) <= 0:
-                    break
-        return found

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import click
 
 from routines.api.job_export import FORMATS
-from routines.api.jobs import MOST_FILTERED, STATES
+from routines.api.job_ranges import MOST_FILTERED, STATES
 from routines.cli import retrying, views
 from routines.cli.context import Context
 from routines.cli.group import LazyGroup
@@ -22,6 +22,7 @@ from routines.cli.options import (
 from routines.cli.output import examples, print_fields, print_json, print_table, say
 from routines.model.masking import mask
 from routines.model.names import BACKLOG
+from routines.model.records import JobRecord
 from routines.model.states import State
 from routines.model.words import tally
 
@@ -43,6 +44,7 @@ _filter_options = stacked(
         "--since", metavar="TIME", callback=parse_time, help='Slots from then on, such as "2h ago".'
     ),
     click.option("--until", metavar="TIME", callback=parse_time, help="Slots before then."),
+    retrying.by_option,
 )
 
 
@@ -64,6 +66,8 @@ def list_jobs(context: Context, /, limit: int, offset: int, as_json: bool, **fil
     _check_names(context, filters["routine"], filters["parent"])
     page = context.rt.jobs.list(limit=limit, offset=offset, **filters)
     views.print_listing(page, as_json, views.JOB_COLUMNS, views.job_row, "No jobs.")
+    if page.is_partial:
+        click.echo("Not every job was searched, so more may match. `jobs export` finds them all.", err=True)
 
 
 @jobs.command(epilog=examples("jobs export --agent ada --since 2027-03-01 --format csv > ada.csv"))
@@ -85,7 +89,7 @@ def export(context: Context, /, format: Literal["jsonl", "csv"], **filters: Any)
 @reporting
 def show(context: Context, id: str, as_json: bool) -> None:
     """Show one job, with its steps, children, and each attempt's traceback and log."""
-    job = mask(context.rt.jobs.require(id))
+    job = mask(context.rt.jobs.find(id))
     if as_json:
         print_json(job)
         return
@@ -97,6 +101,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Agent": job.agent,
             "Parent": job.parent,
             "State": job.status,
+            "Outcome": _outcome(job),
             "Retry of": job.retry_of,
             "Rerun of": job.rerun_of,
             "Run again as": job.retried_as,
@@ -131,6 +136,12 @@ def show(context: Context, id: str, as_json: bool) -> None:
         if len(children) > _CHILDREN:
             say(f"For the rest: routines jobs list --parent {job.id}")
     print_attempts(details)
+
+
+def _outcome(job: JobRecord) -> str | None:
+    if job.completed:
+        return "The cancel came too late, and the work was done."
+    return "A retry has mended it." if job.mended else None
 
 
 for command in (retrying.retry, retrying.retry_failed, retrying.rerun, retrying.cancel):

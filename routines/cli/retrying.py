@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from routines.api.job_ranges import TIMES
 from routines.api.jobs import RETRIABLE
 from routines.api.retrying import left_out_text
 from routines.cli.context import Context
@@ -21,6 +22,15 @@ from routines.cli.running import follow
 from routines.model.words import counted
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Count what would run, and run nothing.")
+by_option = click.option(
+    "--by", type=click.Choice(TIMES), default="slot", help="With `end`, those times are when jobs ended."
+)
+
+
+def _whole_id(context: Context, text: str) -> str:
+    """Take an id as pages and logs show it. A pack's id must not act on its whole fan-out."""
+    id = context.rt.jobs.find(text).id
+    return id if id[:8] in text.lower() else text
 
 
 @click.command(epilog=examples("jobs retry ID --wait", "jobs retry ID --dry-run"))
@@ -33,6 +43,7 @@ def retry(context: Context, id: str, dry_run: bool, wait: bool, as_json: bool) -
 
     A flow resumes at the step that failed. A fan-out runs only for the agents that did not succeed.
     """
+    id = _whole_id(context, id)
     plan = context.rt.jobs.plan_retry(id)
     if dry_run:
         refusal = plan.refusal and f"Nothing would run: {plan.refusal}."
@@ -58,6 +69,7 @@ def retry(context: Context, id: str, dry_run: bool, wait: bool, as_json: bool) -
 )
 @click.option("--since", metavar="TIME", callback=parse_time, help="As in `jobs list`.")
 @click.option("--until", metavar="TIME", callback=parse_time, help="As in `jobs list`.")
+@by_option
 @_dry_run_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @reporting
@@ -84,7 +96,7 @@ def retry_failed(context: Context, /, dry_run: bool, yes: bool, as_json: bool, *
 @reporting
 def rerun(context: Context, id: str, wait: bool, as_json: bool) -> None:
     """Run a job's slot again from the start, even what succeeded."""
-    follow(context.rt, context.rt.jobs.rerun(id), wait=wait, as_json=as_json)
+    follow(context.rt, context.rt.jobs.rerun(_whole_id(context, id)), wait=wait, as_json=as_json)
 
 
 @click.command(epilog=examples("jobs cancel ID", "jobs cancel ID --terminate"))
@@ -96,6 +108,7 @@ def cancel(context: Context, id: str, terminate: bool, as_json: bool) -> None:
 
     A step that has started runs to its end, unless it is async or is terminated.
     """
+    id = _whole_id(context, id)
     cancelled = context.rt.jobs.cancel(id, terminate=terminate)
     rest = " It is still stopping." if context.rt.jobs.require(id).stopping else ""
     report(as_json, {"cancelled": cancelled}, f"Cancelled {counted(len(cancelled), 'job')}.{rest}")

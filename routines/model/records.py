@@ -39,6 +39,7 @@ class Page(Generic[Item]):
     total: int
     offset: int
     limit: int
+    is_partial: bool = False  # A search stopped at its limit, so more may match than `total`.
 
     def __iter__(self) -> Iterator[Item]:
         return iter(self.items)
@@ -102,6 +103,8 @@ class JobRecord:
     progress: Progress | None  # As `job.progress` last reported it.
     items: dict[str, int] = field(default_factory=dict)  # A pass's items, by outcome.
     details: JobDetails | None = field(default=None, compare=False)  # None in a listing.
+    completed: bool = False  # The cancel came too late: it did all its work.
+    mended: bool = False  # Retries have done all that it left undone.
 
     @property
     def status(self) -> str:
@@ -137,6 +140,7 @@ class JobRecord:
             error=record.get("error"),
             was_deferred=record.get("deferred", False),
             stopping="stopping" in record,
+            completed="completed" in record,
             retry_of=record.get("retry_of"),
             rerun_of=record.get("rerun_of"),
             retried_as=record.get("retried_as"),

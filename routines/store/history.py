@@ -46,22 +46,50 @@ class History(StorePart):
                 members = [m for m in members if slots[0] <= int(m.split("\t")[1][:13]) < slots[1]]
             yield from _ids(members)
 
-    def ids_near(self, state: str | None, since: int, until: int, limit: int) -> Iterator[str]:
-        """Yield jobs whose slots may lie in a range, which no index orders across routines.
+    def ids_near(self, states: Sequence[str], since: int, until: int, last: int, limit: int) -> Iterator[str]:
+        """Yield jobs in these states that may belong to a range of time, as no index orders them by slot.
 
-        It takes up to `limit` each of those that ended in it, soonest after it, and not yet.
+        It takes up to `limit` each of those that ended in it, soonest after it up to `last`, and not yet.
         """
-        states = [state] if state else list(State)
-        ended, unfinished = (self.indexes([s for s in states if s in group]) for group in (ENDED, UNFINISHED))
-        for keys, command, bounds in (
-            (ended, "ZREVRANGEBYSCORE", (f"({until}", since)),
-            (ended, "ZRANGEBYSCORE", (until, "+inf")),
-            (unfinished, "ZRANGEBYSCORE", ("-inf", "+inf")),
-        ):
+        for position, (keys, low, high) in enumerate(self._near(states, since, until, last)):
+            is_backwards = position == 0
+            command, *bounds = (
+                ("ZREVRANGEBYSCORE", high, low) if is_backwards else ("ZRANGEBYSCORE", low, high)
+            )
             ranges = (self._link.call(command, key, *bounds, "WITHSCORES", "LIMIT", 0, limit) for key in keys)
             rows = (pairs(flat).items() for flat in ranges)
-            nearest = merge(*rows, key=lambda row: float(row[1]), reverse=command == "ZREVRANGEBYSCORE")
+            nearest = merge(*rows, key=lambda row: float(row[1]), reverse=is_backwards)
             yield from (id for id, _ in islice(nearest, limit))
+
+    def count_near(self, states: Sequence[str], since: int, until: int, last: int) -> list[int]:
+        """Return how many jobs there are in each of the three parts of `ids_near`."""
+        return [sum(self._link.each("ZCOUNT", *part)) for part in self._near(states, since, until, last)]
+
+    def _near(
+        self, states: Sequence[str], since: int, until: int, last: int
+    ) -> list[tuple[list[str], str, str]]:
+        ended, unfinished = (self.indexes([s for s in states if s in group]) for group in (ENDED, UNFINISHED))
+        if State.RUNNING in states:
+            unfinished.append("stopping")
+        return [
+            (ended, f"{since}", f"({until}"),
+            (ended, f"{until}", f"{last}"),
+            (unfinished, "-inf", "+inf"),
+        ]
+
+    def stopping(self) -> list[StoredJob]:
+        """Return the jobs that are cancelled and still run. Each takes up a place on a worker."""
+        return self.read(self._link.call("ZRANGE", "stopping", 0, -1))
+
+    def ids_starting(self, prefix: str) -> list[str]:
+        """Return the jobs whose ids start with these hex digits. It goes through every id, in pages."""
+        return sorted(
+            {
+                id
+                for page in self._link.scan("HSCAN", "jobs", "MATCH", f"{prefix}*", count=5000)
+                for id in page
+            }
+        )
 
     def children(self, parent: str, *, after: str | None = None) -> Iterator[list[StoredJob]]:
         """Yield pages of a parent's children in order of agent, from the one after `after`."""

@@ -1,6 +1,7 @@
 """The dashboard's pages. They only read: their buttons call the HTTP API."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Literal, get_args
 
 from fastapi import APIRouter, Request, Response
@@ -8,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
 from routines import Conflict, Routines
-from routines.api.jobs import MOST_FILTERED, STATES
+from routines.api.job_ranges import STATES
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
@@ -159,16 +160,19 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
 @router.get("/jobs")
 def jobs(request: Request, rt: Rt, chosen: JobFilters, offset: Offset = 0) -> Response:
     page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
-    times = {name: to_datetime(moment(name, chosen[name])) for name in ("since", "until") if chosen[name]}
-    shown = {"chosen": chosen, "times": times, "counts": rt.jobs.counts(), "most": MOST_FILTERED}
+    shown = {"chosen": chosen, "times": _times(chosen), "counts": rt.jobs.counts()}
     return _page(request, rt, "jobs.html", page=page, **shown)
+
+
+def _times(chosen: dict[str, str]) -> dict[str, datetime]:
+    return {name: to_datetime(moment(name, chosen[name])) for name in ("since", "until") if chosen.get(name)}
 
 
 @router.get("/retry-failures")
 def retry_failures(request: Request, rt: Rt, given: JobFilters) -> Response:
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
     shown = rt.jobs.retry_many(**chosen, dry_run=True)
-    return _page(request, rt, "retry_many.html", chosen=chosen, shown=shown)
+    return _page(request, rt, "retry_many.html", chosen=chosen, times=_times(chosen), shown=shown)
 
 
 @router.get("/find-job")
@@ -183,9 +187,7 @@ def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -
         parent=found.id, state=read_filter("state", state, STATES), limit=ROWS, offset=offset
     )
     plan = rt.jobs.plan_retry(found.id) if found.ended_at else None
-    return _page(
-        request, rt, "job.html", job=found, plan=plan, page=children, state=state, most=MOST_FILTERED
-    )
+    return _page(request, rt, "job.html", job=found, plan=plan, page=children, state=state)
 
 
 @router.get("/agents")

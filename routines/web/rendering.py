@@ -13,14 +13,26 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from routines.model import names, states
-from routines.model.records import AuditRecord
+from routines.model.records import AuditRecord, JobRecord
 from routines.schedule.timing import DURATIONS, MOMENTS
 from routines.schedule.values import in_words
 from routines.web.paths import this_url, url
 
 _TONES = {
-    "good": ("succeeded", "active", "ok", "alive", "synced"),
-    "bad": ("failed", "lost", "rejected", "refused", "invalid", "failure", "denied", "silent"),
+    "good": ("succeeded", "active", "ok", "alive", "synced", "mended", "completed"),
+    "bad": (
+        "failed",
+        "lost",
+        "rejected",
+        "refused",
+        "invalid",
+        "failure",
+        "denied",
+        "silent",
+        "failing",
+        "overdue",
+        "unread",
+    ),
     "warn": ("partial", "expired", "degraded", "paused", "advice", "missed", "retried", "interrupted"),
     "busy": ("running", "fanned", "stopping"),
     "wait": ("unsent", "queued", "waiting", "deferred", "blocked"),
@@ -33,6 +45,13 @@ _COMMAND = re.compile(r"`([^`]+)`")
 
 def tone(word: str) -> str:
     return _TONE_OF.get(word, "plain")
+
+
+def standing(job: JobRecord) -> str:
+    """Return the word for how a job stands now, which a late cancel or a retry may have changed."""
+    if job.mended or job.completed:
+        return "mended" if job.mended else "completed"
+    return "retried" if job.retried_as and job.state != states.State.SUCCEEDED else job.status
 
 
 def number(value: float) -> str:
@@ -105,6 +124,7 @@ _templates = Environment(
 )
 _templates.filters.update(
     tone=tone,
+    standing=standing,
     number=number,
     compact=compact,
     seconds=seconds,

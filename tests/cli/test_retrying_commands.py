@@ -28,3 +28,12 @@ def test_a_flow_is_run_with_items_and_a_key(cli, redis_server, tmp_path):
         cli("run", "flow-orders", "--items-file", tmp_path / "items.jsonl")
         clock.advance()
         assert given == [[{"id": 7}], [{"id": 8}]]
+
+
+def test_commands_take_an_id_as_pages_and_logs_show_it(cli, redis_server):
+    with Clock(cli.rt, redis_server.url):
+        id = cli.rt.run("system-digest")
+        assert cli.json("jobs", "show", id[:8])["id"] == id
+        assert cli.json("jobs", "cancel", f"job={id}") == {"cancelled": [id]}
+        assert cli.json("jobs", "retry", id[:8])["retry_of"] == id
+        assert [job["id"] for job in cli.json("jobs", "list", "--by", "end", "--since", "2020-01-01")] == [id]

@@ -7,7 +7,7 @@ from typing import Literal
 from fastapi import APIRouter
 from starlette.responses import StreamingResponse
 
-from routines.api.jobs import STATES
+from routines.api.job_ranges import STATES, TimeFilter
 from routines.api.searching import read_filter
 from routines.model.masking import mask
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
@@ -30,12 +30,13 @@ def list_jobs(
     state: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    by: TimeFilter = "slot",
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> object:
-    """List jobs, newest first. Several filters search the latest 5,000 of the parent, agent or routine."""
+    """List jobs, newest first. If a search stopped after about 5,000, the page `is_partial`."""
     filters = {"routine": routine, "agent": agent, "parent": parent, "since": since, "until": until}
-    return mask(inputs.list_jobs(rt, limit, offset, state=state, **filters))
+    return mask(inputs.list_jobs(rt, limit, offset, state=state, by=by, **filters))
 
 
 @router.get(
@@ -51,12 +52,22 @@ def export_jobs(
     state: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    by: TimeFilter = "slot",
+    children: bool = True,
     format: Literal["jsonl", "csv"] = "jsonl",
 ) -> StreamingResponse:
     """Stream every job that matches, with its details, for an audit."""
     wanted = read_filter("state", state, STATES)
     lines = rt.jobs.export(
-        routine=routine, agent=agent, parent=parent, state=wanted, since=since, until=until, format=format
+        routine=routine,
+        agent=agent,
+        parent=parent,
+        state=wanted,
+        since=since,
+        until=until,
+        by=by,
+        children=children,
+        format=format,
     )
     chunks: Iterator[str] = iter(lambda: "".join(islice(lines, 100)), "")
     first = next(chunks, "")  # While an outage can still be answered with a status.

@@ -32,6 +32,7 @@ class RetryManyBody(Body):
     state: str | None = Field(None, description="The default is failed, partial and lost.")
     since: str | None = None
     until: str | None = None
+    by: str = Field("slot", description="With `end`, `since` and `until` are when the jobs ended.")
     ended_by: str | None = Field(None, description="As a dry run gave it. Later failures are left alone.")
     dry_run: bool = False
 

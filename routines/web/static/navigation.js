@@ -10,6 +10,7 @@ async function go(target, { replace = false } = {}) {
   const url = new URL(target, location.href).href;
   const refusal = await refresh({ url, onShown: () => history[replace ? "replaceState" : "pushState"](null, "", url) });
   if (refusal) say(refusal, { isError: true });
+  return !refusal;
 }
 
 function queryOf(form) {
@@ -21,12 +22,16 @@ function search(form) {
   go(location.pathname + queryOf(form), { replace: true });
 }
 
-// The boxes hold the viewer's local time. One that is empty leaves its filter as it is.
-function showRange(form) {
+// Adds filters, which the page then shows as chips. Times are typed on the viewer's clock.
+async function narrow(form) {
   const query = new URLSearchParams(location.search);
+  const { by, ...typed } = Object.fromEntries(new FormData(form));
   query.delete("offset");
-  for (const [name, value] of new FormData(form)) if (value) query.set(name, new Date(value).toISOString());
-  go(`?${query}`);
+  for (const [name, value] of Object.entries(typed).filter(([, value]) => value.trim())) {
+    query.set(name, form.elements[name].type === "text" ? value.trim() : new Date(value).toISOString());
+  }
+  if (query.has("since") || query.has("until")) query.set("by", by);
+  if (await go(`?${query}`)) for (const name in typed) form.elements[name].value = "";
 }
 
 async function lookUp(form) {
@@ -56,7 +61,7 @@ main.addEventListener("input", ({ target: { form } }) => {
 const SUBMITTERS = {
   "[data-search]": search,
   "[data-look-up]": lookUp,
-  "[data-range]": showRange,
+  "[data-narrow]": narrow,
   "[data-moment]": (form) => go(`?${new URLSearchParams({ at: new Date(form.elements.at.value).toISOString() })}`),
 };
 

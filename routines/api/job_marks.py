@@ -1,0 +1,83 @@
+"""What only other jobs can tell about a job: that a retry has mended it, or that a child still runs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from routines.api.paging import read_batches
+from routines.model.batches import batched
+from routines.model.records import JobRecord
+from routines.model.states import ENDED, State
+from routines.model.stored_job import StoredJob
+from routines.store.history import History
+
+FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
+_FINE = (State.SUCCEEDED, State.SKIPPED)
+_MOST_CHILDREN, _PAGE = 5000, 100
+_MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
+
+
+def marked(history: History, records: Sequence[StoredJob], jobs: Sequence[JobRecord]) -> list[JobRecord]:
+    """Return the jobs that were read from these records, with `mended` and a fan-out's `stopping` set."""
+    has_cancelled = any(job.state == State.CANCELLED and job.children for job in jobs)
+    stopping = Counter(job.get("parent") for job in history.stopping()) if has_cancelled else Counter()
+    found = []
+    for record, job, latest in zip(records, jobs, _latest(history, records), strict=True):
+        if job.state == State.CANCELLED and (running := stopping[job.id]):
+            children = Counter(job.children) + Counter(unfinished=running) - Counter(cancelled=running)
+            job = replace(job, stopping=True, ended_at=None, children=dict(children))
+        elif job.ended_at and job.state != State.SUCCEEDED and _is_mended(history, record, latest):
+            job = replace(job, mended=True)
+        found.append(job)
+    return found
+
+
+def still_open(history: History, failures: Sequence[StoredJob]) -> list[StoredJob]:
+    """Keep the failures that no later job has taken over. A fan-out's are those of its children."""
+    own = [job for job in failures if not _has_only_childrens_faults(job)]
+    return [
+        job
+        for job, latest in zip(own, _latest(history, own), strict=True)
+        # A retry that was skipped or cancelled has left the work where it was.
+        if latest is job
+        or (latest["state"] in ENDED and latest["state"] not in FAILURES and not _is_done(latest))
+    ]
+
+
+def _latest(history: History, records: Sequence[StoredJob]) -> list[StoredJob]:
+    """Follow each job to the last retry or rerun of it that is on record."""
+    latest = list(records)
+    while later := read_batches(history.read, (job["retried_as"] for job in latest if "retried_as" in job)):
+        by_id = {job["id"]: job for job in later}
+        latest = [by_id.get(job.get("retried_as", ""), job) for job in latest]
+    return latest
+
+
+def _is_done(job: StoredJob) -> bool:
+    return job["state"] == State.SUCCEEDED or "completed" in job
+
+
+def _faults(fan_out: StoredJob) -> dict[str, int]:
+    return {state: count for state, count in (fan_out.get("children") or {}).items() if state not in _FINE}
+
+
+def _has_only_childrens_faults(job: StoredJob) -> bool:
+    return job["state"] in (State.FAILED, State.PARTIAL) and "error" not in job and bool(_faults(job))
+
+
+def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
+    """A fan-out's retry may succeed and leave agents out, and its agents may be retried without it."""
+    if not _has_only_childrens_faults(job) and (latest is job or not _is_done(latest)):
+        return False
+    if not (faults := _faults(job)):
+        return True
+    left, end = sum(faults.values()), job["since"] + _MARGIN
+    for ids in batched(
+        history.ids_near(list(faults), job["created"], job["created"], end, _MOST_CHILDREN), _PAGE
+    ):
+        children = [child for child in history.read(ids) if child.get("parent") == job["id"]]
+        if not all(map(_is_done, _latest(history, children))):
+            return False
+        if (left := left - len(children)) <= 0:
+            return True
+    return False
