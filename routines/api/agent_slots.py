@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from routines.definitions.catalog import Catalog
@@ -10,13 +11,15 @@ from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
 from routines.definitions.skips import read_skips
 from routines.model import names
+from routines.model.batches import batched
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import JobRecord, Routine, Run, SkippedSlots, Streak, when
 from routines.model.states import Kind, State
 from routines.schedule.values import moment
 from routines.store import Store
 
-_JOBS = 500
+LATEST_JOBS = 500
+_MOST_SLOTS, _SLOTS_AT_ONCE = 2000, 50
 _OWNED = 50
 _RUNS = 12
 
@@ -29,17 +32,24 @@ class AgentSkip(SkippedSlots):
 
 
 def agent_schedules(store: Store, catalog: Catalog, agent: str) -> list[Routine]:
-    return _schedules(store, catalog, agent, _children(store, agent))
+    return [schedule for schedule, _ in _schedules(store, catalog, agent)]
 
 
 def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
-    children = _children(store, agent)
-    shared = [routine.id for routine in _schedules(store, catalog, agent, children)]
+    schedules, known_since = _schedules(store, catalog, agent), _known_since(store, agent)
     skips = [
-        AgentSkip(**vars(stretch.public()), routine=id)
-        for id in (*shared, *store.listing.owned_by(agent)[:_OWNED])
-        for stretch in read_skips(store, id)
+        AgentSkip(**vars(own.public()), routine=schedule.id)
+        for schedule, _ in schedules
+        for stretch in read_skips(store, schedule.id)
+        if known_since is not None and (own := stretch.since(known_since))
     ]
+    skips += [
+        AgentSkip(**vars(stretch.public()), routine=id)
+        for id in store.listing.owned_by(agent)[:_OWNED]
+        for stretch in read_skips(store, id)
+        if stretch.agent in (None, agent)
+    ]
+    children = [job for _, jobs in schedules for job in jobs]
     # A fan-out records an agent's skipped slot as a job. Those in a row, for one reason, are shown as one.
     stretches: dict[str, int] = {}
     for job in children:
@@ -60,37 +70,62 @@ def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> da
     return when(next(local_slots(store, id, entry, moment("next", earliest), agent), None)) if entry else None
 
 
-def _children(store: Store, agent: str) -> list[JobRecord]:
-    ids, _ = store.history.ids_of("agent", agent, 0, _JOBS)
-    return [job for job in map(JobRecord.read, store.history.read(ids)) if job.kind == Kind.AGENT]
+def _known_since(store: Store, agent: str) -> int | None:
+    """Return the earliest sign of an agent. What a whole schedule skipped before then was not its loss."""
+    (stays,) = store.agents.stays([agent])
+    oldest = store.history.read([*islice(store.history.walk("agent", agent), 1)])
+    return min(filter(None, [stays[0].since, *(job["slot"] for job in oldest)]), default=None)
 
 
-def _schedules(store: Store, catalog: Catalog, agent: str, children: list[JobRecord]) -> list[Routine]:
+def _children(store: Store, agent: str, schedules: list[str]) -> dict[str, list[JobRecord]]:
+    """Return the agent's latest jobs of each schedule, newest first, however many others it has had since."""
+    history = store.history
+    ids, total = history.ids_of("agent", agent, 0, LATEST_JOBS)
+    latest = history.read(ids)
+    found = {}
+    for id in schedules:
+        jobs = {job["id"]: job for job in latest if job["routine"] == id}
+        if latest and total > LATEST_JOBS and len(jobs) < _RUNS:
+            for slots in batched(history.slots_of(id, latest[-1]["slot"], _MOST_SLOTS), _SLOTS_AT_ONCE):
+                older = history.read(history.ids_at(agent, slots))
+                jobs |= {job["id"]: job for job in older if job["routine"] == id}
+                if jobs:
+                    break
+        found[id] = [JobRecord.read(job) for job in jobs.values() if job["kind"] == Kind.AGENT]
+    return found
+
+
+def _schedules(store: Store, catalog: Catalog, agent: str) -> list[tuple[Routine, list[JobRecord]]]:
     (stored,), pause = store.agents.read([agent]), read_pause(store, agent=agent)
     ids = [id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM)]
+    routines = [routine for routine in describe(store, ids, recent=1) if routine.kwargs]
+    children = _children(store, agent, [routine.id for routine in routines])
     schedules = []
-    for routine in describe(store, ids, recent=1):
+    for routine in routines:
         system = catalog.registry.system_of(routine.id)
         is_supplied = bool(system and system.agents)
-        runs = [Run(job.slot, job.state, job.id) for job in children if job.routine == routine.id][:_RUNS]
+        runs = [Run(job.slot, job.state, job.id) for job in children[routine.id][:_RUNS]]
         # Only its runs show whether the application's own function names this agent.
-        if not routine.kwargs or (not runs and (is_supplied or not stored)):
+        if not runs and (is_supplied or not stored):
             continue
         share = replace(routine, agent=agent, recent=runs, last_run=runs[0].slot if runs else None)
         if share.next_run and routine.timing.get("local"):
             share = replace(share, next_run=_next_local_run(store, routine.id, agent, share.next_run))
-        share = _with_own_streak(share, *store.listing.agent_streaks([(routine.id, agent)]))
+        share = _with_own_streaks(share, *store.listing.agent_streaks([(routine.id, agent)]))
         if pause and (share.next_run or share.pause):
             share = replace(share, status="paused", pause=pause, pauses=[pause, *share.pauses], next_run=None)
         elif share.next_run and not is_supplied and not (stored and stored[0]):
             share = replace(share, status="inactive", next_run=None)
-        schedules.append(share)
+        schedules.append((share, children[routine.id]))
     return schedules
 
 
-def _with_own_streak(routine: Routine, failures: dict[str, Any] | None) -> Routine:
-    if not failures:
-        return routine
-    is_degraded = routine.status == "active" and failures["count"] >= DEGRADED_AT
-    streaks = routine.streaks | {"failed": Streak.read(failures)}
-    return replace(routine, streaks=streaks, status="degraded" if is_degraded else routine.status)
+def _with_own_streaks(routine: Routine, failures: dict[str, Any] | None) -> Routine:
+    """The schedule's failures are other agents'. A rejected slot is the loss of all that it has served."""
+    streaks = {"failed": Streak.read(failures)} if failures else {}
+    if routine.recent and "rejected" in routine.streaks:
+        streaks["rejected"] = routine.streaks["rejected"]
+    if routine.status not in ("active", "degraded"):
+        return replace(routine, streaks=streaks)
+    is_degraded = any(streak.count >= DEGRADED_AT for streak in streaks.values())
+    return replace(routine, streaks=streaks, status="degraded" if is_degraded else "active")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from routines.api.agent_slots import AgentSkip, agent_schedules, agent_skips
+from routines.api.failing import failing_routines
 from routines.api.paging import check_page, read_batches
 from routines.api.searching import AGENT_STATUSES, find_agents, read_filter
 from routines.definitions.agents import read_agent, read_agents, store_agents
@@ -68,13 +70,14 @@ class Agents:
         *,
         search: str = "",
         prefix: str = "",
-        status: AgentStatus | None = None,
+        status: AgentStatus | Literal["failing"] | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> Page[Agent]:
-        """Return agents by id. `search` is part of an id or a metadata value, in any case and accents.
+        """Return agents by id. Each word of `search` is part of the id or of a value of the metadata.
 
-        `prefix` is the start of an id. With no `limit`, it returns every match.
+        Case and accents do not matter. `prefix` is the start of an id. The status "failing" finds those that
+        keep failing, also if the application supplies them. With no `limit`, it returns every match.
         """
         most = check_page(limit, offset)
         search, prefix = check_text("search", search), check_text("prefix", prefix)
@@ -85,7 +88,8 @@ class Agents:
             ids, total = ids[offset : offset + most], len(ids)
         else:
             ids, total = agents.ids(prefix=prefix, offset=offset, limit=most), agents.count(prefix)
-        return Page(read_batches(self._describe, ids), total, offset, limit or total)
+        describe = partial(self._describe, is_supplied_too=status == "failing")
+        return Page(read_batches(describe, ids), total, offset, limit or total)
 
     def schedules(self, id: Id) -> builtins.list[Routine]:
         """Return the per-agent system schedules, each with this agent's own runs, status and next run."""
@@ -144,16 +148,21 @@ class Agents:
     def _pausable(self, id: Id) -> str:
         return check_id("id", id) if self.are_supplied else self.require(id).id
 
-    def _describe(self, ids: Sequence[str]) -> builtins.list[Agent]:
+    def _describe(self, ids: Sequence[str], *, is_supplied_too: bool = False) -> builtins.list[Agent]:
         store = self._store
         pauses = store.listing.pauses([pause_scope(agent=id) for id in ids])
         owners = store.sources.owners("agents", ids)
         counts, zones = store.agents.owned_counts(ids), store.agents.zones(ids)
-        agents = []
+        failing, agents = failing_routines(store, ids), []
         for id, stored, count, zone in zip(ids, store.agents.read(ids), counts, zones, strict=True):
-            if stored:
+            if stored or is_supplied_too:
+                is_active, metadata = stored or (True, "{}")
                 record = pauses.get(pause_scope(agent=id))
                 pause = Pause.read("agent", record) if record else None
                 source, edit_at = owners[id][:2] if id in owners else (None, None)
-                agents.append(Agent(id, stored[0], from_json(stored[1]), count, pause, source, edit_at, zone))
+                agents.append(
+                    Agent(
+                        id, is_active, from_json(metadata), count, pause, source, edit_at, zone, failing[id]
+                    )
+                )
         return agents

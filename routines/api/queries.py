@@ -64,7 +64,7 @@ class Queries:
         offset: int = 0,
         recent: int = 1,
     ) -> Page[Routine]:
-        """Return routines. `search` is part of an id, a label or a task, whatever its case and accents.
+        """Return routines. Each word of `search` is part of the id, label or task, in any case and accents.
 
         `order` is "soonest", or "id", which stays the same as they run. The default is "id" with `agent` or
         `status`, and otherwise "soonest". With no `limit`, it returns every match.

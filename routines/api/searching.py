@@ -1,10 +1,12 @@
 """Finding routines and agents by their words and by their status."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
-from typing import Any, TypeVar, get_args
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeVar, get_args
 
+from routines.api.failing import all_failing
 from routines.definitions.describe import statuses
 from routines.definitions.pausing import read_pause
 from routines.model import names
@@ -20,12 +22,15 @@ from routines.store import Store
 
 KINDS: tuple[RoutineKind, ...] = get_args(RoutineKind)
 STATUSES: tuple[RoutineStatus, ...] = get_args(RoutineStatus)
-AGENT_STATUSES: tuple[AgentStatus, ...] = get_args(AgentStatus)
+AGENT_STATUSES: tuple[AgentStatus | Literal["failing"], ...] = (*get_args(AgentStatus), "failing")
 ORDERS: tuple[Order, ...] = get_args(Order)
 Choice = TypeVar("Choice", bound=str)
 _PAGE = 1000
+_FEW = 20_000  # Up to here, asking for the matches' timers is quicker than reading all in order.
+_ESCAPES = re.compile(r"(?:\\u[0-9a-f]{4})+")
+_ESCAPED = re.compile(r'["\\]')
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_STROKED = str.maketrans("øłđı", "oldi")
+_STROKED = list(zip("øłđı", "oldi", strict=True))
 
 
 def read_filter(field: str, value: str | None, choices: tuple[Choice, ...]) -> Choice | None:
@@ -38,7 +43,10 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     apart = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return unicodedata.normalize("NFC", apart).casefold().translate(_STROKED)
+    folded = unicodedata.normalize("NFC", apart).casefold()
+    for stroked, plain in _STROKED:  # On a page of text, this is far quicker than `translate`.
+        folded = folded.replace(stroked, plain)
+    return folded
 
 
 def find_routines(
@@ -51,11 +59,13 @@ def find_routines(
         found = set(_having(store, owned, status)) if status else owned
     elif status:
         found = _with_status(store, status)
-    if search:
-        matching = set(_matching(store, fold(search)))
+    if words := words_of(search):
+        matching = set(_matching(store, words))
         found = matching if found is None else found & matching
     if order == "id":
         ids = sorted(store.scans.routine_ids() if found is None else found)
+    elif found is not None and len(found) <= _FEW:
+        ids = store.listing.by_next_slot(list(found))
     else:
         # A timer that moves while the ids are being read may be seen twice.
         ids = [id for id in dict.fromkeys(store.listing.all_soonest()) if found is None or id in found]
@@ -64,38 +74,68 @@ def find_routines(
 
 def find_agents(store: Store, *, search: str, prefix: str, status: str | None) -> list[str]:
     """Return the ids of all the agents that match, in order."""
-    paused, search = _paused_agents(store.listing.pauses()), fold(search)
-    return sorted(
-        {
-            id
-            for id, is_active, metadata in store.scans.agents()
-            if id.startswith(prefix)
-            and status in (None, "paused" if id in paused else "active" if is_active else "inactive")
-            and (search in fold(id) or _metadata_holds(metadata, search))
-        }
-    )
+    paused, words = _paused_agents(store.listing.pauses()), words_of(search)
+    if status == "failing":
+        ids = list(all_failing(store))
+        stored = zip(ids, store.agents.read(ids), strict=True)
+        rows = [(id, agent[1] if agent else "{}") for id, agent in stored]
+    else:
+        rows = [
+            (id, record[1:])
+            for id, record in _sifted(store.scans.agent_pages(), words)
+            if status in (None, "paused" if id in paused else "active" if record[0] == "1" else "inactive")
+        ]
+    return sorted({id for id, metadata in rows if id.startswith(prefix) and _agent_has(id, metadata, words)})
 
 
-def _matching(store: Store, search: str) -> Iterator[str]:
-    for id, text in store.scans.entries():
-        if search in fold(id):
+def words_of(search: str) -> list[str]:
+    return fold(search).split()
+
+
+def values_in(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each value in JSON data as text, with the name of its field."""
+    if isinstance(data, dict | list):
+        for key, value in data.items() if isinstance(data, dict) else ((name, item) for item in data):
+            yield from values_in(value, key)
+    else:
+        yield name, data if isinstance(data, str) else json.dumps(data, default=str)
+
+
+def _holds(texts: Iterable[str], words: Sequence[str]) -> bool:
+    text = fold(" ".join(texts))
+    return all(word in text for word in words)
+
+
+def _sifted(pages: Iterable[list[str]], words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield the ids and stored texts that may match. Most are ruled out a page at a time, and unparsed."""
+    plain = [part for word in words for part in _ESCAPED.split(word) if part]
+
+    def may_hold(text: str) -> bool:
+        return not plain or all(map(fold(_unescaped(text)).__contains__, plain))
+
+    for page in pages:
+        if may_hold(" ".join(page)):
+            yield from (row for row in zip(page[::2], page[1::2], strict=True) if may_hold(" ".join(row)))
+
+
+def _unescaped(text: str) -> str:
+    """Stored JSON writes letters outside ASCII as escapes."""
+    return _ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text) if "\\u" in text else text
+
+
+def _matching(store: Store, words: Sequence[str]) -> Iterator[str]:
+    for id, text in _sifted(store.scans.entry_pages(), words):
+        if _holds([id], words):
             yield id
-        # Most entries are ruled out before they are parsed.
-        elif search in fold(text) and (entry := entry_or_none(text)):
+        elif entry := entry_or_none(text):
             task = entry.definition.task if names.kind_of(id) in PLAIN_KINDS else ""
-            if search in fold(task) or search in fold(mask_text(entry.definition.label)):
+            if _holds([id, task, mask_text(entry.definition.label)], words):
                 yield id
 
 
-def _metadata_holds(text: str, search: str) -> bool:
+def _agent_has(id: str, metadata: str, words: Sequence[str]) -> bool:
     """Only what a page would show is searched, or a search could spell out a secret."""
-
-    def holds(value: Any) -> bool:
-        if isinstance(value, dict | list):
-            return any(map(holds, value.values() if isinstance(value, dict) else value))
-        return search in fold(str(value))
-
-    return holds(metadata := from_json(text)) and holds(mask(metadata))
+    return _holds([id], words) or _holds([id, *(v for _, v in values_in(mask(from_json(metadata))))], words)
 
 
 def _with_status(store: Store, status: str) -> set[str]:
@@ -120,7 +160,8 @@ def _marked(store: Store, wanted: Collection[str]) -> set[str]:
         found.update(scope[2:] for scope in scopes if scope.startswith("r:"))
         found.update(scans.owned_by_any(_paused_agents(scopes)))
     if "inactive" in wanted:
-        found.update(scans.owned_by_any({id for id, is_active, _ in scans.agents() if not is_active}))
+        agents = _sifted(scans.agent_pages(), [])
+        found.update(scans.owned_by_any({id for id, record in agents if record[0] != "1"}))
     if not {"disabled", "manual", "finished"}.isdisjoint(wanted):
         found.update(scans.parked())
     return found

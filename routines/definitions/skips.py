@@ -32,6 +32,15 @@ class Stretch(NamedTuple):
             return self.first
         return self.grid.latest(moment, self.first) if self.grid else None
 
+    def since(self, moment: int) -> "Stretch | None":
+        """Return its slots from a moment on, if it has any. With no grid, it cannot be cut."""
+        if moment > self.last:
+            return None
+        if moment <= self.first or not self.grid:
+            return self
+        first = self.grid.after(moment - 1, self.first) or self.last
+        return self._replace(first=first, slots=self.grid.count(first, self.last))
+
     def public(self) -> SkippedSlots:
         first, last = to_datetime(self.first), to_datetime(self.last)
         return SkippedSlots(self.reason, first, last, self.slots, self.detail)

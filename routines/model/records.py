@@ -290,6 +290,7 @@ class Agent:
     source: str | None = None  # The source that owns it.
     edit_at: str | None = None  # Where to change what that source yields.
     tz: str | None = None  # Its IANA time zone.
+    failing: list[str] = field(default_factory=list)  # Where three or more runs in a row have failed.
 
     @property
     def status(self) -> AgentStatus:

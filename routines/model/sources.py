@@ -11,7 +11,8 @@ class SourceStatus:
 
     name: str
     of: str  # "routines", "flows" or "agents".
-    status: Literal["synced", "pending", "degraded", "failed", "idle"]  # "degraded" has bad rows.
+    # "degraded" has bad rows, and "overdue" has missed three syncs.
+    status: Literal["synced", "pending", "paused", "overdue", "degraded", "failed", "idle"]
     routine: str  # The id of the routine whose jobs are its syncs.
     edit_at: str  # Where to change what it owns.
     owned: int

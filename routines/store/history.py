@@ -38,6 +38,20 @@ class History(StorePart):
         )
         return _ids(members), total
 
+    def slots_of(self, routine: str, last: int, limit: int) -> list[int]:
+        """Return the slots of a routine's latest jobs up to `last`, newest first, and each once."""
+        bounds = _bounds("routine", routine, (0, last + 1))[::-1]
+        members = self._link.call("ZREVRANGEBYLEX", "history", *bounds, "LIMIT", 0, limit)
+        return list(dict.fromkeys(int(member.split("\t")[1][:13]) for member in members))
+
+    def ids_at(self, agent: str, slots: Sequence[int]) -> list[str]:
+        """Return an agent's jobs for these slots, and for each slot the newest first."""
+        reads = (
+            self._link.command("ZREVRANGEBYLEX", "history", *_bounds("agent", agent, (slot, slot + 1))[::-1])
+            for slot in slots
+        )
+        return [id for members in self._link.send(*reads) for id in _ids(members)]
+
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the ids that `ids_of` has, oldest first, or with no `id` those of each owner in turn."""
         low, high = under(f"{owner[0]}:") if id is None else _bounds(owner, id, slots)

@@ -42,6 +42,11 @@ class Listing(StorePart):
             ids += page
         return ids
 
+    def by_next_slot(self, ids: Sequence[str]) -> list[str]:
+        """Return those that have a timer, in that order."""
+        scores = zip(self._link.many("ZMSCORE", "timers", ids), ids, strict=True)
+        return [id for _, id in sorted((float(score), id) for score, id in scores if score)]
+
     def owned_by(self, agent: str) -> list[str]:
         members = self._link.call("ZRANGEBYLEX", "index", *under(f"o:{agent}\t"))
         return [member.partition("\t")[2] for member in members]
@@ -104,6 +109,10 @@ class Listing(StorePart):
     def in_streak(self, kind: str, *, at_least: int, limit: int = -1) -> tuple[list[str], int]:
         """Return the routines with the longest streaks of a kind, and how many reach the length."""
         return self._highest(f"streaks:{kind}", at_least, limit)
+
+    def among_streaks(self, kind: str, routines: Sequence[str], *, at_least: int) -> list[str]:
+        lengths = self._link.many("ZMSCORE", f"streaks:{kind}", routines)
+        return list(compress(routines, (float(length or 0) >= at_least for length in lengths)))
 
     def with_failing_agents(self, routines: Sequence[str]) -> list[str]:
         return list(

@@ -13,10 +13,13 @@ class Scans(StorePart):
         """Return every id. A scan misses none, though timers move meanwhile."""
         return {id for page in self._link.scan("ZSCAN", "timers", count=_PAGE) for id in page}
 
-    def entries(self) -> Iterator[tuple[str, str]]:
-        """Yield each routine's id and stored entry."""
-        for page in self._link.scan("HSCAN", "routines", count=1000):
-            yield from page.items()
+    def entry_pages(self) -> Iterator[list[str]]:
+        """Yield pages of routines, each id followed by its stored entry."""
+        return self._link.scan_flat("HSCAN", "routines", count=1000)
+
+    def agent_pages(self) -> Iterator[list[str]]:
+        """Yield pages of agents, each id followed by its record."""
+        return self._link.scan_flat("HSCAN", "agents", count=1000)
 
     def parked(self) -> list[str]:
         """Return the routines that have no next slot."""
@@ -28,11 +31,6 @@ class Scans(StorePart):
 
     def declared_in_code(self) -> list[str]:
         return sorted(self._link.call("SMEMBERS", "code"))
-
-    def agents(self) -> Iterator[tuple[str, bool, str]]:
-        """Yield each agent's id, whether it is active, and its metadata as JSON."""
-        for page in self._link.scan("HSCAN", "agents", count=1000):
-            yield from ((id, text.startswith("1"), text[1:]) for id, text in page.items())
 
     def owned_by_any(self, agents: set[str]) -> set[str]:
         """Return the routines of these agents."""

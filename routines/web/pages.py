@@ -9,12 +9,16 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
 from routines import Conflict, Routines
+from routines.api.agent_slots import LATEST_JOBS
 from routines.api.job_ranges import STATES
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
+from routines.diagnostics.demand import QueueDemand
 from routines.model import names
 from routines.model.masking import mask, mask_records
+from routines.model.records import Item, Page
+from routines.model.sources import SourceStatus
 from routines.model.states import Kind
 from routines.schedule.timing import MOMENTS
 from routines.schedule.values import moment, to_datetime
@@ -25,6 +29,7 @@ from routines.web.inputs import JobFilters, Offset, Rt, list_jobs, page_of
 from routines.web.owners import where_to_edit
 from routines.web.paths import Id, url
 from routines.web.rendering import render
+from routines.web.scheduled_queues import scheduled_queues
 from routines.web.specs import routine_spec
 
 ROWS = 25
@@ -140,7 +145,7 @@ def _zone_of(rt: Routines, agent: str | None) -> str | None:
 
 
 @router.get("/routines/{id}")
-def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) -> Response:
+def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", offset: Offset = 0) -> Response:
     found = rt.require(id, recent=30)
     return _page(
         request,
@@ -152,7 +157,10 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", offset: Offset = 0) 
         at=at,
         why=rt.why(id, at=at or None),
         upcoming=rt.upcoming(id),
-        skips=rt.skips(id)[:5],
+        skips=_first(rt.skips(id), skips, 5),
+        bad_rows=_bad_rows(rt.sources.list(), None, [found.id]) if found.source else [],
+        zone=_zone_of(rt, found.agent),
+        failing=rt.store.listing.failing_agents(found.id, since=0, limit=0)[1],
         page=rt.jobs.list(routine=id, limit=10, offset=offset),
     )
 
@@ -202,14 +210,39 @@ def agents(
 
 
 @router.get("/agents/{id}")
-def agent(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
+def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0) -> Response:
     page = rt.jobs.list(agent=id, limit=10, offset=offset)
     # An agent that the application's own function supplies has jobs, but no record.
     found = rt.agents.get(id) if page.total else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
     state = {"agent": found, "pause": rt.agents.pause_of(id), "can_pause": found or rt.agents.are_supplied}
-    slots = {"schedules": rt.agents.schedules(id), "skips": rt.agents.skips(id)[:10]}
-    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state, **slots)
+    schedules, sources = rt.agents.schedules(id), rt.sources.list()
+    runs = [routine.recent[0] for routine in (*schedules, *owned) if routine.recent]
+    shown = {
+        "schedules": schedules,
+        "latest": [job for run in runs if run.job and (job := rt.jobs.get(run.job))],
+        "skips": _first(rt.agents.skips(id), skips, 10),
+        "is_busy": page.total > LATEST_JOBS,
+        "sources": sources,
+        "bad_rows": _bad_rows(sources, id.strip(), rt.store.listing.owned_by(id.strip())),
+    }
+    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state, **shown)
+
+
+def _first(items: list[Item], wanted: str, few: int) -> Page[Item]:
+    """Return the first few of a card's items, unless the viewer has asked for all."""
+    return page_of(items, len(items) if wanted == "all" else few, 0)
+
+
+def _bad_rows(sources: list[SourceStatus], agent: str | None, owned: list[str]) -> list[tuple[str, str, str]]:
+    """Return the source, id and problem of each bad row that is this agent, or one of these routines."""
+    ids = set(owned)
+    return [
+        (source.name, id, problem)
+        for source in sources
+        for id, problem in source.problems.items()
+        if (id == agent if source.of == "agents" else id in ids)
+    ]
 
 
 @router.get("/backlogs")
@@ -231,10 +264,17 @@ def sources(request: Request, rt: Rt) -> Response:
 
 
 @router.get("/workers")
-def workers(request: Request, rt: Rt, offset: Offset = 0) -> Response:
+def workers(request: Request, rt: Rt, queues: str = "", offset: Offset = 0) -> Response:
     page = page_of(rt.stats.workers(), ROWS, offset)
-    queues = page_of(sorted(rt.queues(), key=lambda queue: -queue.demand), ROWS, 0)
-    return _page(request, rt, "workers.html", page=page, queues=queues, limits=rt.limits())
+    scheduled = scheduled_queues(rt)
+    known = {name: QueueDemand(name, 0, 0, 0, 0, 0, 0, 0) for name in scheduled}
+    known |= {queue.name: queue for queue in rt.queues()}
+    unread = {
+        name for name, queue in known.items() if not queue.workers and (queue.demand or name in scheduled)
+    }
+    ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
+    shown = {"queues": _first(ordered, queues, ROWS), "unread": unread}
+    return _page(request, rt, "workers.html", page=page, scheduled=scheduled, limits=rt.limits(), **shown)
 
 
 @router.get("/changes")

@@ -5,6 +5,7 @@ import re
 from datetime import datetime
 from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
@@ -16,6 +17,7 @@ from routines.model import names, states
 from routines.model.records import AuditRecord, JobRecord
 from routines.schedule.timing import DURATIONS, MOMENTS
 from routines.schedule.values import in_words
+from routines.web.matches import matching_values
 from routines.web.paths import this_url, url
 
 _TONES = {
@@ -73,6 +75,11 @@ def between(start: datetime | None, end: datetime | None) -> str:
     return seconds(max((end - start).total_seconds(), 0)) if start and end else ""
 
 
+def on_own_clock(moment: datetime, zone: str) -> str:
+    local = moment.astimezone(ZoneInfo(zone))
+    return f"{local:%a} {local.day} {local:%b, %H:%M} in {zone}"
+
+
 def _prose(text: str) -> Markup:
     """Escape the library's sentences, then mark up their times and commands."""
     marked = _MOMENT.sub(r'<time datetime="\1T\2Z" data-style="full">\g<0></time>', str(escape(text)))
@@ -125,6 +132,8 @@ _templates = Environment(
 _templates.filters.update(
     tone=tone,
     standing=standing,
+    on_own_clock=on_own_clock,
+    matching_values=matching_values,
     number=number,
     compact=compact,
     seconds=seconds,

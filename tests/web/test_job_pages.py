@@ -9,14 +9,7 @@ import pytest
 from routines import Conflict, NotFound, PermanentError
 from routines.api import jobs as jobs_api
 from tests.harness import wait_until
-
-
-def badges(client, path):
-    return re.findall(r'<td class="state"><span class="badge \w+">(\w+)', client.get(path).text)
-
-
-def words(client, path):
-    return " ".join(html.unescape(re.sub("<[^>]+>", "", client.get(path).text)).split())
+from tests.web.reading import badges, words
 
 
 @pytest.fixture
@@ -116,7 +109,7 @@ def test_jobs_are_chosen_by_when_they_ended_and_by_routine_and_agent(tab, rt, cl
         assert tab.read("h1 .total") == total
     tab.click("#retry-all")
     tab.wait_for("#count", "1 run can be retried")
-    assert re.search("ended from: .* 12:21:00", tab.read("#chip-since"))
+    tab.wait_for("#chip-since", "12:21:00")
     assert rt.jobs.list(state="failed", since="2030-01-07T20:21Z").total == 0  # By slot, unless it is told.
 
 
