@@ -7,11 +7,8 @@ from routines.definitions.source_status import source_statuses
 from routines.diagnostics.survey import Finding, Survey, worst
 from routines.model.records import Routine
 from routines.model.sources import SourceStatus
-from routines.model.states import State
 from routines.model.words import counted, some, span
-from routines.schedule.values import duration, moment
-
-_MISSED_SYNCS = 3
+from routines.schedule.values import moment
 
 
 def sources(survey: Survey) -> Finding:
@@ -41,10 +38,8 @@ def _judge(survey: Survey, source: SourceStatus, routine: Routine | None) -> Fin
         return Finding("failure", f"{name} has {counted(source.bad_rows, 'bad row')}: {rows}.", advice)
     if source.idle or not routine or routine.paused:
         return None
-    age = survey.now - (moment("synced", source.synced_at) if source.synced_at else routine.generation)
-    is_first_running = not source.synced_at and any(run.state == State.RUNNING for run in routine.recent)
-    interval = duration("every", routine.timing.get("every", 60)) + (source.seconds or 0) * 1000
-    if age > _MISSED_SYNCS * interval + survey.grace and not is_first_running:
+    if source.status == "overdue":
+        age = survey.now - (moment("synced", source.synced_at) if source.synced_at else routine.generation)
         return Finding("failure", f"{name} has not synced for {span(age)}.", why)
     if source.synced_at is None:
         return Finding("advice", f"{name} has not synced yet.", why)
