@@ -12,7 +12,7 @@ from routines.errors import InvalidInput
 
 # Modules of this package, each with a `check(app)`. A failed import is a failed check too.
 _BEAT: tuple[str, ...] = ("encoders", "periodic_tasks", "publishing", "receivers", "task_modules")
-_WORKER: tuple[str, ...] = ("acknowledging", "reconnecting", "requests", "spawning", "tracing")
+_WORKER: tuple[str, ...] = ("reconnecting", "requests", "spawning", "tracing")
 
 
 def check_beat(app: Celery) -> None:

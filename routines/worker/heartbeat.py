@@ -9,7 +9,6 @@ from typing import Any
 from celery import bootsteps, signals
 
 from routines.celery_internals import requests
-from routines.celery_internals.acknowledging import gather_acks
 from routines.celery_internals.reconnecting import survive_connection_loss
 from routines.definitions.catalog import Catalog
 from routines.errors import RoutinesError, StoreUnavailable
@@ -47,7 +46,6 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, consumer: Any) -> None:
         """Celery calls this each time that it has connected to the broker."""
         self._held.forget()
-        gather_acks(consumer, self._held.is_guarded)
         if self._ticker is None:
             self._held.connect()
             signals.worker_shutting_down.connect(self._on_shutting_down)

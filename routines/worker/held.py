@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
@@ -55,14 +55,6 @@ class HeldMessages:
 
     def header_of(self, request: Any) -> Header | None:
         return read_header(self._store, request.request_dict)
-
-    def is_guarded(self, headers: Mapping[str, Any]) -> bool:
-        """Say whether a second delivery of this message would be passed over, with no effect.
-
-        Retries and broadcasts run each time, and Celery would store a late copy's expiry as its result.
-        """
-        has_effect = headers.get("retries") or headers.get(names.BROADCAST_HEADER) or headers.get("expires")
-        return not has_effect and read_header(self._store, headers) is not None
 
     def job_ids(self, request: Any) -> list[str]:
         return _job_ids(self.header_of(request), request.kwargs)

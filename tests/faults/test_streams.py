@@ -8,15 +8,13 @@ from tests.harness import wait_until
 
 # Every message counts as rapid, however slow the machine.
 RAPID = """
-from routines.celery_internals import acknowledging
 from routines.worker import last_success
-acknowledging._RAPID = last_success._RAPID = 3600
+last_success._RAPID = 3600
 
 @app.task(name="own", shared=False)
 def own():
     record(what="own")
 """
-NO_ACK_IS_DUE = RAPID + "acknowledging._GATHER = 3600\n"
 NO_SUCCESS_IS_DUE = RAPID + "last_success._LOOK_EVERY = 3600\n"
 
 
@@ -78,25 +76,3 @@ def test_a_success_is_recorded_at_once_if_the_next_slot_would_take_it_for_an_ove
     rt.register("often", "plain", every=0.2)
     for _ in range(3):
         assert outcome(project, rt.run("often")) == ("succeeded", 1)
-
-
-def test_what_a_killed_worker_had_not_acknowledged_runs_no_second_time(project, redis_server):
-    store = redis_server.client
-    deploy(project, NO_ACK_IS_DUE)
-    worker = project.worker(concurrency=1)
-    jobs = run_stream(project, 4) + run_stream(project, 2, "late")
-    run_task(project, "expiring", "plain", options={"expires": 3600})
-    project.app.send_task("own")
-    project.wait_for_records(what="own")
-    # The first went at once, and so do those that a second delivery would affect.
-    wait_until(lambda: store.hlen("unacked") == 5)
-    worker.kill()
-
-    for text in store.hvals("unacked"):  # As the broker would, after its visibility timeout.
-        store.lpush("celery", json.dumps(json.loads(text)[0]))
-    worker = project.worker(concurrency=1)
-    wait_until(lambda: project.rt.counters().get("duplicate") == 5)
-    assert [trail(project, job) for job in jobs] == [[("last", 1)]] * 6
-
-    worker.terminate()
-    assert (store.hlen("unacked"), store.llen("celery")) == (0, 0)
