@@ -18,7 +18,6 @@ class Started(TypedDict):
     progress: NotRequired[str]
     memory: NotRequired[str]
     stays: NotRequired[str]  # Its agent's zones.
-    is_next_near: NotRequired[bool]  # It has the overlap lock, which its routine's next slot will soon want.
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
@@ -135,7 +134,6 @@ class JobStore(StorePart):
         queue: str,
         acks_late: bool | None = None,
         broadcast: bool | None = None,
-        ended: tuple[Outcome, str] | None = None,
     ) -> Started | None:
         """Begin an attempt under this token, unless the job must not run."""
 

@@ -55,7 +55,6 @@ class Attempt:
         self.flow: str | None = started.get("flow")
         self.progress: str | None = started.get("progress")
         self.stays = started.get("stays")
-        self.is_next_near = "is_next_near" in started
         self._stored_memory = started.get("memory", "{}")
         entry = _cached_entry(entry_text or started.get("entry"))
         self.definition = entry.definition if entry else None

@@ -15,7 +15,6 @@ from typing import Any
 from celery import Task, states
 from celery.app.task import Context
 from celery.exceptions import Reject, Retry
-from celery.utils.log import current_process_index
 from celery.utils.time import maybe_make_aware
 
 from routines.celery_internals import tracing
@@ -30,7 +29,6 @@ from routines.store.jobs import Ending
 from routines.worker.attempt import Attempt
 from routines.worker.header import Header, nested_headers, read_header
 from routines.worker.job import running
-from routines.worker.last_success import last_success
 from routines.worker.logs import follow_logging
 
 TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
@@ -70,20 +68,18 @@ def start_attempt(
     Raises `Overlap`, for a plain task alone.
     """
     token = request.get(TOKEN) or new_token()
-    with last_success.carried(store) as ended:
-        started = Attempt.with_retries(
-            store.jobs.start,
-            header.job_id,
-            token,
-            kind=header.kind,
-            routine=header.routine,
-            retries=request.get("retries") or 0,
-            worker=request.get("hostname") or "",
-            queue=(request.get("delivery_info") or {}).get("routing_key") or "",
-            acks_late=bool(task.acks_late),
-            broadcast=bool(request.get(names.BROADCAST_HEADER)),
-            ended=ended,
-        )
+    started = Attempt.with_retries(
+        store.jobs.start,
+        header.job_id,
+        token,
+        kind=header.kind,
+        routine=header.routine,
+        retries=request.get("retries") or 0,
+        worker=request.get("hostname") or "",
+        queue=(request.get("delivery_info") or {}).get("routing_key") or "",
+        acks_late=bool(task.acks_late),
+        broadcast=bool(request.get(names.BROADCAST_HEADER)),
+    )
     if started and started.get("overlaps"):
         raise Overlap
     return Attempt(store, catalog, token, started) if started else None
@@ -119,7 +115,6 @@ def _trace(
     request = request or {}
     header = read_header(store, request)
     if not (header and header.is_plain):
-        last_success.send()
         is_legacy = task.name in catalog.registry.legacy and not (header or request.get("is_eager"))
         if is_legacy and Attempt.with_retries(store.moving.is_cancelled, id):
             return tracing.ignored()
@@ -152,9 +147,7 @@ def _trace(
         attempt.note().keep_traceback(text)
     elif not traced.info and traced.retval is not None:
         attempt.note().keep_result(traced.retval)
-    # Only a pool's process is sure to be told that it ends. With `acks_late`, a lost success would run again.
-    may_wait = TOKEN in request and not task.acks_late and current_process_index() is not None
-    _record(attempt, task, seen_by_task, run.retry, *tracing.outcome_of(traced), may_wait=may_wait)
+    _record(attempt, task, seen_by_task, run.retry, *tracing.outcome_of(traced))
     return traced
 
 
@@ -165,20 +158,13 @@ def _put_off(task: Task, request: Context, header: Header, seconds: float) -> No
 
 
 def _record(
-    attempt: Attempt,
-    task: Task,
-    request: dict[str, Any],
-    retry: Retry | None,
-    state: str,
-    error: Any,
-    *,
-    may_wait: bool = False,
+    attempt: Attempt, task: Task, request: dict[str, Any], retry: Retry | None, state: str, error: Any
 ) -> None:
     try:
         if retry:
             attempt.finish(State.QUEUED, **retry_details(task, retry, request))
         elif state in (states.SUCCESS, states.IGNORED):
-            last_success.succeed(attempt) if may_wait else attempt.succeed()
+            attempt.succeed()
         elif isinstance(error, Reject) and error.requeue and task.acks_late:
             attempt.finish(State.QUEUED, retries=request.get("retries"))
         else:
