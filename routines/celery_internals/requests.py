@@ -15,7 +15,7 @@ from routines.celery_internals.checks import require
 
 
 def check(app: Celery) -> None:
-    require(state, "active_requests", "reserved_requests", "revoked")
+    require(state, "active_requests", "revoked")
     require(state.active_requests, "data")
     require(
         Request,
@@ -43,19 +43,6 @@ def active_requests() -> list[Request]:
 def pool_name(pool: Any) -> str:
     """Return the name of a pool's module, such as "prefork" or "solo"."""
     return type(pool).__module__.rpartition(".")[2]
-
-
-def may_prefetch_more(consumer: Any) -> bool:
-    """Say whether a worker that is receiving a message would take another at once, if the broker had one."""
-    most = consumer.qos.value
-    has_room = not most or len(state.reserved_requests) + 1 < most
-    is_solo = pool_name(consumer.pool) == "solo"  # It reads nothing while it runs a task.
-    return has_room and not is_solo and not consumer.app.conf.get("worker_disable_prefetch")
-
-
-def is_held_back(request: Request) -> bool:
-    """Say whether a request has yet to join the line for the pool, so that later ones may pass it."""
-    return not (request.time_start or request.acknowledged or request in state.reserved_requests)
 
 
 def is_revoked(request: Request) -> bool:

@@ -95,7 +95,6 @@ class Outcome(Ending):
 class Pull(TypedDict):
     share: str
     most: int
-    spare: NotRequired[int]  # So many more are welcome, unless other processes may soon be short of jobs.
     steal: bool
 
 

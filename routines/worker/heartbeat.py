@@ -105,7 +105,6 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
         consumer, active = self._consumer, len(requests.active_requests())
         received = self._held.arrivals()
         queues = [queue.name for queue in getattr(consumer.task_consumer, "queues", ())]
-        self._held.rivals.note_queues(queues)
         info = {
             "name": consumer.hostname,
             "host": socket.gethostname(),

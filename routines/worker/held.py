@@ -19,7 +19,6 @@ from routines.store.jobs import Ending
 from routines.worker.cancelling import cancel_with_children
 from routines.worker.guard import TOKEN, new_token, retry_details
 from routines.worker.header import Header, nested_headers, read_header
-from routines.worker.rivals import Rivals
 
 _TIDY_EVERY = 500
 _PASS_ON_AFTER = 1.0  # Seconds.
@@ -37,7 +36,6 @@ class HeldMessages:
         self._replaced: set[Any] = set()
         self._arrivals: deque[tuple[str, bool]] = deque()
         self._reports: deque[Report] = deque()
-        self.rivals = Rivals()
         self.taken = 0
 
     def connect(self) -> None:
@@ -110,7 +108,6 @@ class HeldMessages:
         )
         self._arrivals.append((delivery.get("routing_key") or "", is_in_turn))
         header = self.header_of(request)
-        self.rivals.note(sender, request, header)
         if header:
             self._requests[request] = _job_ids(header, request.kwargs)
             if header.is_plain:

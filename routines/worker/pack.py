@@ -20,37 +20,30 @@ from routines.store import Store
 from routines.store.jobs import Message, Outcome, Pull
 from routines.worker.attempt import Attempt, Superseded
 from routines.worker.loop import event_loop, run_here
-from routines.worker.rivals import is_unrivalled
 from routines.worker.running import is_async_job, run_attempt
 from routines.worker.shutdown import is_shutting_down
 
 _BATCH = 100  # Jobs to a round trip, so that the loop works on some while Redis works on the next.
-_MOST_SPARE = 200  # Jobs that are started ahead, to take a place the moment that it is free.
 # All in seconds.
 _REPORT_EVERY = 0.05  # What a killed worker may have to repeat.
 _GATHER = 0.002  # Jobs that end this close together are reported together.
 _CHECK_EVERY = 0.5  # For cancels and progress.
 _TURN = 0.25  # For this long a fan-out's pack takes more jobs, though its own have ended.
-_UNRIVALLED_TURN = 5.0  # The same, while nothing else waits for its worker.
 _LONGEST_WAIT = 1.0  # Then jobs that have not begun go back to the beats.
 
 
 class Pack:
-    def __init__(
-        self, store: Store, catalog: Catalog, sender: Sender, message: Message, row: int | None
-    ) -> None:
+    def __init__(self, store: Store, catalog: Catalog, sender: Sender, message: Message) -> None:
         self._store = store
         self._catalog = catalog
         self._sender = sender
         self._message = message
-        self._row = row
         self._unfinished: dict[str, Attempt] = {}
         self._not_begun: deque[Attempt] = deque()  # Plain jobs alone.
         self._ready: deque[Attempt] = deque()  # Async jobs, until they have a place.
         self._tasks: dict[str, asyncio.Task[None]] = {}  # Only the loop's thread changes it.
         self._context = copy_context()
         self._places = 0  # How many async jobs may run at once.
-        self._are_brief = False
         self._ended: deque[tuple[str, Outcome | None]] = deque()
         self._has_news = threading.Event()
         self._began = self._checked = time.monotonic()
@@ -114,7 +107,6 @@ class Pack:
             self._tasks.pop(attempt.id, None)
             self._note_end(attempt)
             if attempt.is_async:
-                self._are_brief = attempt.elapsed < _TURN * 1000
                 self._fill_places()
 
     def _note_end(self, attempt: Attempt) -> None:
@@ -163,18 +155,9 @@ class Pack:
             self._has_news.clear()
             if time.monotonic() - self._began > _LONGEST_WAIT or is_shutting_down():
                 self._give_back(self._not_begun)
-            if self._is_full() and self._must_give_up_spares():
-                self._are_brief = False
-                self._give_back(self._ready)
             self._enforce_timeouts()
             if self._ended or time.monotonic() - self._checked > _CHECK_EVERY:
                 self._exchange()
-
-    def _must_give_up_spares(self) -> bool:
-        with suppress(IndexError):  # It has none.
-            is_stuck = self._ready[0].elapsed > _LONGEST_WAIT * 1000
-            return is_stuck or is_shutting_down() or not is_unrivalled(self._row)
-        return False
 
     def _enforce_timeouts(self) -> None:
         for attempt in self._unfinished.values():  # Oldest first. A pack's jobs share their timeout.
@@ -228,16 +211,11 @@ class Pack:
         model, age = self._model, time.monotonic() - self._began
         if not model or is_shutting_down():
             return None
-        is_alone = is_unrivalled(self._row)
-        turn = _UNRIVALLED_TURN if is_alone else _TURN
-        if not (self._own or age < turn) or age * 1000 > model.policy.timeout:
+        if not (self._own or age < _TURN) or age * 1000 > model.policy.timeout:
             return None
-        # Brief jobs' places would be empty for much of the time, while the store starts the next.
-        may_start_ahead = is_alone and self._are_brief and (age + _LONGEST_WAIT) * 1000 < model.policy.timeout
         return {
             "share": model.record["share"],
             "most": model.policy.pack - running,
-            "spare": min(model.policy.pack, _MOST_SPARE) if may_start_ahead else 0,
             "steal": bool(self._own) and age > _LONGEST_WAIT,
         }
 

@@ -18,7 +18,6 @@ from routines.worker.guard import new_token, start_attempt
 from routines.worker.header import Header, read_header
 from routines.worker.loop import run_here
 from routines.worker.pack import Pack
-from routines.worker.rivals import ROW
 from routines.worker.running import is_async_job, run_attempt
 
 
@@ -72,10 +71,10 @@ def _run_message(
         "pack": pack[0] if pack else header.job_id,
     }
     if pack:
-        Pack(store, catalog, sender, message, request.get(ROW)).run(pack)
+        Pack(store, catalog, sender, message).run(pack)
     elif not (attempt := start_attempt(store, catalog, task, header, request)):
         raise Ignore
     elif is_async_job(attempt):
-        Pack(store, catalog, sender, message | {"token": attempt.token}, request.get(ROW)).run_single(attempt)
+        Pack(store, catalog, sender, message | {"token": attempt.token}).run_single(attempt)
     else:
         run_here(run_attempt(attempt, sender))

@@ -155,7 +155,7 @@ end
 local function pull(wanted)
   local share, found = wanted.share, {}
   local facts, has_waiting = read_share(share), call('EXISTS', waiting_key(share)) == 1
-  local most = wanted.most + (has_waiting and not facts.is_limited and wanted.spare or 0)
+  local most = wanted.most
   -- This leaves the window as it is, though a process may have come that needs a message.
   look_by('shares', share, now + 1000)
   if most <= 0 or not facts.is_fan_out then return found end
