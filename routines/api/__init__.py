@@ -123,8 +123,4 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         repaired.connect(self._on_repair, sender=self.app)
         if sender.app is self.app:
             check_scheduler(sender)
-            # It imports kombu's Redis transport, which most processes can spare.
-            from routines.celery_internals.encoders import use_quick_encoders
-
-            use_quick_encoders()
             gc.freeze()  # Or a burst would spend a thirtieth of its time going through all that is imported.

@@ -11,7 +11,7 @@ from routines.celery_internals.checks import exit_if_missing
 from routines.errors import InvalidInput
 
 # Modules of this package, each with a `check(app)`. A failed import is a failed check too.
-_BEAT: tuple[str, ...] = ("encoders", "periodic_tasks", "publishing", "receivers", "task_modules")
+_BEAT: tuple[str, ...] = ("periodic_tasks", "publishing", "receivers", "task_modules")
 _WORKER: tuple[str, ...] = ("reconnecting", "requests", "spawning", "tracing")
 
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import orjson
 from celery import Celery
+from celery.utils.saferepr import saferepr
 from kombu import serialization
 
-from routines.celery_internals.encoders import short_repr
 from routines.celery_internals.publishing import Write, argument_check
 from routines.model.names import HEADER
 from routines.publish.hooks import STOCK, runs_only
@@ -91,8 +91,8 @@ class BulkWriter:
         headers[HEADER] = header
         if name:
             headers[NAME_HEADER] = name
-        headers["argsrepr"] = short_repr(args, self._sizes[0], self._levels) if args else "()"
-        headers["kwargsrepr"] = short_repr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
+        headers["argsrepr"] = saferepr(args, self._sizes[0], self._levels) if args else "()"
+        headers["kwargsrepr"] = saferepr(kwargs, self._sizes[1], self._levels) if kwargs else "{}"
         properties["delivery_tag"] = tag
         data = serialization.dumps((args, kwargs, self._body[2]), self._serializer)[2]
         message["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
