@@ -65,7 +65,7 @@ def make_backup(store: Store) -> dict[str, Any]:
         "routines": [specs[id] for id in sorted(specs) if not id.startswith(names.FLOW)],
         "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
         "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
-        **({"memory": memory} if memory else {}),  # 0.1.0 would refuse the field.
+        **({"memory": memory} if memory else {}),
     }
 
 

@@ -161,26 +161,6 @@ def end_as_the_first_release_would(store, job):
     store.hset(f"{PREFIX}jobs", job.id, json.dumps({**record, "state": "succeeded"}))
 
 
-def test_a_window_that_an_old_worker_emptied_is_refilled_though_jobs_keep_coming(shop, rt, clock, store):
-    rt.agents.save("ada")
-    shop.hourly(every=2, agent="ada", overlap="allow")
-    clock.advance_to(at("01:00:10"), workers=False)
-    for job in clock.jobs(state="queued"):
-        end_as_the_first_release_would(store, job)
-    clock.advance(4)
-    assert shop.states() == ["succeeded"] * 8
-
-
-def test_a_waiting_job_that_an_old_beat_let_go_is_not_sent_again(make_shop, store):
-    shop = make_shop(routines_flow_limit=1)
-    save_flows(shop.rt, "ada", 3)
-    shop.clock.advance("1h", workers=False)
-    end_as_the_first_release_would(store, shop.clock.jobs(state="deferred")[0])
-    shop.clock.advance("1m")
-    assert (len(shop.ran), [job.state for job in shop.clock.jobs()]) == (2, ["succeeded"] * 3)
-    assert not any(name.startswith("repair") for name in shop.rt.counters())
-
-
 def test_a_window_is_refilled_in_whole_packs(shop, rt, clock):
     digest(shop, 50, pack=10)
     run_until_fanned(shop)

@@ -125,17 +125,14 @@ def test_records_that_the_first_release_wrote(shop, rt, clock, store):
 def test_a_second_pause_keeps_the_first(shop, rt, clock, store):
     shop.hourly()
     rt.agents.save("ada")
-    for pause, read, field in [
-        (lambda note: rt.pause(ID, note), lambda: rt.get(ID).pause, f"r:{ID}"),
-        (lambda note: rt.agents.pause("ada", note), lambda: rt.agents.get("ada").pause, "a:ada"),
-        (rt.pause_all, rt.global_pause, "*"),
+    for pause, read in [
+        (lambda note: rt.pause(ID, note), lambda: rt.get(ID).pause),
+        (lambda note: rt.agents.pause("ada", note), lambda: rt.agents.get("ada").pause),
+        (rt.pause_all, rt.global_pause),
     ]:
         pauses = [("Zoë", "audit"), ("Bob", "bad feed"), ("Cy", None), ("Bob", "bad feed"), ("Zoë", None)]
         assert [as_person(name, pause, note) for name, note in pauses] == [True, True, True, False, False]
         assert people(read()) == pauses[:3]
-        # A beat of 0.1.0 takes a record without `until_` as a pause in force, and reads these fields.
-        record = json.loads(store.hget(PREFIX + "pauses", field))
-        assert (record.keys(), record["by"]) == ({"since", "by", "note", "also"}, "Zoë")
     assert (rt.resume_all(), rt.global_pause()) == (True, None)
 
 

@@ -1,11 +1,10 @@
-"""From the real 0.1.0 to this release: its store, messages, exports and manual, and both side by side."""
+"""From the real 0.1.0 to this release: its store, messages, exports and manual."""
 
 import importlib
 import json
 import re
 import subprocess
 import sys
-import time
 from collections import Counter
 from functools import reduce
 
@@ -135,52 +134,6 @@ def assert_holds(new, old, path="export"):
             assert_holds(*pair, f"{path}[{position}]")
     else:
         assert new == old, path
-
-
-@pytest.mark.parametrize(
-    ("order", "agent_limit"),
-    [(("worker", "beat"), None), (("beat", "worker"), None), (("beat", "worker"), 1)],
-)
-def test_a_rolling_deploy_loses_and_doubles_no_slot(project, old, order, agent_limit):
-    start, every, agents = int(time.time()) + 5, 3, [f"agent-{n}" for n in range(12)]
-    timing = {"every": every, "start": start, "missed": "all", "missed_limit": 1000, "overlap": "allow"}
-    systems = f"rt.system('digest', per_agent=True, pack=3, **{timing})(did)"
-    project.write(PRELUDE + systems, routines_agent_limit=agent_limit, routines_lease=5)
-    declare = f"""
-rt.agents.save_many({agents})
-rt.flows.save_many({{"id": n, "agent": "agent-0", "steps": ["note"], **{timing}}} for n in range(3))
-rt.flows.save("nobodys", steps=["note"], **{timing})
-rt.register("report", "report", agent="agent-1", **{timing})
-rt.reconcile(apply=True)
-"""
-    python(project, declare, old)
-    work = [*((f"flow-{n}", "agent-0") for n in range(3)), ("flow-nobodys", None), ("report", "agent-1")]
-    work += [("system-digest", agent) for agent in agents]
-
-    def let_slots_pass():
-        moment = time.time() + every
-        wait_until(lambda: any(row["slot"] > moment for row in project.records()), 90, what="a later slot")
-
-    olds = {"beat": project.beat(env=old), "worker": project.worker(env=old)}
-    let_slots_pass()
-    for role in order:
-        getattr(project, role)()
-        let_slots_pass()
-    for role in order:
-        olds[role].stop()
-        let_slots_pass()
-
-    # A schedule in code has no slots before it is first declared.
-    firsts = {id: int(project.rt.jobs.list(routine=id)[-1].slot.timestamp()) for id, _ in work}
-    slots = {(id, agent, slot) for id, agent in work for slot in range(firsts[id], int(time.time()), every)}
-
-    def runs():
-        return Counter((row["routine"], row["agent"], row["slot"]) for row in project.records())
-
-    wait_until(lambda: slots <= runs().keys(), 120, what="every slot to have run")
-    assert set(runs().values()) == {1}
-    assert {row["release"] for row in project.records()} == {"old", "new"}
-    assert not any("Traceback" in process.logs() for process in project.processes)
 
 
 def manual():

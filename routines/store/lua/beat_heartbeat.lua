@@ -4,7 +4,6 @@ local is_settled = note_heartbeat()
 call('HSETNX', 'meta', 'epoch', digits(now))
 call('HSETNX', 'meta', 'format', Limit.STORE_FORMAT)
 input.info.seen, input.info.skew = now, input.clock - now
-input.info.refills = true  -- Unlike a beat of 0.1.0, it lets go the jobs that wait in shares.
 if call('HSET', 'beats', input.id, cjson.encode(input.info)) == 1 or input.declares then
   call('HINCRBY', 'meta', 'roster', 1)
 end

@@ -21,15 +21,6 @@ end
 parent.cursor, parent.open, parent.children = last_agent, (parent.open or 0) + #rows, parent.children or {}
 parent.stored_agents = input.stored_agents or nil
 
--- Only a beat of this release lets waiting children go. Without one, all are sent at once.
-local function are_windows_refilled()
-  local beats = call('HVALS', 'beats')
-  for _, text in ipairs(beats) do
-    if not (decode(text) or {}).refills then return false end
-  end
-  return #beats > 0 or call('EXISTS', 'workers') == 0
-end
-
 -- An earlier run's child that has no record yet needs one now, to be in this one's way.
 local function record_earlier_children()
   for _, id in ipairs(call('ZRANGE', 'jobs:fanned', 0, 999)) do
@@ -46,7 +37,7 @@ local function record_earlier_children()
   end
 end
 
-local is_exclusive, has_windows = overlap_of(parent.routine) ~= 'allow', are_windows_refilled()
+local is_exclusive = overlap_of(parent.routine) ~= 'allow'
 if is_exclusive then
   record_earlier_children()
   local locks = {}
@@ -58,8 +49,7 @@ local waiting, order = {}, digits(parent.slot)
 for _, row in ipairs(rows) do
   local agent, route, delay, is_gone, reason = unpack(row)
   local share = share_of(route, nil, parent.routine)
-  if not (has_windows or read_share(share).is_limited) then share = nil end
-  local is_undisputed = share and not reason and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
+  local is_undisputed = not reason and delay == 0 and not (is_exclusive and holder_of(parent.routine .. '\t' .. agent))
   if is_undisputed and not parent.retry_of and (waiting[share] or not has_room(share)) then
     waiting[share] = waiting[share] or {}
     add_pair(waiting[share], order, parent.id .. '\t' .. agent)

@@ -4,7 +4,6 @@ note_heartbeat()
 input.info.seen = now
 call('HSET', 'workers', input.id, cjson.encode(input.info))
 if input.tasks then call('HSET', 'worker_tasks', input.id, cjson.encode(input.tasks)) end
-bulk('SADD', 'served', input.info.queues)  -- Beats of 0.1.0 read it.
 for queue, messages in pairs(input.received) do
   call('HINCRBY', 'received', queue, messages)
   call('HSET', 'moved', queue, digits(now))

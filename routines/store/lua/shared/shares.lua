@@ -1,6 +1,5 @@
 -- Lets the jobs that wait in shares go, as their windows and limits have room.
 --@include children limits withdrawal
--- A beat of 0.1.0 lets a deferred job go without taking it out of its share.
 local function waits_in(share, job)
   return job.line == IN_SHARE and job.share == share and (job.state == State.BLOCKED or job.state == State.DEFERRED)
 end
