@@ -42,7 +42,7 @@ class BulkWriter:
         self._task = app.tasks.get(name)
         self._samples: list[tuple[Call, Write]] = []
         self._is_proved: bool | None = None if outbox.buffer else False
-        self._held = 0
+        self._held = self._published = 0
 
     def write(self, call: Call) -> bool:
         """Return whether the message was written. If not, send it by Celery, and then call `learn`."""
@@ -54,7 +54,7 @@ class BulkWriter:
             buffer.lpush(self._key, text)
             self._outbox.delivery = self._delivery
             return True
-        self._held = len(buffer.writes)
+        self._held, self._published = len(buffer.writes), self._outbox.published
         return False
 
     def learn(self, call: Call) -> None:
@@ -62,7 +62,8 @@ class BulkWriter:
         outbox = self._outbox
         if self._is_proved is None and outbox.buffer:
             match outbox.buffer.writes[self._held :]:
-                case [Write("lpush") as write] if outbox.delivery:
+                # A copy would lack whatever else was published, such as a task-sent event.
+                case [Write("lpush") as write] if outbox.delivery and outbox.published == self._published + 1:
                     self._samples.append((call, write))
                     self._delivery = outbox.delivery
                     self._body, self._serializer = outbox.last_body, outbox.last_serializer

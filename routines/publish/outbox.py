@@ -55,6 +55,7 @@ class Outbox(Producer):  # type: ignore[misc]
         self.buffer = BufferedClient(self.channel) if isinstance(self.channel, redis.Channel) else None
         self.settings = SendingSettings(app)
         self.delivery: Delivery | None = None
+        self.published = 0  # Events too.
         self.last_body: Any = None
         self.last_serializer: str | None = None
         # It is kept, as a task's own `apply_async` or a scheduler may swallow it.
@@ -70,6 +71,7 @@ class Outbox(Producer):  # type: ignore[misc]
 
     def publish(self, body: Any, **given: Any) -> Any:
         """Publish as kombu does, but never retry: a job that is not sent waits in the store."""
+        self.published += 1
         if HEADER in (given.get("headers") or ()):
             self.delivery = self._delivery_of(given)
             self.last_body, self.last_serializer = body, given.get("serializer")

@@ -3,6 +3,7 @@
 import functools
 import json
 import uuid
+from base64 import b64decode
 from datetime import UTC, datetime
 
 import pytest
@@ -97,3 +98,16 @@ def test_a_receiver_that_is_connected_later_is_heard(send):
         assert all(message["headers"]["stamp"] == message["headers"]["id"] for message in send()[0])
     finally:
         before_task_publish.disconnect(stamp)
+
+
+def test_each_job_of_a_burst_has_its_task_sent_event(project, redis_server):
+    rt = project.write(SHOP, task_send_sent_event=True).rt
+    rt.register("r", "report", every="weekly")
+    ids = [str(uuid.UUID(int=number)) for number in range(40)]
+    with redis_server.client.pubsub() as listener:
+        listener.psubscribe("*celeryev*")
+        listener.get_message(timeout=10)
+        rt.sender.send([Outgoing(id, "task", "r", rt.store.timers.entry("r").definition) for id in ids])
+        message = json.loads(listener.get_message(timeout=10)["data"])
+
+    assert [event["uuid"] for event in json.loads(b64decode(message["body"]))] == ids
