@@ -35,6 +35,10 @@ class Listing(StorePart):
         link = self._link
         return link.call("ZRANGE", "timers", offset, offset + limit - 1), link.call("ZCARD", "timers")
 
+    def next_slot(self, now: int) -> int | None:
+        first = self._link.call("ZRANGEBYSCORE", "timers", f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1)
+        return int(float(first[1])) if first else None
+
     def all_soonest(self) -> list[str]:
         """Return every id in that order. Matching them in a script would cost Redis three times as much."""
         ids: list[str] = []

@@ -114,7 +114,8 @@ def test_a_job_that_was_waiting_when_the_pause_began(shop, rt, clock):
 def test_records_that_the_first_release_wrote(shop, rt, clock, store):
     shop.hourly()
     rt.pause(ID, "audit")
-    clock.advance("3h")
+    for _ in range(3):
+        clock.advance("1h")
     key = f"{PREFIX}skips:{ID}"
     record = json.loads(store.lindex(key, 0))
     store.lset(key, 0, json.dumps({n: record[n] for n in ("reason", "first", "last", "slots", "detail")}))
