@@ -1,16 +1,22 @@
-"""`rt.sources`: how the sources stand, and requests for a sync."""
+"""`rt.sources`: how the sources stand, requests for a sync, and edits of single rows."""
 
 from __future__ import annotations
 
 import builtins
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from routines.definitions.catalog import Catalog
+from routines.definitions.registry import Source
+from routines.definitions.source_edits import Edit
 from routines.definitions.source_status import source_statuses
-from routines.errors import NotFound, StoreUnavailable
+from routines.errors import InvalidInput, NotFound, StoreUnavailable
 from routines.model.checks import check_id
+from routines.model.names import DJANGO_SOURCE
 from routines.model.sources import SourceStatus
+from routines.model.specs import Id
 from routines.signals import logger
 from routines.store import Store
 
@@ -45,16 +51,41 @@ class Sources:
             self._store.sources.request(asked)
         return asked
 
+    def put(self, name: str, rows: Iterable[Any]) -> bool:
+        """Store some rows now, as the source's next sync would. Call it once they are committed.
+
+        A sync that is under way does not undo it. It logs and returns False if the rows are left to a sync:
+        Redis is down, the source is paused, or a source of agents has yet to make their agent.
+        Raises `NotFound` for an unknown source, and `InvalidInput` for a bad row, having stored none.
+        """
+        edit = Edit(self._catalog, self._declared(name), rows, ())
+        return self._unless_down(partial(edit.apply, self._store))
+
+    def drop(self, name: str, ids: Iterable[Id]) -> bool:
+        """Like `put`, but retires those of the ids that the source owns."""
+        edit = Edit(self._catalog, self._declared(name), (), ids)
+        return self._unless_down(partial(edit.apply, self._store))
+
+    def _declared(self, name: str) -> Source:
+        name, declared = check_id("name", name), self._catalog.registry.sources
+        if name == DJANGO_SOURCE:
+            raise InvalidInput(f"name: a beat follows the tables of {name} by itself; save the row there")
+        if name not in declared:
+            raise NotFound(f"name: no source is named {name!r}{self._catalog.hint(name, declared)}")
+        return declared[name]
+
     def _try_request(self, names: Sequence[str]) -> bool:
+        return self._unless_down(lambda: self.request(names) is not None)
+
+    def _unless_down(self, write: Callable[[], bool]) -> bool:
         began = time.monotonic()
         if began < self._quiet_until:
             return False
         try:
-            self.request(names)
+            return write()
         except StoreUnavailable as error:
             logger.warning("A source will sync on its interval rather than now: %s", error)
             # One commit may run a thousand callbacks, and each must not wait for its own timeout.
             if (took := time.monotonic() - began) > _SLOW:
                 self._quiet_until = time.monotonic() + 2 * took
             return False
-        return True

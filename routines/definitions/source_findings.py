@@ -23,21 +23,37 @@ _MEANINGS = {
 
 def source_findings(store: Store, catalog: Catalog, *, apply: bool) -> Iterator[Finding]:
     """With `apply`, each source is synced in this process, unless it is paused."""
+    coming_agents: set[str] = set()
     for source in sorted(catalog.registry.sources.values(), key=lambda source: source.of != "agents"):
-        yield from _findings(store, catalog, source, apply and not is_frozen(store, source.name))
+        is_paused = is_frozen(store, source.name)
+        found = _findings(store, catalog, source, apply and not is_paused, coming_agents)
+        if source.of == "agents" and not is_paused:
+            coming_agents |= {finding.routine for finding in found if finding.kind == "missing"}
+        for finding in found:
+            is_of_agent = source.of == "agents" and finding.routine != SOURCE + source.name
+            yield replace(finding, routine=f"agent {finding.routine}") if is_of_agent else finding
 
 
-def _findings(store: Store, catalog: Catalog, source: Source, apply: bool) -> list[Finding]:
+def _findings(
+    store: Store, catalog: Catalog, source: Source, apply: bool, coming_agents: set[str]
+) -> list[Finding]:
     found = []
 
     def note(id: str, outcome: str, problem: str) -> None:
         kind, detail = _MEANINGS[outcome]
-        finding = Finding(id, kind, detail.format(repr(source.name), problem), apply and outcome != "bad")
-        found.append(replace(finding, routine=f"agent {id}") if source.of == "agents" else finding)
+        found.append(Finding(id, kind, detail.format(repr(source.name), problem), apply and outcome != "bad"))
 
     try:
         if source.why_idle() is None:
-            Sync(store, catalog, source, dry_run=not apply, thorough=True, on_finding=note).run()
+            Sync(
+                store,
+                catalog,
+                source,
+                dry_run=not apply,
+                thorough=True,
+                on_finding=note,
+                coming_agents=coming_agents,
+            ).run()
     except StoreUnavailable:
         raise
     except Exception as error:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ from routines.model.words import tally
 from routines.signals import logger
 from routines.store import Store
 from routines.store.listing import pause_scope
-from routines.store.sources import Fence, Owned, Report
+from routines.store.sources import EDIT, Fence, Owned, Report
 
 MOST_PROBLEMS = 100
 _PAGE = 1000
@@ -33,6 +33,7 @@ class Sync:
     """One pass over a source. With `dry_run` it writes nothing, and `thorough` checks unchanged rows too.
 
     `on_finding(id, outcome, problem)` hears of each row that is bad, or differs from the store.
+    `coming_agents` count as stored, for a dry run that follows one of their source.
     """
 
     def __init__(
@@ -44,14 +45,16 @@ class Sync:
         dry_run: bool = False,
         thorough: bool = False,
         on_finding: Callable[[str, str, str], object] | None = None,
+        coming_agents: Collection[str] = (),
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._source = source
         self._dry_run = dry_run
         self._on_finding = on_finding
+        self._coming_agents = coming_agents
         self._of: Owned = "agents" if source.of == "agents" else "routines"
-        self._fence: Fence = (source.name, 0)
+        self._fence: Fence = (source.name, EDIT)
         self._planner = Planner(store)
         self._report: Report = {}
         self._lost_at: int | None = None
@@ -96,6 +99,18 @@ class Sync:
         self._retire(gone)
         self.end(self._report | self._findings())
 
+    def edit(self, rows: Sequence[Row], gone: Sequence[str]) -> None:
+        """In place of `run`, store some rows and retire some ids. No sync that has begun will undo that."""
+        sources, source = self._store.sources, self._source
+        for ids in batched([*(row[0] or "" for row in rows), *gone], _PAGE):
+            sources.note_edits(source.name, source.of, source.edit_at, ids)
+        self._report, self._is_thorough = sources.report(source.name), True
+        self._prepare_to_write()
+        for page in batched(rows, _PAGE):
+            self._store_page(page)
+        self._retire(gone)
+        self._note_in_audit()
+
     def begin(self) -> None:
         """Supersede earlier syncs. It comes before the query, so that the latest sync has the latest rows."""
         store, source = self._store, self._source
@@ -104,18 +119,11 @@ class Sync:
         if self._dry_run:
             return
         self._fence = source.name, store.sources.begin(source.name, source.of, source.edit_at)
-        self._planner = Planner(store, self._fence)
-        lost_at = None if "synced" in self._report else store.sources.lost_at()
-        if lost_at and store.link.now() - lost_at < _RESTORING_FOR:
-            self._lost_at, self._planner.is_restoring = lost_at, True
+        self._prepare_to_write()
 
     def end(self, report: Report) -> None:
         name = self._source.name
-        if self.changes:
-            others = self.changes.total() - 1
-            target = f"{self._first_change} and {others} more" if others else self._first_change
-            with acting_as(f"source {name}"):
-                self._store.history.note_change("sync", target, self.summary)
+        self._note_in_audit()
         self._store.sources.end(self._fence, report)
         if (problems := report.get("problems")) and problems != self._report.get("problems"):
             logger.error("The source %r has bad rows, such as %s: %s", name, *next(iter(problems.items())))
@@ -129,6 +137,20 @@ class Sync:
     @property
     def summary(self) -> str:
         return tally(self.changes + Counter(bad=self._bad)) or "nothing changed"
+
+    def _prepare_to_write(self) -> None:
+        store = self._store
+        self._planner = Planner(store, self._fence)
+        lost_at = None if "synced" in self._report else store.sources.lost_at()
+        if lost_at and store.link.now() - lost_at < _RESTORING_FOR:
+            self._lost_at, self._planner.is_restoring = lost_at, True
+
+    def _note_in_audit(self) -> None:
+        if self.changes:
+            others = self.changes.total() - 1
+            target = f"{self._first_change} and {others} more" if others else self._first_change
+            with acting_as(f"source {self._source.name}"):
+                self._store.history.note_change("sync", target, self.summary)
 
     def _findings(self) -> Report:
         return {
@@ -197,7 +219,8 @@ class Sync:
             given = [given_fields(row) if self._of == "agents" else digests.get(row[0], "") for row in rows]
             taken = sources.own(self._fence, self._of, ids, given)
         for id, other in taken.items():
-            self._note_bad(BadRow(id, f"id: the source {other!r} yields it too, and keeps it"))
+            if other != self._source.name:
+                self._note_bad(yielded_by(other, id))
         return [row for row in rows if row[0] not in taken] if taken else rows
 
     def _with_agents(self, declarations: list[Declaration]) -> list[Declaration]:
@@ -214,7 +237,7 @@ class Sync:
         return [declaration for declaration in declarations if declaration.definition.agent not in unknown]
 
     def _unknown(self, agents: set[str]) -> set[str]:
-        ids = list(agents)
+        ids = [id for id in agents if id not in self._coming_agents]
         return {id for id, stored in zip(ids, self._store.agents.read(ids), strict=True) if stored is None}
 
     def _restored(self, declaration: Declaration) -> Declaration:
@@ -228,7 +251,8 @@ class Sync:
         sources, name = self._store.sources, self._source.name
         if self._bad and not self._good:
             return  # The fault is the source's rather than its rows', so the answer says nothing.
-        if self._dry_run or self._bad or sources.owned_count(name, self._of) != self._good:
+        is_in_doubt = self._dry_run or self._bad or sources.has_edits(name)
+        if is_in_doubt or sources.owned_count(name, self._of) != self._good:
             for page in sources.owned_pages(name, self._of):
                 self._retire([id for id in page if id not in seen])
 
@@ -260,6 +284,10 @@ class Sync:
             self._denied.add(row.denied)
         if self._on_finding:
             self._on_finding(id, "bad", problem)
+
+
+def yielded_by(source: str, id: str) -> BadRow:
+    return BadRow(id, f"id: the source {source!r} yields it too, and keeps it")
 
 
 def add_missing_agents(store: Store, catalog: Catalog) -> None:

@@ -15,6 +15,7 @@ from routines.store.scripts import StorePart, script
 
 Owned = Literal["routines", "agents"]  # A flow is owned as its routine.
 Fence = tuple[str, int]  # A source, and the serial of one of its syncs.
+EDIT = 0  # In place of a serial, for rows that are put or dropped outside any sync.
 Reply = TypeVar("Reply")
 
 
@@ -69,6 +70,14 @@ class SourceStore(StorePart):
     @script("begin_sync")
     def begin(self, source: str, of: str, edit_at: str) -> int:
         """Return the serial of a new sync, which supersedes every earlier one."""
+
+    @script("note_edits")
+    def note_edits(self, source: str, of: str, edit_at: str, ids: Sequence[str]) -> None:
+        """Keep the sync that is under way, if there is one, from writing these ids."""
+
+    def has_edits(self, source: str) -> bool:
+        """Say whether any row was put or dropped since the latest sync began."""
+        return bool(self._link.call("EXISTS", f"edited:{source}"))
 
     def end(self, sync: Fence, report: Report) -> None:
         fenced(self._end(sync, orjson.dumps(report).decode()))
@@ -145,6 +154,7 @@ class SourceStore(StorePart):
             ):
                 self._link.together(
                     *(command("UNLINK", f"owned:{of}:{name}") for of in ("routines", "agents")),
+                    command("UNLINK", f"edited:{name}"),
                     *(command("HDEL", key, name) for key in ("sources", "sync_reports", "sync_requests")),
                 )
 

@@ -71,6 +71,29 @@ def test_the_clock_leaves_out_idle_syncs_and_follows_what_a_job_changes(shop, rt
     assert reports.reads < 12
 
 
+def test_the_clock_passes_over_paused_schedules_and_the_syncs_between_their_slots(shop, rt, clock, table):
+    tables = [table("tenants", ["ada"], of="agents"), table(rows=[report("a", agent="ada")]), table("more")]
+    shop.hourly(every="10s", missed="all")
+    rt.pause("flow-news")
+    rt.agents.pause("ada")
+
+    clock.advance("30d")
+
+    assert sum(table.reads for table in tables) < 20
+    assert shop.ran == []
+    assert shop.skips() == [("paused", at("01:00"), at(day=30), (30 * 24 - 1) * 360 + 1)]
+    rt.resume("flow-news")
+    clock.advance("10s")
+    assert shop.slots() == [at("00:00:10", day=30)]
+
+
+def test_reconcile_before_a_first_boot_counts_on_the_agents_that_a_source_will_make(rt):
+    rt.source("tenants", of="agents")(lambda: range(50))
+    rt.source("reports")(lambda: [report(f"r{n}", agent=n) for n in range(51)])
+
+    assert [found.routine for found in rt.reconcile().findings if found.kind == "invalid"] == ["r50"]
+
+
 def test_unchanged_rows_write_nothing(rt, store, table):
     table("tenants", [{"id": "ada", "active": True}], of="agents")
     table("feeds", [{"id": "news", "every": "daily", "steps": ["note"]}], of="flows")

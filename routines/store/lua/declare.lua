@@ -20,7 +20,7 @@ for position, row in ipairs(rows) do
   if is_stale then
     local stored_flow = flow and call('HGET', 'flows', flow_id(id))
     stale[#stale + 1] = {id, stored[position], call('ZSCORE', 'timers', id), stored_flow}
-  else
+  elseif not is_edited(id) then
     if input.by then
       local outcome = not old and 'created' or is_new and 'rescheduled' or 'updated'
       note_change({by = input.by, action = 'routine ' .. outcome, target = id, detail = differences or nil})

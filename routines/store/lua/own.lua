@@ -1,5 +1,6 @@
 -- Makes a source the owner of ids that no other source owns. Returns the owners of the rest, or false to a
--- superseded sync. `given` is kept with each id: see `Owner` in sources.py.
+-- superseded sync. An id that was edited meanwhile is among the rest, under the source's own name.
+-- `given` is kept with each id: see `Owner` in sources.py.
 --@include owners
 if is_superseded() then return false end
 local key, new, given = owned_key(input.of, input.sync[1]), {}, {}
@@ -14,7 +15,9 @@ if #new == 0 then return {} end
 
 local owners, taken, adopted, members = owners_of(input.of, new), {}, {}, {}
 for position, id in ipairs(new) do
-  if owners[id] and owners[id][1] ~= input.sync[1] then
+  if is_edited(id) then
+    taken[id] = input.sync[1]
+  elseif owners[id] and owners[id][1] ~= input.sync[1] then
     taken[id] = owners[id][1]
   else
     adopted[#adopted + 1] = id

@@ -4,7 +4,7 @@
 if is_superseded() then return false end
 local key, retired = owned_key('agents', input.sync[1]), {}
 for _, id in ipairs(input.ids) do
-  local record = call('HDEL', key, id) == 1 and call('HGET', 'agents', id)
+  local record = not is_edited(id) and call('HDEL', key, id) == 1 and call('HGET', 'agents', id)
   if record then
     if string.sub(record, 1, 1) == '1' then call('SADD', 'retired:active', id) end
     call('HSET', 'agents', id, '0' .. string.sub(record, 2))

@@ -9,6 +9,7 @@ for position, row in ipairs(input.rows) do
   local record = (row[2] or string.sub(old, 1, 1)) .. (row[3] or string.sub(old, 2))
   local is_new, has_moved = not stored[position], row[4] and row[4] ~= zone_in(stays[position])
   outcomes[position] = is_new and 'created' or record == old and not has_moved and 'unchanged' or 'updated'
+  if outcomes[position] ~= 'unchanged' and is_edited(row[1]) then outcomes[position] = 'unchanged' end
   if outcomes[position] ~= 'unchanged' and not input.dry_run then
     -- A new agent has had no earlier slot, which matters if it is given its zone a little later.
     if has_moved or is_new and (has_local or stays[position]) then move_agent(row[1], stays[position], row[4] or '', is_new) end

@@ -3,9 +3,19 @@ local function owned_key(of, source)
   return 'owned:' .. of .. ':' .. source
 end
 
--- The fencing check: only a source's latest sync may write. `input.sync` is {source, serial}.
+-- `input.sync` is {source, serial}. The serial 0 stands for an edit of single rows, which nothing holds back.
+local function is_sync()
+  return input.sync and input.sync[2] ~= 0
+end
+
+-- Whether the id was put or dropped after this sync began, so that what the sync has read is out of date.
+local function is_edited(id)
+  return is_sync() and call('SISMEMBER', 'edited:' .. input.sync[1], id) == 1
+end
+
+-- The fencing check: only a source's latest sync may write.
 local function is_superseded()
-  return input.sync and (decode(call('HGET', 'sources', input.sync[1])) or {}).serial ~= input.sync[2]
+  return is_sync() and (decode(call('HGET', 'sources', input.sync[1])) or {}).serial ~= input.sync[2]
 end
 
 -- Returns {source, where to edit, what it gave} by id. A source that code no longer declares owns nothing.
