@@ -12,7 +12,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
   local flow = flow_id(id)
   local has_source = flow and call('HEXISTS', 'flows', flow) == 1 or not flow and entry
   local is_anothers = input.sync and call('HEXISTS', owned_key('routines', input.sync[1]), id) == 0
-  if not (input.orphans and has_source or is_anothers) then
+  if not (input.orphans and has_source or is_anothers or is_edited(id)) then
     if retires then
       retire_timer(id, entry)  -- Its pause and its count of runs stay too: no deploy undoes them.
     else
