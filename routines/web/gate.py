@@ -67,7 +67,8 @@ async def _admit(request: Request, *, is_open: bool) -> str:
     viewer = None if is_open else user or find_viewer(request, by_header=has_header)
     # A browser adds cookies by itself, whichever site asks; it never adds a bearer token.
     is_by_header = viewer and has_header and not (user and request.cookies)
-    if is_change and not is_by_header and not _is_same_origin(request):
+    is_checked = user and request.scope.get("has_site_csrf")  # Django has, by its own trusted origins.
+    if is_change and not (is_by_header or is_checked or _is_same_origin(request)):
         raise HTTPException(403, "origin: a change needs a bearer token, or must come from the dashboard")
     if viewer is None:
         return ""
