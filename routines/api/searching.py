@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeVar, get_args
 
 from routines.api.failing import all_failing
@@ -27,8 +28,9 @@ ORDERS: tuple[Order, ...] = get_args(Order)
 Choice = TypeVar("Choice", bound=str)
 _PAGE = 1000
 _FEW = 20_000  # Up to here, asking for the matches' timers is quicker than reading all in order.
-_ESCAPES = re.compile(r"(?:\\u[0-9a-f]{4})+")
-_ESCAPED = re.compile(r'["\\]')
+_ESCAPES = re.compile(r"\\u[0-9a-f]{4}(?:\\u[0-9a-f]{4})*")  # A literal start makes it quick to find.
+_ROWS_AT_ONCE = 10
+_ESCAPED_IN_JSON = re.compile(r'["\\]')
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STROKED = list(zip("øłđı", "oldi", strict=True))
 
@@ -60,7 +62,7 @@ def find_routines(
     elif status:
         found = _with_status(store, status)
     if words := words_of(search):
-        matching = set(_matching(store, words))
+        matching = set(store.scans.sift("routines", partial(_matching, words)))
         found = matching if found is None else found & matching
     if order == "id":
         ids = sorted(store.scans.routine_ids() if found is None else found)
@@ -82,7 +84,7 @@ def find_agents(store: Store, *, search: str, prefix: str, status: str | None) -
     else:
         rows = [
             (id, record[1:])
-            for id, record in _sifted(store.scans.agent_pages(), words)
+            for id, record in store.scans.sift("agents", partial(_rows_with, words))
             if status in (None, "paused" if id in paused else "active" if record[0] == "1" else "inactive")
         ]
     return sorted({id for id, metadata in rows if id.startswith(prefix) and _agent_has(id, metadata, words)})
@@ -102,32 +104,32 @@ def values_in(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _holds(texts: Iterable[str], words: Sequence[str]) -> bool:
-    text = fold(" ".join(texts))
-    return all(word in text for word in words)
+    return all(map(fold(" ".join(texts)).__contains__, words))
 
 
-def _sifted(pages: Iterable[list[str]], words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield the ids and stored texts that may match. Most are ruled out a page at a time, and unparsed."""
-    plain = [part for word in words for part in _ESCAPED.split(word) if part]
+def _rows_with(words: Sequence[str], page: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the ids and stored texts that may match. Most are ruled out many at a time, and unparsed."""
+    plain = [part for word in words for part in _ESCAPED_IN_JSON.split(word) if part]
 
-    def may_hold(text: str) -> bool:
-        return not plain or all(map(fold(_unescaped(text)).__contains__, plain))
+    def may_hold(texts: list[str]) -> bool:
+        return not plain or _holds([_ESCAPES.sub(lambda found: _unescaped(found[0]), " ".join(texts))], plain)
 
-    for page in pages:
-        if may_hold(" ".join(page)):
-            yield from (row for row in zip(page[::2], page[1::2], strict=True) if may_hold(" ".join(row)))
+    if may_hold(page):
+        for some in filter(may_hold, batched(page, 2 * _ROWS_AT_ONCE)):
+            yield from zip(some[::2], some[1::2], strict=True)
 
 
-def _unescaped(text: str) -> str:
+@lru_cache(maxsize=4096)
+def _unescaped(escapes: str) -> str:
     """Stored JSON writes letters outside ASCII as escapes."""
-    return _ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text) if "\\u" in text else text
+    return fold(json.loads(f'"{escapes}"'))
 
 
-def _matching(store: Store, words: Sequence[str]) -> Iterator[str]:
-    for id, text in _sifted(store.scans.entry_pages(), words):
+def _matching(words: Sequence[str], page: list[str]) -> Iterator[str]:
+    for id, text in _rows_with(words, page):
         if _holds([id], words):
             yield id
-        elif entry := entry_or_none(text):
+        elif _holds([id, text], words) and (entry := entry_or_none(text)):
             task = entry.definition.task if names.kind_of(id) in PLAIN_KINDS else ""
             if _holds([id, task, mask_text(entry.definition.label)], words):
                 yield id
@@ -135,7 +137,11 @@ def _matching(store: Store, words: Sequence[str]) -> Iterator[str]:
 
 def _agent_has(id: str, metadata: str, words: Sequence[str]) -> bool:
     """Only what a page would show is searched, or a search could spell out a secret."""
-    return _holds([id], words) or _holds([id, *(v for _, v in values_in(mask(from_json(metadata))))], words)
+
+    def holds(data: Any) -> bool:
+        return _holds([id, *(value for _, value in values_in(data))], words)
+
+    return _holds([id], words) or (holds(data := from_json(metadata)) and holds(mask(data)))
 
 
 def _with_status(store: Store, status: str) -> set[str]:
@@ -160,7 +166,7 @@ def _marked(store: Store, wanted: Collection[str]) -> set[str]:
         found.update(scope[2:] for scope in scopes if scope.startswith("r:"))
         found.update(scans.owned_by_any(_paused_agents(scopes)))
     if "inactive" in wanted:
-        agents = _sifted(scans.agent_pages(), [])
+        agents = scans.sift("agents", partial(_rows_with, []))
         found.update(scans.owned_by_any({id for id, record in agents if record[0] != "1"}))
     if not {"disabled", "manual", "finished"}.isdisjoint(wanted):
         found.update(scans.parked())

@@ -107,14 +107,10 @@ class Link:
 
     def scan(self, name: str, key: str, *options: Any, count: int = 500) -> Iterator[dict[str, str]]:
         """Yield the pages of HSCAN or ZSCAN."""
-        return map(pairs, self.scan_flat(name, key, *options, count=count))
-
-    def scan_flat(self, name: str, key: str, *options: Any, count: int) -> Iterator[list[str]]:
-        """Yield those pages as Redis gives them: each field followed by its value."""
         cursor = None
         while cursor != "0":
             cursor, flat = self.call(name, key, cursor or 0, *options, "COUNT", count)
-            yield flat
+            yield pairs(flat)
 
     def scan_fields(self, key: str) -> dict[str, str]:
         """Return a hash of any size."""

@@ -1,6 +1,7 @@
 """The queues that routines send their jobs to, whether or not a job waits there now."""
 
 import time
+from collections.abc import Iterator
 
 from routines import Routines
 from routines.model.entry import ENTRY_FIELDS
@@ -23,13 +24,15 @@ def scheduled_queues(rt: Routines) -> dict[str, str]:
     return queues
 
 
+def _routings(page: list[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield each enabled routine's task and options, which decide its queue, with its id."""
+    for id, text in zip(page[::2], page[1::2], strict=True):
+        if '"enabled":false' not in text:
+            yield tuple(text.split("\t")[_ROUTING]), id
+
+
 def _read(rt: Routines) -> dict[str, str]:
-    examples = {
-        tuple(text.split("\t")[_ROUTING]): id
-        for page in rt.store.scans.entry_pages()
-        for id, text in zip(page[::2], page[1::2], strict=True)
-        if '"enabled":false' not in text
-    }
+    examples = dict(rt.store.scans.sift("routines", _routings))
     routes, queues = Routes(rt.app), {}
     for id, entry in rt.store.timers.entries(
         [*examples.values(), *rt.store.scans.declared_in_code()]
