@@ -185,3 +185,9 @@ def test_a_search_finds_old_failures_and_says_when_it_stopped_early(client, rt, 
     ):
         text = words(client, f"/jobs?{query}")
         assert ("Jobs at least" in text, "more may match" in text) == (True, True), query
+
+
+def test_the_overviews_count_of_failures_leads_to_those_failures(client, rt, clock, broken):
+    clock.advance("33h")
+    link = re.search('id="failed" class="card" href="([^"]+)"', client.get("/").text)[1]
+    assert (badges(client, html.unescape(link)), rt.jobs.counts()["failed"]) == (["failed"] * 2, 4)
