@@ -22,6 +22,7 @@ class BadRow(NamedTuple):
     id: str | None  # None if not even that can be read.
     problem: str
     denied: str | None = None  # Its task, if that is not allowed.
+    agent: str | None = None  # The one that it names.
 
 
 class Unread(NamedTuple):
@@ -52,7 +53,8 @@ def read_rows(of: str, function: Callable[[], Iterable[Any] | None], catalog: Ca
             return readers[of](spec)
         except Exception as error:
             fields = spec if isinstance(spec, Mapping) else {}
-            return bad_row(_id_of(fields, prefix), error, fields.get("task"))
+            agent = _id_of({"id": fields.get("agent")}, "")
+            return bad_row(_id_of(fields, prefix), error, fields.get("task"))._replace(agent=agent)
 
     def read_copy(pickled: bytes) -> Row:
         """A source may fill one dict again and again. The pickle never leaves this process."""

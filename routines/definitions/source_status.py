@@ -70,4 +70,5 @@ def _status(name: str, source: StoredSource, standing: Any) -> SourceStatus:
         problems=report.get("problems", {}),
         denied=report.get("denied", []),
         idle=report.get("idle"),
+        problem_agents=report.get("agents") or {},
     )

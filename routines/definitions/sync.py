@@ -63,6 +63,7 @@ class Sync:
         self._has_added_agents = False
         self._first_change = ""
         self._problems: dict[str, str] = {}
+        self._agents: dict[str, str] = {}
         self._denied: set[str] = set()
         self._good = self._bad = 0
         self.changes: Counter[str] = Counter()
@@ -157,6 +158,7 @@ class Sync:
             "changes": dict(self.changes),
             "bad": self._bad,
             "problems": dict(self._problems),
+            "agents": {id: agent for id, agent in self._agents.items() if id in self._problems},
             "denied": sorted(self._denied) if self._bad else [],
         }
 
@@ -280,6 +282,8 @@ class Sync:
         id, problem = row.id or f"(no id, {self._bad})", row.problem[:300]
         if len(self._problems) < MOST_PROBLEMS:
             self._problems[id] = str(mask(problem)).encode(errors="replace").decode()
+            if row.agent:
+                self._agents[id] = row.agent
         if row.denied and len(self._denied) < MOST_PROBLEMS:
             self._denied.add(row.denied)
         if self._on_finding:

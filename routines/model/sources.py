@@ -1,6 +1,6 @@
 """What the Python API returns about sources."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -24,3 +24,4 @@ class SourceStatus:
     problems: dict[str, str]  # Those of the first hundred bad rows, by id.
     denied: list[str]  # The tasks that bad rows name, and `rt.allow` does not.
     idle: str | None  # Why a built-in source is not followed.
+    problem_agents: dict[str, str] = field(default_factory=dict)  # The agents that those rows name, by id.

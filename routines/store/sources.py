@@ -39,6 +39,7 @@ class Report(TypedDict, total=False):
     error: str  # Of a later sync that failed.
     bad: int
     problems: dict[str, str]  # Those of the first bad rows, by id.
+    agents: dict[str, str]  # Those that these rows name, by id.
     denied: list[str]  # The tasks of bad rows that are not allowed.
     idle: str  # Why a built-in source is not followed.
 

@@ -235,13 +235,13 @@ def _first(items: list[Item], wanted: str, few: int) -> Page[Item]:
 
 
 def _bad_rows(sources: list[SourceStatus], agent: str | None, owned: list[str]) -> list[tuple[str, str, str]]:
-    """Return the source, id and problem of each bad row that is this agent, or one of these routines."""
+    """Return the source, id and problem of each bad row that is or names this agent, or is one of these."""
     ids = set(owned)
     return [
         (source.name, id, problem)
         for source in sources
         for id, problem in source.problems.items()
-        if (id == agent if source.of == "agents" else id in ids)
+        if (id == agent if source.of == "agents" else id in ids or source.problem_agents.get(id, "") == agent)
     ]
 
 

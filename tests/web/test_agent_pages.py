@@ -71,6 +71,9 @@ def test_an_agents_bad_rows_are_on_its_page(client, rt, clock):
     for path in ("/agents/bob", "/routines/a"):
         assert "The row a is bad, so the source reports does not apply it: every:" in words(client, path)
     assert "is bad" not in words(client, "/agents/cy")
+    reports.append({"id": "never-stored", "task": "shop.report", "cron": "daily at 9", "agent": "cy"})
+    clock.advance("2m")
+    assert "The row never-stored is bad" in words(client, "/agents/cy")
 
 
 def test_a_filter_lists_the_agents_that_keep_failing(client, rt, clock):
