@@ -32,6 +32,7 @@ def test_a_flow_is_run_with_items_and_a_key(cli, redis_server, tmp_path):
 
 def test_commands_take_an_id_as_pages_and_logs_show_it(cli, redis_server):
     with Clock(cli.rt, redis_server.url):
+        cli.rt.agents.save("ada")
         id = cli.rt.run("system-digest")
         assert cli.json("jobs", "show", id[:8])["id"] == id
         assert cli.json("jobs", "cancel", f"job={id}") == {"cancelled": [id]}
