@@ -20,7 +20,9 @@ export async function refresh({ url = location.href, isUnasked = false, onShown 
   pending?.abort();
   const request = (pending = new AbortController());
   try {
-    const response = await fetch(url, { signal: AbortSignal.any([request.signal, AbortSignal.timeout(PATIENCE)]) });
+    const signal = AbortSignal.any([request.signal, AbortSignal.timeout(PATIENCE)]);
+    // The header asks a site that hosts the dashboard for a 401, and not for its login page.
+    const response = await fetch(url, { signal, headers: { "X-Requested-With": "XMLHttpRequest" } });
     const page = await readPage(response);
     const problem = page.getElementById("problem")?.textContent ?? "The server failed";
     if (response.status === 401) outage = "You are signed out: reload to sign in";
