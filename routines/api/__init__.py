@@ -122,5 +122,5 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
     def _on_beat_init(self, sender: Any, **_: Any) -> None:
         repaired.connect(self._on_repair, sender=self.app)
         if sender.app is self.app:
-            check_scheduler(sender)
+            check_scheduler(sender, self.store, self.catalog)
             gc.freeze()  # Or a burst would spend a thirtieth of its time going through all that is imported.

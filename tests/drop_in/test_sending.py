@@ -210,5 +210,35 @@ app.conf.beat_schedule = {{"report": {{"task": "report", "schedule": 0.1}}}}
         assert project.wait_for_records(entry="report")
     else:
         assert beat.wait() == 2
-        assert "beat_scheduler names Tenants" in beat.logs()
+        assert "would stop every schedule that Tenants keeps outside beat_schedule" in beat.logs()
         assert not project.records()
+
+
+OWN_TABLE = """
+from celery.beat import Scheduler
+from celery.signals import before_task_publish
+
+class Table(Scheduler):
+    def setup_schedule(self):
+        self.merge_inplace({**self.app.conf.beat_schedule, "row": {"task": "row", "schedule": 0.1}})
+
+app.conf.beat_schedule = {"entry": {"task": "entry", "schedule": 0.1}}
+
+@before_task_publish.connect
+def note(sender, **_):
+    record(task=sender, pid=os.getpid())
+"""
+
+
+def test_the_apps_own_beat_runs_beside_ours_as_the_error_advises_and_no_entry_is_sent_twice(project):
+    project.write(OWN_TABLE, beat_scheduler="shop:Table")
+    theirs = project.beat("-S", "shop:Table")
+    project.wait_for_records(task="entry", pid=theirs.pid)  # Nothing stops before ours has taken it on.
+
+    ours = project.beat("-S", "routines")
+    project.wait_for_records(task="entry", pid=ours.pid)
+    before = len(project.records())
+    project.wait_for_records(len(project.records(task="row")) + 5, task="row")
+
+    senders = {(row["task"], row["pid"]) for row in project.records()[before:]}
+    assert senders == {("row", theirs.pid), ("entry", ours.pid)}
