@@ -15,6 +15,13 @@ OWN_APP = ("README.md", "quick-start.md")
 GIVEN = {
     "cron.md": 'rt.allow("shop.report")',
     "web.md": "import fastapi\nsite = fastapi.FastAPI()\napp.conf.routines_web_token = 'a' * 32",
+    "django.md": """
+import django.conf
+from django.urls import include, path
+INSTALLED_APPS, urlpatterns = ["django.contrib.auth", "django.contrib.contenttypes"], []
+django.conf.settings.configure(INSTALLED_APPS=INSTALLED_APPS)
+django.setup()
+""",
     "from-redbeat.md": "app = Celery('old', broker=app.conf.broker_url)",
     "from-stock-beat.md": "app = Celery('old', broker=app.conf.broker_url)",
     "from-django-celery-beat.md": "import django.conf\ndjango.conf.settings.configure()",

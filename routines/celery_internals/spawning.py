@@ -26,15 +26,15 @@ def spawn_with_own_app(app: Celery, preparation: Callable[[], Callable[[], objec
     def reduce(sent: Celery) -> Any:
         if sent is not app:
             return sent.__reduce__()
-        if not (homes := _globals_holding(app)):  # A factory's, which only `imports` can make again.
+        if not (homes := globals_holding(app)):  # A factory's, which only `imports` can make again.
             return _prepared, (preparation(), *app.__reduce__())
-        modules = [module for module, _ in homes + _globals_holding(app.routines)]
+        modules = [module for module, _ in homes + globals_holding(app.routines)]
         return _prepared, (preparation(), _import_app, (*homes[0], app.conf.changes, modules))
 
     reduction.register(type(app), reduce)
 
 
-def _globals_holding(value: object) -> list[tuple[str, str]]:
+def globals_holding(value: object) -> list[tuple[str, str]]:
     """Return modules and names. A module is listed as its import ends, so the value's maker comes first."""
     return [
         (module_name, name)

@@ -16,6 +16,12 @@ from tests.harness import Beat, Process, RedisServer, Worker, free_port, wait_un
 from tests.harness.sentry_server import SentryServer
 
 EXAMPLE = Path(__file__).parents[2] / "examples/saas"
+READ_TOKEN = "for-prometheus"
+_SERVERS = {
+    "runserver": ("manage.py runserver --noreload 127.0.0.1:{port}", "Quit the"),
+    "gunicorn": ("-m gunicorn saas.wsgi --preload --workers 2 --bind 127.0.0.1:{port}", "Booting worker"),
+    "uvicorn": ("-m uvicorn saas.asgi:application --host 127.0.0.1 --port {port}", "Uvicorn running"),
+}
 _FILL_DATABASE = """
 from django.core.management import call_command
 call_command("migrate")
@@ -39,12 +45,13 @@ class Site:
     def __init__(self, folder, redis, sentry, postgres, env, processes):
         self.folder, self.redis, self.sentry, self.postgres = folder, redis, sentry, postgres
         self._processes = processes
-        self._web_address = f"127.0.0.1:{free_port()}"
+        self.url = None  # Of the web server that was started first.
         self.rt = Routines(Celery(broker=redis.url, set_as_current=False))
         self.env = {
             "DJANGO_SETTINGS_MODULE": "saas.settings",
             "SAAS_BROKER_URL": redis.url,
             "SAAS_POSTGRES_URL": postgres.url if postgres else "",
+            "ROUTINES_WEB_READ_TOKEN": READ_TOKEN,
             "SAAS_PERIOD": 1,
             "SAAS_TRACE_FILE": folder / "spans.jsonl",
             "SENTRY_DSN": sentry.dsn,
@@ -52,27 +59,37 @@ class Site:
             **env,
         }
 
-    def beat(self):
+    def beat(self, *args):
         """Like `worker` and `web`, it returns the process at once; `wait_ready()` waits for it."""
-        return self._launch(Beat("saas", self.folder, env=self.env))
+        return self._launch(Beat("saas", self.folder, *args, env=self.env))
 
     def worker(self, *args, **options):
         return self._launch(Worker("saas", self.folder, "-Q", "celery,mail", *args, env=self.env, **options))
 
-    def web(self):
-        command = [sys.executable, "manage.py", "runserver", "--noreload", self._web_address]
-        return self._launch(Process(command, self.folder, label="web", env=self.env, ready_log="Quit the"))
+    def web(self, server="runserver"):
+        """Start a web server. The process has its `url`."""
+        port = free_port()
+        arguments, ready_log = _SERVERS[server]
+        command = [sys.executable, *arguments.format(port=port).split()]
+        process = Process(command, self.folder, label="web", env=self.env, ready_log=ready_log)
+        process.url = f"http://127.0.0.1:{port}"
+        self.url = self.url or process.url
+        return self._launch(process)
+
+    def manage(self, *args, code=0, env=None):
+        """Run `manage.py ...`, and return what it printed."""
+        return self._run("manage.py", *args, code=code, env=env)
 
     def shell(self, source):
         """Run Python in a new process, after `django.setup()`, and return what it printed."""
-        return self._run("manage.py", "shell", "--verbosity=0", "--command", source)
+        return self.manage("shell", "--verbosity=0", "--command", source)
 
     def cli(self, *args):
         """Run `routines -A saas ...`, and return what it printed."""
         return self._run("-m", "routines", "-A", "saas", *args)
 
     def post(self, path, **form):
-        return httpx.post(f"http://{self._web_address}{path}", data=form, timeout=30, trust_env=False)
+        return httpx.post(self.url + path, data=form, timeout=30, trust_env=False)
 
     def sql(self, statement):
         """Run one statement in the site's database, and return its rows."""
@@ -98,9 +115,9 @@ class Site:
 
         return wait_until(found, 60, what=f"a job of {routine} that is {state}")[0]
 
-    def _run(self, *args):
-        process = self._launch(Process([sys.executable, *args], self.folder, env=self.env))
-        assert process.wait(90) == 0, process.tail()
+    def _run(self, *args, code=0, env=None):
+        process = self._launch(Process([sys.executable, *args], self.folder, env=self.env | (env or {})))
+        assert process.wait(90) == code, process.tail()
         return process.logs()
 
     def _launch(self, process):

@@ -16,6 +16,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_celery_beat",
+    "routines.django",
     "tenants",
     "usage",
 ]
@@ -71,6 +72,7 @@ PING_URL = os.environ.get("SAAS_PING_URL")
 SENTRY_MONITOR = "billing" if os.environ.get("SENTRY_DSN") else None
 
 CELERY_BROKER_URL = os.environ.get("SAAS_BROKER_URL", "redis://localhost")
+CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"  # From before. It may stay.
 CELERY_TIMEZONE = TIME_ZONE
 CELERY_TASK_ROUTES = ["saas.routing.route"]
 CELERY_WORKER_SEND_TASK_EVENTS = True  # These two are for Flower.

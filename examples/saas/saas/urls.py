@@ -1,5 +1,11 @@
 from django.contrib import admin
-from django.urls import path
+from django.contrib.staticfiles.views import serve
+from django.urls import include, path
 from tenants import views
 
-urlpatterns = [path("admin/", admin.site.urls), path("tenants/<slug:slug>", views.sign_up)]
+urlpatterns = [
+    path("admin/", admin.site.urls),
+    path("routines/", include("routines.django.urls")),
+    path("tenants/<slug:slug>", views.sign_up),
+    path("static/<path:path>", serve, {"insecure": True}),  # The admin's. A real site has a server for them.
+]

@@ -1,4 +1,8 @@
+from django.core.exceptions import ValidationError
 from django.db import models
+from saas import rt
+
+from routines import InvalidInput, StoreUnavailable
 
 
 class Tenant(models.Model):
@@ -30,6 +34,15 @@ class Report(models.Model):
     start = models.DateTimeField()
     tz = models.CharField(max_length=64, default="UTC")
     enabled = models.BooleanField(default=True)
+
+    def clean(self):
+        """A form shows a bad rule, before `put` would raise for it."""
+        try:
+            rt.preview("report", rrule=self.rrule, start=self.start, tz=self.tz)
+        except InvalidInput as error:
+            raise ValidationError(str(error)) from None
+        except StoreUnavailable:
+            pass  # The rule was read before the store was asked.
 
 
 class Order(models.Model):

@@ -27,10 +27,14 @@ def orders():
 
 @rt.source("reports", every=settings.SYNC_PERIOD, edit_at="the admin, under Tenants or Reports")
 def reports():
-    def report(id, slug, **timing):
-        return {"id": id, "task": "tenants.tasks.mail_report", "args": [slug], "agent": slug, **timing}
-
     for slug in slugs():
         yield report(f"report-{slug}", slug, every=settings.PERIOD)
-    for row in Report.objects.filter(enabled=True).iterator():
-        yield report(f"custom-report-{row.pk}", row.tenant_id, rrule=row.rrule, start=row.start, tz=row.tz)
+    yield from map(custom_report, Report.objects.filter(enabled=True).iterator())
+
+
+def report(id, slug, **timing):
+    return {"id": id, "task": "tenants.tasks.mail_report", "args": [slug], "agent": slug, **timing}
+
+
+def custom_report(row):
+    return report(f"custom-report-{row.pk}", row.tenant_id, rrule=row.rrule, start=row.start, tz=row.tz)
