@@ -31,6 +31,7 @@ from routines.web.paths import Id, url
 from routines.web.rendering import render
 from routines.web.scheduled_queues import scheduled_queues
 from routines.web.specs import routine_spec
+from routines.web.waiters import waiters_of
 
 ROWS = 25
 router = APIRouter(include_in_schema=False)
@@ -273,8 +274,10 @@ def workers(request: Request, rt: Rt, queues: str = "", offset: Offset = 0) -> R
         name for name, queue in known.items() if not queue.workers and (queue.demand or name in scheduled)
     }
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
-    shown = {"queues": _first(ordered, queues, ROWS), "unread": unread}
-    return _page(request, rt, "workers.html", page=page, scheduled=scheduled, limits=rt.limits(), **shown)
+    shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
+    limits = rt.limits()
+    shown |= {"limits": limits, "waiters": waiters_of(rt, limits), "scheduled": scheduled}
+    return _page(request, rt, "workers.html", page=page, **shown)
 
 
 @router.get("/changes")

@@ -127,3 +127,16 @@ def test_words_match_apart_and_the_match_is_shown(client, rt):
     for search in ("ag muller", '"muller" 7'):
         assert '"Müller" AG' in words(client, f"/agents?search={search}").partition("firm: …")[2]
     assert rt.agents.list(search=f"muller {SECRET}").total == 0
+
+
+def test_the_jobs_that_wait_for_a_limit_lead_to_their_agent(client, rt, clock):
+    rt.limit("syncs", running=2, per_agent=True)
+    rt.agents.save_many(["ada", "bob"])
+    for agent, count in (("ada", 30), ("bob", 1)):
+        for n in range(count):
+            rt.flows.save(f"{agent}-{n}", cron="0 1 * * *", steps=["fetch"], agent=agent, limits=["syncs"])
+    clock.advance("1h", workers=False)
+    limits = client.get("/workers").text.partition('id="limits"')[2]
+    assert '<a href="/jobs?agent=ada&amp;state=blocked">ada: 28 blocked</a>' in limits
+    assert ("bob" in limits, "More workers would not start" in limits) == (False, True)
+    assert rt.jobs.list(agent="ada", state="blocked").total == rt.limits()[0].waiting == 28
