@@ -12,6 +12,13 @@ from tests.harness import wait_until
 from tests.web.reading import badges, words
 
 
+def pass_days(clock, count):
+    """Run `mail` once a day, and none of the upkeep in between."""
+    for _ in range(count):
+        clock.jump("1d")
+        clock.advance()
+
+
 @pytest.fixture
 def broken(rt, clock, own_code):
     """The agents for which the schedule `mail` fails. It starts with two of the three."""
@@ -23,6 +30,7 @@ def broken(rt, clock, own_code):
         if job.agent in broken:
             raise PermanentError("no mailbox")
 
+    clock.advance()
     return broken
 
 
@@ -151,8 +159,8 @@ def test_an_export_has_what_its_page_says(client, rt, clock, broken):
         while_stopping.extend(map(compare, ("state=running", "state=unfinished")))
 
     while_stopping = []
-    clock.advance("2d")
-    since = (clock.now - timedelta(days=1)).strftime("since=%Y-%m-%dT%H:%MZ")
+    pass_days(clock, 2)
+    since = (clock.now - timedelta(hours=23)).strftime("since=%Y-%m-%dT%H:%MZ")
     for query, count in {
         "": 8,
         "routine=system-mail": 2,
@@ -171,9 +179,9 @@ def test_an_export_has_what_its_page_says(client, rt, clock, broken):
 
 def test_a_search_finds_old_failures_and_says_when_it_stopped_early(client, rt, clock, broken, monkeypatch):
     monkeypatch.setattr(jobs_api, "MOST_FILTERED", 4)
-    clock.advance("1d")
+    pass_days(clock, 1)
     broken.clear()
-    clock.advance("5d")
+    pass_days(clock, 5)
     for filters in ({"agent": "ada"}, {"routine": "system-mail"}, {"agent": "ada", "routine": "system-mail"}):
         page = rt.jobs.list(state="failed", limit=10, **filters)
         assert ("ada" in {job.agent for job in page}, page.is_partial) == (True, False)
@@ -188,6 +196,8 @@ def test_a_search_finds_old_failures_and_says_when_it_stopped_early(client, rt, 
 
 
 def test_the_overviews_count_of_failures_leads_to_those_failures(client, rt, clock, broken):
-    clock.advance("33h")
+    pass_days(clock, 1)
+    clock.jump("8h")
+    clock.advance("1h")
     link = re.search('id="failed" class="card" href="([^"]+)"', client.get("/").text)[1]
     assert (badges(client, html.unescape(link)), rt.jobs.counts()["failed"]) == (["failed"] * 2, 4)
