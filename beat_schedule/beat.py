@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from itertools import islice
+from itertools import chain, islice
 
 from routines import Routines
 from routines.signals import logger
@@ -19,6 +19,8 @@ from .first_boot import FirstBoot
 from .maintenance import Maintenance
 from .monitor import HealthMonitor
 from .pinger import Pinger
+from .reviewer import Reviewer
+from .stopping import stop_put_off
 from .syncs import Syncs
 from .watchdog import Watchdog
 
@@ -45,6 +47,7 @@ class Beat:
             store, catalog, planner, sender, self._deployment, self._boot_hooks, self._maintenance
         )
         self._dispatcher = Dispatcher(store, catalog, sender, self._watchdog.mend)
+        self._reviewer = Reviewer(store, catalog)
         self._syncs = Syncs(store, catalog, sender, self._id)
         self._pinger = Pinger(store, catalog.callbacks, self._id)
         self._roster = store.roster
@@ -66,12 +69,12 @@ class Beat:
     def _tick(self) -> None:
         if time.monotonic() >= self._next_heartbeat:
             self._heartbeat()
-        idle = self._dispatcher.turn()
+        with stop_put_off():
+            idle = self._dispatcher.turn()
         self._turned = time.monotonic()
         has_maintenance = self._maintenance.work(is_idle=idle > 0)
         if idle > 0 and not has_maintenance:
             until = min(self._turned + idle, self._next_heartbeat)
-            time.sleep(max(self._dispatcher.rest_until - time.monotonic(), 0))
             self._roster.wait_for_wake(max(until - time.monotonic(), 0))
 
     def reload_code(self) -> None:
@@ -102,6 +105,8 @@ class Beat:
         if is_new_store:
             self._sender.disconnect()  # A broker in the same Redis has lost its bindings.
             self._first_boot.on_new_store(was_lost=heartbeat["was_lost"])
+        self._reviewer.declare_code()
+        self._reviewer.count_readers()
         self._deployment.keep_declared(heartbeat, afresh=is_new_store)
         self._dispatcher.own_code = self._deployment.code
         self._dispatcher.foreign_code = self._deployment.foreign
@@ -116,7 +121,10 @@ class Beat:
         self._next_heartbeat = time.monotonic() + self._store.settings.heartbeat
         self._syncs.start_requested()
         self._start_retention()
-        self._watchdog.make_round(heartbeat)
+        queues = self._watchdog.make_round(heartbeat)
+        if "review" not in self._maintenance:
+            pages = chain(self._reviewer.review_waiting(), self._reviewer.review_unread(queues))
+            self._maintenance.add("review", pages)
         self._pinger.send_waiting()
 
     def _start_retention(self) -> None:

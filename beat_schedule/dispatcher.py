@@ -12,14 +12,13 @@ from routines.model import names
 from routines.model.checks import error_text
 from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
 from routines.model.states import Kind, State
-from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.policy import Policy
 from routines.schedule.slots import Due, catch_up
 from routines.signals import logger
 from routines.store import Store
-from routines.store.jobs import Sent
+from routines.store.jobs import Ready, Sent
 from routines.store.timers import Claim, slot_of
 
 _TURN = 2500  # The most timers read at once.
@@ -40,8 +39,7 @@ class Dispatcher:
         self.own_code: Collection[str] = ()
         self.foreign_code: Sequence[str] = ()
         self.broker_error: str | None = None
-        self.rest_until = 0.0  # Until then, windows are left to drain, so that one turn refills many.
-        self._broker_retry_at = self._last_turn = 0.0
+        self._broker_retry_at = 0.0
         # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
         self._passed_over = 0
         self._rewind_at = 0.0
@@ -53,15 +51,9 @@ class Dispatcher:
             self._passed_over = 0
         can_send = began >= self._broker_retry_at
         due = self._store.timers.due(
-            offset=self._passed_over,
-            limit=_TURN,
-            foreign=self.foreign_code,
-            can_send=can_send,
-            limits=self._catalog.registry.limits,
-            elapsed=round((began - self._last_turn) * 1000),
+            offset=self._passed_over, limit=_TURN, foreign=self.foreign_code, can_send=can_send
         )
-        self._last_turn = began
-        passed_over, self.rest_until = self._passed_over, began + due["rest"] / 1000
+        passed_over = self._passed_over
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
         self._dispatch(outgoing, self._batches(due["timers"], due["entries"], due["now"]))
         # Only a page full of others' timers puts the rewind off, or steady work would do so for ever.
@@ -82,7 +74,10 @@ class Dispatcher:
         while batch:
             rows, planned = batch
             claimed = self._store.timers.claim(rows, sent=sent, meanwhile=plan_and_publish)
-            outgoing = [planned[id] for id in claimed]
+            outgoing = [
+                planned[job] if isinstance(job, str) else Outgoing.of(job, planned[job["id"]].definition)
+                for job in claimed
+            ]
         if sent:
             self._store.jobs.mark_sent(sent)
         if sent := self._publish(outgoing):
@@ -92,7 +87,7 @@ class Dispatcher:
         rows: list[Claim] = []
         planned: dict[str, Outgoing] = {}
         damaged = []
-        routes = Routes(self._catalog.app)
+        routes = Routes(self._catalog)
         jobs = 0
         for position, text in enumerate(texts):
             id, score = timers[2 * position], timers[2 * position + 1]
@@ -152,8 +147,8 @@ class Dispatcher:
             planned[job_id] = Outgoing(job_id, row["kind"], id, definition, agent or None)
         return row
 
-    def _ready_jobs(self, jobs: Sequence[StoredJob], texts: Mapping[str, str]) -> list[Outgoing]:
-        outgoing, refusals = [], []
+    def _ready_jobs(self, jobs: Sequence[Ready], texts: Mapping[str, str]) -> list[Outgoing]:
+        outgoing, refusals, moves, routes = [], [], [], Routes(self._catalog)
         for job in jobs:
             id, kind, routine = job["id"], job["kind"], job["routine"]
             entry = entry_or_none(texts.get(routine))
@@ -161,20 +156,15 @@ class Dispatcher:
                 refusals.append((id, State.REFUSED, "the routine is no longer registered"))
             elif kind == Kind.TASK and entry and not self._catalog.is_allowed(entry.definition.task):
                 self._store.jobs.put_back([id], unknown=f"denied: {entry.definition.task}")
+            elif entry and (queue := _new_queue(routes, job, entry)):
+                moves.append((id, job["queue"], queue))
             else:
-                definition, agent = entry.definition if entry else None, job.get("agent")
-                retries, is_alone = job.get("retries", 0), self._goes_alone(job)
-                outgoing.append(Outgoing(id, kind, routine, definition, agent, retries, is_alone))
+                outgoing.append(Outgoing.of(job, entry.definition if entry else None))
         if refusals:
             self._store.jobs.mark_sent({"groups": [], "failures": refusals})
+        if moves:
+            self._store.waiting.reroute(moves)
         return outgoing
-
-    def _goes_alone(self, job: StoredJob) -> bool:
-        """A plain job of a pack begins later than it is started, which would upset a rate."""
-        if not any(period for _, _, period in job.get("permits", ())):
-            return "alone" in job
-        system = self._catalog.registry.system_of(job["routine"])
-        return "alone" in job or not (system and system.is_async)
 
     def _publish(self, outgoing: list[Outgoing]) -> Sent | None:
         if time.monotonic() < self._broker_retry_at:
@@ -214,3 +204,11 @@ class Dispatcher:
 
         self._catalog.callbacks.submit(f"A lazy argument of {job.routine}", send, key=job.id)
         return True
+
+
+def _new_queue(routes: Routes, job: Ready, entry: Entry) -> str | None:
+    """Return the queue that a job's routine now has, if the job took its turn for another."""
+    route = (
+        routes.of(job["kind"], job["routine"], entry.definition, job.get("agent")) if "queue" in job else {}
+    )
+    return route["queue"] if route and route["queue"] != job["queue"] else None

@@ -43,10 +43,12 @@ class Watchdog:
         self._are_jobs_ahead = False
         self._next_routine_sweep = 0.0
 
-    def make_round(self, heartbeat: Mapping[str, Any]) -> None:
+    def make_round(self, heartbeat: Mapping[str, Any]) -> list[str]:
+        """Return the queues in which jobs wait."""
         store = self._store
         backlogs = {name: backlog.attempts for name, backlog in self._catalog.registry.backlogs.items()}
         found = store.upkeep.watch(backlogs=backlogs)
+        job_gap, queues = store.upkeep.job_gap_and_queues()
 
         if found["flow_gap"] < 0 and "names" not in self._maintenance:
             self._boot_hooks.start()
@@ -65,7 +67,7 @@ class Watchdog:
         gaps = [found["timer_gap"], found["flow_gap"], found["target_gap"], code_gap]
         self._sweep_on("routines", gaps, self._routine_pages)
         self._sweep_on("names", [found["flow_gap"], found["agent_gap"]], store.upkeep.reindex_names)
-        self._sweep_on("jobs", [found["job_gap"]], store.upkeep.reindex_jobs)
+        self._sweep_on("jobs", [job_gap], store.upkeep.reindex_jobs)
         self._sweep_on("targets", [found["target_gap"]], store.upkeep.recount_targets)
         for name in found["unindexed_backlogs"]:
             if f"backlog {name}" not in self._maintenance:
@@ -74,9 +76,10 @@ class Watchdog:
             store.upkeep.note_damage("pauses were deleted from the store, so what was paused runs again")
         if found["agent_gap"] < 0:
             store.upkeep.note_damage("agents were deleted from the store, and must be saved again")
-        if found["job_gap"] < 0:
+        if job_gap < 0:
             store.upkeep.note_damage("job records were deleted from the store, so some runs may be missing")
-        self._lost_messages.look(found["queues"], heartbeat["now"])
+        self._lost_messages.look(queues, heartbeat["now"])
+        return list(queues)
 
     def sweep_routines(self) -> None:
         self._next_routine_sweep = 0.0  # So that it starts again if an outage breaks it off.

@@ -103,6 +103,7 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
 
             self.app.steps["consumer"].add(WorkerHeartbeat)
             self.app.steps["worker"].add(WorkerLiveness)
+            self.store.link.may_upgrade = False  # The heartbeat has a link of its own, which does.
             guard_tasks(self.store, self.catalog)
             prepare_for_jobs()
             spawn_with_own_app(self.app, share_with_spawned)

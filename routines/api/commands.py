@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Any, Unpack
 
 from routines.api.backfilling import backfill
-from routines.api.launching import NO_ROOM, new_job, overlap_of, route_of, runnable_entry, send
+from routines.api.launching import NO_ROOM, new_job, overlap_of, routed, runnable_entry, send
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
@@ -127,7 +127,7 @@ class Commands:
             list(self.store.retention.trim())
             return str(uuid.uuid4())  # It is done, and has no record.
         entry = runnable_entry(self.store, self.catalog, self.planner, id)
-        if agent is not None and not (id.startswith(names.SYSTEM) and entry.definition.kwargs):
+        if agent is not None and not entry.definition.fans_out:
             raise InvalidInput(f"agent: {id!r} is not a per-agent system schedule")
         job = new_job(id, entry, Trigger.MANUAL, agent=None if agent is None else self._agent_of(id, agent))
         if key == "":
@@ -139,17 +139,16 @@ class Commands:
         if progress:
             job["items"] = blake2b(progress.encode(), digest_size=8).hexdigest()
         answer = self.store.launches.run(
-            job,
+            routed(self.catalog, entry, job),
             overlap=overlap_of(entry, job),
-            route=route_of(self.catalog, entry, job),
             debounce=window if key is None else 0,
             progress=progress,
             change=change_record("run", id, job["id"]),
         )
         if "refusal" in answer:
             raise Conflict(f"items: {NO_ROOM}")
-        if answer.get("must_send"):
-            send(self.store, self.catalog, self.sender, entry, [job])
+        if "ready" in answer:
+            send(self.store, self.catalog, self.sender, entry, [answer["ready"]])
         return answer["id"]
 
     def backfill(

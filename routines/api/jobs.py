@@ -22,7 +22,7 @@ from routines.model.checks import check_id, check_text
 from routines.model.names import pack_id
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
-from routines.model.states import ENDED, Kind, State, StateName
+from routines.model.states import ENDED, TRAITS, State, StateName
 from routines.model.stored_job import StoredJob
 from routines.model.words import counted, some
 from routines.publish.sender import Sender
@@ -182,7 +182,8 @@ class Jobs:
     ) -> Retries:
         """Retry the jobs that `list` gives for these filters, oldest first, or with `dry_run` count them.
 
-        Without `state`, they are those that failed, partly failed or were lost. Give a dry run's `ended_by`
+        Without `state`, they are those that failed, partly failed or were lost before they started: a lost
+        task that had started may have finished. Give a dry run's `ended_by`
         back, so that later failures are not retried unseen. Raises `InvalidInput` for a bad filter.
         """
         now = self._store.link.now()
@@ -192,7 +193,8 @@ class Jobs:
             job
             for each in states
             for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until, by=by)
-            if job.kind != Kind.PASS and job.ended_at and job.ended_at <= end
+            if TRAITS[job.kind].can_be_retried and job.ended_at and job.ended_at <= end
+            if state or not (job.state == State.LOST and job.started_at)
         )
         count, left_out, started = retry_each(
             self._store, cache(self._retrier), chosen, states=states, ended_by=last, dry_run=dry_run

@@ -17,6 +17,7 @@ from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.signals import logger
 from routines.store import Store
+from routines.store.jobs import Ready
 from routines.worker.guard import guard_tasks
 
 NO_ROOM = "large checkpoints are at their limit; try again when some flows have ended"
@@ -44,8 +45,9 @@ def new_job(id: str, entry: Entry, trigger: Trigger, *, agent: str | None = None
     return cast(StoredJob, {name: value for name, value in (job | fields).items() if value is not None})
 
 
-def route_of(catalog: Catalog, entry: Entry, job: StoredJob) -> str | None:
-    return Routes(catalog.app).of(job["kind"], job["routine"], entry.definition, job.get("agent"))
+def routed(catalog: Catalog, entry: Entry, job: StoredJob) -> StoredJob:
+    route = Routes(catalog).of(job["kind"], job["routine"], entry.definition, job.get("agent"))
+    return cast(StoredJob, {**job, **route})
 
 
 def overlap_of(entry: Entry, job: StoredJob) -> str:
@@ -56,27 +58,24 @@ def launch(
     store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[StoredJob], *, serial: bool
 ) -> None:
     """Record the jobs and send those that need not wait."""
-    overlap, route = overlap_of(entry, jobs[0]), route_of(catalog, entry, jobs[0])
     is_sendable = True
     for batch in batched(jobs, 500):
-        page = {job["id"]: job for job in batch}
-        ready = store.jobs.create(list(page.values()), overlap=overlap, route=route, serial=serial)
+        page = [routed(catalog, entry, job) for job in batch]
+        ready = store.jobs.create(page, overlap=overlap_of(entry, jobs[0]), serial=serial)
         if ready and is_sendable:
-            is_sendable = send(store, catalog, sender, entry, [page[id] for id in ready])
+            is_sendable = send(store, catalog, sender, entry, ready)
         elif ready:
-            store.jobs.put_back(ready)
+            store.jobs.put_back([job["id"] for job in ready])
 
 
-def send(store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[StoredJob]) -> bool:
+def send(store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[Ready]) -> bool:
     """Send recorded jobs of one routine. Return False if they cannot go from here, and are left to a beat."""
     routine, kind = jobs[0]["routine"], jobs[0]["kind"]
     if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
         guard_tasks(store, catalog)
     try:
         if kind != Kind.BEAT or routine in catalog.beat_schedule[0]:
-            sender.send(
-                [Outgoing(job["id"], kind, routine, entry.definition, job.get("agent")) for job in jobs]
-            )
+            sender.send([Outgoing.of(job, entry.definition) for job in jobs])
             return True
     except BrokerUnavailable as error:
         logger.warning("A beat will send the job later: %s", error)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from routines.api.launching import NO_ROOM, new_job, route_of, runnable_entry, send
+from routines.api.launching import NO_ROOM, new_job, routed, runnable_entry, send
 from routines.api.paging import read_batches
 from routines.definitions.catalog import Catalog
 from routines.definitions.owed_agents import OWED, is_gone, supplied_agents, weigh
@@ -70,7 +70,8 @@ class Retrier:
 
     def retry(self, job: StoredJob) -> str:
         if self._is_fan_out(job):
-            self._store.jobs.cancel_pending_children(job)
+            if job["state"] == State.CANCELLED:  # Its cancel may have been cut short.
+                list(self._store.fan_outs.make_children(job["id"]))
             if (plan := self.plan(job)).refusal and "retried" not in plan.left_out:
                 raise Conflict(f"id: {plan.refusal}")
         return self.start(job)
@@ -79,9 +80,8 @@ class Retrier:
         answer = self._ask(job, is_rerun=is_rerun, is_audited=is_audited)
         if "refusal" in answer:
             raise Conflict(f"id: {_explain(answer, job)}")
-        if answer.get("must_send"):
-            again = self._next(job, is_rerun) | {"id": answer["id"]}
-            send(self._store, self._catalog, self._sender, self._entry, [again])
+        if "ready" in answer:
+            send(self._store, self._catalog, self._sender, self._entry, [answer["ready"]])
         return answer["id"]
 
     def _next(self, job: StoredJob, is_rerun: bool) -> StoredJob:
@@ -104,9 +104,8 @@ class Retrier:
         )
         return self._store.launches.retry(
             job["id"],
-            again,
+            routed(self._catalog, self._entry, again),
             overlap="allow" if is_alone else self._entry.definition.policy.overlap,
-            route=route_of(self._catalog, self._entry, again),
             is_rerun=is_rerun,
             is_fan_out=self._is_fan_out(job) and _may_owe(job),
             stored_agents=self._has_stored_agents(job),
@@ -117,7 +116,7 @@ class Retrier:
         )
 
     def _is_fan_out(self, job: StoredJob) -> bool:
-        return job["kind"] == Kind.SYSTEM and bool(self._entry.definition.kwargs)
+        return job["kind"] == Kind.SYSTEM and self._entry.definition.fans_out
 
     def _has_stored_agents(self, job: StoredJob) -> bool:
         """A process that lacks the schedule's code goes by what the fan-out recorded."""

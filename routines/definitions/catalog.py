@@ -15,7 +15,7 @@ from routines.definitions.wrappers import JobWrapper
 from routines.errors import InvalidInput, suggestion
 from routines.model import names
 from routines.model.checks import located
-from routines.model.entry import Definition
+from routines.model.entry import PER_AGENT, Definition
 from routines.model.settings import Settings
 from routines.schedule.monitors import check_host
 from routines.schedule.policy import ASYNC_PACK, Policy
@@ -127,7 +127,7 @@ class Catalog:
             if not is_early:  # The limit may be declared further down.
                 self.check_policy(policy)
         # The arguments tell any beat, and operators, that the job fans out.
-        kwargs = '{"per_agent":true}' if system.per_agent else ""
+        kwargs = PER_AGENT if system.per_agent else ""
         task = names.DISPATCH_SYSTEM_TASK
         definition = Definition(recurrence, policy, task, "", system.options, "", kwargs, system.label)
         return Declaration(id, definition)

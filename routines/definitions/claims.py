@@ -2,13 +2,11 @@
 
 from routines.model import names
 from routines.model.entry import Entry
-from routines.model.states import Kind
+from routines.model.routes import Route
 from routines.schedule.local import LocalRecurrence
 from routines.schedule.offset import stable_offset
 from routines.schedule.slots import Due
 from routines.store.timers import Claim, score_of
-
-_DEFERRAL = 60_000
 
 
 def plan_claim(
@@ -17,7 +15,7 @@ def plan_claim(
     score: str,
     entry: Entry,
     due: Due,
-    route: str | None,
+    route: Route,
 ) -> Claim:
     """`due` is what `catch_up` returns."""
     slots, missed, following = due
@@ -42,13 +40,15 @@ def plan_claim(
         zones = [zone for zones in slots.values() for zone in zones]
         is_behind = len(zones) > len(set(zones))
     if is_behind:
-        claim["serial"] = True  # Slots that are caught up on take turns, rather than skip each other.
+        claim["is_catching_up"] = True  # Slots that are caught up on take turns, rather than skip each other.
     if route:
-        claim["route"] = route
+        claim["queue"] = route["queue"]
+    if "rank" in route:
+        claim["rank"] = route["rank"]
+    if definition.recurrence.at is not None:
+        claim["is_once"] = True
     if definition.agent:
         claim["agent"] = definition.agent
-    if kind is Kind.FLOW:
-        claim["deferral"] = _DEFERRAL + stable_offset(id, _DEFERRAL)
     if policy.jitter:
         claim["jitter"] = stable_offset(f"jitter\t{id}", policy.jitter)
     if policy.max_runs:

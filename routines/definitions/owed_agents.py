@@ -9,7 +9,6 @@ from routines.errors import Conflict, InvalidInput
 from routines.model.batches import batched
 from routines.model.checks import check_id
 from routines.model.states import State
-from routines.model.stored_job import StoredJob
 from routines.signals import logger
 from routines.store import Store
 
@@ -43,7 +42,7 @@ def candidates(store: Store, id: str, supplied: set[str] | None) -> list[str]:
     while runs and "retry_of" in runs[-1] and (earlier := store.history.read([runs[-1]["retry_of"]])):
         runs += earlier
     agents: set[str] = set()
-    broke_off = bool(runs) and "retry_of" not in runs[-1] and not _reached_all(runs[-1])
+    broke_off = bool(runs) and "retry_of" not in runs[-1] and "listed_by" not in runs[-1]
     for run in runs:
         on_record = 0
         for page in store.history.children(run["id"]):
@@ -78,9 +77,3 @@ def weigh(store: Store, id: str, supplied: set[str] | None, *, stored_agents: bo
 
 def is_gone(agent: str, supplied: set[str] | None) -> bool:
     return supplied is not None and agent not in supplied
-
-
-def _reached_all(fan_out: StoredJob) -> bool:
-    # 0.1.0 did not record it, but only its children could end a fan-out in these ways.
-    by_children = fan_out["state"] in (State.SUCCEEDED, State.PARTIAL, State.FAILED, State.SKIPPED)
-    return "reached_all" in fan_out or (by_children and "cursor" in fan_out and "error" not in fan_out)

@@ -11,8 +11,7 @@ from routines.definitions.owners import refuse_owned
 from routines.model.batches import batched
 from routines.model.checks import is_reordered
 from routines.model.entry import Definition, Entry, entry_or_none
-from routines.model.names import BEAT, is_code, kind_of
-from routines.model.routes import route_of, takes_turns
+from routines.model.names import BEAT, is_code
 from routines.schedule.recurrence import Recurrence
 from routines.schedule.slots import catch_up, first_timer
 from routines.store import Store
@@ -149,9 +148,8 @@ class Planner:
                 recurrence, policy = entry.definition[:2]
                 if recurrence.text != declaration.definition.recurrence.text and not recurrence.custom:
                     due = catch_up(recurrence, policy, entry.anchor, slot, now)
-                    is_shared = takes_turns(kind_of(id), entry.definition)
-                    route = route_of(entry.definition) if is_shared else None
-                    claims.append(plan_claim(self._store.namespace, id, str(stored.score), entry, due, route))
+                    # With no route, a job takes its turn once the beat has asked the router.
+                    claims.append(plan_claim(self._store.namespace, id, str(stored.score), entry, due, {}))
         if claims:
             self._store.timers.claim(claims, is_for_beats=True)
 

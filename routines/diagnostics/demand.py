@@ -1,12 +1,11 @@
 """What each queue has to do, and how each limit is used. A broker sees only the windows of either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from routines.definitions.catalog import Catalog
-from routines.model.routes import Limit, read_share
+from routines.model.routes import Limit
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.model.words import counted, span
@@ -48,14 +47,16 @@ class LimitUse:
 
 
 def queue_demands(store: Store, catalog: Catalog) -> list[QueueDemand]:
-    waiting, default = store.shares.waiting(), catalog.app.conf.task_default_queue
+    default, for_workers, for_limits = catalog.app.conf.task_default_queue, Counter[str](), Counter[str]()
+    for waiting in store.waiting.for_workers_and_limits():
+        (for_workers if waiting.limit is None else for_limits)[waiting.wait.queue] += waiting.jobs
     workers = store.roster.live(store.roster.workers()).values()
     readers = Counter(queue for worker in workers for queue in worker["queues"])
     figures = (
         {name: load.size for name, load in store.vitals.queues().items()},
         _by_queue(store, catalog, State.UNSENT),
-        waiting.for_workers,
-        waiting.for_limits,
+        for_workers,
+        for_limits,
         _by_queue(store, catalog, State.RUNNING),
         readers,
     )
@@ -73,14 +74,16 @@ def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
         declared[""] = {"running": store.settings.agent_limit, "per_agent": True}
     if not declared:
         return []
-    waiting = store.shares.waiting().by_limit
+    waiting = Counter[str | None]()
+    for each in store.waiting.for_workers_and_limits():
+        waiting[each.limit] += each.jobs
     running: dict[str, float] = defaultdict(float)
     for job, weight in _sample(store, State.RUNNING):
-        for name in _limits_of(job):
-            running[name] += weight
+        for semaphore in job.get("holds", {}).get("limits", ()):
+            running[semaphore.partition("\t")[0]] += weight
     uses = []
     for name, limit in declared.items():
-        held, starts = store.shares.permits(name)
+        held, starts = store.waiting.permits(name)
         per_agent = limit["per_agent"]
         uses.append(
             LimitUse(
@@ -106,11 +109,6 @@ def _in_words(limit: Limit) -> str:
     return " and ".join(parts) + (", for each agent" if limit["per_agent"] else "")
 
 
-def _limits_of(job: Mapping[str, Any]) -> list[str]:
-    named = filter(None, read_share(job.get("share", "")).limits.split(","))
-    return [*named, ""] if "agent" in job else [*named]
-
-
 def _sample(store: Store, state: State) -> Iterator[tuple[StoredJob, float]]:
     """Yield jobs in a state, each with the number of jobs that it stands for."""
     ids, total = store.history.ids_in(state, 0, _MOST_READ)
@@ -118,12 +116,9 @@ def _sample(store: Store, state: State) -> Iterator[tuple[StoredJob, float]]:
 
 
 def _by_queue(store: Store, catalog: Catalog, state: State) -> dict[str, int]:
-    sample = [
-        (job, read_share(job.get("share", "")).queue or job.get("queue"), weight)
-        for job, weight in _sample(store, state)
-    ]
+    sample = [(job, job.get("queue"), weight) for job, weight in _sample(store, state)]
     unrouted = {job["routine"]: job for job, queue, _ in sample if not queue}
-    routes, routed = Routes(catalog.app), {}
+    routes, routed = Routes(catalog), {}
     for id, entry in store.timers.entries(list(unrouted)).items():
         routed[id] = routes.queue(unrouted[id]["kind"], id, entry.definition, unrouted[id].get("agent"))
     counts: dict[str, float] = defaultdict(float)

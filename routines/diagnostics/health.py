@@ -4,7 +4,14 @@ import socket
 from collections.abc import Callable, Mapping
 
 from routines.definitions.catalog import Catalog
-from routines.diagnostics import process_checks, run_checks, source_checks, store_checks, work_checks
+from routines.diagnostics import (
+    process_checks,
+    run_checks,
+    source_checks,
+    store_checks,
+    turn_checks,
+    work_checks,
+)
 from routines.diagnostics.survey import Finding, Survey
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.records import Check, Health
@@ -25,6 +32,8 @@ _CHECKS: dict[str, _Checker] = {
     "sources": source_checks.sources,
     "data": store_checks.data,
     "queues": work_checks.queues,
+    "turns": turn_checks.turns,
+    "fan_outs": turn_checks.fan_outs,
     "backlogs": work_checks.backlogs,
     "tasks": process_checks.tasks,
     "rejections": work_checks.rejections,

@@ -10,10 +10,11 @@ from routines.diagnostics.survey import START_BEAT, Survey, start_worker_for
 from routines.model.checks import error_text
 from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
-from routines.model.routes import read_share
+from routines.model.routes import Wait
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span, tally
+from routines.store.listing import pause_scope
 
 NOTHING = "Nothing needs doing."
 _PAGES_SEARCHED = 10
@@ -99,14 +100,16 @@ def _running(survey: Survey, job: StoredJob) -> Story:
 
 def _waiting_children(survey: Survey, parent: StoredJob) -> list[tuple[str, Story]]:
     """Tell what a fan-out's children wait for in the store, with what has stalled first."""
-    found = []
-    for share in parent.get("shares", ()) if parent.get("pending") else ():
-        next_child: StoredJob = {**parent, "share": share}
-        found.append(("The next agent's job", _waiting_its_turn(survey, next_child)))
-    if not found:
-        children = chain.from_iterable(islice(survey.store.history.children(parent["id"]), _PAGES_SEARCHED))
-        for child in islice((child for child in children if child["state"] == State.BLOCKED), 1):
-            found.append((f"The job of {child['agent']!r}", _blocked(survey, child)))
+    store = survey.store
+    heads = [each.head for each in store.fan_outs.lists(parent["id"]) if each.head]
+    children = chain.from_iterable(islice(store.history.children(parent["id"]), _PAGES_SEARCHED))
+    blocked = (
+        child for child in chain(store.history.read(heads), children) if child["state"] == State.BLOCKED
+    )
+    found = [
+        (f"The job of {child['agent']!r}", _blocked(survey, child))
+        for child in islice(blocked, len(heads) or 1)
+    ]
     return sorted(found, key=lambda pair: pair[1].verdict != "stalled")
 
 
@@ -151,26 +154,43 @@ def _waiting(survey: Survey, job: StoredJob) -> Story:
         return Story(
             "waiting", f"It will be tried again at {until}, after this error: {job['error']}", advice
         )
+    if job.get("due", 0) <= job["since"]:
+        return Story("waiting", "It is due, and waits for a beat to send it.", advice)
     return Story("waiting", f"It is held until {until} by its jitter or spread.", advice)
 
 
 def _blocked(survey: Survey, job: StoredJob) -> Story:
-    if job.get("line", "").startswith("\t"):
-        return _waiting_its_turn(survey, job)
+    wait = Wait.read(job.get("waits_for", ""))
+    if wait.gate == "pause":
+        return _held(survey, job)
+    if wait.gate in ("limits", "turn"):
+        return _waiting_its_turn(survey, job, wait)
     advice = f"Wait, or see what is ahead of it: `routines jobs list --routine {quote(job['routine'])}`."
     return Story("blocked", "It waits for an earlier run of the same routine to end.", advice)
 
 
-def _waiting_its_turn(survey: Survey, job: StoredJob) -> Story:
-    share = read_share(job.get("share", ""))
-    whose = f"the agent {share.agent!r}" if share.agent else job["routine"]
-    summary = f"It waits its turn among the jobs of {whose}, for the queue {share.queue!r}"
+def _held(survey: Survey, job: StoredJob) -> Story:
+    targets = {pause_scope(): "--all", pause_scope(job["routine"]): quote(job["routine"])}
+    if agent := job.get("agent"):
+        targets[pause_scope(agent=agent)] = f"--agent {quote(agent)}"
+    commands = [f"`routines resume {targets[scope]}`" for scope in survey.store.listing.pauses(list(targets))]
+    if not commands:
+        return Story("blocked", "Its pause has been lifted.", "Wait." if survey.beats else START_BEAT)
+    summary = "It is held by a pause, and runs once that is lifted."
+    return Story("paused", summary, f"When it should run: {' and '.join(commands)}.")
+
+
+def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
+    whose = f"the agent {wait.agent!r}" if wait.agent else job["routine"]
+    summary = f"It waits its turn among the jobs of {whose}, for the queue {wait.queue!r}"
     if not survey.beats:
         return Story("blocked", f"{summary}, and no beat is ticking.", START_BEAT)
-    if share.queue and not survey.readers(share.queue):
-        return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(share.queue))
-    if limits := survey.store.shares.limits_awaited(job.get("share", "")):
-        named = " and ".join(f"the limit {name!r}" if name else "`routines_agent_limit`" for name in limits)
+    if wait.queue and not survey.readers(wait.queue):
+        return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(wait.queue))
+    entry = survey.store.timers.entry(job["routine"])
+    limit = survey.store.waiting.limit_awaited(job, entry.definition.policy.limits if entry else ())
+    if limit is not None:
+        named = f"the limit {limit!r}" if limit else "`routines_agent_limit`"
         return Story("blocked", f"It waits for {named}.", "Wait, or raise that limit.")
     return Story("blocked", f"{summary}.", "Wait. If this is usual and too slow, add workers.")
 

@@ -7,7 +7,7 @@ from routines.definitions.planner import Planner
 from routines.definitions.reconcile import OFF_SLOT, Reconciler
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Finding, Report, Survey
 from routines.model import names
-from routines.model.states import Kind, State
+from routines.model.states import TRAITS, State
 from routines.model.words import counted, some, span
 
 _LARGEST_SKEW = 5_000
@@ -84,7 +84,7 @@ def _unmade_messages(survey: Survey) -> Finding | None:
         if "failed" in routine.streaks and routine.status in ("active", "degraded")
     }
     for job in unmade:
-        has_no_streak = job["kind"] in (Kind.AGENT, Kind.PASS)
+        has_no_streak = not TRAITS[job["kind"]].is_whole_run
         if job["routine"] in failing or (has_no_streak and survey.now - job["since"] < _RECENT):
             message = f"The message of {job['routine']} could not be made: {job.get('error')}"
             return Finding("failure", message, "Correct its arguments, options or route.")

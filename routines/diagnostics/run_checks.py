@@ -97,7 +97,7 @@ def _hung(survey: Survey) -> Iterator[tuple[bool, int, str, str]]:
         if "stopping" in job:
             text += ", though it is cancelled"
         if job["kind"] not in PLAIN_KINDS:
-            fans_out = job["kind"] == Kind.SYSTEM and entry and entry.definition.kwargs
+            fans_out = job["kind"] == Kind.SYSTEM and entry and entry.definition.fans_out
             timeout = (entry.definition.policy if entry and not fans_out else Policy()).timeout
             if age > timeout + survey.grace:
                 yield False, _began(job), job["id"], f"{text}, past its timeout of {span(timeout)}"
@@ -114,7 +114,7 @@ def _began(job: StoredJob) -> int:
 
 def _holds_up_slots(job: StoredJob, entry: Entry | None, until: int) -> bool:
     beside = ("allow", "replace") if "stopping" in job else ("allow",)
-    if not (entry and job.get("lane")) or entry.definition.policy.overlap in beside:
+    if not (entry and "overlap" in job.get("holds", ())) or entry.definition.policy.overlap in beside:
         return False
     slot = entry.definition.policy.bound(entry.definition.recurrence.after(_began(job), entry.anchor))
     return slot is not None and slot < until

@@ -64,16 +64,18 @@ def story_of_skip(survey: Survey, subject: Subject, skip: Stretch, slot: int | N
 
 
 def story_of_run(survey: Survey, subject: Subject, job: StoredJob) -> Story:
-    """Tell of a slot's job, and of the pauses that ended it, if any did."""
+    """Tell of a slot's job, and of any pauses that hold it or ended it."""
     story = story_of_job(survey, job)
-    pauses = read_spans(job.get("pauses", ()))
+    is_held = story.verdict == "paused" and job["state"] not in ENDED
+    pauses = subject.in_force if is_held else read_spans(job.get("pauses", ()))
     return story._replace(summary=_with_pauses(story.summary, subject, pauses, job.get("agent")))
 
 
 def story_of_due_slot(survey: Survey, subject: Subject, timer: int, slot: int) -> Story:
     """The timer is due, and no beat has claimed it. `slot` is the one in question, which may be later."""
     routine = subject.routine
-    if pauses := [pause for pause in subject.pauses if pause.covers(slot)]:
+    is_once = subject.entry and subject.entry.definition.recurrence.at is not None
+    if not is_once and (pauses := [pause for pause in subject.pauses if pause.covers(slot)]):
         summary = _with_pauses("It will be skipped.", subject, pauses, routine.agent)
         return Story("paused", summary, _make_up(survey, subject, slot))
     if routine.status == "inactive":
@@ -83,7 +85,7 @@ def story_of_due_slot(survey: Survey, subject: Subject, timer: int, slot: int) -
         policy = routine.timing.get("missed", "latest")
         outlook = {"latest": "runs the latest slot", "all": "catches up", "skip": "waits for the next slot"}
         detail = f"A beat that returns {outlook[policy]} (missed={policy!r})"
-        detail += ", unless the routine is still paused." if routine.paused else "."
+        detail += ", and its job waits until the pause is lifted." if routine.paused else "."
         return Story("overdue", f"{since}, and no beat is ticking.", START_BEAT, (detail,))
     if routine.kind == Kind.TASK and not survey.catalog.is_allowed(routine.task):
         return Story(

@@ -28,13 +28,12 @@ def queues(survey: Survey) -> Finding:
 
 def _unread_in_store(survey: Survey) -> list[Finding]:
     """A limited job is not published to a queue that no worker reads, so the queue shows nothing of it."""
-    firsts = survey.store.shares.first_waiting()
     found = []
-    for queue in sorted(firsts.keys() - survey.queues.keys()):
-        for job in survey.store.history.read([firsts[queue]]) if queue and not survey.readers(queue) else ():
-            if (wait := survey.now - job["created"]) >= survey.grace:
-                message = f"No worker reads the queue {queue!r} (jobs in the store, for {span(wait)})."
-                found.append(Finding("failure", message, start_worker_for(queue)))
+    for job in survey.store.waiting.first_for_readers():
+        queue, wait = job.get("queue", ""), survey.now - job["created"]
+        if wait >= survey.grace and queue not in survey.queues and not survey.readers(queue):
+            message = f"No worker reads the queue {queue!r} (jobs in the store, for {span(wait)})."
+            found.append(Finding("failure", message, start_worker_for(queue)))
     return found
 
 

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 from routines.errors import InvalidInput
+from routines.model.names import DISPATCH_SYSTEM_TASK
 from routines.schedule.local import with_zones
 from routines.schedule.policy import Policy, read_policy
 from routines.schedule.recurrence import Recurrence, read_recurrence
+
+PER_AGENT = '{"per_agent":true}'  # The `kwargs` of a system schedule that fans out.
 
 
 class DamagedEntry(Exception):
@@ -23,6 +26,11 @@ class Definition(NamedTuple):
     args: str = ""
     kwargs: str = ""
     label: str = ""
+
+    @property
+    def fans_out(self) -> bool:
+        """Whether it is a per-agent system schedule."""
+        return self.task == DISPATCH_SYSTEM_TASK and self.kwargs == PER_AGENT
 
     @property
     def text(self) -> str:

@@ -17,6 +17,12 @@ RUN_FLOW = "routines.run_flow"
 DISPATCH_SYSTEM_TASK = "routines.dispatch_system_task"
 RUN_SYSTEM_TASK = "routines.run_system_task"
 DRAIN_BACKLOG = "routines.drain_backlog"
+LIBRARY_TASKS: dict[str, str] = {
+    Kind.FLOW: RUN_FLOW,
+    Kind.SYSTEM: DISPATCH_SYSTEM_TASK,
+    Kind.AGENT: RUN_SYSTEM_TASK,
+    Kind.PASS: DRAIN_BACKLOG,
+}
 # The message header that holds [namespace, kind of job, routine], and at times the job's id as a fourth.
 HEADER = "routines"
 BROADCAST_HEADER = "routines_broadcast"  # On a message that reaches several queues.

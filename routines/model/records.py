@@ -84,7 +84,7 @@ class JobRecord:
     parent: str | None
     attempts: int
     created_at: datetime
-    due_at: datetime | None  # When a waiting or deferred job is to be sent.
+    due_at: datetime | None  # When a waiting job is to go on.
     sent_at: datetime | None
     started_at: datetime | None
     ended_at: datetime | None
@@ -115,6 +115,8 @@ class JobRecord:
     def read(cls, record: StoredJob, details: Mapping[str, Any] | None = None) -> "JobRecord":
         state = State(record["state"])
         children = dict(record.get("children") or {})
+        if "overlapped" in record:
+            children["skipped"] = children.get("skipped", 0) + record["overlapped"]
         if record.get("open"):
             children["unfinished"] = record["open"]
         is_first_message = state == State.QUEUED and "started" not in record

@@ -1,8 +1,6 @@
-"""What decides which jobs take turns together, and the limits that they wait for."""
+"""Where a job is going, and what it waits for on its way."""
 
 from typing import NamedTuple, TypedDict
-
-import orjson
 
 from routines.model.entry import Definition
 from routines.model.states import Kind
@@ -17,30 +15,33 @@ class Limit(TypedDict, total=False):
     per_agent: bool
 
 
-class Share(NamedTuple):
-    """The jobs that take turns as one. Its name in the store is these fields, separated by tabs."""
+class Route(TypedDict, total=False):
+    """The fields of a job's record that say where it waits for its turn."""
 
+    queue: str
+    rank: int
+
+
+class Wait(NamedTuple):
+    """A job's `waits_for`, or the name of a wait list. The files in `store/lua/gates` make those."""
+
+    gate: str  # "time", "pause", "overlap", "limits", "turn" or "children".
     queue: str = ""
-    priority: str = ""
-    limits: str = ""  # Separated by commas.
-    pack: str = ""
-    agent: str = ""
-    routine: str = ""  # Of a fan-out.
+    agent: str = ""  # Whose list it is, or whose pause.
+    routine: str = ""  # Likewise.
+
+    @classmethod
+    def read(cls, text: str) -> "Wait":
+        gate, *fields = text.partition("\n")[0].split("\t")
+        if gate not in ("pause", "limits", "turn"):
+            return cls(gate)
+        scope, _, owner = fields[-1].partition(":")
+        queue = "" if gate == "pause" else fields[0]
+        return cls(gate, queue, owner if scope == "a" else "", owner if scope == "r" else "")
 
 
-def read_share(name: str) -> Share:
-    return Share(*name.split("\t")[: len(Share._fields)])
-
-
-def takes_turns(kind: str, definition: Definition) -> bool:
+def needs_route(kind: str, definition: Definition) -> bool:
     """Other jobs go straight to the broker. A fan-out's limits are its children's, not its own."""
-    if kind == Kind.SYSTEM and definition.kwargs:
+    if kind == Kind.SYSTEM and definition.fans_out:
         return False
     return kind in (Kind.FLOW, Kind.AGENT) or bool(definition.agent or definition.policy.limits)
-
-
-def route_of(definition: Definition, queue: str | None = None) -> str:
-    """Return the start of a share's name: queue, priority, limits and pack. The queue may be unknown."""
-    options, policy = orjson.loads(definition.options or "{}"), definition.policy
-    queue = options.get("queue", "") if queue is None else queue
-    return f"{queue}\t{options.get('priority', '')}\t{','.join(policy.limits)}\t{policy.pack}"

@@ -5,6 +5,15 @@ from typing import Any, Required, TypedDict
 from routines.model.states import Kind, State, Trigger
 
 
+class Holds(TypedDict, total=False):
+    """What a job has taken of each gate, and gives back as it ends."""
+
+    pause: bool  # It counts among its parent's `paused`.
+    overlap: bool
+    limits: list[str]  # Each is a limit's name, a tab, and the agent if it is per agent.
+    turn: dict[str, Any]  # Its place in its queue's window, and what its agent was charged.
+
+
 class StoredJob(TypedDict, total=False):
     """Times are milliseconds since the epoch. A field that does not apply is absent, never null."""
 
@@ -25,30 +34,28 @@ class StoredJob(TypedDict, total=False):
     state: State
     since: int  # When it entered that state.
     reason: str
-    pauses: list[dict[str, Any]]  # Those that it was skipped for.
+    pauses: list[dict[str, Any]]  # Only from format 1: those that it was skipped for.
     error: str
 
-    # Before it is sent.
-    due: int  # When a waiting or deferred job is to go on.
+    # Its way through the gates.
+    waits_for: str  # "time", "children", or a wait list and its place there.
+    holds: Holds
+    due: int  # When its wait for time ends.
     delay: int  # Its jitter or spread, which is no lateness.
     earliest: int  # A backlog's pass rests until then.
-    deferral: int  # How long backpressure puts it off.
-    deferred: bool
-    overlap: str  # The policy that is still to be applied, once its delay is over.
-    patient: bool  # It waits for earlier runs, rather than being skipped.
-    lane: bool  # It holds its routine's overlap lock.
-    had_lock: bool  # It held that lock when it was lost, and needs it again to run.
-    line: str  # The lock that a blocked job waits for, or a tab if it waits in its share.
-    share: str  # The jobs that it takes turns with.
-    in_window: bool  # It is one of its share's jobs that are on their way to a worker.
-    permits: list[tuple[str, str, int]]  # What it holds of limits: semaphore, member and period.
-    alone: bool  # It is not to be packed with others.
+    overlap: str  # The policy that is still to be applied.
+    is_catching_up: bool  # A fan-out whose children wait for earlier runs, rather than being skipped.
+    had_lock: bool  # It held its overlap lock when it was lost, and needs it again to run.
+    deferred: bool  # It has been in that state.
+    rank: int  # Its priority among its agent's jobs. The lowest goes first.
+    rerouted: str  # The queue that it has been moved to while it waited.
+    pack_limit: int  # It was in a pack that was cut short, and now shares a process with fewer.
     counted: bool  # It has used up one of `max_runs`.
     next_slot: str  # Where the timer resumes if the last of `max_runs` is skipped after all.
     unknown_since: int  # Since when no worker has had its code.
 
     # Its message.
-    queue: str
+    queue: str  # Before it is sent, the one that it waits for.
     sent: int  # For its first attempt.
     last_sent: int  # For its latest, if that is a later one.
     resent: int
@@ -61,7 +68,7 @@ class StoredJob(TypedDict, total=False):
 
     # Its attempts.
     attempt: int
-    excused: int  # Attempts that do not count towards `attempts`, as it has made progress since.
+    free_attempts: int  # Those that do not count towards `attempts`, as it has made progress since.
     token: str  # The fencing token of the attempt that may write.
     stopping: str  # The token of an attempt that still runs, though the job is cancelled.
     completed: bool  # That attempt did all its work nevertheless.
@@ -83,11 +90,13 @@ class StoredJob(TypedDict, total=False):
     # A fan-out.
     parent: str
     zones: list[str]  # Of a local schedule: those whose slot it is.
-    cursor: str  # The last agent that has been given its child.
-    reached_all: bool
+    agent_list: str  # The parent's list that a child comes from, until it starts.
+    listed_by: str  # The token of the attempt that listed all its agents.
+    cursor: str  # Only from format 1: the agents up to this one were listed by an attempt that broke off.
     open: int  # Unfinished children.
-    pending: int  # Those of them that wait their turn, and have no record yet.
-    shares: dict[str, bool]  # Where those wait.
+    unmade: int  # Those of them that have no record yet.
+    paused: int  # Those of them that their agent's pause holds.
+    overlapped: int  # Agents that were skipped for overlap, and have no child.
     stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.
     checked: str  # How far the watchdog has looked through them.

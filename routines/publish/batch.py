@@ -21,12 +21,6 @@ if TYPE_CHECKING:
     from routines.publish.sender import EntryScheduler, Outgoing
 
 _HARD_LIMIT_GRACE = 10
-_TASKS: dict[str, str] = {
-    Kind.FLOW: names.RUN_FLOW,
-    Kind.SYSTEM: names.DISPATCH_SYSTEM_TASK,
-    Kind.AGENT: names.RUN_SYSTEM_TASK,
-    Kind.PASS: names.DRAIN_BACKLOG,
-}
 
 
 class _Target(NamedTuple):
@@ -79,7 +73,7 @@ class Batch:
             key = (kind, routine, retries)
             args, kwargs = job.arguments or self._catalog.beat_schedule[0][routine].arguments()
         else:
-            timing = (definition.options, definition.policy.timeout) if definition else ()
+            timing = (definition.options, definition.policy.timeout, job.is_async) if definition else ()
             key = (kind, "" if kind == Kind.FLOW else routine, retries, *timing)
             kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}
             if len(ids) > 1:
@@ -128,7 +122,7 @@ class Batch:
             entry = self._catalog.beat_schedule[0][job.routine]
             name, options = entry.definition.task, dict(entry.given.get("options") or {})
         else:
-            name, options = _TASKS[job.kind], self._library_options(job)
+            name, options = names.LIBRARY_TASKS[job.kind], self._library_options(job)
         if job.retries:
             options["retries"] = job.retries
         if self._app.current_worker_task:  # It would keep every result, and a fan-out has many.
@@ -150,15 +144,14 @@ class Batch:
 
     def _library_options(self, job: "Outgoing") -> dict[str, Any]:
         if job.definition:
-            fans_out = job.kind == Kind.SYSTEM and job.definition.kwargs
+            fans_out = job.kind == Kind.SYSTEM and job.definition.fans_out
             options = job.definition.options
             timeout = (Policy() if fans_out else job.definition.policy).timeout
         elif backlog := self._catalog.registry.backlog_of(job.routine):
             options, timeout = backlog.options, backlog.timeout
         else:
             options, timeout = "", Policy().timeout
-        system = self._catalog.registry.system_of(job.routine)
-        if job.kind == Kind.AGENT and system and system.is_async:
+        if job.is_async:
             timeout *= 2  # Its pack times each job itself, and takes on more for up to one timeout.
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
         # Flower turns the name into a Prometheus label, so it may hold only what code declares.

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from celery import Celery
 from kombu.exceptions import OperationalError
 
 from routines.definitions.catalog import Catalog
@@ -18,7 +17,7 @@ from routines.model.states import Kind, State
 from routines.publish.routing import Routes
 from routines.signals import logger
 from routines.store import Store
-from routines.store.jobs import Sent, SentGroup
+from routines.store.jobs import Ready, Sent, SentGroup
 
 if TYPE_CHECKING:
     from routines.publish.outbox import Outbox
@@ -37,8 +36,14 @@ class Outgoing(NamedTuple):
     definition: Definition | None  # None for a backlog's pass.
     agent: str | None = None
     retries: int = 0
-    is_alone: bool = False  # It is not to be packed.
+    pack: int = 1
+    is_async: bool = False
     arguments: tuple[list[Any], dict[str, Any]] | None = None  # An entry's, if they are already evaluated.
+
+    @classmethod
+    def of(cls, job: Ready, definition: Definition | None) -> "Outgoing":
+        described = job["id"], job["kind"], job["routine"], definition, job.get("agent")
+        return cls(*described, job.get("retries", 0), job["pack"], job.get("is_async", False))
 
 
 class EntryScheduler(Protocol):
@@ -85,7 +90,7 @@ class Sender:
         logged = set()
         with self._outbox() as outbox, outbox.sending(len(jobs)):
             batch = Batch(self._catalog, self._store.namespace, outbox, self.scheduler)
-            for job, ids in _packed(self._catalog.app, jobs):
+            for job, ids in _packed(self._catalog, jobs):
                 try:
                     sent[batch.publish(job, ids)] += ids
                 except Exception as error:
@@ -132,19 +137,20 @@ class Sender:
                 raise BrokerUnavailable(f"the broker is unavailable: {error_text(error)}") from None
 
 
-def _packed(app: Celery, jobs: Sequence[Outgoing]) -> Iterator[tuple[Outgoing, list[str]]]:
+def _packed(catalog: Catalog, jobs: Sequence[Outgoing]) -> Iterator[tuple[Outgoing, list[str]]]:
     """Yield each message's first job with the ids of all its jobs."""
     packs: dict[object, tuple[Outgoing, list[str]]] = {}
-    routes = Routes(app)
+    routes = Routes(catalog)
     for job in jobs:
         definition = job.definition
-        if not definition or definition.policy.pack == 1 or job.is_alone or job.kind == Kind.SYSTEM:
+        if not definition or job.pack == 1:
             yield job, [job.id]
             continue
-        route = routes.of(job.kind, job.routine, definition, job.agent)
-        key = route, definition.options, definition.policy.timeout, job.kind == Kind.FLOW or job.routine
+        queue = routes.queue(job.kind, job.routine, definition, job.agent)
+        terms = definition.options, definition.policy.timeout, job.pack, job.is_async
+        key = queue, terms, job.kind == Kind.FLOW or job.routine
         _, ids = packs.setdefault(key, (job, []))
         ids.append(job.id)
-        if len(ids) == definition.policy.pack:
+        if len(ids) == job.pack:
             yield packs.pop(key)
     yield from packs.values()

@@ -5,6 +5,7 @@ from celery import Celery
 from routines.model.settings import Settings
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
+from routines.store.fan_outs import FanOuts
 from routines.store.following import Following
 from routines.store.history import History
 from routines.store.jobs import JobStore
@@ -16,12 +17,12 @@ from routines.store.pings import Pings
 from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
-from routines.store.shares import ShareStore
 from routines.store.sources import SourceStore
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
 from routines.store.vitals import Vitals
+from routines.store.waiting import WaitingStore
 
 
 class Store:
@@ -43,7 +44,8 @@ class Store:
         self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)
-        self.shares = ShareStore(link)
+        self.fan_outs = FanOuts(link)
+        self.waiting = WaitingStore(link)
         self.sources = SourceStore(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)

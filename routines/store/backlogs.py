@@ -51,7 +51,7 @@ class BacklogStore(StorePart):
             command("ZCARD", _key(name, "dead")),
             command("ZRANGE", _key(name, "ready"), 0, 0, "WITHSCORES"),
             command("HGET", _key(name, "state"), "moved"),
-            command("HGET", "lanes", BACKLOG + name),
+            command("HGET", "locks", BACKLOG + name),
             command("ZRANGE", _key(name, "dead"), -1, -1, "WITHSCORES"),
         )
         return Sizes(waiting, leased, dead, _score(first), moved and int(moved), pass_id, _score(last))

@@ -21,6 +21,19 @@ class Started(TypedDict):
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
 
+class Ready(TypedDict):
+    """A job that has passed the gates, and that the caller must send."""
+
+    id: str
+    kind: str
+    routine: str
+    agent: NotRequired[str]
+    retries: NotRequired[int]
+    pack: int  # The most jobs that its message may have.
+    is_async: NotRequired[bool]  # Only if that is more than one.
+    queue: NotRequired[str]  # The one whose turn it took, unless it has been moved there already.
+
+
 class SentGroup(TypedDict):
     """Jobs whose messages went the same way. `expires` and `eta` are in milliseconds from now."""
 
@@ -81,6 +94,10 @@ class Ending(TypedDict, total=False):
     empty: bool | None
     retries: int | None  # Of the message that a plain task has sent in its place.
     queue: str | None
+    listed: int  # A fan-out's agents: those that are to have a child, and those that overlap.
+    overlapped: int
+    stored_agents: bool | None
+    pack_limit: int | None
     waited: int  # In a pack: how long after the pack's start it began, and how long it took.
     took: int
 
@@ -93,9 +110,13 @@ class Outcome(Ending):
 
 
 class Pull(TypedDict):
-    share: str
-    most: int
-    steal: bool
+    """What a process that runs async jobs has room for."""
+
+    queue: str
+    free: int
+    places: int
+    time_left: int  # The longest timeout that its message's time limit allows.
+    is_staying: bool  # It has jobs running, and so will ask again.
 
 
 class Exchanged(TypedDict):
@@ -106,15 +127,8 @@ class Exchanged(TypedDict):
 
 class JobStore(StorePart):
     @script("create")
-    def create(
-        self,
-        jobs: Sequence[StoredJob],
-        *,
-        overlap: str,
-        route: str | None,
-        serial: bool = False,
-    ) -> list[str]:
-        """Record jobs that no timer made, and return the ids that the caller must send."""
+    def create(self, jobs: Sequence[StoredJob], *, overlap: str, serial: bool = False) -> list[Ready]:
+        """Record jobs that no timer made."""
 
     @script("sent")
     def mark_sent(self, sent: Sent) -> None:
@@ -133,8 +147,12 @@ class JobStore(StorePart):
         queue: str,
         acks_late: bool | None = None,
         broadcast: bool | None = None,
+        others: int = 0,
     ) -> Started | None:
-        """Begin an attempt under this token, unless the job must not run."""
+        """Begin an attempt under this token, unless the job must not run.
+
+        `others` is the milliseconds that this process has lately spent on the queue's other tasks.
+        """
 
     @script("checkpoint")
     def checkpoint(
@@ -166,31 +184,14 @@ class JobStore(StorePart):
         running: Sequence[tuple[str, object]],
         start: Sequence[str],
         pull: Pull | None,
+        begun: Sequence[str] = (),
+        others: int = 0,
         is_turning: bool = False,
     ) -> Exchanged:
-        """Record outcomes, renew running jobs with their progress, and start more, by id or from a share."""
+        """Record outcomes, renew running jobs with their progress, and start more, by id or by a pull.
 
-    @script("fan_out")
-    def fan_out(
-        self,
-        id: str,
-        token: str,
-        rows: Sequence[tuple[str, str, int, bool, str | bool]],
-        *,
-        stored_agents: bool,
-    ) -> list[tuple[str, str]] | None:
-        """Give each of fan_out.lua's rows a child. Return the (id, agent) to send, if current."""
-
-    def cancel_pending_children(self, parent: StoredJob) -> list[str]:
-        """Record as cancelled the children of a cancelled fan-out that still waited their turn."""
-        ids = []
-        for share in parent.get("shares", ()) if parent["state"] == State.CANCELLED else ():
-            for page in self._link.scan("ZSCAN", f"share:waiting:{share}", "MATCH", f"{parent['id']}\t*"):
-                ids += self._record_children(share, list(page))
-        return ids
-
-    @script("record_children")
-    def _record_children(self, share: str, members: Sequence[str]) -> list[str]: ...
+        `begun` has the jobs under a limit whose code has begun since the last call.
+        """
 
     @script("cancel")
     def cancel(

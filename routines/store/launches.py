@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Required, TypedDict
 
 from routines.model.stored_job import StoredJob
+from routines.store.jobs import Ready
 from routines.store.scripts import StorePart, script
 
 
 class Launched(TypedDict, total=False):
     id: Required[str]
-    must_send: bool
+    ready: Ready
     is_repeat: bool
     resumes: bool  # From a checkpoint.
     refusal: str
@@ -22,7 +23,6 @@ class Launches(StorePart):
         job: StoredJob,
         *,
         overlap: str,
-        route: str | None,
         debounce: int,
         progress: str | None,
         change: Mapping[str, str | None],
@@ -36,7 +36,6 @@ class Launches(StorePart):
         job: StoredJob,
         *,
         overlap: str,
-        route: str | None,
         is_rerun: bool,
         is_fan_out: bool,
         stored_agents: bool,

@@ -17,7 +17,7 @@ from routines.errors import RoutinesError, StoreUnavailable
 from routines.model.batches import batched
 from routines.model.limits import STORE_FORMAT
 from routines.model.settings import Settings
-from routines.signals import announce_all, job_ended
+from routines.signals import announce_all, job_ended, logger
 from routines.store.address import Address, address_of
 from routines.store.cluster import explain_redirect, is_moved
 from routines.store.connections import Connections
@@ -35,6 +35,10 @@ class StoreFull(StoreUnavailable):
     """Redis has reached `maxmemory`. It still reads and deletes."""
 
 
+class StoreNotUpgraded(StoreUnavailable):
+    """The store still has an earlier release's format."""
+
+
 class Link:
     """Safe to share between threads and across a fork. Commands skip redis-py's client, for speed."""
 
@@ -46,6 +50,7 @@ class Link:
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
         self._pools: dict[int, Connections] = {}
+        self.may_upgrade = True  # A pool's process has the application's own tasks to run instead.
         self._is_format_checked = False
         self._settings_texts: dict[str, bytes] = {}  # By script.
         self._epoch = ""
@@ -139,6 +144,11 @@ class Link:
 
     def run(self, name: str, inputs: Mapping[str, Any], meanwhile: Meanwhile = None) -> Any:
         """Run a script. A row that makes it fail is flagged, and the script is run again without it."""
+        if not self._is_format_checked:
+            self._check_format()
+        return self._run(name, inputs, meanwhile)
+
+    def _run(self, name: str, inputs: Mapping[str, Any], meanwhile: Meanwhile = None) -> Any:
         source, flagged = lua_source(name), set()
         given = orjson.dumps({field: value for field, value in inputs.items() if value is not None})
         settings = self._settings_texts.get(name) or self._settings_text(name)
@@ -151,9 +161,9 @@ class Link:
             now = self.clock() if self.clock else ""
             arguments = (1, self.prefix, now, given, settings, self._epoch, is_heard)
             try:
-                (reply,) = self.send(("EVALSHA", source.sha, *arguments), meanwhile=meanwhile)
+                (reply,) = self._exchange([("EVALSHA", source.sha, *arguments)], meanwhile)
             except NoScriptError:
-                (reply,) = self.send(("EVAL", source.text, *arguments))
+                (reply,) = self._exchange([("EVAL", source.text, *arguments)])
             result, events, *failed = orjson.loads(reply)
             if events:
                 announce_all(self.app, events, self.callbacks)
@@ -163,7 +173,7 @@ class Link:
             if not row or str(row) in flagged or _REFUSAL.search(problem):
                 raise self._explain(problem, is_lasting=not _REFUSAL.search(problem))
             flagged.add(str(row))
-            self.run("flag", row | {"problem": f"it made a script fail: {problem}"})
+            self._run("flag", row | {"problem": f"it made a script fail: {problem}"})
             meanwhile = None
 
     def send(self, *commands: Command, meanwhile: Meanwhile = None) -> list[Any]:
@@ -208,14 +218,28 @@ class Link:
 
     def _check_format(self) -> None:
         # The second is the newest command that the store uses, so an old server is refused at once.
-        found, _ = self._exchange(
-            [self.command("HGET", "meta", "format"), self.command("ZMSCORE", "none", "")]
+        (found, step), _ = self._exchange(
+            [self.command("HMGET", "meta", "format", "upgrade"), self.command("ZMSCORE", "none", "")]
         )
-        if found not in (None, str(STORE_FORMAT)):
+        if found == "1" or step:
+            self._upgrade()
+        elif found not in (None, str(STORE_FORMAT)):
             raise RoutinesError(
                 f"the store has format {found!r}, but this release reads {STORE_FORMAT}: upgrade it"
             )
         self._is_format_checked = True
+
+    def _upgrade(self) -> None:
+        if not self.may_upgrade:
+            raise StoreNotUpgraded("the store has yet to be upgraded")
+        while (outcome := self._run("upgrade", {})) == "more":
+            pass
+        if outcome != "done":
+            raise StoreNotUpgraded(
+                "the store will be upgraded once the earlier release's beats and workers have stopped, "
+                f"and a {outcome} has not"
+            )
+        logger.info("The store has been upgraded to format %d", STORE_FORMAT)
 
     def _explain(self, error: Exception | str, *, is_lasting: bool = False) -> RoutinesError:
         text = " ".join(str(error).split())[:300]

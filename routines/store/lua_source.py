@@ -5,6 +5,7 @@ from collections import Counter
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from routines.model import limits, names, states
@@ -15,7 +16,7 @@ _FOLDER = files(__package__) / "lua"
 _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
 _COMMENT = re.compile(r"(?<!\S)--.*")
-_FUNCTION = re.compile(r"^local function (\w+)\(.*\n(?:(?:  .*)?\n)*?end$", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:local function |function gate\.)(\w+)\(.*\n(?:(?:  .*)?\n)*?end$", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _POSITION = re.compile(r"@?user_script: ?(\d+)")
 # `State.QUEUED` in a script becomes a literal as it is built, so a misspelling is an error at once.
@@ -29,8 +30,12 @@ _CONSTANTS: dict[str, dict[str, object]] = {
         # As text, because a script builds each of its tables anew at every call.
         "TRANSITIONS": {state: f" {' '.join(sorted(to))} " for state, to in states.TRANSITIONS.items()},
     },
+    "Kinds": {
+        "PLAIN": set(states.PLAIN_KINDS),
+        "WHOLE_RUNS": {kind for kind, traits in states.TRAITS.items() if traits.is_whole_run},
+    },
     "Entry": {name.upper(): position for position, name in enumerate(ENTRY_FIELDS, 1)},
-    "Default": {"ATTEMPTS": Policy.attempts, "OVERLAP": Policy.overlap},
+    "Default": {"ATTEMPTS": Policy.attempts, "OVERLAP": Policy.overlap, "TIMEOUT": Policy.timeout},
     "Name": vars(names),
     "Limit": vars(limits),
 }
@@ -56,7 +61,9 @@ def lua_source(name: str) -> LuaSource:
         if path not in pieces:
             text = (_FOLDER / path).read_text()
             for piece in " ".join(_INCLUDE.findall(text)).split():
-                include(f"shared/{piece}.lua")
+                include(f"{piece}.lua" if "/" in piece else f"shared/{piece}.lua")
+            if path.startswith("gates/"):  # A gate has a scope of its own, and returns its table.
+                text = f"local {Path(path).stem}_gate = (function() {text}end)() "
             pieces[path] = text
 
     for path in ("shared/transaction.lua", "shared/base.lua", f"{name}.lua"):
@@ -74,9 +81,10 @@ def lua_source(name: str) -> LuaSource:
 def _without_unused(text: str) -> str:
     """Blank the shared functions that a script never calls. Lua allows 200 locals, and each costs time."""
     text = _COMMENT.sub("", text)
-    uses = Counter(_WORD.findall(text))
-    for function in reversed(list(_FUNCTION.finditer(text))):  # Each is called only from below.
-        own = Counter(_WORD.findall(function[0]))
+    functions = list(_FUNCTION.finditer(text))
+    uses = Counter(_WORD.findall(text)) - Counter(function[1] for function in functions)
+    for function in reversed(functions):  # Each is called only from below.
+        own = Counter(_WORD.findall(function[0])) - Counter([function[1]])
         if uses[function[1]] == own[function[1]]:
             uses -= own
             text = text[: function.start()] + "\n" * function[0].count("\n") + text[function.end() :]

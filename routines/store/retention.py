@@ -12,6 +12,7 @@ from routines.store.scripts import StorePart, script
 from routines.store.vitals import Vitals
 
 _PAGE = 500
+_KEPT_FOR_A_DAY = {"retired": "since", "removed": "since", "lengths": "since", "pauses": "until_"}
 _ROUNDS = 5  # Each takes from other routines what the last could not delete.
 _SLACK = 1.1  # A census reads the whole index, so between full runs it waits until there is much to delete.
 # Parts of `maxmemory`: history's share, where it begins to give way, and what it may always have.
@@ -34,7 +35,7 @@ class Retention(StorePart):
             for state in ENDED:
                 while self._expire_jobs(state, _PAGE) == _PAGE:
                     yield
-            for hash, field in (("retired", "since"), ("removed", "since"), ("pauses", "until_")):
+            for hash, field in _KEPT_FOR_A_DAY.items():
                 cursor = None
                 while cursor != "0":
                     cursor = self._expire_fields(hash, field, cursor or "0")

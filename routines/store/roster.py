@@ -1,7 +1,7 @@
 """The beats and workers that are alive, and what each has said of itself."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ import orjson
 import redis
 
 from routines.model.batches import batched
+from routines.model.names import derived_id
 from routines.store.link import Link, pairs, read_object
 from routines.store.scripts import StorePart, script
 
@@ -20,6 +21,8 @@ class Roster(StorePart):
         super().__init__(link)
         self._subscription: Any = None
         self._deaf_until = 0.0
+        self._queue_lists: dict[str, list[str]] = {}  # By digest.
+        self._told: tuple[str, str] | None = None
 
     def beat_heartbeat(
         self, id: str, info: dict[str, Any], declares: Mapping[str, str] | None
@@ -44,16 +47,27 @@ class Roster(StorePart):
             self._renew(page, worker)
 
     def pass_on(self, ids: Sequence[str]) -> set[str]:
-        """Have those of a busy worker's prefetched jobs that hold up a limit sent again, and return them."""
+        """Keep a busy worker's prefetched jobs from holding up idle ones. Return those dealt with."""
         return {id for start in range(0, len(ids), 2000) for id in self._pass_on(ids[start : start + 2000])}
 
     def worker_heartbeat(
-        self, id: str, *, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
-    ) -> bool:
-        """Record a worker's report, and return whether the store has its list of tasks."""
-        reply = self._worker_heartbeat(id, info, tasks, received)
+        self,
+        id: str,
+        *,
+        info: Mapping[str, Any],
+        queues: Sequence[str],
+        tasks: Callable[[], Sequence[str]],
+        received: Mapping[str, int],
+    ) -> None:
+        """Record a worker's report. Its queues and tasks, which may be many, go only if they are news."""
+        text = orjson.dumps(queues).decode()
+        digest = derived_id(text)
+        lists = (
+            {} if self._told == (id, digest) else {"tasks": orjson.dumps(tasks()).decode(), "queues": text}
+        )
+        reply = self._worker_heartbeat(id, {**info, "reads": digest}, list(received.items()), **lists)
         self._link.remember_epoch(reply["epoch"])
-        return bool(reply["has_tasks"])
+        self._told = (id, digest) if reply["is_known"] else None
 
     @script("beat_heartbeat")
     def _beat_heartbeat(
@@ -62,7 +76,12 @@ class Roster(StorePart):
 
     @script("worker_heartbeat")
     def _worker_heartbeat(
-        self, id: str, info: Mapping[str, Any], tasks: Sequence[str] | None, received: Mapping[str, int]
+        self,
+        id: str,
+        info: Mapping[str, Any],
+        received: Sequence[tuple[str, int]],
+        tasks: str | None = None,
+        queues: str | None = None,
     ) -> dict[str, Any]: ...
 
     @script("pass_on")
@@ -72,14 +91,26 @@ class Roster(StorePart):
     def _renew(self, ids: Sequence[str], worker: str | None) -> None: ...
 
     def worker_leaves(self, id: str) -> None:
-        self._link.together(*(self._link.command("HDEL", key, id) for key in ("workers", "worker_tasks")))
+        self._link.together(
+            *(self._link.command("HDEL", key, id) for key in ("workers", "worker_tasks", "worker_queues"))
+        )
 
     def beats(self) -> dict[str, dict[str, Any]]:
         """Return each beat's last report, which for one that died stays until another beat drops it."""
         return self._reports("beats")
 
     def workers(self) -> dict[str, dict[str, Any]]:
-        return self._reports("workers")
+        """Return each worker's last report, with its `queues`."""
+        reports, lists = self._reports("workers"), self._queue_lists
+        unknown = {report.get("reads", ""): id for id, report in reports.items()}
+        lists = {digest: lists[digest] for digest in unknown.keys() & lists.keys()}
+        for text in self._link.many("HMGET", "worker_queues", [unknown[d] for d in unknown.keys() - lists]):
+            if text:
+                lists[derived_id(text)] = orjson.loads(text)
+        self._queue_lists = lists
+        return {
+            id: report | {"queues": lists.get(report.get("reads", ""), [])} for id, report in reports.items()
+        }
 
     def live(self, reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
         """Keep the reports of the beats or workers that have been heard from within one and a half leases."""

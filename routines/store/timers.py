@@ -1,15 +1,14 @@
 """Routines' entries, timers and flows: reading them to plan, and writing what was planned."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Required, TypedDict
 
 from routines.model.batches import batched
 from routines.model.entry import Entry, entry_or_none
 from routines.model.names import FLOW
-from routines.model.routes import Limit
+from routines.model.routes import Route
 from routines.model.states import Kind
-from routines.model.stored_job import StoredJob
-from routines.store.jobs import Sent
+from routines.store.jobs import Ready, Sent
 from routines.store.link import Meanwhile, read_object, under
 from routines.store.scripts import StorePart, script
 from routines.store.sources import Fence, fenced
@@ -41,7 +40,7 @@ class Write(NamedTuple):
     differences: str | bool = False  # For the log of changes.
 
 
-class Claim(TypedDict, total=False):
+class Claim(Route, total=False):
     """What is to become of a timer that is due."""
 
     id: Required[str]
@@ -52,10 +51,9 @@ class Claim(TypedDict, total=False):
     runs: Required[list[int | str]]  # Each slot to run, followed by its job's id.
     overlap: Required[str]
     missed: tuple[int, ...]  # The first, the last and their number.
-    serial: bool
-    route: str  # For jobs that take turns.
+    is_catching_up: bool
+    is_once: bool
     agent: str
-    deferral: int
     jitter: int
     max_runs: int
     denied: str  # The task.
@@ -67,10 +65,9 @@ class Claim(TypedDict, total=False):
 class Due(TypedDict):
     now: int
     wake: int  # When there may be more.
-    rest: int  # Milliseconds for which it had better not be woken.
     timers: list[str]  # Each id, followed by its score.
     entries: list[str]
-    jobs: list[StoredJob]
+    jobs: list[Ready]
     job_entries: dict[str, str]  # By routine.
 
 
@@ -132,20 +129,8 @@ class TimerStore(StorePart):
         return list(map(read_object, self._link.many("HMGET", "retired", ["\t".join(key) for key in keys])))
 
     @script("due")
-    def due(
-        self,
-        *,
-        offset: int,
-        limit: int,
-        foreign: Sequence[str],
-        can_send: bool,
-        limits: Mapping[str, Limit],
-        elapsed: int = 0,
-    ) -> Due:
-        """Take the jobs that are ready to send, and read the timers that are due.
-
-        `elapsed` is the milliseconds since the caller last did so.
-        """
+    def due(self, *, offset: int, limit: int, foreign: Sequence[str], can_send: bool) -> Due:
+        """Admit the jobs whose time or turn has come, and read the timers that are due."""
 
     @script("claim")
     def claim(
@@ -155,8 +140,8 @@ class TimerStore(StorePart):
         is_for_beats: bool = False,
         sent: Sent | None = None,
         meanwhile: Meanwhile = None,
-    ) -> list[str]:
-        """Advance timers and make their jobs. Return the ids that the caller must send.
+    ) -> list[str | Ready]:
+        """Advance timers and make their jobs. Return those to send, as ids unless they may be packed.
 
         `sent` is recorded first, which saves a beat in a burst from waiting for that.
         """

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.model.states import State
 from routines.store.history import History
@@ -14,6 +15,26 @@ class Upkeep(StorePart):
     @script("watch")
     def watch(self, *, backlogs: Mapping[str, int]) -> dict[str, Any]:
         """Make the watchdog's round. `backlogs` holds the attempts of those that this code declares."""
+
+    def job_gap_and_queues(self) -> tuple[int, dict[str, int]]:
+        """Return how many jobs no index has, and by queue when its least recent job was sent or seen."""
+        link, command = self._link, self._link.command
+        queues = link.call("SMEMBERS", "queues")
+        indexes = [f"jobs:queued:{queue}" for queue in queues]
+        states = (f"jobs:{state}" for state in State if state != State.QUEUED)
+        jobs, since, *sizes = link.together(
+            command("HLEN", "jobs"),
+            command("SMEMBERS", "queues"),
+            *(command("ZCARD", index) for index in (*indexes, *states)),
+        )
+        firsts = dict(zip(queues, link.each("ZRANGE", indexes, 0, 0, "WITHSCORES"), strict=True))
+        for page in batched((queue for queue, first in firsts.items() if not first), 100):
+            self._drop_empty_queues(page)
+        gap = jobs - sum(sizes) if set(since) == set(queues) else 0
+        return gap, {queue: int(float(first[1])) for queue, first in firsts.items() if first}
+
+    @script("drop_empty_queues")
+    def _drop_empty_queues(self, queues: Sequence[str]) -> None: ...
 
     def reindex_jobs(self) -> Iterator[None]:
         for page in self._link.scan("HSCAN", "jobs"):
@@ -46,7 +67,7 @@ class Upkeep(StorePart):
 
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
-        keys = ("timers", "jobs:unsent", "jobs:waiting", "jobs:deferred", "shares", "limits")
+        keys = ("timers", "jobs:unsent", "jobs:waiting", "resources")
         firsts = self._link.each("ZRANGEBYSCORE", keys, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1)
         is_due = any(self._link.each("ZCOUNT", keys, "-inf", now))
         return is_due, [int(float(first[1])) for first in firsts if first]

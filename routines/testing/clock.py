@@ -18,6 +18,7 @@ from routines.testing.idle_syncs import IdleSyncs
 from routines.testing.patching import renewed
 from routines.testing.worker import Worker
 from routines_beat.dispatcher import Dispatcher
+from routines_beat.reviewer import Reviewer
 from routines_beat.syncs import Syncs
 
 _MOST_AT_ONCE = 20_000
@@ -35,6 +36,7 @@ class Clock:
         self._now = moment("start", start, "UTC")
         self._worker = Worker(rt.store, rt.catalog, lambda: self.now)
         self._syncs = Syncs(rt.store, rt.catalog, rt.sender)
+        self._reviewer = Reviewer(rt.store, rt.catalog)
         self._code: dict[str, Declaration] = {}
 
     def __enter__(self) -> Self:
@@ -129,6 +131,9 @@ class Clock:
         """Do all that is due at this moment, and return when more will be."""
         dispatcher = Dispatcher(self._store, self._catalog, self._sender, self._mend)
         dispatcher.own_code = self._code
+        if self._store.waiting.has_any():
+            self._reviewer.declare_code()
+            list(self._reviewer.review_waiting())
         for _ in range(_MOST_AT_ONCE):
             self._syncs.start_requested()
             is_idle = dispatcher.turn() > 0
@@ -147,6 +152,7 @@ class Clock:
     def _declare_code(self) -> None:
         if problems := self._catalog.beat_schedule[1]:
             raise InvalidInput(next(iter(problems.values())))
+        self._reviewer.declare_code()
         self._code = self._catalog.code_declarations()
         self._planner.declare(self._code.values())
 

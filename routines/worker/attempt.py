@@ -68,6 +68,8 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.interruption: BaseException | None = None  # Why its pack has told it to stop.
         self.has_begun = False
+        self.company = 0  # The jobs that share its message or its process, if any do, with itself.
+        self.held_up = 0.0  # Seconds for which another job has blocked its event loop.
         self.is_cut_short = False  # Its code has been told of a cancel, so a return proves nothing.
         self.job = Job(self)
         self._received = self._began = time.monotonic()
@@ -131,6 +133,10 @@ class Attempt:
     def elapsed(self) -> int:
         return int((time.monotonic() - self._began) * 1000)
 
+    @property
+    def is_overdue(self) -> bool:
+        return bool(self.elapsed - self.held_up * 1000 >= self.policy.timeout)
+
     def now(self) -> int:
         """Return the store's time, without asking it."""
         return self.started + int((time.monotonic() - self._received) * 1000)
@@ -161,7 +167,7 @@ class Attempt:
         )
         if not reply:
             raise Superseded
-        self.record["excused"] = self.job.attempt - 1
+        self.record["free_attempts"] = self.job.attempt - 1
         return reply is True
 
     def changed_memory(self) -> str | None:
@@ -190,9 +196,14 @@ class Attempt:
             logger.info("Job %s was cancelled or superseded, so its outcome is not recorded", self.id)
         self.outcome = outcome
 
-    def give_back(self) -> None:
+    def give_back(self, *, pack_limit: int | None = None) -> None:
         """Leave the job to be sent again, if it is still wanted. Either way, this attempt has stopped."""
-        self.finish(State.UNSENT, is_uncharged=True)
+        self.finish(State.UNSENT, is_uncharged=True, pack_limit=pack_limit)
+
+    def is_bystander(self, error: BaseException) -> bool:
+        """Say whether the error ends its whole pack, for a cause that may be another job or none."""
+        ends_pack = error is self.interruption or not (self.is_async or isinstance(error, Exception))
+        return ends_pack and self.company > 1 and not self.is_overdue
 
     def fail(self, error: BaseException) -> int | None:
         """Record a failed attempt. Return the milliseconds until the next, or None if the job has ended."""
@@ -201,11 +212,11 @@ class Attempt:
         self.note().keep_traceback(error)
         # How a prefork child dies of SIGTERM. An async job's own `sys.exit` ends that job alone.
         if isinstance(error, SystemExit) and (not self.is_async or error is self.interruption):
-            if self.elapsed >= self.policy.timeout:
+            if self.is_overdue:
                 text = "the worker process was stopped at the time limit"
             else:
                 text, delay = f"the worker process exited ({text})", 0
-        used = self.job.attempt - self.record.get("excused", 0)
+        used = self.job.attempt - self.record.get("free_attempts", 0)
         if delay is None or used >= self.policy.attempts or self.record["kind"] == Kind.PASS:
             self.finish(State.FAILED, error=text)
             return None

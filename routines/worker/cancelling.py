@@ -12,8 +12,8 @@ from routines.store import Store
 
 def cancel_with_children(store: Store, id: str, reason: str, *, terminate: bool = False) -> list[str]:
     cancelled = store.jobs.cancel([id], reason, terminate=terminate)
-    for parent in store.history.read(cancelled):
-        cancelled += store.jobs.cancel_pending_children(parent)
+    for made in store.fan_outs.make_children(id) if cancelled else ():
+        cancelled += made["ended"]
     for children in store.history.children(id):
         cancelled += store.jobs.cancel([child["id"] for child in children], reason, terminate=terminate)
     return cancelled

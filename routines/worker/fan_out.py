@@ -1,7 +1,9 @@
-"""Gives each agent a child of a per-agent schedule's job, in resumable pages."""
+"""Lists the agents that a per-agent schedule's job is for. The store gives each a child as its turn comes."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from routines.definitions.local_slots import due_agents
 from routines.definitions.owed_agents import PAGE, candidates, is_gone, supplied_agents
@@ -9,48 +11,48 @@ from routines.definitions.registry import System
 from routines.errors import PermanentError
 from routines.model.batches import batched
 from routines.model.checks import error_text
+from routines.model.entry import Definition
+from routines.model.routes import Route
 from routines.model.states import Kind, State
+from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
 from routines.schedule.offset import stable_offset
 from routines.signals import logger
+from routines.store.fan_outs import Listed
 from routines.worker.attempt import Attempt, Superseded
 
 
 def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
-    cursor = attempt.record.get("cursor")
+    if (definition := attempt.definition) is None:
+        raise PermanentError(f"the stored entry of {attempt.job.routine} cannot be read")
     try:
         supplied = supplied_agents(system)
-        pages = _agent_pages(attempt, supplied, cursor)
+        pages = _agent_pages(attempt, definition, supplied)
     except Exception as error:
-        if cursor is not None:
-            raise  # Some agents have their jobs, so the rest deserve another attempt.
         logger.exception("The agent source of %s failed", attempt.job.routine)
         attempt.note().keep_traceback(error)
         attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
-    for page in pages:
-        if agents := _due(attempt, page):
-            _create_children(attempt, sender, system, agents, supplied)
-            cursor = next(reversed(agents))
-    if cursor is None and "retry_of" in attempt.record:
+    listing = _Listing(attempt, definition, system, supplied)
+    if listing.write(pages) or "cursor" in attempt.record:
+        listing.finish(sender)
+    elif "retry_of" in attempt.record:
         attempt.finish(State.SKIPPED, reason="no agent was left to retry")
-    elif cursor is None and "zones" in attempt.record:
+    elif "zones" in attempt.record:
         attempt.finish(State.SKIPPED, reason="no active agent is in its zones")
-    elif cursor is None:
-        attempt.finish(State.REJECTED, reason="no active agent")
     else:
-        attempt.finish(State.FANNED)
+        attempt.finish(State.REJECTED, reason="no active agent")
 
 
-def _agent_pages(attempt: Attempt, supplied: set[str] | None, after: str | None) -> Iterable[list[str]]:
-    """Return the agents in order, from the one after `after`."""
+def _agent_pages(attempt: Attempt, definition: Definition, supplied: set[str] | None) -> Iterable[list[str]]:
+    after = attempt.record.get("cursor")
     if original := attempt.record.get("retry_of"):
         agents = candidates(attempt.store, original, supplied)
     elif supplied is None:
-        stored, zones, definition = attempt.store.agents, attempt.record.get("zones"), attempt.definition
+        stored, zones = attempt.store.agents, attempt.record.get("zones")
         # Agents with no zone are in no index, so a slot of the schedule's own zone looks at every agent.
-        if not zones or not definition or definition.recurrence.zone in zones:
+        if not zones or definition.recurrence.zone in zones:
             return stored.active_pages(after, PAGE)
         return map(stored.active, batched(stored.ever_in(zones, after), PAGE))
     else:
@@ -58,39 +60,132 @@ def _agent_pages(attempt: Attempt, supplied: set[str] | None, after: str | None)
     return batched((agent for agent in agents if after is None or agent > after), PAGE)
 
 
-def _due(attempt: Attempt, agents: list[str]) -> dict[str, str | None]:
-    if "retry_of" in attempt.record or attempt.definition is None:
-        return dict.fromkeys(agents)
-    return attempt.with_retries(
-        due_agents, attempt.store, attempt.record, attempt.definition.recurrence, agents
-    )
+@dataclass
+class _List:
+    """The agents whose jobs go to one queue."""
+
+    name: str
+    route: Route
+    rows: list[Listed] = field(default_factory=list)  # Those that are not in the store yet.
+    pages: int = 0
+    listed: int = 0
+    overlapped: int = 0
 
 
-def _create_children(
-    attempt: Attempt,
-    sender: Sender,
-    system: System,
-    agents: Mapping[str, str | None],
-    supplied: set[str] | None,
-) -> None:
-    routine, definition, routes = attempt.job.routine, attempt.definition, Routes(attempt.catalog.app)
-    if definition is None:
-        raise PermanentError(f"the stored entry of {routine} cannot be read")
-    spread = 0 if "trigger" in attempt.record else system.spread
-    rows = [
-        (
-            agent,
-            str(routes.of(Kind.AGENT, routine, definition, agent)),
-            spread and stable_offset(f"{routine}\t{agent}", spread),
-            is_gone(agent, supplied),
-            reason or False,
+class _Listing:
+    """Its lists count only once all are whole, so an attempt that breaks off leaves nothing half done."""
+
+    def __init__(
+        self, attempt: Attempt, definition: Definition, system: System, supplied: set[str] | None
+    ) -> None:
+        self._attempt = attempt
+        self._definition = definition
+        self._supplied = supplied
+        self._lists: dict[tuple[object, ...], _List] = {}
+        record, overlap = attempt.record, definition.policy.overlap
+        self._spread = 0 if "trigger" in record else system.spread
+        # Otherwise each child waits for its agent's earlier one, or runs beside it.
+        may_skip = overlap != "allow" and "trigger" not in record and "is_catching_up" not in record
+        self._overlap = overlap if may_skip else None
+        self._earlier = [job for job in attempt.store.fan_outs.unfinished() if self._is_in_the_way(job)]
+
+    def write(self, pages: Iterable[list[str]]) -> bool:
+        """Return whether there was any agent."""
+        routes, routine = Routes(self._attempt.catalog), self._attempt.job.routine
+        for row in self._rows(pages):
+            route = routes.of(Kind.AGENT, routine, self._definition, row.agent)
+            if not (each := self._lists.get(key := tuple(route.values()))):
+                each = self._lists[key] = _List(f"{self._attempt.token}:{len(self._lists)}", route)
+            each.rows.append(row)
+            if len(each.rows) == PAGE:
+                self._write_page(each)
+        for each in self._lists.values():
+            if each.rows:
+                self._write_page(each)
+        return bool(self._lists)
+
+    def finish(self, sender: Sender) -> None:
+        attempt, fan_outs = self._attempt, self._attempt.store.fan_outs
+        for earlier in self._earlier if self._overlap == "replace" else ():
+            list(fan_outs.make_children(earlier["id"], is_replaced=True))
+        attempt.finish(
+            State.FANNED,
+            listed=sum(each.listed for each in self._lists.values()),
+            overlapped=sum(each.overlapped for each in self._lists.values()),
+            stored_agents=self._supplied is None or None,
         )
-        for agent, reason in agents.items()
-    ]
-    ready = attempt.with_retries(
-        attempt.store.jobs.fan_out, attempt.id, attempt.token, rows, stored_agents=system.agents is None
-    )
-    if ready is None:
-        raise Superseded
-    with suppress(BrokerUnavailable):  # They are recorded as unsent, so a beat will send them.
-        sender.send([Outgoing(id, Kind.AGENT, routine, definition, agent) for id, agent in ready])
+        with suppress(BrokerUnavailable):  # A beat does what is left undone.
+            for made in fan_outs.make_children(attempt.id, sends=True):
+                sender.send([Outgoing.of(job, self._definition) for job in made["ready"]])
+
+    def _is_in_the_way(self, other: StoredJob) -> bool:
+        record = self._attempt.record
+        is_alike = other["routine"] == record["routine"] and other.get("zones") == record.get("zones")
+        return bool(self._overlap and is_alike and "unmade" in other)
+
+    def _rows(self, pages: Iterable[list[str]]) -> Iterable[Listed]:
+        ahead = self._overdue_agents()
+        rows = (
+            Listed(
+                agent,
+                self._delay_of(agent),
+                reason or False,
+                ahead.get(agent, 0),
+                is_gone(agent, self._supplied),
+            )
+            for page in pages
+            for agent, reason in self._due(page).items()
+        )
+        if self._spread:
+            return sorted(rows, key=lambda row: row.delay)
+        if ahead and self._overlap == "replace":  # Or a fan-out that cannot keep up would never reach them.
+            places = {agent: place for place, agent in enumerate(ahead)}
+            return sorted(rows, key=lambda row: places.get(row.agent, len(places)))
+        return rows
+
+    def _overdue_agents(self) -> dict[str, int]:
+        """Count for each agent the earlier fan-outs that are late in making its child."""
+        counts: dict[str, int] = defaultdict(int)
+        for earlier in self._earlier:
+            for agent in self._overdue_in(earlier):
+                counts[agent] += 1
+        return counts
+
+    def _overdue_in(self, earlier: StoredJob) -> Iterator[str]:
+        # One that has waited for less than its delay may well have run by the time of this slot's child.
+        age = self._attempt.now() - earlier["started"]
+        return (
+            agent
+            for agent, delay in self._attempt.store.fan_outs.agents_left(earlier["id"])
+            if age >= 2 * delay
+        )
+
+    def _delay_of(self, agent: str) -> int:
+        return self._spread and stable_offset(f"{self._attempt.job.routine}\t{agent}", self._spread)
+
+    def _due(self, agents: list[str]) -> dict[str, str | None]:
+        attempt = self._attempt
+        if "retry_of" in attempt.record:
+            return dict.fromkeys(agents)
+        return attempt.with_retries(
+            due_agents, attempt.store, attempt.record, self._definition.recurrence, agents
+        )
+
+    def _write_page(self, each: _List) -> None:
+        attempt, each.pages = self._attempt, each.pages + 1
+        totals = attempt.with_retries(
+            attempt.store.fan_outs.list_agents,
+            attempt.id,
+            attempt.token,
+            list(map(tuple, each.rows)),
+            name=each.name,
+            number=each.pages,
+            queue=each.route["queue"],
+            rank=each.route.get("rank"),
+            overlap=self._overlap,
+            is_once=self._definition.recurrence.at is not None and "trigger" not in attempt.record,
+            stored_agents=self._supplied is None,
+        )
+        if totals is None:
+            raise Superseded
+        (each.listed, each.overlapped), each.rows = totals, []

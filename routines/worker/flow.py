@@ -68,7 +68,7 @@ async def run_flow(attempt: Attempt) -> None:
         is_saved = await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
         given += secret_fields(items)
-        if attempt.elapsed > attempt.policy.timeout:
+        if attempt.is_overdue:
             raise attempt.timeout_error()
         if is_saved and is_shutting_down():
             attempt.give_back()

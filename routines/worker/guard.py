@@ -5,6 +5,7 @@ given the header again, to keep them under the same record.
 """
 
 import os
+import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -22,14 +23,16 @@ from routines.definitions.catalog import Catalog
 from routines.errors import StoreUnavailable
 from routines.model import names
 from routines.model.checks import error_text
-from routines.model.states import State
+from routines.model.states import Kind, State
 from routines.signals import logger
 from routines.store import Store
 from routines.store.jobs import Ending
+from routines.store.link import StoreNotUpgraded
 from routines.worker.attempt import Attempt
 from routines.worker.header import Header, nested_headers, read_header
 from routines.worker.job import running
 from routines.worker.logs import follow_logging
+from routines.worker.other_tasks import add_time, queue_of, take_time
 
 TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
 _OWN_FIELDS = (names.HEADER, names.BROADCAST_HEADER, TOKEN)
@@ -67,7 +70,7 @@ def start_attempt(
 
     Raises `Overlap`, for a plain task alone.
     """
-    token = request.get(TOKEN) or new_token()
+    token, queue = request.get(TOKEN) or new_token(), queue_of(request)
     started = Attempt.with_retries(
         store.jobs.start,
         header.job_id,
@@ -76,9 +79,10 @@ def start_attempt(
         routine=header.routine,
         retries=request.get("retries") or 0,
         worker=request.get("hostname") or "",
-        queue=(request.get("delivery_info") or {}).get("routing_key") or "",
+        queue=queue,
         acks_late=bool(task.acks_late),
         broadcast=bool(request.get(names.BROADCAST_HEADER)),
+        others=take_time(queue),
     )
     if started and started.get("overlaps"):
         raise Overlap
@@ -113,18 +117,24 @@ def _trace(
     if owner := getattr(task.app, "routines", None):  # A process may have several apps.
         store, catalog = owner.store, owner.catalog
     request = request or {}
-    header = read_header(store, request)
+    header, began = read_header(store, request), time.monotonic()
+    if header and not _is_store_ready(store):
+        _put_off(task, Context(_without_header(request), args=args, kwargs=kwargs), header, store)
+        return tracing.ignored()
     if not (header and header.is_plain):
         is_legacy = task.name in catalog.registry.legacy and not (header or request.get("is_eager"))
         if is_legacy and Attempt.with_retries(store.moving.is_cancelled, id):
             return tracing.ignored()
-        return tracer(id, args, kwargs, request)
+        traced = tracer(id, args, kwargs, request)
+        if not (request.get("is_eager") or (header and header.kind in (Kind.FLOW, Kind.AGENT))):
+            add_time(request, time.monotonic() - began)
+        return traced
 
     seen_by_task = _without_header(request) | {"args": args, "kwargs": kwargs}
     try:
         attempt = start_attempt(store, catalog, task, header, request)
     except Overlap:
-        _put_off(task, Context(seen_by_task), header, store.settings.lease / 2000)
+        _put_off(task, Context(seen_by_task), header, store)
         attempt = None
     if attempt is None:
         return tracing.ignored()
@@ -143,6 +153,8 @@ def _trace(
     finally:
         running.reset(outer_job)
         _current_run.reset(outer_run)
+    if not attempt.job.agent:
+        add_time(request, time.monotonic() - began)
     if text := tracing.traceback_of(traced):
         attempt.note().keep_traceback(text)
     elif not traced.info and traced.retval is not None:
@@ -151,10 +163,21 @@ def _trace(
     return traced
 
 
-def _put_off(task: Task, request: Context, header: Header, seconds: float) -> None:
+def _is_store_ready(store: Store) -> bool:
+    """Until an upgrade is over, a job's message is put off, so that the application's own tasks go on."""
+    try:
+        store.link.send()
+    except StoreNotUpgraded:
+        return False
+    except StoreUnavailable:  # Starting the job waits for it.
+        pass
+    return True
+
+
+def _put_off(task: Task, request: Context, header: Header, store: Store) -> None:
     """Send the same message again, for later. It may be a retry, which only the message describes."""
     headers = _with_header(request.as_execution_options()["headers"], header)
-    task.signature_from_request(request, headers=headers, countdown=seconds).apply_async()
+    task.signature_from_request(request, headers=headers, countdown=store.settings.lease / 2000).apply_async()
 
 
 def _record(

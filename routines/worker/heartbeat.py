@@ -40,7 +40,6 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
         self._held = HeldMessages(store)
         self._ticker: Ticker | None = None
         self._failing: set[str] = set()
-        self._is_known = False
         survive_connection_loss(consumer, self._held.header_of)
 
     def start(self, consumer: Any) -> None:
@@ -90,7 +89,7 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             if ids := self._held.job_ids(request):
                 self._store.jobs.cancel(ids, "revoked")
         self._held.send_reports(self._store)
-        self._held.pass_on(self._store)
+        self._held.pass_on(self._store, self._id)
 
     def _terminate(self) -> None:
         processes = {
@@ -109,7 +108,6 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             "name": consumer.hostname,
             "host": socket.gethostname(),
             "pid": os.getpid(),
-            "queues": queues,
             "active": active,
             # A pool that has stopped can no longer count its processes.
             "concurrency": (consumer.pool.num_processes if consumer.pool.active else consumer.pool.limit)
@@ -119,9 +117,10 @@ class WorkerHeartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
             "prefetch": consumer.initial_prefetch_count,
             "taken": self._held.taken,
         }
-        tasks = None if self._is_known else self._known_targets()
-        self._is_known = self._store.roster.worker_heartbeat(
-            self._id, info=info, tasks=tasks, received=received
+        # A pool that scales itself grows only if it is given more than it can run.
+        info["capacity"] = getattr(consumer.controller, "max_concurrency", None) or info["concurrency"]
+        self._store.roster.worker_heartbeat(
+            self._id, info=info, queues=queues, tasks=self._known_targets, received=received
         )
 
     def _known_targets(self) -> list[str]:

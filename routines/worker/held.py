@@ -1,6 +1,5 @@
 """Follows, in a worker's main process, what becomes of the jobs' messages that it receives."""
 
-import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
@@ -19,9 +18,9 @@ from routines.store.jobs import Ending
 from routines.worker.cancelling import cancel_with_children
 from routines.worker.guard import TOKEN, new_token, retry_details
 from routines.worker.header import Header, nested_headers, read_header
+from routines.worker.other_tasks import queue_of
 
 _TIDY_EVERY = 500
-_PASS_ON_AFTER = 1.0  # Seconds.
 
 Report = Callable[[Store], object]
 
@@ -32,8 +31,8 @@ class HeldMessages:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._requests: dict[Any, list[str]] = {}
-        self._first_seen: dict[Any, float] = {}  # Only the heartbeat's thread touches these two.
-        self._replaced: set[Any] = set()
+        self._seen: set[Any] = set()  # Only the heartbeat's thread touches these two.
+        self._passed: set[Any] = set()
         self._arrivals: deque[tuple[str, bool]] = deque()
         self._reports: deque[Report] = deque()
         self.taken = 0
@@ -67,17 +66,23 @@ class HeldMessages:
                 ids += job_ids
         return ids
 
-    def pass_on(self, store: Store) -> None:
-        """Offer the jobs whose messages have waited here to idle workers. A message is replaced only once."""
-        now = time.monotonic()
-        held = {request: ids for request, ids in self._requests.copy().items() if not request.acknowledged}
-        self._first_seen = {request: self._first_seen.get(request, now) for request in held}
-        self._replaced &= held.keys()
-        if now - min(self._first_seen.values(), default=now) < _PASS_ON_AFTER:
+    def pass_on(self, store: Store, worker_id: str) -> None:
+        """Offer the jobs whose messages have waited here to idle workers. Each message is offered once."""
+        held = {request: ids for request, ids in self._requests.copy().items() if not request.time_start}
+        waited, self._seen = (held.keys() & self._seen) - self._passed, set(held)
+        self._passed &= self._seen
+        if not waited:
             return
-        offered = held.keys() - self._replaced  # Later ones stand behind the one that has waited.
+        others = store.roster.live(store.roster.workers())
+        others.pop(worker_id, None)
+        idle = {
+            q for other in others.values() if other["active"] < other["concurrency"] for q in other["queues"]
+        }
+        offered = [
+            request for request in held.keys() - self._passed if queue_of(request.request_dict) in idle
+        ]
         passed = store.roster.pass_on([id for request in offered for id in held[request]])
-        self._replaced.update(request for request in offered if not passed.isdisjoint(held[request]))
+        self._passed.update(request for request in offered if not passed.isdisjoint(held[request]))
 
     def arrivals(self) -> Counter[str]:
         """Return by queue how many messages have come in their turn since the last call."""

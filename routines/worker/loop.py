@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Awaitable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -40,6 +41,24 @@ def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
             KeyboardInterrupt,
         ):  # asyncio lets these out of any task. Its awaiter gets them too.
             logger.warning("A task tried to end the event loop, which goes on", exc_info=True)
+
+
+class LoopWatch:
+    """Tells another thread, which looks now and then, whether a task is blocking the loop."""
+
+    def __init__(self) -> None:
+        self.is_turning = True
+        self._has_answered = True
+        self._looked = time.monotonic()
+
+    def look(self) -> tuple[float, asyncio.Task[Any] | None]:
+        """Return the seconds for which it has been blocked since the last look, and by which task."""
+        last, self._looked, loop = self._looked, time.monotonic(), event_loop()
+        self.is_turning, self._has_answered = self._has_answered, False
+        if not self.is_turning:
+            return self._looked - last, asyncio.current_task(loop)
+        loop.call_soon_threadsafe(setattr, self, "_has_answered", True)
+        return 0, None
 
 
 def is_on_loop() -> bool:

@@ -65,6 +65,11 @@ async def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None
     except Snooze as snooze:
         attempt.finish(State.WAITING, reason=SNOOZED, delay=snooze.delay, is_uncharged=True)
     except BaseException as error:  # gevent's time limit is no Exception.
+        if attempt.is_bystander(error):
+            attempt.give_back(pack_limit=attempt.company // 2)
+            if attempt.is_async:
+                return
+            raise
         delay = attempt.fail(error)
         on_error(error, is_final=delay is None)
         if delay is None or not isinstance(error, Exception):

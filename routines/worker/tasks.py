@@ -17,6 +17,7 @@ from routines.store.lua_source import lua_source
 from routines.worker.guard import new_token, start_attempt
 from routines.worker.header import Header, read_header
 from routines.worker.loop import run_here
+from routines.worker.other_tasks import queue_of
 from routines.worker.pack import Pack
 from routines.worker.running import is_async_job, run_attempt
 
@@ -48,7 +49,16 @@ def add_tasks(store: Store, catalog: Catalog, sender: Sender, run_now: Callable[
 def prepare_for_jobs() -> None:
     """Do before the pool forks what each of its processes would otherwise do during its first jobs."""
     import_module("routines.publish.batch")
-    for script in ("start", "finish", "exchange_jobs", "fan_out", "sent", "checkpoint", "save_notes"):
+    for script in (
+        "start",
+        "finish",
+        "exchange_jobs",
+        "list_agents",
+        "make_children",
+        "sent",
+        "checkpoint",
+        "save_notes",
+    ):
         lua_source(script)
 
 
@@ -67,14 +77,15 @@ def _run_message(
         "routine": header.routine,
         "retries": 0,
         "worker": request.get("hostname") or "",
-        "queue": (request.get("delivery_info") or {}).get("routing_key") or "",
+        "queue": queue_of(request),
         "pack": pack[0] if pack else header.job_id,
     }
+    time_limit = (request.get("timelimit") or (None, None))[1]
     if pack:
-        Pack(store, catalog, sender, message).run(pack)
+        Pack(store, catalog, sender, message, time_limit).run(pack)
     elif not (attempt := start_attempt(store, catalog, task, header, request)):
         raise Ignore
     elif is_async_job(attempt):
-        Pack(store, catalog, sender, message | {"token": attempt.token}).run_single(attempt)
+        Pack(store, catalog, sender, message | {"token": attempt.token}, time_limit).run_single(attempt)
     else:
         run_here(run_attempt(attempt, sender))

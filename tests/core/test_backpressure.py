@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.core.shop import at, hours
+from tests.core.test_fairness import WINDOW
 
 
 @pytest.fixture
@@ -13,18 +14,16 @@ def shop(make_shop):
 
 
 def test_flows_over_the_limit_are_deferred_on_an_unchanged_grid(shop, rt, clock):
-    for n in range(6):
+    for n in range(WINDOW + 6):
         shop.hourly(n)
     clock.advance("1h", workers=False)
-    deferred = clock.jobs(state="deferred")
-    assert (clock.messages, len(deferred), len({job.due_at for job in deferred})) == (2, 4, 4)
-    assert all(at("01:01") <= job.due_at < at("01:02") for job in deferred)
+    assert Counter(job.state for job in clock.jobs()) == {"queued": WINDOW, "blocked": 2, "deferred": 4}
 
     clock.advance("10m", workers=False)
-    assert clock.messages == 2
+    assert clock.messages == WINDOW
     assert {routine.next_run for routine in rt.list(kind="flow")} == {at("02:00")}
     clock.advance("1m")
-    assert [(run.slot, run.at) for run in shop.ran] == [(at("01:00"), at("01:10"))] * 6
+    assert [(run.slot, run.at) for run in shop.ran] == [(at("01:00"), at("01:10"))] * (WINDOW + 6)
     assert sum(job.was_deferred for job in clock.jobs()) == 4
 
 
@@ -37,7 +36,7 @@ def test_a_burst_that_workers_clear_does_not_wait(shop, clock):
 
 @pytest.mark.parametrize("overlap", ["skip", "allow"])
 def test_a_flow_has_one_deferral_pending(shop, rt, clock, overlap):
-    for id in ("a", "b"):
+    for id in range(WINDOW + 2):
         rt.flows.save(id, at=at("00:30"), steps=["note"])
     shop.hourly(every="10s", overlap=overlap)
     clock.advance("65m", workers=False)
@@ -46,13 +45,13 @@ def test_a_flow_has_one_deferral_pending(shop, rt, clock, overlap):
 
 
 def test_manual_runs_system_schedules_and_plain_tasks_are_exempt(shop, rt, clock):
-    for n in range(3):
+    for n in range(WINDOW + 3):
         shop.hourly(n)
     rt.system("digest", at=at("01:01"))(shop.note)
     rt.register("report", "shop.report", at=at("01:01"))
     clock.advance("61m", workers=False)
     rt.flows.run(0)
-    assert Counter(job.state for job in clock.jobs()) == {"queued": 5, "deferred": 1}
+    assert Counter(job.state for job in clock.jobs()) == {"queued": WINDOW + 3, "blocked": 2, "deferred": 1}
 
 
 def test_one_agent_cannot_fill_the_workers(make_shop):

@@ -233,11 +233,11 @@ def test_the_retention_routine_of_an_earlier_release_and_its_job_end_quietly(fle
     fleet.boot("old", **{"routines.retention": {"every": 60}})
     old = fleet.shops["old"]
     entry = runnable_entry(old.rt.store, old.rt.catalog, old.rt.planner, RETENTION)
-    (id,) = old.rt.store.jobs.create([new_job(RETENTION, entry, Trigger.MANUAL)], overlap="skip")
+    (job,) = old.rt.store.jobs.create([new_job(RETENTION, entry, Trigger.MANUAL)], overlap="skip")
     fleet.boot("new")
     fleet.leave("old")
     fleet.shops["new"].clock.advance("10m")
-    assert fleet.rt.jobs.get(id).ended_at
+    assert fleet.rt.jobs.get(job["id"]).ended_at
     assert fleet.rt.list().total == 0
     assert {check(fleet.rt, name).level for name in ("coverage", "rejections", "failures", "timers")} == {
         "ok"

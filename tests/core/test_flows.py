@@ -135,7 +135,7 @@ def switches(shop):
     }
 
 
-@pytest.mark.parametrize("reason", ["disabled", "inactive", "paused"])
+@pytest.mark.parametrize("reason", ["disabled", "inactive"])
 def test_switching_off_stops_a_delayed_run_and_switching_on_keeps_the_grid(shop, rt, clock, reason):
     switch = switches(shop)[reason]
     rt.agents.save("ada")

@@ -7,7 +7,7 @@ import pytest
 
 from routines import InvalidInput
 from tests.core.shop import at
-from tests.core.test_fairness import digest, end_as_the_first_release_would, save_flows, working_keys
+from tests.core.test_fairness import digest, save_flows, working_keys
 
 
 def most_within(moments, seconds):
@@ -34,7 +34,7 @@ def test_jobs_that_were_held_up_in_the_queue_do_not_start_in_a_burst(shop, rt, c
     clock.advance("2h", workers=False)
     assert clock.messages == 2
     assert rt.why(clock.jobs(state="blocked")[0].routine).verdict == "blocked"
-    assert rt.store.shares.waiting().by_limit == {"vendor": 4}
+    assert [(limit.name, limit.waiting) for limit in rt.limits()] == [("vendor", 4)]
     clock.advance("5m")
     assert most_within([run.at for run in shop.ran], 60) == 2
     assert len(shop.ran) == 6
@@ -162,16 +162,7 @@ def test_all_children_are_rejected_together_for_an_unknown_limit(shop, rt, clock
     digest(shop, 5, limits=["vendor"])
     clock.advance()
     rt.catalog.registry.limits.clear()
-    clock._declare_code = lambda: None
-    clock.advance("66m")
+    clock._declare_code = clock._reviewer.declare_code
+    clock.advance("30m")
+    clock.advance("36m")
     assert clock.jobs()[0].children == {"rejected": 5}
-
-
-def test_a_permit_that_an_old_worker_kept_comes_back_though_jobs_keep_coming(make_shop, store):
-    shop = make_shop(routines_agent_limit=1)
-    shop.rt.agents.save("ada")
-    shop.hourly(every=2, agent="ada", overlap="allow")
-    shop.clock.advance_to(at("01:00:02"), workers=False)
-    end_as_the_first_release_would(store, shop.clock.jobs(state="queued")[0])
-    shop.clock.advance(12)
-    assert shop.states() == ["succeeded"] * 8

@@ -222,7 +222,7 @@ def test_max_runs_counts_in_each_zone_and_a_pause_uses_none(shop, rt, jitter):
     runs = digest(shop, max_runs=2, jitter=jitter)
     assert len(rt.upcoming(ID, 100)) == 8
     assert rt.why(ID, at=at("08:00", day=2)).verdict == "finished"
-    shop.clock.advance_to(at("08:00" if jitter else "07:00"))
+    shop.clock.advance_to(at("07:00"))
     rt.pause(ID)
     shop.clock.advance_to(at("08:30"))
     rt.resume(ID)

@@ -42,7 +42,7 @@ def test_pauses_of_a_routine_an_agent_and_everything_are_separate(shop, rt, cloc
     assert [shop.slots(f"flow-{id}") for id in ("own", "adas", "free")] == [[], hours(3), hours(2, 3)]
 
 
-def test_a_pause_also_stops_runs_that_wait_their_turn(shop, rt, clock):
+def test_a_pause_holds_the_runs_that_wait_their_turn(shop, rt, clock):
     @rt.step("pause")
     def pause(job, items):
         shop.note(job)
@@ -51,7 +51,10 @@ def test_a_pause_also_stops_runs_that_wait_their_turn(shop, rt, clock):
     shop.hourly(steps=["pause"], missed="all")
     clock.jump("200m")
     clock.advance()
-    assert (shop.slots(), shop.states()) == (hours(1), ["succeeded", "skipped", "skipped"])
+    assert (shop.slots(), shop.states()) == (hours(1), ["succeeded", "blocked", "blocked"])
+    rt.resume("flow-news")
+    clock.advance()
+    assert shop.slots() == hours(1, 2)
 
 
 def test_run_now_leaves_the_timer_and_works_while_paused(shop, rt, clock):

@@ -149,11 +149,12 @@ def test_max_runs_counts_scheduled_jobs_and_can_be_raised(shop, rt, clock):
 
 @pytest.mark.parametrize("jitter", ["30m", "5h"])
 def test_a_job_that_is_skipped_after_its_jitter_is_no_run(shop, rt, clock, jitter):
-    shop.hourly(max_runs=2, jitter=jitter, overlap="allow")
+    rt.agents.save("ada")
+    shop.hourly(max_runs=2, jitter=jitter, overlap="allow", agent="ada")
     clock.advance("2h")
-    rt.pause("flow-news")
+    rt.agents.save("ada", active=False)
     clock.advance("6h")
-    rt.resume("flow-news")
+    rt.agents.save("ada", active=True)
     clock.advance("1d")
     assert "skipped" in {job.state for job in rt.jobs.list(routine="flow-news").items}
     assert (len(shop.ran), rt.get("flow-news").status) == (2, "finished")

@@ -324,6 +324,8 @@ def test_a_flow_that_hands_over_is_not_charged_nor_skipped_by_a_pause(shop, rt, 
     steps["b"] = lambda job: set_shutting_down(False)
     shop.hourly(steps=["a", "b", "c"], attempts=1)
     clock.advance("61m")
+    rt.resume("flow-news")
+    clock.advance()
     assert (names(shop), [(job.state, job.attempts) for job in clock.jobs()]) == ("abc", [("succeeded", 1)])
     attempts = rt.jobs.require(clock.jobs()[0].id).details.attempts
     assert [attempt.state for attempt in attempts] == ["interrupted", "succeeded"]

@@ -83,9 +83,8 @@ def test_a_one_time_slot_passed_in_a_pause(shop, rt, clock):
     rt.flows.save("news", at=at("01:00"), steps=["note"])
     rt.pause(ID)
     clock.advance("2h")
-    advice = rt.why(ID).advice
-    assert "resume" not in advice
-    rt.backfill(ID, *re.search(r"backfill flow-news --from (\S+) --to (\S+)`", advice).groups())
+    assert "`routines resume flow-news`" in rt.why(ID).advice
+    rt.resume(ID)
     clock.advance()
     assert shop.slots() == hours(1)
 
@@ -105,9 +104,8 @@ def test_a_job_that_was_waiting_when_the_pause_began(shop, rt, clock):
     clock.advance("1h")
     as_person("Zoë", rt.pause, ID, "audit")
     clock.advance("55m")
-    rt.resume(ID)
     found = rt.why(ID, at("01:00"))
-    assert (found.verdict, found.job.state) == ("paused", "skipped")
+    assert (found.verdict, found.job.state) == ("paused", "blocked")
     assert "by Zoë: “audit”" in found.summary
 
 

@@ -60,6 +60,10 @@ class Model:
     def covering(self, slot):
         return [hold for hold in self.holds if hold.covers(slot)]
 
+    def skipping(self, slot):
+        """A one-time slot is held instead."""
+        return self.covering(slot) if len(self.grid) > 1 else []
+
     def has_slot(self, minute):
         return minute in self.grid and minute > self.born and minute <= (self.end or minute)
 
@@ -70,27 +74,23 @@ class Model:
         for slot in self.unclaimed:
             is_latest = slot == self.unclaimed[-1]
             is_wanted = {"all": True, "latest": is_latest, "skip": is_latest and self.now - slot <= 1}
-            holds = self.covering(slot) or (self.in_force() if is_wanted[self.missed] else [])
-            self.fates[slot] = ("paused" if holds else "ran" if is_wanted[self.missed] else "missed"), holds
+            holds = self.skipping(slot)
+            self.fates[slot] = ("paused" if holds else "owed" if is_wanted[self.missed] else "missed"), holds
         self.unclaimed = []
 
     def pass_time(self, minutes, is_beat_up):
-        if is_beat_up:
-            for slot, (verdict, _) in self.fates.items():
-                if verdict == "waiting":
-                    self.fates[slot] = ("paused" if self.in_force() else "ran"), self.in_force()
-            self.claim()
-        for _ in range(minutes):
-            self.now += 1
-            self.unclaimed += [self.now] if self.has_slot(self.now) else []
+        for minute in range(self.now, self.now + minutes + 1):
+            self.unclaimed += [minute] if minute > self.now and self.has_slot(minute) else []
+            self.now = minute
             if is_beat_up:
                 self.claim()
+        for slot, (verdict, _) in self.fates.items() if is_beat_up else ():
+            if verdict in ("owed", "held"):
+                self.fates[slot] = ("held" if self.in_force() else "ran"), []
 
     def retime(self, grid):
         """The slots that have come are owed. Their jobs wait for a beat."""
-        owed = self.unclaimed
         self.claim()
-        self.fates |= {slot: ("waiting", []) for slot in owed if self.fates[slot][0] == "ran"}
         self.grid, self.born = grid, self.now
 
     def pause(self, scope, person, note):
@@ -114,8 +114,11 @@ class Model:
             return latest, "paused" if self.in_force() else "upcoming", self.in_force()
         slot = max((slot for slot in (*self.fates, *self.unclaimed) if slot <= minute), default=None)
         if slot in self.unclaimed:
-            return slot, "paused" if self.covering(slot) else "overdue", self.covering(slot)
-        return slot, *self.fates.get(slot, (None, []))
+            return slot, "paused" if self.skipping(slot) else "overdue", self.skipping(slot)
+        verdict, holds = self.fates.get(slot, (None, []))
+        if verdict == "held":
+            return slot, "paused" if self.in_force() else "blocked", self.in_force()
+        return slot, None if verdict == "owed" else verdict, holds
 
 
 class History:
@@ -179,7 +182,8 @@ class History:
             assert found.verdict == verdict, (minute, found)
             assert told(found.summary) == sorted(hold.told() for hold in holds), (minute, found)
         # Whatever still holds it is named, with the command that lifts it, unless it will never run again.
-        in_force = model.in_force() if model.has_timer() else []
+        is_held = found.job and found.job.state == "blocked"
+        in_force = model.in_force() if model.has_timer() or is_held else []
         assert {hold.told() for hold in in_force} <= set(told(" ".join([found.summary, *found.details])))
         resumes = re.findall(r"`routines resume (.*?)`", found.advice)
         assert sorted(resumes) == sorted({RESUME[hold.scope] for hold in in_force}), (minute, found)
@@ -226,7 +230,6 @@ def test_why_agrees_with_what_happened(shop, seed):
     listed = dict.fromkeys(("paused", "missed"), 0)
     for stretch in shop.rt.skips(ID):
         listed[stretch.reason] += stretch.count
-    listed["paused"] += len(shop.clock.jobs(ID, state="skipped"))
     assert listed == {reason: sum(fate == reason for fate, _ in model.fates.values()) for reason in listed}
 
     jobless = sorted(

@@ -15,7 +15,7 @@ def each(job):
 
 def test_the_time_limits_of_finished_jobs_are_dropped(project):
     rt = project.write(SHOP).rt
-    worker = project.worker()
+    _, worker = project.start()
 
     assert rt.jobs.wait(rt.run("system-each"), timeout=120).children == {"succeeded": 1100}
 

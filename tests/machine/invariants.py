@@ -2,11 +2,19 @@
 
 import json
 import math
+import re
 from collections import Counter
+
+import pytest
 
 from tests.core.shop import PREFIX
 
 UNFINISHED = ("unsent", "queued", "running", "waiting", "deferred", "blocked", "fanned")
+# Those that are left only while some job is unfinished.
+WORKING_KEYS = (
+    *("waiting", "resources", "rota:", "headway", "window", "busy:", "charges:"),
+    *("locks", "agent_lists:", "agent_page", "stopping"),
+)
 # One script, as a pack reports from a thread of its own.
 _READ_ALL = """
 local found = {}
@@ -45,7 +53,8 @@ def check_store(store, sizes):
     """`sizes` holds how many may run at once under each limit, with the agent limit's name empty."""
     _check_indexes(store)
     _check_locks(store)
-    _check_shares(store)
+    _check_waiting(store)
+    _check_windows(store)
     _check_permits(store, sizes)
     _check_parents(store)
 
@@ -65,56 +74,83 @@ def _check_indexes(store):
     assert sorted(places) == sorted(store["backlog:items:warm"]), "an item is not in one list"
 
 
+def _holders(store, gate):
+    holders = store.having(lambda job: gate in job.get("holds", ()))
+    assert all(map(_is_under_way, holders.values())), f"an ended job holds something of {gate}"
+    return {id: job["holds"][gate] for id, job in holders.items()}
+
+
 def _check_locks(store):
-    holders = store.having(lambda job: job.get("lane"))
-    assert sorted(store["lanes"].values()) == sorted(holders)
-    assert all(map(_is_under_way, holders.values())), "an ended job holds a lock"
-    blocked = store.having(lambda job: job["state"] == "blocked" and job["line"] != "\t")
-    assert {member[-36:] for member in store["lines"]} == set(blocked)
-    assert all(job["line"] in store["lanes"] for job in blocked.values()), "a job waits for a free lock"
+    assert sorted(store["locks"].values()) == sorted(_holders(store, "overlap"))
 
 
-def _check_shares(store):
-    def members(prefix):
-        return {(share, id) for share, ids in store.family(prefix).items() for id in ids if "\t" not in id}
+def _check_waiting(store):
+    for job in store.jobs.values():
+        gate = job.get("waits_for", "").partition("\t")[0]
+        wanted = {"waiting": ["time"], "fanned": ["children"], "deferred": ["limits", "turn"]}
+        wanted["blocked"] = ["pause", "overlap", "limits", "turn"]
+        assert gate in wanted.get(job["state"], [""]), f"{job} does not say what it waits for"
+    listed = store.having(lambda job: job["state"] in ("blocked", "deferred"))
+    assert set(store["waiting"]) == {job["waits_for"] + id for id, job in listed.items()}
+    rotas, lists = store.family("rota:"), {member.partition("\n")[0] for member in store["waiting"]}
+    assert lists <= set().union(*rotas.values()), "a wait list will get no turn"
+    assert set(rotas) <= set(store["resources"]), "no beat will serve a resource"
+    assert set(store["headway"]) == {name for name in lists if name.startswith("turn\t")}
 
-    on_their_way = store.having(lambda job: job.get("in_window"))
-    assert members("share:window:") == {(job["share"], id) for id, job in on_their_way.items()}
-    assert all(job["state"] in ("unsent", "queued") for job in on_their_way.values())
-    waiting = store.having(lambda job: job.get("line") == "\t")
-    assert members("share:waiting:") == {(job["share"], id) for id, job in waiting.items()}
-    assert all(job["state"] in ("blocked", "deferred") for job in waiting.values())
-    assert set(store.family("share:waiting:")) <= set(store["shares"]), "no beat will look at a share"
-    assert set(store.family("limit:waiting:")) <= set(store["limits"]), "no beat will look at a limit"
+
+def _check_windows(store):
+    places = _holders(store, "turn")
+    sent = {id: place for id, place in places.items() if "work" in place}
+    windows = store.family("window:")
+    assert {(queue, id) for queue in windows for id in windows[queue]} == {
+        (place["queue"], id) for id, place in sent.items()
+    }
+    assert all(store.jobs[id]["state"] in ("unsent", "queued") for id in sent)
+    for queue, ids in windows.items():
+        for sum_name in ("work", "messages"):
+            total = sum(sent[id][sum_name] for id in ids)
+            assert json.loads(store["windows"][queue])[sum_name] == pytest.approx(total, abs=1e-6)
+    running = Counter(
+        (place["queue"], store.jobs[id].get("pack", id)) for id, place in places.items() if id not in sent
+    )
+    busy = store.family("busy:")
+    assert {(queue, process): int(n) for queue in busy for process, n in busy[queue].items()} == running
 
 
 def _check_permits(store, sizes):
-    stored = {
-        (semaphore, member)
-        for semaphore, permits in store.family("limit:permits:").items()
-        for member, until in permits.items()
-        if until == math.inf
+    permits = {
+        (key, id)
+        for key, held in store.family("limit:permits:").items()
+        for id in held
+        if held[id] == math.inf
     }
-    holders = store.having(lambda job: job.get("permits"))
-    assert stored == {(permit[0], permit[1]) for job in holders.values() for permit in job["permits"]}
-    for job in holders.values():
-        assert job["state"] in ("unsent", "queued", "running") or "stopping" in job, f"{job} leaks a permit"
-    for semaphore, held in Counter(semaphore for semaphore, _ in stored).items():
-        assert semaphore.endswith("\trate") or held <= sizes[semaphore.partition("\t")[0]]
-    for job in store.having(lambda job: job["state"] == "running" and "share" in job).values():
-        needed = {*job["share"].split("\t")[2].split(",")} - {""} | ({""} if "agent" in job else set())
-        held = {permit[0].partition("\t")[0] for permit in job.get("permits", ())}
-        assert needed & sizes.keys() <= held, f"{job} runs without a permit"
+    holders = _holders(store, "limits")
+    held = {(semaphore, id) for id, semaphores in holders.items() for semaphore in semaphores}
+    assert {(key, id) for key, id in permits if not key.endswith("\trate")} == held
+    assert {(key.removesuffix("\trate"), id) for key, id in permits} == held
+    for job in map(store.jobs.get, holders):
+        is_on_its_way = job["state"] in ("unsent", "queued", "running") or "stopping" in job
+        assert is_on_its_way or job["waits_for"].startswith("turn\t"), f"{job} leaks a permit"
+    for semaphore, count in Counter(semaphore for semaphore, _ in held).items():
+        assert count <= sizes[semaphore.partition("\t")[0]]
+    for id, job in store.having(lambda job: job["state"] == "running" and "agent" in job).items():
+        assert "" not in sizes or f"\t{job['agent']}" in holders.get(id, ()), f"{job} runs without a permit"
 
 
 def _check_parents(store):
-    unrecorded = Counter(
-        member.partition("\t")[0] for members in store.family("share:waiting:").values() for member in members
+    lists = {id: list(map(json.loads, found.values())) for id, found in store.family("agent_lists:").items()}
+    digests = Counter(
+        d for found in lists.values() for each in found for d in re.findall(".{16}", each["pages"])
     )
+    assert {digest: int(users) for digest, users in store["agent_page_users"].items()} == digests
+    assert set(store["agent_pages"]) == set(digests)
     for id, parent in store.having(lambda job: "open" in job).items():
-        states = [job["state"] for job in store.jobs.values() if job.get("parent") == id]
-        ended = Counter(state for state in states if state not in UNFINISHED)
-        assert parent.get("pending", 0) == unrecorded[id]
+        children = [job for job in store.jobs.values() if job.get("parent") == id]
+        ended = Counter(job["state"] for job in children if job["state"] not in UNFINISHED)
+        own = (e for e in lists.get(id, ()) if e["token"] == parent["listed_by"] and "is_replaced" not in e)
+        unmade = sum(each.get("left", 0) for each in own)
+        assert parent.get("unmade", 0) == unmade
         assert dict(parent["children"]) == ended
-        assert parent["open"] == len(states) - ended.total() + unrecorded[id]
+        assert parent["open"] == len(children) - ended.total() + unmade
+        assert parent.get("paused", 0) == sum("pause" in job.get("holds", ()) for job in children)
         assert parent["state"] != "fanned" or parent["open"], f"{id} was not settled"

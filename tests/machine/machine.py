@@ -13,8 +13,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 import routines
 from routines import Conflict, InvalidInput, NotAllowed, NotFound, PermanentError, RetryAfter, current_job
 from routines.testing.clock import Clock
-from tests.core.shop import Shop
-from tests.machine.invariants import UNFINISHED, Snapshot, check_store
+from tests.core.shop import PREFIX, Shop
+from tests.machine.invariants import UNFINISHED, WORKING_KEYS, Snapshot, check_store
 from tests.machine.promises import BYSTANDER, Promises
 
 one_of = st.sampled_from
@@ -22,6 +22,7 @@ AGENTS = ("ada", "bob", "cy", "di", "ed", "flo")  # More than a window holds.
 flow_ids, owners, picks = one_of("abc"), one_of(["ada", "bob", None]), st.integers(0, 7)
 routine_ids = one_of(["flow-a", "flow-b", "flow-c", "system-fan", "plain"])
 limit_names = one_of([[], ["syncs"], ["vendor"], ["syncs", "vendor"]])
+queues = one_of([None, None, "other"])
 usually = one_of([True, True, True, False])
 timings = st.fixed_dictionaries(
     {"every": one_of([60, 90])},
@@ -177,6 +178,7 @@ class Machine(RuleBasedStateMachine):
         self.store = Snapshot(self.redis.client)
         self.promises.slots_are_accounted_for(self.store)
         self.promises.bystander_is_unharmed(self.store)
+        self.promises.waiting_ends_no_job(self.store)
         self.check_store()
         self.is_sound = True
 
@@ -248,6 +250,7 @@ class Machine(RuleBasedStateMachine):
         enabled=usually,
         steps=one_of([["first", "second"], ["awaited"]]),
         pack=one_of([1, 3]),
+        queue=queues,
     )
     def save_flow(self, id, timing, **fields):
         return self.save(f"flow-{id}", **timing, **fields)
@@ -287,6 +290,7 @@ class Machine(RuleBasedStateMachine):
         pack=one_of([1, 3]),
         spread=one_of([0, 50]),
         is_async=st.booleans(),
+        queue=queues,
     )
     def deploy(self, timing, **fields):
         self.redeclare(timing, **fields)
@@ -387,8 +391,13 @@ class Machine(RuleBasedStateMachine):
             self.advance(seconds=60)
         self.plans.clear()
         self.rt.resume_all()
-        for id in self.specs.keys() | self.store["routines"].keys() & {"system-fan"}:
-            self.rt.pause(id)
+        for id in self.store["routines"]:
+            self.rt.resume(id)
+        for agent in self.rt.agents.list():
+            self.rt.agents.resume(agent.id)
+        self.promises.intervals.clear()
+        for id in self.store["timers"]:  # A pause would hold the jobs too.
+            self.redis.client.zadd(PREFIX + "timers", {id: 4e12}, xx=True)
         for _ in range(30):
             self.advance(seconds=120)
             if not (unfinished := self.store.having(lambda job: job["state"] in UNFINISHED)):
@@ -396,6 +405,4 @@ class Machine(RuleBasedStateMachine):
         assert unfinished == {}
         assert self.handled == self.pushed
         self.advance(seconds=30)
-        assert [
-            key for key in self.store if key.startswith(("share", "limit:waiting", "lanes", "lines"))
-        ] == []
+        assert [key for key in self.store if key.startswith(WORKING_KEYS)] == []

@@ -48,7 +48,9 @@ class Promises:
         self._timers = timers
         for id, job in store.jobs.items():
             assert self._ended.get(id, job["state"]) == job["state"], f"{job} came back from its end"
-            if job["state"] not in (*UNFINISHED, "lost"):
+            if job["state"] not in (*UNFINISHED, "lost") and not (
+                job["state"] == "partial" and job.get("open")
+            ):
                 self._ended[id] = job["state"]
 
     def nothing_is_stalled(self, store, now):
@@ -58,6 +60,11 @@ class Promises:
         for job in store.having(lambda job: job["state"] in UNFINISHED).values():
             assert job["state"] != "running", f"{job} runs nowhere"
             assert job["state"] not in ("unsent", "queued") or "retries" in job, f"{job} is stuck"
+            if job.get("waits_for", "").startswith("pause\t"):
+                pause = json.loads(
+                    store["pauses"][job["waits_for"].partition("\n")[0].removeprefix("pause\t")]
+                )
+                assert "until_" not in pause, f"{job} is held by no pause"
             assert job.get("due", math.inf) > now, f"{job} is overdue"
 
     def may_run(self, job, part, store):
@@ -69,10 +76,16 @@ class Promises:
         if part == "first" and "pack" not in record:  # A pack's jobs all start before the first one runs.
             assert self.rt.require(job.routine).agent == job.agent, f"{job.id} ran as an earlier owner"
         # A plain task's own retry is Celery's, and counts as no start.
-        if "vendor" in record.get("share", "") and record["state"] == "running" and "retries" not in record:
+        is_limited = "vendor\t" in record.get("holds", {}).get("limits", ())
+        if is_limited and record["state"] == "running" and "retries" not in record:
             self._limited_starts[job.id, record["token"]] = since = record["since"]
             lately = sum(since - RATE[1] < start <= since for start in self._limited_starts.values())
             assert lately <= RATE[0], "jobs started faster than their rate"
+
+    def waiting_ends_no_job(self, store):
+        """A slot that has come is owed, however long its job is paused."""
+        for job in store.having(lambda job: job.get("reason") == "paused").values():
+            assert (job["kind"], job["created"]) == ("agent", job["since"]), f"{job} was dropped for a pause"
 
     def bystander_is_unharmed(self, store):
         """5. One bad routine, agent or item harms no other."""
@@ -80,4 +93,4 @@ class Promises:
         for job in store.jobs.values():
             assert ".lua" not in job.get("error", "") + job.get("reason", ""), f"a script failed on {job}"
             if job["routine"] == BYSTANDER and job["state"] not in UNFINISHED:
-                assert job["state"] == "succeeded" or job.get("reason") == "paused", f"{job} was harmed"
+                assert job["state"] == "succeeded", f"{job} was harmed"

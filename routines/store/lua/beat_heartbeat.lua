@@ -9,16 +9,15 @@ if call('HSET', 'beats', input.id, cjson.encode(input.info)) == 1 or input.decla
 end
 if input.declares then call('HSET', 'beat_code', input.id, cjson.encode(input.declares)) end
 
-for roll, details in pairs(is_settled and {beats = 'beat_code', workers = 'worker_tasks'} or {}) do
-  local members = call('HGETALL', roll)
+local ROLLS = {beats = {'beats', 'beat_code'}, workers = {'workers', 'worker_tasks', 'worker_queues'}}
+for roll, hashes in pairs(is_settled and ROLLS or {}) do
+  local members, silent = call('HGETALL', roll), {}
   for position = 1, #members, 2 do
     local seen = (decode(members[position + 1]) or {}).seen or 0
-    if math.abs(now - seen) > settings.lease * 1.5 then
-      call('HDEL', roll, members[position])
-      call('HDEL', details, members[position])
-      if roll == 'beats' then call('HINCRBY', 'meta', 'roster', 1) end
-    end
+    if math.abs(now - seen) > settings.lease * 1.5 then silent[#silent + 1] = members[position] end
   end
+  for _, hash in ipairs(hashes) do bulk('HDEL', hash, silent) end
+  if roll == 'beats' and silent[1] then call('HINCRBY', 'meta', 'roster', 1) end
 end
 
 local minute = now - now % 60000

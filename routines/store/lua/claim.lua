@@ -1,9 +1,9 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
--- Returns the ids of the jobs that the caller must send. With `is_for_beats`, the jobs wait for a beat instead.
---@include admission zones tally sending
+-- Returns the jobs that the caller must send, as ids unless they may be packed. With `is_for_beats`, a beat sends them.
+--@include admission tally sending
 if input.sent then mark_sent(input.sent) end
 local rows = input.rows
-wakes_beats = input.is_for_beats
+wakes_beats, caller_sends = input.is_for_beats, not input.is_for_beats and send_all
 local ids = column(rows, 'id')
 local slots, entries = bulk('ZMSCORE', 'timers', ids), bulk('HMGET', 'routines', ids)
 local job_ids, locks = {}, {}
@@ -14,10 +14,10 @@ end
 load_jobs(job_ids)
 load_locks(locks)
 
-local timers, to_send = {}, {}
+local timers = {}
 
 local function reason_against(row, slot)
-  local pause = pause_over(row.id, row.agent, slot)
+  local pause = not row.is_once and pause_over(row.id, row.agent, slot)
   if pause then return 'paused', pause.note end
   if row.agent and not is_active(row.agent) then return 'inactive', row.agent end
   if row.denied then
@@ -34,15 +34,21 @@ local function run_slot(row, slot, id, zones)
   local reason, detail = reason_against(row, slot)
   if not reason then
     local job = new_job({
-      id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent,
-      deferral = row.deferral, delay = row.jitter, patient = row.serial, zones = zones,
-      share = row.route and share_of(row.route, row.agent),
+      id = id, kind = row.kind, routine = row.id, gen = row.gen, slot = slot, agent = row.agent, zones = zones,
+      queue = row.queue, rank = row.rank, delay = row.jitter, due = row.jitter and now + row.jitter,
+      overlap = row.overlap ~= 'allow' and (row.is_catching_up and 'wait' or row.overlap) or nil,
+      is_catching_up = row.kind == Kind.SYSTEM and row.is_catching_up or nil,
     })
-    local must_send, holder = admit(job, row.overlap, row.jitter or input.is_for_beats and 1 or 0, row.serial)
-    if must_send then to_send[#to_send + 1] = id end
-    if job.state == State.DEFERRED and row.overlap == 'allow' then call('HSET', 'deferrals', row.id, id) end
-    if not holder then return true end
-    reason, detail = 'overlap', holder.id
+    entry_by_job[job] = row.entry
+    -- A slot that is skipped needs no job. What is in a delayed one's way may have ended by its time, though,
+    -- unless no worker is even starting it.
+    local other = job.overlap and overlap_gate.obstacle(job)
+    if not other or row.jitter and (other.attempt or now - other.since <= row.jitter) then
+      admit(job)
+      if job.state == State.DEFERRED and row.overlap == 'allow' then call('HSET', 'deferrals', row.id, id) end
+      return true
+    end
+    reason, detail = 'overlap', other.id
   end
   skip(row.id, reason, slot, slot, 1, detail)
 end
@@ -58,7 +64,7 @@ local function run_local_slots(row)
     end
     if zones[1] and not jobs[id] and run_slot(row, slot, id, zones) and row.max_runs then
       has_runs = count_runs(row.id, zones, 1, row.max_runs)
-      jobs[id].counted = jobs[id].state == State.WAITING or nil
+      jobs[id].counted = jobs[id].waits_for and true
     end
   end
   return has_runs
@@ -66,6 +72,7 @@ end
 
 for position, row in ipairs(rows) do
   local entry = entries[position]
+  row.entry = entry
   suspect(row.id)
   local is_as_read = slots[position] == row.slot and entry and generation_of(entry) == row.gen
   if is_as_read and row.zones then
@@ -85,7 +92,7 @@ for position, row in ipairs(rows) do
           call('HINCRBY', 'runs', row.id, 1)
           local job = jobs[row.runs[run + 1]]
           -- A job that must wait may yet be skipped, and then gives its run back.
-          if job.state == State.WAITING or job.line == IN_SHARE then
+          if job.waits_for then
             job.counted, job.next_slot = true, left == 0 and row.next or nil
           end
         end
@@ -96,4 +103,8 @@ for position, row in ipairs(rows) do
   end
 end
 commit('ZADD', 'timers', timers)
-return to_send
+local ready = {}
+for _, job in ipairs(let_go) do
+  if job.state == State.UNSENT then ready[#ready + 1] = policy_for(job).pack and as_ready(job) or job.id end
+end
+return ready

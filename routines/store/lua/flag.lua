@@ -5,7 +5,8 @@ if input.job then
   call('ZREM', 'jobs:' .. tostring(job.state), input.job)
   call('ZREM', 'jobs:queued:' .. tostring(job.queue), input.job)
   if unfinished[job.state or ''] and type(job.slot) == 'number' then
-    job.state, job.since, job.error, job.token = State.FAILED, now, input.problem, nil
+    job.state, job.since, job.error = State.FAILED, now, input.problem
+    job.token, job.waits_for, job.holds = nil
     call('HSET', 'jobs', input.job, cjson.encode(job))
     call('ZADD', 'jobs:' .. State.FAILED, now, input.job)
     count('job:' .. State.FAILED)

@@ -21,7 +21,7 @@ local function send_again_or_lose(job)
   elseif resent >= (is_plain(job) and MOST_PLAIN_RESENDS or MOST_RESENDS) then
     end_job(job, State.LOST, 'its message was lost ' .. resent + 1 .. ' times')
   else
-    move(job, State.UNSENT)
+    resend(job)
     job.resent = resent + 1
   end
 end

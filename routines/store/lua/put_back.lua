@@ -7,13 +7,13 @@ for _, id in ipairs(input.ids) do
   if job and (job.state == State.QUEUED or job.state == State.UNSENT) then
     local waited = now - (job.unknown_since or now)
     if not input.unknown then
-      move(job, State.UNSENT)
+      resend(job)
     elseif waited >= settings.target_wait then
       end_job(job, State.REJECTED, input.unknown)
     else
       -- The wait doubles, as Celery logs an error for each message, and Sentry makes that an event.
       local delay = math.min(waited, settings.target_wait - waited)
-      move(job, State.WAITING, now + math.max(delay, math.floor(settings.lease / 2)))
+      put_off(job, now + math.max(delay, math.floor(settings.lease / 2)))
       job.reason, job.unknown_since = input.unknown, job.unknown_since or now
     end
   end

@@ -1,5 +1,5 @@
 -- Follows an ended job with a retry, or with a rerun. Returns the id of the job that now has the work, and
--- whether to send it. With a refusal, or in a dry run, the id is that of the work's latest job.
+-- that job if it is to be sent. With a refusal, or in a dry run, the id is that of the work's latest job.
 --@include retries creation
 local given, job = job_by(input.id), input.job
 if not given then return {id = input.id, refusal = 'forgotten'} end
@@ -38,4 +38,5 @@ touch(last)
 last.retried_as, last.kept = job.id, nil
 job[input.is_rerun and 'rerun_of' or 'retry_of'], job.part_of = last.id, last.parent or last.part_of
 if input.change then note_change(input.change) end
-return {id = job.id, must_send = create_job(job, input.route, input.overlap, true)}
+create_job(job, input.overlap, true)
+return {id = job.id, ready = ready_jobs()[1]}

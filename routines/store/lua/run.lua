@@ -1,4 +1,4 @@
--- Records a manual run, unless the request is a repeat. Returns the job's id, and whether to send it.
+-- Records a manual run, unless the request is a repeat. Returns the job's id, and the job if it is to be sent.
 --@include creation
 local job = input.job
 if job_by(job.id) then return {id = job.id} end
@@ -16,4 +16,5 @@ if input.progress then
   job.inherited = true
 end
 note_change(input.change)
-return {id = job.id, must_send = create_job(job, input.route, input.overlap)}
+create_job(job, input.overlap)
+return {id = job.id, ready = ready_jobs()[1]}

@@ -1,5 +1,5 @@
 -- The watchdog's round over jobs and backlogs. Each part looks at a bounded number of the oldest.
---@include admission heartbeat resending
+--@include endings heartbeat resending
 local function each(state, latest, limit, act)
   local ids = oldest('jobs:' .. state, latest, limit)
   load_jobs(ids)
@@ -20,6 +20,15 @@ local function lease_of_pack(job)
   return lease and lease > now and lease
 end
 
+local companies = {}
+
+-- Returns how many jobs its pack was running.
+local function company_of(job)
+  local running = companies[job.pack] or tonumber(call('HGET', 'busy:' .. (held(job, 'turn') or job).queue, job.pack))
+  companies[job.pack] = running or 1
+  return math.min(companies[job.pack], pack_size_of(job))
+end
+
 local function expire_lease(job)
   local packs_lease = lease_of_pack(job)
   if packs_lease then return call('ZADD', 'jobs:running', packs_lease, job.id) end
@@ -29,53 +38,25 @@ local function expire_lease(job)
   note_attempt(job, State.LOST, job.error)
   local attempts = job.kind == Kind.PASS and 1 or tonumber(policy_of(job.routine).attempts) or Default.ATTEMPTS
   local obstacle = why_not_sent_again(job)
-  if job.pack then  -- Any of the pack may have killed the worker, so each now goes alone, and none is charged.
-    job.pack, job.alone = nil, true
+  if job.pack then  -- Any of the pack may have killed the worker. None is charged, and halving finds the one.
+    job.pack_limit = math.max(math.floor(company_of(job) / 2), 1)
     uncharge(job)
-    requeue(job, State.UNSENT)
+    take_back(job, now)
   elseif obstacle then
     end_job(job, State.LOST, 'its lease ran out, and ' .. obstacle)
-  elseif job.attempt - (job.excused or 0) >= attempts then
+  elseif job.attempt - (job.free_attempts or 0) >= attempts then
     end_job(job, State.FAILED, 'its lease ran out on the last attempt')
   elseif is_plain(job) then  -- The broker may return the message itself. If not, it is a lost message.
-    call('SADD', 'queues', job.queue)
-    requeue(job, State.QUEUED, now - settings.lease)
+    leave_to_celery(job, now - settings.lease)
   else
-    requeue(job, State.UNSENT)
+    take_back(job, now)
   end
 end
 
--- 0.1.0 held jobs back for an agent's limit or for backpressure, and let them go when there was room.
-local function join_share(job)
-  unlist_blocked(job)
-  job.share = share_of((job.queue or '') .. '\t\t\t1', job.agent)
-  move(job, State.UNSENT)
-end
-
-local function recheck_blocked(job)
-  call('ZADD', 'jobs:blocked', now, job.id)
-  local lock = job.line
-  if lock == IN_SHARE and job.share then
-    place_in_share(job)
-    list_share(job.share, now + settings.lease)
-  elseif lock ~= lock_of(job) then
-    join_share(job)
-  else
-    list_blocked(job, lock)
-    if not holder_of(lock) and first_blocked(lock) == job then
-      repaired('stuck line', job.routine, job.id)
-      unblock(job)
-    end
-  end
-end
-
-local function has_waiting_children(parent)
-  for share in pairs(parent.pending and parent.shares or {}) do
-    if call('EXISTS', waiting_key(share)) == 1 then
-      list_share(share, now + settings.lease)
-      return true
-    end
-  end
+local function has_agents_left(parent)
+  local names = call('HRANDFIELD', 'agent_lists:' .. parent.id, 10)
+  for _, name in ipairs(names) do add_resource(list_resource(parent.id, name)) end
+  return names[1] ~= nil
 end
 
 -- Looks through a page of the children each round, and stops at one that is unfinished.
@@ -85,7 +66,7 @@ local function recheck_parent(parent)
   local places = call('ZRANGEBYLEX', 'history', from, to, 'LIMIT', 0, 200)
   touch(parent)
   scores[parent] = now
-  if has_waiting_children(parent) then return end
+  if has_agents_left(parent) then return end
   for _, place in ipairs(places) do
     local child = job_by(string.match(place, '[^\t]*$'))
     if child and UNFINISHED[child.state] then return end
@@ -96,7 +77,7 @@ local function recheck_parent(parent)
   elseif parent.state == State.FANNED then
     repaired('unsettled parent', parent.routine, parent.id)
     if parent.open > 0 then parent.children.lost = (parent.children.lost or 0) + parent.open end
-    parent.open, parent.pending = 0, nil
+    parent.open, parent.unmade, parent.paused = 0, nil, nil
     settle_parent(parent)
   end
 end
@@ -118,8 +99,6 @@ if note_heartbeat() then
     end
   end
 end
-each(State.BLOCKED, now - settings.lease / 2, 100, recheck_blocked)
-each(State.DEFERRED, '+inf', 100, function(job) if not job.share then join_share(job) end end)
 each(State.FANNED, now - settings.lease / 2, 5, recheck_parent)
 
 for name, attempts in pairs(input.backlogs) do call('HSETNX', 'backlogs', name, attempts) end
@@ -134,15 +113,6 @@ for _, name in ipairs(call('HKEYS', 'backlogs')) do
 end
 
 -- Sizes that must agree. A difference starts a sweep, which finds the place.
-local queues, indexed = {}, 0
-for _, queue in ipairs(call('SMEMBERS', 'queues')) do
-  indexed = indexed + call('ZCARD', 'jobs:queued:' .. queue)
-  queues[queue] = first_score('jobs:queued:' .. queue)
-  -- Tenants may each have a queue, and only those with jobs are worth a look each round.
-  if not queues[queue] then call('SREM', 'queues', queue) end
-end
-for state in pairs(UNFINISHED) do indexed = indexed + call('ZCARD', 'jobs:' .. state) end
-for _, state in ipairs(States.ENDED) do indexed = indexed + call('ZCARD', 'jobs:' .. state) end
 local routines, targeted = call('HLEN', 'routines'), 0
 for _, users in ipairs(call('HVALS', 'targets')) do targeted = targeted + users end
 
@@ -150,9 +120,7 @@ local has_pauses = call('EXISTS', 'pauses') == 1
 if has_pauses then call('HSETNX', 'meta', 'has_pauses', 1) end  -- See drop_field.
 local lost_pauses = not has_pauses and call('HDEL', 'meta', 'has_pauses') == 1
 return {
-  queues = queues,
   unindexed_backlogs = unindexed,
-  job_gap = call('HLEN', 'jobs') - indexed,
   timer_gap = routines - call('ZCARD', 'timers'),
   target_gap = routines - targeted,
   lost_pauses = lost_pauses,

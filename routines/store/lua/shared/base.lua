@@ -40,6 +40,11 @@ local function digits(moment)
   return string.format('%013d', moment)
 end
 
+-- A count of zero is not stored.
+local function nonzero(number)
+  return number ~= 0 and number or nil
+end
+
 -- For the fields and values of HSET, or the scores and members of ZADD.
 local function add_pair(list, first, second)
   local length = #list
@@ -82,9 +87,9 @@ end
 local function run(body)
   local ok, reply = pcall(function()
     local result = body()
-    for _, closer in ipairs(closers) do
+    for position = #closers, 1, -1 do  -- A piece closes before those that it builds on.
       suspect(nil, nil)
-      closer()
+      closers[position]()
     end
     suspect(nil, nil)
     for name, amount in pairs(counts) do commit('HINCRBY', 'counters', {name, amount}) end

@@ -1,54 +1,91 @@
--- A fan-out's children. One that has to wait its turn is only a member "parent<TAB>agent" of its share,
--- and gets its record when its turn comes.
---@include admission
-local overlaps = {}
-
-local function child_id(parent_id, agent)
-  return as_job_id(parent_id .. '\t' .. agent)
+-- Makes a fan-out's children as they can go. The first that must wait for something that all of them need is its
+-- list's `head`, and the rest get no record until it has gone on.
+--@include admission retries
+local function holds_up_the_rest(child)
+  if not (child and child.waits_for) then return false end
+  return not (string.find(child.waits_for, '^overlap\t') or string.find(child.waits_for, '\ta:' .. child.agent .. '\n', 1, true))
 end
 
-local function overlap_of(routine)
-  overlaps[routine] = overlaps[routine] or policy_of(routine).overlap or Default.OVERLAP
-  return overlaps[routine]
-end
-
-local function reason_to_skip(parent, agent)
-  if not pause_over(parent.routine, agent, now) then return nil end
-  -- A manual run of a paused routine runs, but never for a paused agent.
-  return (not parent.trigger or is_agent_paused(agent)) and 'paused' or nil
-end
-
-local function new_child(parent, agent, share, id)
-  return new_job({
-    id = id or child_id(parent.id, agent), kind = Kind.AGENT, routine = parent.routine, slot = parent.slot,
-    agent = agent, parent = parent.id, trigger = parent.trigger, share = share,
-  })
-end
-
--- Applies pauses, overlap and any delay to a new child. Returns whether it is free to go.
-local function clear_child(parent, child, delay)
-  local reason = reason_to_skip(parent, child.agent)
-  local is_free, holder
-  if not reason then
-    is_free, holder = clear(child, overlap_of(parent.routine), delay, parent.trigger or parent.patient)
-    reason = holder and 'overlap with job ' .. holder.id
+-- A retry is only for agents that are still owed their run, which may have changed since they were listed.
+local function take_place_of_earlier(parent, child)
+  local is_settled, last = why_not_owed(runs_of(job_by(parent.retry_of)), child.agent)
+  if last and not is_settled then
+    touch(last)
+    last.retried_as, child.retry_of = child.id, last.id
   end
-  if reason then end_job(child, State.SKIPPED, reason) end
-  return is_free
+  return not is_settled
 end
 
--- Gives a waiting member its record, and returns the child if it is free to go. The caller removes the member.
-local function record_child(share, parent_id, agent, id)
-  local parent = job_by(parent_id)
-  if not parent then return nil end
+local function make_child(parent, name, list, agent, delay, reason)
+  local child = {
+    id = as_job_id(parent.id .. '\t' .. agent), kind = Kind.AGENT, routine = parent.routine, slot = parent.slot,
+    agent = agent, parent = parent.id, trigger = parent.trigger, delay = delay, queue = list.queue, rank = list.rank,
+  }
+  parent.unmade, list.left = nonzero((parent.unmade or 1) - 1), list.left - 1
+  if parent.retry_of and not take_place_of_earlier(parent, child) then
+    parent.open = parent.open - 1
+    return settle_parent(parent)
+  end
+  new_job(child)
+  if parent.state == State.CANCELLED then return end_job(child, parent.state, parent.reason) end
+  if reason ~= '' then return end_job(child, State.SKIPPED, reason) end
+  -- Overlap was judged at the slot, unless the agent's time is later. Waiting must not change that.
+  local overlap = policy_for(child).overlap or Default.OVERLAP
+  if overlap ~= 'allow' then child.overlap = delay and not parent.is_catching_up and overlap or 'wait' end
+  child.due, child.agent_list = delay and parent.started + delay, name
+  admit(child)
+  if holds_up_the_rest(child) then list.head = child.id end
+end
+
+-- Goes through some more lines of the first page.
+local function make_some(parent, name, list, most)
+  local text, rows, locks, offset = first_page(list), {}, {}, list.offset
+  while #rows < most do
+    local agent, delay, reason, next_line = string.match(text, '^([^\t\n]*)\t?(%d*)\t?([^\n]*)\n()', offset)
+    if not agent then break end
+    rows[#rows + 1], locks[#locks + 1], offset = {agent, tonumber(delay), reason, next_line}, parent.routine .. '\t' .. agent, next_line
+  end
+  load_locks(locks)
   touch(parent)
-  parent.pending = parent.pending > 1 and parent.pending - 1 or nil
-  local child = new_child(parent, agent, share, id)
-  if parent.state == State.CANCELLED then
-    end_job(child, State.CANCELLED, parent.reason)
-  elseif parent.stored_agents and not is_active(agent) then
-    end_job(child, State.SKIPPED, 'inactive')
-  elseif clear_child(parent, child, 0) then
-    return child
+  for _, row in ipairs(rows) do
+    make_child(parent, name, list, row[1], row[2], row[3])
+    list.offset, budget = row[4], budget - 1
+    if list.head then break end
   end
+  if list.offset > #text then drop_first_page(list) end
+end
+
+local function make_children(parent_id, name)
+  local list, parent, resource = agent_list(parent_id, name), job_by(parent_id), list_resource(parent_id, name)
+  if not list then return drop_resource(resource) end
+  if parent and list.token and parent.token == list.token then return serve_by(resource, now + settings.lease) end
+  -- An attempt that broke off while it listed the agents leaves lists that count for nothing.
+  local is_void = not parent or list.is_replaced or list.token and list.token ~= parent.listed_by
+  if not is_void and parent.state ~= State.CANCELLED and list.head and holds_up_the_rest(job_by(list.head)) then return end
+  list.head = nil
+  local most = 2
+  while list.pages ~= '' and not list.head do
+    if budget <= 0 then return serve_by(resource, now) end
+    if is_void then
+      drop_first_page(list)
+      budget = budget - 1
+    else
+      make_some(parent, name, list, math.min(most, budget))
+      most = math.min(most * 4, 100)
+    end
+  end
+  if list.pages == '' then drop_list(parent_id, name) end
+end
+
+-- Admits a job that waited, and then the children that stood behind it.
+local function advance(job)
+  local name = job.waits_for and job.agent_list
+  suspect(nil, job.id)
+  admit(job)
+  budget = budget - 1
+  if name then
+    suspect(nil, job.parent)
+    make_children(job.parent, name)
+  end
+  suspect(nil, nil)
 end

@@ -1,10 +1,10 @@
 -- Recording a job that no timer made.
 --@include admission audit
--- Returns whether the caller must send it. A `serial` job waits for earlier runs.
-local function create_job(job, route, overlap, serial)
-  job.slot = job.slot or now
-  job.share = route and share_of(route, job.agent)
+-- A `serial` job waits for earlier runs.
+local function create_job(job, overlap, serial)
+  job.slot, job.overlap, caller_sends = job.slot or now, overlap ~= 'allow' and (serial and 'wait' or 'skip') or nil, send_all
   new_job(job)
   -- A manual run starts at once whatever else runs, but later slots see it as an overlap.
-  return (admit(job, not serial and holder_of(lock_of(job)) and 'allow' or overlap, 0, serial))
+  if job.overlap == 'skip' and (holder_of(lock_of(job)) or overlap_gate.obstacle(job)) then job.overlap = nil end
+  admit(job)
 end

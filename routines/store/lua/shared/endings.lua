@@ -1,5 +1,7 @@
 -- The one way for a job to end, with all that follows from it.
---@include checkpoints details entry locks streaks agent_streaks passes pings
+--@include agent_lists checkpoints details gates streaks agent_streaks passes pings
+local WHOLE_RUNS = Kinds.WHOLE_RUNS
+
 local function has_failed(job)
   return job.state == State.FAILED or (job.state == State.LOST and job.started)
 end
@@ -36,20 +38,29 @@ local function track_streaks(job)
   end
 end
 
-local end_job
-
-local function settle_parent(parent)
-  if parent.state ~= State.FANNED or parent.open > 0 then return end
-  local tally = parent.children
+local function outcome_of(parent)
+  local tally, overlapped = parent.children, parent.overlapped or 0
   local good, skipped, bad = tally.succeeded or 0, tally.skipped or 0, 0
   for _, children in pairs(tally) do bad = bad + children end
   bad = bad - good - skipped
-  if bad > 0 then
-    end_job(parent, good > 0 and State.PARTIAL or State.FAILED, bad .. ' of ' .. (good + bad) .. ' agents did not succeed')
-  elseif good > 0 then
-    end_job(parent, State.SUCCEEDED)
-  else
-    end_job(parent, State.SKIPPED, 'every agent was skipped')
+  local of_all = ' of ' .. (good + bad + overlapped + parent.open) .. ' agents '
+  if parent.open > 0 then return State.PARTIAL, parent.open .. of_all .. 'will run once their pause is lifted' end
+  if bad > 0 then return good > 0 and State.PARTIAL or State.FAILED, bad .. of_all .. 'did not succeed' end
+  if good == 0 then return State.SKIPPED, 'every agent was skipped' end
+  if overlapped > 0 then return State.PARTIAL, overlapped .. of_all .. 'were skipped for overlap' end
+  return State.SUCCEEDED
+end
+
+-- A parent waits for its children, but not for those whose agents are paused. It ends as partial without them, and
+-- gets its true outcome once they have run.
+function settle_parent(parent)
+  local has_others = parent.open == 0 or next(parent.children)
+  if parent.state == State.FANNED and parent.open == (parent.paused or 0) and has_others then
+    end_job(parent, outcome_of(parent))
+  elseif parent.state == State.PARTIAL then
+    local state, reason = outcome_of(parent)
+    if state ~= parent.state then move(parent, state) end
+    parent.reason = reason
   end
 end
 
@@ -57,9 +68,8 @@ end
 local function note_stopped(job, outcome)
   note_attempt(job, State.CANCELLED, outcome and outcome.error, outcome and outcome.noted)
   touch(job)
-  job.stopping, job.pack, job.since, scores[job] = nil, nil, now, now
-  release_permits(job)
-  free_lock(job)
+  job.stopping, job.since, scores[job] = nil, now, now
+  release_all(job)
   retire_checkpoint(job)
   call('ZREM', 'stopping', job.id)
   call('ZREM', 'terminating', job.id)
@@ -70,14 +80,16 @@ function end_job(job, state, reason, pass_delay)
     job.stopping = job.token
     call('ZADD', 'stopping', now + settings.lease, job.id)
   end
+  if job.agent_list and job.waits_for then serve_by(list_resource(job.parent, job.agent_list), now) end
   move(job, state)
-  job.reason = reason
-  if reason == 'paused' and not job.parent then job.pauses = pauses_over(job.routine, job.agent, now) end
-  if state == State.LOST then job.had_lock = job.lane else job.token = nil end
-  if not job.stopping then retire_checkpoint(job) end
+  stop_waiting(job)
+  job.reason, job.overlap, job.agent_list = reason, nil, nil
+  if state == State.LOST then job.had_lock = held(job, 'overlap') else job.token = nil end
+  if not job.stopping then
+    retire_checkpoint(job)
+    release_all(job)
+  end
   count('job:' .. state)
-  unlist_blocked(job)
-  if not job.stopping or job.kind == Kind.PASS then free_lock(job) end
   if job.kind == Kind.AGENT then track_agent_streak(job) end
   if job.parent then
     local parent = job_by(job.parent)
@@ -87,8 +99,9 @@ function end_job(job, state, reason, pass_delay)
       settle_parent(parent)
     end
   elseif job.kind == Kind.PASS then
+    overlap_gate.release(job)  -- Even one that is stopping can lease no more items.
     next_pass(string.sub(job.routine, #Name.BACKLOG + 1), pass_delay)
-  elseif job.kind ~= Kind.AGENT then  -- One agent's run says nothing of the others'.
+  elseif WHOLE_RUNS[job.kind] then
     track_streaks(job)
     ping_ending(job)
   end
@@ -98,8 +111,16 @@ local function uncharge(job)
   job.attempt = job.attempt > 1 and job.attempt - 1 or nil
 end
 
--- Takes a job off its worker without ending it.
-local function requeue(job, state, score)
-  move(job, state, score)
+-- Takes a job off its worker, to be admitted again at that moment.
+local function take_back(job, moment)
+  put_off(job, moment)
+  job.token, job.unknown_since = nil, nil
+end
+
+-- Celery has a plain task's message again, so the job keeps its limits.
+local function leave_to_celery(job, moment)
+  turn_gate.release(job)
+  call('SADD', 'queues', job.queue)
+  move(job, State.QUEUED, moment)
   job.token, job.unknown_since = nil, nil
 end

@@ -48,7 +48,8 @@ local function finish_job(outcome, token)
   if not job or (job.state == State.LOST and outcome.state ~= State.SUCCEEDED and outcome.state ~= State.FAILED) then return false end
   touch(job)
   job.error, job.steps, job.empty = outcome.error, outcome.steps or job.steps, outcome.empty
-  job.progress, job.pack = outcome.progress or job.progress, nil
+  job.progress = outcome.progress or job.progress
+  if outcome.state ~= State.UNSENT then turn_gate.settle(job, outcome.took or now - job.since) end
   -- A pack's jobs are started and reported together, so each tells its own times.
   local began = outcome.waited and math.min(job.since + outcome.waited, now)
   if began and job.started == job.since then job.started = began end
@@ -66,21 +67,23 @@ local function finish_job(outcome, token)
   if outcome.is_uncharged then uncharge(job) end
 
   if outcome.state == State.WAITING then
-    requeue(job, State.WAITING, now + outcome.delay)
+    take_back(job, now + outcome.delay)
     job.reason, job.unknown_since = outcome.reason, outcome.unknown_since
     if not outcome.is_uncharged then count('retry') end
   elseif outcome.state == State.UNSENT then  -- It was given back before it began, or at a checkpoint.
     if not (job.attempt or job.saved) then job.started = nil end
-    requeue(job, State.UNSENT)
+    take_back(job, now)
+    job.pack_limit = outcome.pack_limit or job.pack_limit
   elseif outcome.state == State.QUEUED then  -- Celery has put the task back itself.
     job.queue, job.eta = outcome.queue or job.queue, outcome.delay and now + outcome.delay
     job.retries = outcome.retries ~= 0 and outcome.retries or nil
-    call('SADD', 'queues', job.queue)
-    requeue(job, State.QUEUED, job.eta)
+    leave_to_celery(job, job.eta)
   elseif outcome.state == State.FANNED then
-    requeue(job, State.FANNED)
-    job.reached_all = true
-    free_lock(job)
+    move(job, State.FANNED)
+    release_all(job)
+    job.waits_for, job.listed_by, job.token, job.unknown_since = 'children', token, nil, nil
+    job.open, job.unmade = (job.open or 0) + outcome.listed, nonzero((job.unmade or 0) + outcome.listed)
+    job.children, job.overlapped, job.stored_agents = job.children or {}, nonzero(outcome.overlapped), outcome.stored_agents
     clear_streak('rejected', job.routine)
     settle_parent(job)
   else

@@ -1,11 +1,16 @@
 -- Job records, as `model/stored_job.py` declares them. Changes are made in memory,
 -- and written with their indexes in bulk as the script closes.
---@include windows
-local TRANSITIONS = States.TRANSITIONS
+local TRANSITIONS, UNFINISHED, PLAIN = States.TRANSITIONS, States.UNFINISHED, Kinds.PLAIN
 local jobs, changed, was_in, scores = {}, {}, {}, {}
 
+local end_job, settle_parent  -- The gates call these, and endings.lua, which has them, calls the gates.
+
 local function is_plain(job)
-  return job.kind == Kind.TASK or job.kind == Kind.BEAT
+  return PLAIN[job.kind]
+end
+
+local function is_under_way(job)
+  return UNFINISHED[job.state] or job.stopping
 end
 
 local function index_of(job)
@@ -66,10 +71,9 @@ local function move(job, state, score)
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
-  if job.share then follow_move(job, state) end
   if job.state == State.QUEUED and not job.started then job.sent = job.since end
   job.state, job.since, scores[job] = state, now, score or now
-  job.due = (state == State.WAITING or state == State.DEFERRED) and score or nil
+  job.due = state == State.WAITING and score or nil
   if state == State.UNSENT or state == State.WAITING then wake_by(scores[job]) end
 end
 
@@ -83,7 +87,7 @@ local function write_jobs()
     records[#records + 1] = id
     records[#records + 1] = cjson.encode(job)
     job.id = id
-    if is_ending_heard and score and not (UNFINISHED[job.state] or job.stopping) then
+    if is_ending_heard and score and not is_under_way(job) then
       emit('ended', nil, records[#records], id)
     end
     if not from then

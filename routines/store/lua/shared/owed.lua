@@ -1,10 +1,11 @@
 -- A slot that has come is owed: retiming or retiring its routine does not stop a job that exists.
 --@include entry
-local entries_read, removals_read = {}, {}
+local entries_read, removals_read, entry_by_job = {}, {}, {}
 
 -- Returns the entry that a job runs by. If the job is no longer owed, returns nothing and the reason.
 local function entry_for(job)
-  if job.kind == Kind.PASS then return nil end
+  local known = entry_by_job[job.parent or job]
+  if known or job.kind == Kind.PASS then return known end
   local routine = job.routine
   if entries_read[routine] == nil then entries_read[routine] = call('HGET', 'routines', routine) end
   local entry = entries_read[routine]
@@ -21,6 +22,7 @@ local function entry_for(job)
   if owner and owner ~= (job.agent or '') then
     return nil, 'the routine has passed to another agent'
   end
+  entry_by_job[job.parent or job] = entry
   return entry
 end
 

@@ -43,11 +43,11 @@ local function next_pass(name, delay)
   if job and job.state ~= State.WAITING then return nil end
   if not job then recover_items(name) end
   local ready = first_score(backlog_key(name, 'ready'))
-  if not ready or pause_over(lock, nil, now) then return nil end
+  if not ready then return nil end
   if job then
     -- It may be waiting for an item's retry, which is no reason for a new item to wait.
     local due = math.max(ready, job.earliest or now)
-    if due < job.due then move(job, State.WAITING, due) end
+    if due < job.due then wait_until(due, job) end
     return nil
   end
   local id = as_job_id(P .. lock .. digits(now) .. call('HINCRBY', 'meta', 'passes', 1))
@@ -55,6 +55,6 @@ local function next_pass(name, delay)
   job = new_job({id = id, kind = Kind.PASS, routine = lock, slot = due, trigger = Trigger.PASS})
   job.earliest = now + (delay or 0)
   take_lock(job)
-  move(job, due > now and State.WAITING or State.UNSENT, due)
+  wait_until(due, job)
   return job
 end

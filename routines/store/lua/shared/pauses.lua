@@ -8,12 +8,13 @@ local any_pause
 local known_pauses, last_skips = {}, {}
 
 -- Returns one row for each pause in a scope's record, oldest first. `model/pauses.py` reads it likewise.
-local function spans_of(record, scope)
+local function spans_of(record, scope, key)
   local spans = {}
   for _, pauses in ipairs(record and {record.earlier or {}, {record}, record.also or {}} or {}) do
     for _, pause in ipairs(pauses) do
       spans[#spans + 1] = {
-        scope = scope, since = pause.since, until_ = pause.until_ or record.until_, by = pause.by, note = pause.note,
+        scope = scope, key = key, since = pause.since, until_ = pause.until_ or record.until_,
+        by = pause.by, note = pause.note,
       }
     end
   end
@@ -49,7 +50,7 @@ local function pauses_between(routine, agent, first, last)
   if any_pause == nil then any_pause = call('EXISTS', 'pauses') == 1 end
   if not any_pause then return found end
   for position, key in ipairs({'*', 'r:' .. routine, 'a:' .. (agent or '')}) do
-    known_pauses[key] = known_pauses[key] or spans_of(decode(call('HGET', 'pauses', key)), SCOPES[position])
+    known_pauses[key] = known_pauses[key] or spans_of(decode(call('HGET', 'pauses', key)), SCOPES[position], key)
     for _, pause in ipairs(known_pauses[key]) do
       if (pause.since or 0) <= last and (not pause.until_ or first < pause.until_) then found[#found + 1] = pause end
     end
@@ -57,15 +58,8 @@ local function pauses_between(routine, agent, first, last)
   return found
 end
 
--- Returns the pauses that stop a slot: those that it fell within, or else those that are in force now.
-local function pauses_over(routine, agent, slot)
-  local found = pauses_between(routine, agent, slot, slot)
-  if found[1] or not any_pause then return found end
-  return pauses_between(routine, agent, math.huge, math.huge)
-end
-
-local function pause_over(routine, agent, slot)
-  return pauses_over(routine, agent, slot)[1]
+local function pause_over(routine, agent, moment)
+  return pauses_between(routine, agent, moment, moment)[1]
 end
 
 local function is_agent_paused(agent)
@@ -89,7 +83,7 @@ end
 local function skip(routine, reason, first, last, slots, detail)
   local key, entry = 'skips:' .. routine, call('HGET', 'routines', routine)
   local agent = field_of(entry, Entry.AGENT)
-  local pauses = reason == 'paused' and pauses_over(routine, agent, first)
+  local pauses = reason == 'paused' and pauses_between(routine, agent, first, first)
     or reason == 'missed' and pauses_between(routine, agent, first, last)
     or {}
   while #pauses > Limit.KEEP_PAUSES do table.remove(pauses) end

@@ -3,7 +3,7 @@
 local note_ping, ping_ending
 do  -- A script may have only 200 local names at once.
   local function is_monitored(job)
-    if job.kind == Kind.AGENT then return false end  -- A fan-out is one run.
+    if not (Kinds.WHOLE_RUNS)[job.kind] then return false end
     local policy = field_of(entry_for(job), Entry.POLICY) or ''
     return string.find(policy, '"ping_url"', 1, true) or string.find(policy, '"sentry_monitor"', 1, true)
   end

@@ -1,5 +1,5 @@
 -- A job is followed by at most one retry or rerun, so each piece of work has one latest job, and only that counts.
---@include children
+--@include jobs pauses
 -- Returns nothing if retention has deleted it.
 local function latest_of(job)
   while job and job.retried_as do job = job_by(job.retried_as) end
@@ -28,7 +28,7 @@ end
 -- Says why the work of a latest job is not to be done again, if it is not.
 local function why_settled(job)
   return not job and 'forgotten'
-    or (UNFINISHED[job.state] or job.stopping) and 'under way'
+    or is_under_way(job) and 'under way'
     or (job.state == State.SUCCEEDED or job.completed) and 'succeeded'
     or nil
 end
@@ -42,11 +42,6 @@ end
 
 -- Says why these fan-outs owe an agent nothing, if so. Also returns the agent's latest job, if it has one.
 local function why_not_owed(runs, agent)
-  for _, run in ipairs(runs) do
-    for share in pairs(run.pending and run.shares or {}) do
-      if call('ZSCORE', waiting_key(share), run.id .. '\t' .. agent) then return 'under way' end
-    end
-  end
   local child = child_in(runs, agent)
   if not child then return nil end
   local last = latest_of(child)

@@ -15,8 +15,8 @@ local function stays_of(job)
   return has_zones and job.agent and call('HGET', 'agent_zones', job.agent) or nil
 end
 
--- Returns the job and what it needs to run, or nothing if it must not run.
-local function start_job(id, message)
+-- Returns the job and what it needs to run, or nothing if it must not run. `others` is as gates/turn.lua takes it.
+local function start_job(id, message, others)
   local job = job_by(id)
   -- A task's own retry is Celery's, and a broadcast is for every worker, so neither is ever a duplicate.
   local may_repeat = is_plain(message) and (message.retries > 0 or message.broadcast)
@@ -54,13 +54,18 @@ local function start_job(id, message)
       return nil
     end
 
+    if others and turn_gate.was_misjudged(job) then return put_off(job, now) end
+
     if job.had_lock then  -- It was taken for lost, and gave up its overlap lock.
       if holder_of(lock_of(job)) then return {now = now, job = job, overlaps = true} end
       take_lock(job)
       job.had_lock = nil
     end
 
-    if state == State.RUNNING then note_attempt(job, 'retried') end
+    if state == State.RUNNING then
+      note_attempt(job, 'retried')
+      turn_gate.release(job)
+    end
     if job.started or job.is_noted then
       job.last_started, job.is_noted = job.started and now, nil
       job.last_sent = job.started and state == State.QUEUED and job.since or nil
@@ -76,13 +81,16 @@ local function start_job(id, message)
       count('late_total', late)
     end
     if not job.started then note_ping(job, 'start') end
+    local sent = job.since
     move(job, State.RUNNING, now + settings.lease)
     job.token, job.worker, job.reason = message.token, message.worker, nil
     job.started, job.attempt = job.started or now, (job.attempt or 0) + 1
     job.retries = message.retries > 0 and message.retries or nil
     job.queue, job.acks_late = job.queue or message.queue, message.acks_late or nil
-    job.pack = message.pack
+    job.pack, job.agent_list, job.rerouted = message.pack, nil, nil
     job.broadcast, job.eta = job.broadcast or message.broadcast or nil, nil
+    limits_gate.start(job)
+    turn_gate.start(job, sent, others)
   end
 
   return {

@@ -1,7 +1,7 @@
 -- All or nothing, which Redis does not give a script that fails halfway. Keys are named without their prefix.
 local P = KEYS[1]
 local MOST_ARGUMENTS = 4000  -- Lua's `unpack` has a limit.
-local journal, commits = {}, {}
+local journal, commits, known_reads = {}, {}, {}
 local last_key
 
 -- Writes that take effect at once: how to read what they replace, and where their members stand.
@@ -15,6 +15,9 @@ local IRREVERSIBLE = {
   LPUSH = true, LSET = true, LTRIM = true, SET = true, PEXPIRE = true, PERSIST = true, DEL = true, UNLINK = true,
   ZREMRANGEBYRANK = true, ZREMRANGEBYSCORE = true, ZREMRANGEBYLEX = true,
 }
+
+local READS = ' EXISTS GET HEXISTS HGET HGETALL HKEYS HLEN HMGET HRANDFIELD HSCAN HSTRLEN HVALS LINDEX LRANGE SISMEMBER'
+  .. ' SCARD SMEMBERS SMISMEMBER ZCARD ZCOUNT ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE ZREVRANGEBYLEX ZSCORE '
 
 -- Writes once the script has succeeded. It is the cheap way to write what the script will not read again.
 local function commit(command, key, arguments)
@@ -44,6 +47,8 @@ local function call(command, key, ...)
     local flags = command == 'ZADD' and #arguments % 2 or 0
     for position = write[2] + flags, #arguments, write[3] do members[#members + 1] = arguments[position] end
     journal[#journal + 1] = {write[1], P .. key, members, checked(redis.pcall(write[1], P .. key, unpack(members)))}
+  elseif not known_reads[command] then
+    known_reads[command] = string.find(READS, ' ' .. command .. ' ', 1, true) or error(command .. ' cannot be undone', 2)
   end
   local reply = checked(redis.pcall(command, P .. key, ...))
   return reply

@@ -1,73 +1,83 @@
--- A share is the jobs that take turns as one: an agent's, or a fan-out's, on one queue. Its window is those
--- that are on their way to a worker, and the rest wait in the store. This file keeps the books of windows
--- and of limits' permits as jobs move; `shares.lua` decides who goes next.
-local IN_SHARE = '\t'  -- The `line` of a job that waits in its share.
-local UNFINISHED = States.UNFINISHED
-local windows = {}
+-- A queue's window is its jobs that have had their turn and are on their way to a worker. It is measured in time.
+--   `work` is the milliseconds that they are expected to take, and `messages` how many processes they will occupy.
+--   `busy` is the processes that run such jobs now, out of `processes`.
+--   `others` adds up the time that the queue's other tasks have taken, and `behind` is how much of that the latest
+--   message waited for.
+--@include waiting
+local AHEAD = 250  -- Milliseconds of work for each process. A newcomer waits about this long.
+local PLACES_IF_UNREAD = 4
+local MOST_SENT = 20000
+local windows, readers = {}, {}
 
-local function waiting_key(share)
-  return 'share:waiting:' .. share
+local function processes_of(queue)
+  readers[queue] = readers[queue] or tonumber(call('HGET', 'readers', queue)) or 0
+  return readers[queue]
 end
 
-local function window_of(share)
-  windows[share] = windows[share] or {level = call('SCARD', 'share:window:' .. share), changes = {}}
-  return windows[share]
+-- With no worker at all, jobs are still sent, so that one that starts finds work.
+local function is_unread(queue)
+  return queue ~= '' and processes_of(queue) == 0 and call('EXISTS', 'readers') == 1
 end
 
-local function set_in_window(job, is_in)
-  local window = window_of(job.share)
-  window.level, window.changes[job.id] = window.level + (is_in and 1 or -1), is_in
-  window.has_shrunk, job.in_window = window.has_shrunk or not is_in, is_in or nil
-end
-
--- `index` is 'shares' or 'limits', which hold those that have waiters, by when to look at them again.
-local function look_by(index, name, moment)
-  local planned = tonumber(call('ZSCORE', index, name))
-  if planned and planned > moment then
-    call('ZADD', index, moment, name)
-    wake_by(moment)
+local function window_of(queue)
+  if not windows[queue] then
+    local stored, sent = decode(call('HGET', 'windows', queue)) or {}, call('ZCARD', 'window:' .. queue)
+    -- An empty window starts afresh, so no error in its sums can last.
+    if sent == 0 then stored.work, stored.messages = 0, 0 end
+    windows[queue] = setmetatable(stored, {__index = {
+      queue = queue, resource = 'turn\t' .. queue, processes = processes_of(queue), entered = {}, running = {},
+      size = {sent = sent, busy = call('HLEN', 'busy:' .. queue)},
+      work = 0, messages = 0, others = 0, behind = 0, floor = 0, served = 0, pulled_until = 0,
+    }})
   end
+  return windows[queue]
 end
 
--- A permit is {semaphore, member, period}. Until its job starts, it is held without end. Then one for a rate
--- lasts for its period, so that no stretch of that length sees more starts than there are permits.
-local function release_permits(job, is_starting)
-  local kept = {}
-  for _, permit in ipairs(job.permits or {}) do
-    local semaphore, member, period = unpack(permit)
-    if not is_starting then
-      call('ZREM', 'limit:permits:' .. semaphore, member)
-      look_by('limits', semaphore, now)
-    elseif period > 0 then
-      call('ZADD', 'limit:permits:' .. semaphore, now + period, member)
-      call('PEXPIRE', 'limit:permits:' .. semaphore, period + Limit.KEEP_RETIRED)
-      look_by('limits', semaphore, now + period)
-    else
-      kept[#kept + 1] = permit
-    end
-  end
-  job.permits = kept[1] and kept
+local function has_free_process(window)
+  return window.size.busy + window.messages < (window.processes > 0 and window.processes or PLACES_IF_UNREAD) - 1e-6
 end
 
-local function follow_move(job, state)
-  if job.line == IN_SHARE and state ~= State.BLOCKED and state ~= State.DEFERRED then
-    call('ZREM', waiting_key(job.share), job.id)
-    job.line = nil
+local function fits(window, work)
+  return window.size.sent < MOST_SENT and window.work + work <= AHEAD * window.processes + window.behind
+end
+
+-- `sign` is 1 as a job enters, and -1 as it leaves.
+local function count_in_window(window, id, place, sign)
+  window.work, window.messages = window.work + sign * place.work, window.messages + sign * place.messages
+  window.size.sent, window.entered[id] = window.size.sent + sign, sign > 0
+  if sign < 0 then window.size.has_shrunk = true end
+end
+
+-- The jobs of a pack share one process.
+local function count_running(window, job, sign)
+  local process = job.pack or job.id
+  window.running[process] = (window.running[process] or 0) + sign
+end
+
+local function save_window(queue, window)
+  local size, entered, left = window.size, {}, {}
+  for id, has_entered in pairs(window.entered) do
+    if has_entered then add_pair(entered, digits(now), id) else left[#left + 1] = id end
   end
-  if state == State.UNSENT or state == State.QUEUED then return end
-  if job.in_window then set_in_window(job, false) end
-  if job.permits and not job.stopping then release_permits(job, state == State.RUNNING) end
-  if not UNFINISHED[state] then job.share = nil end
+  commit('ZADD', 'window:' .. queue, entered)
+  commit('ZREM', 'window:' .. queue, left)
+  for process, change in pairs(window.running) do
+    local running = change ~= 0 and call('HINCRBY', 'busy:' .. queue, process, change)
+    if running and running <= 0 then call('HDEL', 'busy:' .. queue, process) end
+    if running and running <= 0 then size.has_shrunk = true end
+  end
+  if next(window.running) then size.busy = call('HLEN', 'busy:' .. queue) end
+
+  if is_awaited(window.resource) then
+    -- A refill for every job that starts would cost more than the jobs.
+    local is_low = has_free_process(window) or fits(window, AHEAD * window.processes / 2)
+    if size.has_shrunk and is_low then serve_by(window.resource, now) end
+  elseif size.sent <= 0 and size.busy == 0 then
+    return commit('HDEL', 'windows', {queue})
+  end
+  commit('HSET', 'windows', {queue, cjson.encode(window)})
 end
 
 closers[#closers + 1] = function()
-  for share, window in pairs(windows) do
-    local added, removed = {}, {}
-    for id, is_in in pairs(window.changes) do table.insert(is_in and added or removed, id) end
-    commit('SADD', 'share:window:' .. share, added)
-    commit('SREM', 'share:window:' .. share, removed)
-    if window.has_shrunk and window.level <= ((decode(call('HGET', 'share_sizes', share)) or {}).low or math.huge) then
-      look_by('shares', share, now)
-    end
-  end
+  for queue, window in pairs(windows) do save_window(queue, window) end
 end

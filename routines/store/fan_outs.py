@@ -1,0 +1,95 @@
+"""The agents that fan-outs have yet to give a child, as `lua/shared/agent_lists.lua` lists them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypedDict
+
+from routines.model.batches import batched
+from routines.model.states import State
+from routines.model.stored_job import StoredJob
+from routines.store.history import History
+from routines.store.jobs import Ready
+from routines.store.link import read_object
+from routines.store.scripts import StorePart, script
+
+_DIGEST_LENGTH = 16
+
+
+class Listed(NamedTuple):
+    """An agent that a fan-out is for."""
+
+    agent: str
+    delay: int
+    reason: str | bool  # To skip it.
+    ahead: int  # The earlier fan-outs that have yet to give it a child.
+    is_gone: bool
+
+
+class AgentList(NamedTuple):
+    name: str
+    left: int
+    head: str | None  # The child that the rest wait behind.
+    pages: list[str]
+    offset: int  # The byte of the first page at which the rest begin, from 1.
+
+
+class Made(TypedDict):
+    ready: list[Ready]
+    ended: list[str]
+    is_done: bool
+
+
+class FanOuts(StorePart):
+    @script("list_agents")
+    def list_agents(
+        self,
+        id: str,
+        token: str,
+        rows: Sequence[tuple[object, ...]],
+        *,
+        name: str,
+        number: int,
+        queue: str,
+        rank: int | None,
+        overlap: str | None,
+        is_once: bool,
+        stored_agents: bool,
+    ) -> tuple[int, int] | None:
+        """Add the page with this `number` to a list. Return how many it now has, and how many overlapped."""
+
+    def make_children(self, id: str, *, sends: bool = False, is_replaced: bool = False) -> Iterator[Made]:
+        """Go on with each of a fan-out's lists until it has to wait. A caller that `sends` does one round."""
+        for names in batched([each.name for each in self.lists(id)], 100):
+            while True:
+                yield (made := self._make_children(id, names, sends, is_replaced))
+                if made["is_done"] or sends:
+                    break
+
+    @script("make_children")
+    def _make_children(self, id: str, names: Sequence[str], sends: bool, is_replaced: bool) -> Made: ...
+
+    def unfinished(self) -> Iterator[StoredJob]:
+        """Yield the fan-outs that wait for their children."""
+        for page in self._link.scan("ZSCAN", "jobs:fanned"):
+            yield from (job for job in History(self._link).read(list(page)) if job["state"] == State.FANNED)
+
+    def lists(self, id: str) -> list[AgentList]:
+        found = []
+        for name, text in self._link.scan_fields(f"agent_lists:{id}").items():
+            if (record := read_object(text)) and not record.get("is_replaced"):
+                pages = ["".join(digest) for digest in batched(record["pages"], _DIGEST_LENGTH)]
+                found.append(
+                    AgentList(name, record.get("left", 0), record.get("head"), pages, record["offset"])
+                )
+        return found
+
+    def agents_left(self, id: str) -> Iterator[tuple[str, int]]:
+        """Yield the agents whose child a fan-out has yet to make, each with its delay."""
+        for each in self.lists(id):
+            offset = each.offset
+            for digests in batched(each.pages, 20):
+                for text in self._link.many("HMGET", "agent_pages", digests):
+                    for line in (text or "").encode()[offset - 1 :].decode().split("\n")[:-1]:
+                        agent, _, rest = line.partition("\t")
+                        if "\t" not in rest:  # Otherwise it is to be skipped.
+                            yield agent, int(rest or 0)
+                    offset = 1

@@ -1,0 +1,140 @@
+-- A job takes a permit of each of its limits, all at once or none. One for `running` lasts until the job has stopped.
+-- One for a rate lasts until a period after its start, so no stretch of that length sees too many.
+-- Only the first job of a wait list asks, and the lists get each limit in turn.
+--@include windows
+local gate = {}
+local declared = {}
+
+local function limit_named(name)
+  if name == '' then return {running = settings.agent_limit, per_agent = true} end
+  if not declared[name] then
+    call('HSETNX', 'limit_sizes', name, cjson.encode({seen = now, is_unknown = true}))  -- A beat may yet declare it.
+    declared[name] = decode(call('HGET', 'limit_sizes', name)) or {seen = now, is_unknown = true}
+  end
+  return declared[name]
+end
+
+-- A semaphore is a limit's name and, if each has its own, an agent. `routines_agent_limit` has no name.
+local function semaphores_for(job, names)
+  local own, shared = {settings.agent_limit and job.agent and '\t' .. job.agent or nil}, {}
+  for _, name in ipairs(names) do
+    local agent = limit_named(name).per_agent and job.agent
+    table.insert(agent and own or shared, name .. '\t' .. (agent or ''))
+  end
+  return own, shared
+end
+
+local function limit_of(semaphore)
+  return limit_named(string.match(semaphore, '^[^\t]*'))
+end
+
+local function permits_key(semaphore, is_rate)
+  return 'limit:permits:' .. semaphore .. (is_rate and '\trate' or '')
+end
+
+-- Returns nothing if it has a permit free. Otherwise returns when it will, which is never until a job has moved.
+local function closed_until(semaphore)
+  local limit, rate_key, later = limit_of(semaphore), permits_key(semaphore, true), '(' .. digits(now)
+  if limit.is_unknown then return math.huge end
+  if limit.running and call('ZCARD', permits_key(semaphore)) >= limit.running then return math.huge end
+  if limit.starts and call('ZCOUNT', rate_key, later, '+inf') >= limit.starts then
+    return tonumber(call('ZRANGEBYSCORE', rate_key, later, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
+  end
+end
+
+-- Lines the list up for the first semaphore that is closed to it, if any. It may not pass lists that wait.
+local function is_stopped(list, semaphores)
+  for _, semaphore in ipairs(semaphores) do
+    local resource, moment = 'limit\t' .. semaphore, closed_until(semaphore)
+    local is_served = has_turn(list) or serving and serving.resource == resource and not serving.is_over
+    if moment or is_awaited(resource) and not is_served then
+      line_up(resource, list)
+      serve_by(resource, moment or now)
+      return true
+    end
+  end
+end
+
+local function take_permits(job, semaphores)
+  for _, semaphore in ipairs(semaphores) do
+    local limit = limit_of(semaphore)
+    if limit.running then call('ZADD', permits_key(semaphore), 'inf', job.id) end
+    if limit.starts then call('ZADD', permits_key(semaphore, true), 'inf', job.id) end
+    if serving and serving.resource == 'limit\t' .. semaphore and serving.rival < math.huge then
+      serving.score, serving.is_over = last_in_rota(serving.resource), true
+    end
+  end
+  hold(job, 'limits', semaphores)
+end
+
+function gate.release(job)
+  if not held(job, 'limits') then return end
+  for _, semaphore in ipairs(held(job, 'limits')) do
+    call('ZREM', permits_key(semaphore), job.id)
+    call('ZREM', permits_key(semaphore, true), job.id)  -- One that has started has another name, and stays.
+    serve_by('limit\t' .. semaphore, now)
+  end
+  hold(job, 'limits', nil)
+end
+
+function gate.try(job)
+  local names = policy_for(job).limits
+  if not (names or settings.agent_limit and job.agent) or is_fan_out(job) then return gate.release(job) end
+  local own, shared = semaphores_for(job, names or {})
+  local all = {unpack(own)}
+  for _, semaphore in ipairs(shared) do all[#all + 1] = semaphore end
+  if table.concat(held(job, 'limits') or {}, '\n') == table.concat(all, '\n') then return nil end
+  gate.release(job)
+
+  for _, name in ipairs(names or {}) do
+    if limit_named(name).is_abandoned then return end_job(job, State.REJECTED, 'unknown limit: ' .. name) end
+  end
+  local queue = job.queue or ''
+  local prefix = 'limits\t' .. queue .. '\t' .. table.concat(names or {}, ',') .. '\t'
+  local list = prefix .. tenant_of(job)
+  -- Permits would be of no use to a job that no worker takes, and would be missed elsewhere.
+  if is_unread(queue) then
+    line_up('readers\t' .. queue, list)
+    return list
+  end
+  -- A child steps aside for its own agent's limit, so that it holds up no other's.
+  if job.parent and is_stopped(prefix .. 'a:' .. job.agent, own) then return prefix .. 'a:' .. job.agent end
+  if ahead_in(list, job) or is_stopped(list, job.parent and shared or all) then return list end
+  take_permits(job, all)
+end
+
+function gate.has_rate(job)
+  for _, semaphore in ipairs(held(job, 'limits')) do
+    if limit_of(semaphore).starts then return true end
+  end
+end
+
+-- Counts a start from now on. A pack calls it again once the job's code has really begun.
+function gate.start(job)
+  for _, semaphore in ipairs(held(job, 'limits') or {}) do
+    local key, period = permits_key(semaphore, true), limit_of(semaphore).period
+    local member = job.id .. ' ' .. job.token .. ' ' .. digits(job.since)
+    if period and (call('ZREM', key, job.id) == 1 or call('ZSCORE', key, member)) then
+      call('ZADD', key, now + period, member)
+      call('ZREMRANGEBYSCORE', key, '-inf', now)
+      call('PEXPIRE', key, period + Limit.KEEP_RETIRED)
+      serve_by('limit\t' .. semaphore, now + period)
+    end
+  end
+end
+
+function gate.check(resource)
+  local semaphore = string.match(resource, '^limit\t(.*)')
+  for _, key in ipairs(semaphore and {permits_key(semaphore), permits_key(semaphore, true)} or {}) do
+    local sample = call('ZRANDMEMBER', key, 20, 'WITHSCORES')
+    for position = 1, #sample, 2 do
+      local id, job = sample[position], sample[position + 1] == 'inf' and job_by(sample[position])
+      if sample[position + 1] == 'inf' and not (job and held(job, 'limits') and is_under_way(job)) then
+        call('ZREM', key, id)
+        repaired('stray permit', job and job.routine or nil, job and id or nil)
+      end
+    end
+  end
+end
+
+return gate

@@ -1,0 +1,61 @@
+-- The terms on which a job runs. They are read from its routine each time, so a job that waits follows any change.
+--@include owed
+local policies, steps_by_routine = {}, {}
+local async_code
+
+local function policy_for(job)
+  local text = field_of(entry_for(job), Entry.POLICY) or '{}'
+  policies[text] = policies[text] or decode(text) or {}
+  return policies[text]
+end
+
+-- Its limits and its pack are its children's.
+local function is_fan_out(job)
+  return job.kind == Kind.SYSTEM and (field_of(entry_for(job), Entry.KWARGS) or '') ~= ''
+end
+
+local function is_manual(job)
+  return job.trigger == Trigger.MANUAL and not job.parent
+end
+
+local function is_scheduled_flow(job)
+  return job.kind == Kind.FLOW and not job.trigger
+end
+
+local function takes_turns(job)
+  return job.agent or job.kind == Kind.FLOW and not is_manual(job)
+end
+
+-- Whose turn a job takes. A fan-out counts as one agent, and so do all flows that have none.
+local function tenant_of(job)
+  return job.parent and 'r:' .. job.routine or 'a:' .. (job.agent or '')
+end
+
+-- The most jobs that it may share a message or a process with, itself included.
+local function pack_size_of(job)
+  local size = policy_for(job).pack
+  return size and not is_fan_out(job) and math.min(size, job.pack_limit or size) or 1
+end
+
+local function steps_of(routine)
+  if not steps_by_routine[routine] then
+    local names = {}
+    for position, step in ipairs((decode(flow_of(routine)) or {}).steps or {}) do names[position] = step.use end
+    steps_by_routine[routine] = names
+  end
+  return steps_by_routine[routine]
+end
+
+-- Names what a job runs: a task, a list of steps or a system schedule.
+local function code_of(job)
+  if job.kind == Kind.FLOW then return table.concat(steps_of(job.routine), ' ') end
+  return job.kind == Kind.TASK and field_of(entry_for(job), Entry.TASK) or job.routine
+end
+
+local function is_async(job)
+  async_code = async_code or decode(call('HGET', 'meta', 'async_code')) or {}
+  if job.kind ~= Kind.FLOW then return async_code[job.routine] end
+  for _, name in ipairs(steps_of(job.routine)) do
+    if async_code[name] then return true end
+  end
+end
