@@ -12,6 +12,7 @@ from routines.store.vitals import SAMPLE
 from routines.worker.guard import guard_tasks
 from routines.worker.liveness_file import LivenessFile
 
+from .archiver import Archiver
 from .boot_hooks import BootHooks
 from .deployment import Deployment
 from .dispatcher import Dispatcher
@@ -50,6 +51,7 @@ class Beat:
         self._reviewer = Reviewer(store, catalog)
         self._syncs = Syncs(store, catalog, sender, self._id)
         self._pinger = Pinger(store, catalog.callbacks, self._id)
+        self._archiver = Archiver(store, self._id)
         self._roster = store.roster
         self._epoch: str | None = None
         self._next_heartbeat = self._next_full_retention = 0.0
@@ -83,6 +85,7 @@ class Beat:
 
     def leave(self) -> None:
         self._monitor.stop()
+        self._archiver.stop()
         self._syncs.leave()
         self._roster.beat_leaves(self._id)
 
@@ -93,6 +96,8 @@ class Beat:
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "broker_error": self._dispatcher.broker_error,
+            "archives": bool(self._store.settings.archive_url),
+            "archive_error": self._archiver.error,
             "since_turn": round((time.monotonic() - self._turned) * 1000),
             "callbacks": self._catalog.callbacks.problems()[:SAMPLE],
             "conflicts": dict(islice(self._deployment.conflicts.items(), SAMPLE)),
@@ -117,6 +122,7 @@ class Beat:
             self._epoch = heartbeat["epoch"]
         if is_first:
             self._monitor.start()
+            self._archiver.start()
             logger.info("Routines is ready: %d routines are declared in code", len(self._deployment.code))
         self._next_heartbeat = time.monotonic() + self._store.settings.heartbeat
         self._syncs.start_requested()
@@ -128,6 +134,7 @@ class Beat:
         self._pinger.send_waiting()
 
     def _start_retention(self) -> None:
+        self._maintenance.add("archive", self._archiver.mark())
         if "retention" not in self._maintenance:
             if in_full := time.monotonic() >= self._next_full_retention:
                 self._next_full_retention = time.monotonic() + self._store.settings.retention_every / 1000

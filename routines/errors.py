@@ -28,6 +28,10 @@ class StoreUnavailable(RoutinesError, ConnectionError):
     """Redis cannot be reached, or refuses the command."""
 
 
+class ArchiveUnavailable(StoreUnavailable):
+    """The archive's database cannot be reached, or refuses the statement."""
+
+
 class WaitTimeout(RoutinesError, TimeoutError):
     """`rt.jobs.wait` ran out of time. The job goes on."""
 

@@ -20,6 +20,7 @@ from routines.definitions.reconcile import Coverage as Coverage, Finding as Find
 from routines.diagnostics.demand import LimitUse as LimitUse, QueueDemand as QueueDemand
 from routines.diagnostics.forecast import Forecast as Forecast, Hour as Hour
 from routines.errors import (
+    ArchiveUnavailable as ArchiveUnavailable,
     Conflict as Conflict,
     InvalidInput as InvalidInput,
     NotAllowed as NotAllowed,

@@ -17,6 +17,7 @@ from routines.model.records import JobRecord, Routine, Run, SkippedSlots, Streak
 from routines.model.states import Kind, State
 from routines.schedule.values import moment
 from routines.store import Store
+from routines.store.history import History
 
 LATEST_JOBS = 500
 _MOST_SLOTS, _SLOTS_AT_ONCE = 2000, 50
@@ -73,13 +74,12 @@ def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> da
 def _known_since(store: Store, agent: str) -> int | None:
     """Return the earliest sign of an agent. What a whole schedule skipped before then was not its loss."""
     (stays,) = store.agents.stays([agent])
-    oldest = store.history.read([*islice(store.history.walk("agent", agent), 1)])
+    oldest = store.read_on(lambda history: history.read([*islice(history.walk("agent", agent), 1)]))
     return min(filter(None, [stays[0].since, *(job["slot"] for job in oldest)]), default=None)
 
 
-def _children(store: Store, agent: str, schedules: list[str]) -> dict[str, list[JobRecord]]:
+def _children(history: History, agent: str, schedules: list[str]) -> dict[str, list[JobRecord]]:
     """Return the agent's latest jobs of each schedule, newest first, however many others it has had since."""
-    history = store.history
     ids, total = history.ids_of("agent", agent, 0, LATEST_JOBS)
     latest = history.read(ids)
     found = {}
@@ -99,7 +99,7 @@ def _schedules(store: Store, catalog: Catalog, agent: str) -> list[tuple[Routine
     (stored,), pause = store.agents.read([agent]), read_pause(store, agent=agent)
     ids = [id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM)]
     routines = [routine for routine in describe(store, ids, recent=1) if routine.kwargs]
-    children = _children(store, agent, [routine.id for routine in routines])
+    children = store.read_on(lambda history: _children(history, agent, [routine.id for routine in routines]))
     schedules = []
     for routine in routines:
         system = catalog.registry.system_of(routine.id)

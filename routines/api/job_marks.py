@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from routines.api.paging import read_batches
-from routines.model.batches import batched
 from routines.model.records import JobRecord
 from routines.model.states import ENDED, State
 from routines.model.stored_job import StoredJob
@@ -13,8 +12,6 @@ from routines.store.history import History
 
 FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
 _FINE = (State.SUCCEEDED, State.SKIPPED)
-_MOST_CHILDREN, _PAGE = 5000, 100
-_MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
 
 def marked(history: History, records: Sequence[StoredJob], jobs: Sequence[JobRecord]) -> list[JobRecord]:
@@ -71,11 +68,8 @@ def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
         return False
     if not (faults := _faults(job)):
         return True
-    left, end = sum(faults.values()), job["since"] + _MARGIN
-    for ids in batched(
-        history.ids_near(list(faults), job["created"], job["created"], end, _MOST_CHILDREN), _PAGE
-    ):
-        children = [child for child in history.read(ids) if child.get("parent") == job["id"]]
+    left = sum(faults.values())
+    for children in history.ended_children(job, list(faults)):
         if not all(map(_is_done, _latest(history, children))):
             return False
         if (left := left - len(children)) <= 0:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Literal
 
+from routines.api.archived_pages import find_page_in_both
 from routines.api.job_export import FORMATS, export_lines
 from routines.api.job_marks import FAILURES, marked
 from routines.api.job_ranges import MOST_FILTERED, JobFilter, StateFilter, TimeFilter, find_page, walk
@@ -52,7 +53,7 @@ class Jobs:
 
     def get(self, id: str) -> JobRecord | None:
         """Return the job with its `details`, or None if it is unknown or retention has deleted it."""
-        return next(self._with_details(self._store.history.read([check_id("id", id).lower()])), None)
+        return next(self._with_details(self._store.records.read([check_id("id", id).lower()])), None)
 
     def require(self, id: str) -> JobRecord:
         """Like `get`, but raise `NotFound`."""
@@ -66,7 +67,7 @@ class Jobs:
         A pack's task id gives the fan-out that the pack belongs to. Raises `Conflict` if several ids start
         with those digits.
         """
-        text, history = check_text("id", text, 2000), self._store.history
+        text, history = check_text("id", text, 2000), self._store.records
         found = (*_NAMED.findall(text), *_IN_BRACKETS.findall(text)[::-1], text)
         ids = [id.strip(" '\".…").lower() for id in found]
         for id in ids:
@@ -100,14 +101,14 @@ class Jobs:
         before the other, or with `by="end"` the jobs that ended then. With no `limit`, it returns every
         match. With one, a search stops after about 5,000 jobs, and then the page `is_partial`.
         """
-        most, history = check_page(limit, offset), self._store.history
+        most, store = check_page(limit, offset), self._store
         wanted = JobFilter.read(since, until, by, state, parent=parent, agent=agent, routine=routine)
         if offset > _DEEPEST_OFFSET and not (wanted.owners or wanted.state or wanted.has_range):
             raise InvalidInput(f"offset: over {_DEEPEST_OFFSET:,}; choose a routine, an agent or a state")
-        records, total, is_partial = find_page(
-            history, wanted, offset, most, MOST_FILTERED if limit else most
+        records, total, is_partial = find_page_in_both(
+            store, wanted, offset, most, MOST_FILTERED if limit else most
         )
-        jobs = marked(history, records, [JobRecord.read(record) for record in records])
+        jobs = self._marked(records, [JobRecord.read(record) for record in records])
         return Page(jobs, total, offset, limit or total, is_partial)
 
     def export(
@@ -129,7 +130,7 @@ class Jobs:
         filter raises `InvalidInput` at once.
         """
         wanted = JobFilter.read(since, until, by, state, parent=parent, agent=agent, routine=routine)
-        pages = walk(self._store.history, wanted, children=flag("children", children))
+        pages = walk(self._store.records, wanted, children=flag("children", children))
         jobs = (job for page in pages for job in self._with_details(page))
         return export_lines(jobs, choice("format", format, FORMATS))
 
@@ -162,7 +163,10 @@ class Jobs:
 
     def plan_retry(self, id: str) -> RetryPlan:
         """Say what `retry` would do now, or why it would refuse. Raises `NotFound` for an unknown job."""
-        job = self._stored(id)
+        try:
+            job = self._stored(id)
+        except Conflict as error:
+            return refused(id, error)
         try:
             return self._retrier(job["routine"]).plan(job)
         except CANNOT_RUN as error:
@@ -192,7 +196,7 @@ class Jobs:
         chosen = latest_failures(
             job
             for each in states
-            for job in self.list(routine=routine, agent=agent, state=each, since=since, until=until, by=by)
+            for job in self._in_redis(JobFilter.read(since, until, by, each, agent=agent, routine=routine))
             if TRAITS[job.kind].can_be_retried and job.ended_at and job.ended_at <= end
             if state or not (job.state == State.LOST and job.started_at)
         )
@@ -232,13 +236,21 @@ class Jobs:
         return cancelled
 
     def _with_details(self, records: Sequence[StoredJob]) -> Iterator[JobRecord]:
-        history = self._store.history
-        details = history.details([record["id"] for record in records])
-        return iter(marked(history, records, [*map(JobRecord.read, records, details)]))
+        details = self._store.records.details([record["id"] for record in records])
+        return iter(self._marked(records, [*map(JobRecord.read, records, details)]))
+
+    def _marked(self, records: Sequence[StoredJob], jobs: Sequence[JobRecord]) -> builtins.list[JobRecord]:
+        return self._store.read_on(lambda history: marked(history, records, jobs))
+
+    def _in_redis(self, wanted: JobFilter) -> Iterator[JobRecord]:
+        everything = check_page(None, 0)
+        return map(JobRecord.read, find_page(self._store.history, wanted, 0, everything, everything)[0])
 
     def _stored(self, id: str) -> StoredJob:
         for record in self._store.history.read([check_id("id", id).lower()]):
             return record
+        if self._store.records.read([id.strip().lower()]):
+            raise Conflict(f"id: the job {id} is only in the archive now; backfill its slot, or run it anew")
         raise _unknown(id)
 
     def _retrier(self, routine: str) -> Retrier:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from routines.definitions.catalog import Catalog
 from routines.diagnostics import (
+    archive_checks,
     process_checks,
     run_checks,
     source_checks,
@@ -31,6 +32,7 @@ _CHECKS: dict[str, _Checker] = {
     "coverage": store_checks.coverage,
     "sources": source_checks.sources,
     "data": store_checks.data,
+    "archive": archive_checks.archive,
     "queues": work_checks.queues,
     "turns": turn_checks.turns,
     "fan_outs": turn_checks.fan_outs,

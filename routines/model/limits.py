@@ -1,6 +1,7 @@
 """Numbers that Python and the Lua scripts share. Times are milliseconds."""
 
 STORE_FORMAT = 2
+ARCHIVE_FORMAT = 1
 JOBS_PER_SCRIPT = 600  # That one script admits, so that none holds Redis for long.
 DEGRADED_AT = 3  # Failures or rejections in a row.
 KEEP_CHANGES = 1000

@@ -10,6 +10,7 @@ import orjson
 from celery import Celery
 
 from routines.errors import InvalidInput
+from routines.model.archive_url import archive_url
 from routines.model.checks import check_id
 from routines.schedule.monitors import ping_hosts
 from routines.schedule.values import Duration, duration, flag, whole_number
@@ -86,6 +87,8 @@ class Settings:
     backlog_limit = Setting[int](5_000_000, _count)
     keep_jobs = Setting[int](100_000, _count)
     keep_jobs_for = Setting[int](35 * 86_400_000, _period)
+    archive_url = Setting[str | None](None, archive_url)
+    archive_keep_for = Setting[int | None](None, _period)
     keep_seen = Setting[int](50_000, _count)
     keep_seen_for = Setting[int](90 * 86_400_000, _period)
     retention_every = Setting[int](60_000, _period)

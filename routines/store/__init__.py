@@ -1,10 +1,15 @@
 """The only code that knows Redis keys. Every change that spans keys is a script in `lua/`."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
 from celery import Celery
 
+from routines.errors import ArchiveUnavailable
 from routines.model.settings import Settings
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
+from routines.store.copying import Copying
 from routines.store.fan_outs import FanOuts
 from routines.store.following import Following
 from routines.store.history import History
@@ -14,6 +19,7 @@ from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
 from routines.store.pings import Pings
+from routines.store.records import Records
 from routines.store.retention import Retention
 from routines.store.roster import Roster
 from routines.store.scans import Scans
@@ -23,6 +29,11 @@ from routines.store.timers import TimerStore
 from routines.store.upkeep import Upkeep
 from routines.store.vitals import Vitals
 from routines.store.waiting import WaitingStore
+
+if TYPE_CHECKING:
+    from routines.store.archive.rows import Archive
+
+Answer = TypeVar("Answer")
 
 
 class Store:
@@ -38,6 +49,7 @@ class Store:
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)
+        self.copying = Copying(link)
         self.following = Following(link)
         self.moving = Moving(link)
         self.pings = Pings(link)
@@ -50,6 +62,29 @@ class Store:
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)
         self.vitals = Vitals(link)
+        self._archives: dict[str, Archive] = {}  # By URL, which the test clock changes.
+
+    @property
+    def archive(self) -> "Archive | None":
+        if not (url := self.settings.archive_url):
+            return None
+        if url not in self._archives:
+            from routines.store.archive.rows import Archive
+
+            self._archives.setdefault(url, Archive(url, self.namespace))
+        return self._archives[url]
+
+    @property
+    def records(self) -> History:
+        """Like `history`, but it reads on into the archive. It waits for SQL, so no job may use it."""
+        return Records(self.link, archive) if (archive := self.archive) else self.history
+
+    def read_on(self, ask: Callable[[History], Answer]) -> Answer:
+        """Ask `records`, or `history` while the archive is away. Only for what may be shown incomplete."""
+        try:
+            return ask(self.records)
+        except ArchiveUnavailable:
+            return ask(self.history)
 
     @property
     def namespace(self) -> str:

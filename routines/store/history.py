@@ -8,10 +8,14 @@ from typing import Any, cast
 import orjson
 
 from routines.model.actor import current_actor
+from routines.model.batches import batched
 from routines.model.states import ENDED, UNFINISHED, State
 from routines.model.stored_job import StoredJob
 from routines.store.link import pairs, read_object, under
 from routines.store.scripts import StorePart, script
+
+_MOST_CHILDREN = 5000
+_MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
 
 class History(StorePart):
@@ -111,6 +115,12 @@ class History(StorePart):
         low = low if after is None else f"(p:{parent}\t{after}\n"
         return (self.read(_ids(members)) for members in self._link.walk("history", low, high))
 
+    def ended_children(self, parent: StoredJob, states: Sequence[str]) -> Iterator[list[StoredJob]]:
+        """Yield pages of a parent's children in these states, from among the first to end after its start."""
+        start, end = parent["created"], parent["since"] + _MARGIN
+        for ids in batched(self.ids_near(states, start, start, end, _MOST_CHILDREN), 100):
+            yield [child for child in self.read(ids) if child.get("parent") == parent["id"]]
+
     def sizes(self, owner: str) -> Iterator[list[tuple[str, int, StoredJob | None]]]:
         """Yield pages of each "routine" or "parent" as its prefix, its number of jobs, and one record.
 
@@ -143,8 +153,10 @@ class History(StorePart):
 
     def forgotten(self, routines: Sequence[str]) -> list[tuple[int, str] | None]:
         """Return the slot and outcome of each routine's latest job whose record retention has deleted."""
-        texts = self._link.many("HMGET", "forgotten", routines)
-        return [tuple(orjson.loads(text)) if text else None for text in texts]
+        return [(gist[0], gist[1]) if gist else None for gist in self._gists(routines)]
+
+    def _gists(self, routines: Sequence[str]) -> list[list[Any]]:
+        return [orjson.loads(text or "[]") for text in self._link.many("HMGET", "forgotten", routines)]
 
     def ids_in(self, state: str | None, offset: int, limit: int) -> tuple[list[str], int]:
         """Return a page of the jobs in a state or in any: unfinished ones first, then the latest to end."""

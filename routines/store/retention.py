@@ -41,33 +41,44 @@ class Retention(StorePart):
                     cursor = self._expire_fields(hash, field, cursor or "0")
                     yield
         keep, is_tight = self._limit()
-        if (
-            self._excess(keep, Counter())
-            if in_full or is_tight
-            else self._excess(keep * _SLACK, self._spared)
-        ):
+        is_strict = in_full or is_tight
+        excess = self._excess(keep, Counter()) if is_strict else self._excess(keep * _SLACK, self._spared)
+        # What waits for the archive cannot go, so it is no reason for a census each second.
+        if excess.total() > (0 if is_strict else self._link.call("ZCARD", "unarchived")):
             yield from self._trim_largest(keep)
             keep, is_tight = self._limit()
             if is_tight:  # Even a fan-out's retry matters less than new work.
                 yield from self._trim_largest(keep, spare_fan_outs=False)
+        if self._link.call("EXISTS", "unarchived") and (most := self._affordable(self._rooms()[1])):
+            yield from self._trim_largest(most, spare_fan_outs=False, may_drop=True)
 
     def _limit(self) -> tuple[int, bool]:
         """Return how many records of each outcome may stay, and whether Redis is too full to spare more."""
-        keep = self._link.settings.keep_jobs
+        keep, (share, most) = self._link.settings.keep_jobs, self._rooms()
+        is_tight = bool(self._affordable(most) and Vitals(self._link).memory()[1])
+        return min(keep, self._affordable(min(share, most)) or keep), is_tight
+
+    def _affordable(self, room: float) -> int | None:
+        """Return how many records of each outcome fit in the room, or None if all do."""
+        if room == math.inf or room >= sum((counts := self._counts()).values()):
+            return None
+        return max(1, *fair_shares(counts, int(room)).values())
+
+    def _rooms(self) -> tuple[float, float]:
+        """Return how many records fit in history's share of memory, and how many in all that is spare."""
         used, most = Vitals(self._link).memory()
-        if (not most and used < _MOST_BYTES) or not (ended := sum((counts := self._counts()).values())):
-            return keep, False
+        if (not most and used < _MOST_BYTES) or not (ended := sum(self._counts().values())):
+            return math.inf, math.inf
         keys = ["jobs", "history", "details", *self._history.indexes(ENDED)]
         records, *sizes = self._link.send(
             self._link.command("HLEN", "jobs"),
             *(("MEMORY", "USAGE", self._link.prefix + key, "SAMPLES", 200) for key in keys),
         )
         weight = max(sum(filter(None, sizes)) / max(records, ended), 1)
-        free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES) if most else math.inf
-        room = int(min(max(most * _SHARE, _LEAST_BYTES) if most else _MOST_BYTES, free) / weight)
-        if room < ended:
-            keep = min(keep, max(fair_shares(counts, room).values()))
-        return keep, ended * weight > free
+        if not most:
+            return _MOST_BYTES / weight, _MOST_BYTES / weight
+        free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES)
+        return max(most * _SHARE, _LEAST_BYTES) / weight, free / weight
 
     def _counts(self) -> dict[str, int]:
         return dict(zip(ENDED, self._link.each("ZCARD", self._history.indexes(ENDED)), strict=True))
@@ -75,7 +86,10 @@ class Retention(StorePart):
     def _excess(self, keep: float, spared: Counter[str]) -> Counter[str]:
         return +Counter({state: int(count - keep - spared[state]) for state, count in self._counts().items()})
 
-    def _trim_largest(self, keep: int, *, spare_fan_outs: bool = True) -> Iterator[None]:
+    def _trim_largest(
+        self, keep: int, *, spare_fan_outs: bool = True, may_drop: bool = False
+    ) -> Iterator[None]:
+        """Unless it `may_drop` them, records that wait for the archive stay."""
         census = Census(self._history)
         yield from census.take(spare_fan_outs=spare_fan_outs)
         limits = {state.value: keep + census.spared[state] for state in ENDED}
@@ -84,14 +98,20 @@ class Retention(StorePart):
                 break
             for page in _pages(census.cuts(excess)):
                 rows = [(span.low, span.high, span.size, most) for span, most in page]
-                for (span, _), low in zip(page, self._trim(limits, rows, census.parents), strict=True):
+                for (span, _), low in zip(
+                    page, self._trim(limits, rows, census.parents, may_drop), strict=True
+                ):
                     span.low = low
                 yield
         self._spared = census.spared
 
     @script("trim")
     def _trim(
-        self, limits: Mapping[str, int], rows: Sequence[tuple[str, str, int, int]], spared: Sequence[str]
+        self,
+        limits: Mapping[str, int],
+        rows: Sequence[tuple[str, str, int, int]],
+        spared: Sequence[str],
+        may_drop: bool,
     ) -> list[str]: ...
 
     @script("expire_jobs")

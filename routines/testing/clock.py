@@ -45,7 +45,7 @@ class Clock:
         with ExitStack() as stack:
             stack.enter_context(renewed(settings, app))
             settings.load()
-            vars(settings).update(url=self._url, transport_options={})
+            vars(settings).update(url=self._url, transport_options={}, archive_url=None)
             stack.enter_context(renewed(self._store.link, app, settings))
             stack.enter_context(renewed(self._sender, self._store, self._catalog))
             stack.enter_context(overridden(self._catalog, forget=["timing"]))

@@ -4,6 +4,7 @@ Nothing imported here needs pytest; `tests.harness.nodes` adds the pytest-celery
 """
 
 from .celery_processes import Beat, Worker
+from .mariadb_server import MariaDBServer
 from .ports import free_port
 from .postgres_server import PostgresServer
 from .process import Process, clean_environment
@@ -17,6 +18,7 @@ NEVER = "2199-01-01T00:00Z"  # A time that keeps a routine's own slots out of a 
 __all__ = [
     "NEVER",
     "Beat",
+    "MariaDBServer",
     "PostgresServer",
     "Process",
     "Project",

@@ -20,6 +20,6 @@ for state, limit in pairs(input.limits) do
   for position, score in ipairs(excess > 0 and bulk('ZMSCORE', 'jobs:' .. state, ids) or {}) do
     if score and #doomed < excess then doomed[#doomed + 1] = ids[position] end
   end
-  forget_jobs(state, doomed)
+  forget_jobs(state, doomed, input.may_drop)
 end
 return lows

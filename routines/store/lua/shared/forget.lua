@@ -2,7 +2,37 @@
 --@include checkpoints
 local gists = {}
 
-local function forget_jobs(state, ids)
+-- A routine that seldom runs keeps the gist of its last run, however busy the others are. If the archive has that
+-- run, a third item is the gist of the latest that it lacks, or false.
+local function keep_gist(routine, slot, state, is_archived)
+  if call('HEXISTS', 'routines', routine) == 0 then return end
+  local given, last = {slot, state}, gists[routine] or decode(call('HGET', 'forgotten', routine))
+  local lacked = last and (last[3] == nil and last or last[3])
+  if not is_archived and (not lacked or lacked[1] <= slot) then lacked = given end
+  local latest = last and last[1] > slot and last or given
+  gists[routine] = {latest[1], latest[2]}
+  if not lacked or lacked[1] < latest[1] then gists[routine][3] = lacked and {lacked[1], lacked[2]} or false end
+  commit('HSET', 'forgotten', {routine, cjson.encode(gists[routine])})
+end
+
+-- Returns those of the ids that may go, and whether the archive has them all.
+local function sift_archived(ids, may_drop)
+  local opened, is_marking = unpack(call('HMGET', 'archive', 'opened', 'cursor'))
+  if not opened then return ids, false end
+  local archived = {}
+  for position, mark in ipairs(is_marking and {} or bulk('ZMSCORE', 'unarchived', ids)) do
+    if not mark then archived[#archived + 1] = ids[position] end
+  end
+  if not may_drop or #archived == #ids then return archived, true end
+  commit('ZREM', 'unarchived', ids)
+  commit('HINCRBY', 'archive', {'dropped', #ids - #archived})
+  commit('HSET', 'archive', {'dropped_at', digits(now)})
+  return ids, false
+end
+
+-- Unless it `may_drop` them, it keeps those that wait for the archive. Returns how many it has deleted.
+local function forget_jobs(state, candidates, may_drop)
+  local ids, is_archived = sift_archived(candidates, may_drop)
   load_jobs(ids)
   -- Deleting first lets the rest of the script write, even to a full Redis.
   commit('ZREM', 'jobs:' .. state, ids)
@@ -23,12 +53,6 @@ local function forget_jobs(state, ids)
   commit('HDEL', 'jobs', records)
   commit('HDEL', 'details', records)
   commit('ZREM', 'history', history)
-  -- A routine that seldom runs keeps the gist of its last run, however busy the others are.
-  for routine, job in pairs(latest) do
-    local last = gists[routine] or decode(call('HGET', 'forgotten', routine))
-    if (not last or last[1] <= job.slot) and call('HEXISTS', 'routines', routine) == 1 then
-      gists[routine] = {job.slot, state}
-      commit('HSET', 'forgotten', {routine, cjson.encode(gists[routine])})
-    end
-  end
+  for routine, job in pairs(latest) do keep_gist(routine, job.slot, state, is_archived) end
+  return #ids
 end

@@ -79,7 +79,7 @@ end
 
 local function write_jobs()
   local records, history, removals, additions = {}, {}, {}, {}
-  local texts = {}
+  local texts, ended = {}, {}
   for _, job in ipairs(changed) do
     local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
     suspect(nil, id)
@@ -90,6 +90,7 @@ local function write_jobs()
     if is_ending_heard and score and not is_under_way(job) then
       emit('ended', nil, records[#records], id)
     end
+    if not UNFINISHED[job.state] then ended[#ended + 1] = id end
     if not from then
       local own, agents = history_of(job)
       history[#history + 1] = '0'
@@ -111,6 +112,7 @@ local function write_jobs()
   end
   commit('HSET', 'jobs', records)
   commit('ZADD', 'history', history)
+  if #ended > 0 and call('EXISTS', 'archive') == 1 then commit('ZADD', 'unarchived', scored(digits(now), ended)) end
   for key, ids in pairs(removals) do commit('ZREM', key, ids) end
   for key, list in pairs(additions) do commit('ZADD', key, list) end
 end

@@ -1,0 +1,104 @@
+"""One namespace's rows in the archive."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Executable, and_, delete, func, insert, or_, select
+
+from routines.model.batches import batched
+from routines.model.match import Match, Order
+from routines.model.stored_job import StoredJob
+from routines.schedule.values import LAST_MOMENT, to_datetime
+from routines.store.archive.database import Database
+from routines.store.archive.tables import job_of, jobs, row_of
+from routines.store.link import read_object
+
+_MOST_IDS = 900  # In one statement, which old builds of SQLite limit.
+_ORDERS: dict[Order, tuple[ColumnElement[Any], ...]] = {
+    "slot": (jobs.c.slot.desc(), jobs.c.created_at.desc(), jobs.c.id.desc()),
+    "end": (jobs.c.ended_at.desc(), jobs.c.id.desc()),
+    "agent": (jobs.c.agent, jobs.c.id),
+}
+
+
+class Archive:
+    """Every method raises `ArchiveUnavailable` if the database does not answer."""
+
+    def __init__(self, url: str, namespace: str) -> None:
+        self.database = Database(url)
+        self._namespace = namespace
+        self._own = jobs.c.namespace == namespace
+
+    def read(self, ids: Sequence[str]) -> dict[str, StoredJob]:
+        return {id: job_of(record) for id, record in self._by_id(ids, jobs.c.record)}
+
+    def details(self, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        return {id: read_object(text) or {} for id, text in self._by_id(ids, jobs.c.details)}
+
+    def ids_starting(self, prefix: str, limit: int) -> list[str]:
+        starts = and_(jobs.c.id >= prefix, jobs.c.id < f"{prefix}~")
+        return [id for (id,) in self._rows(select(jobs.c.id).where(self._own, starts).limit(limit))]
+
+    def find(self, match: Match, order: Order, limit: int | None) -> list[StoredJob]:
+        """Return the first matches: the latest by slot or end, or in order of agent."""
+        query = select(jobs.c.record).where(*self._where(match)).order_by(*_ORDERS[order]).limit(limit)
+        return [job_of(record) for (record,) in self._rows(query)]
+
+    def count(self, match: Match, most: int) -> int:
+        """Count the matches, and stop at `most`."""
+        some = select(jobs.c.namespace).where(*self._where(match)).limit(most).subquery()
+        return int(self._rows(select(func.count()).select_from(some))[0][0])
+
+    def pages(self, match: Match, size: int = 2000) -> Iterator[list[StoredJob]]:
+        """Yield all matches, oldest slot first, or a parent's by agent. No query stays open in between."""
+        key = jobs.c.agent if match.parent else jobs.c.slot
+        query = select(key, jobs.c.id, jobs.c.record).where(*self._where(match)).order_by(key, jobs.c.id)
+        rows = self._rows(query.limit(size))
+        while rows:
+            yield [job_of(row.record) for row in rows]
+            last, id, _ = rows[-1]
+            later = query.where(key >= last, or_(key > last, jobs.c.id > id)).limit(size)
+            rows = self._rows(later) if len(rows) == size else []
+
+    def put(self, connection: Connection, ended: Sequence[tuple[StoredJob, dict[str, Any]]]) -> None:
+        """Store jobs with their details, in place of any earlier copies."""
+        if rows := [row_of(self._namespace, job, details) for job, details in ended]:
+            self._delete(connection, [row["id"] for row in rows])
+            connection.execute(insert(jobs), rows)
+
+    def remove(self, connection: Connection, match: Match, limit: int) -> list[StoredJob]:
+        """Delete some of the matches, and return them."""
+        rows = connection.execute(
+            select(jobs.c.id, jobs.c.record).where(*self._where(match)).limit(limit)
+        ).all()
+        self._delete(connection, [row.id for row in rows])
+        return [job_of(row.record) for row in rows]
+
+    def _delete(self, connection: Connection, ids: Sequence[str]) -> None:
+        for page in batched(ids, _MOST_IDS):
+            connection.execute(delete(jobs).where(self._own, jobs.c.id.in_(page)))
+
+    def _by_id(self, ids: Sequence[str], column: ColumnElement[Any]) -> Iterator[Any]:
+        for page in batched([id for id in ids if id.isprintable()], _MOST_IDS):
+            yield from self._rows(select(jobs.c.id, column).where(self._own, jobs.c.id.in_(page)))
+
+    def _rows(self, query: Executable) -> Sequence[Any]:
+        with self.database.reading() as connection:
+            return connection.execute(query).all()
+
+    def _where(self, match: Match) -> Iterator[ColumnElement[bool]]:
+        yield self._own
+        for name in ("routine", "agent", "parent", "is_child"):
+            if (value := getattr(match, name)) is not None:
+                yield jobs.c[name] == value
+        if match.routine and match.is_child is None:  # Or the routine's index could not narrow the slots.
+            yield jobs.c.is_child.in_((False, True))
+        if match.states is not None:
+            yield jobs.c.state.in_(sorted(map(str, match.states)))
+        if match.after_agent is not None:
+            yield jobs.c.agent > match.after_agent
+        for column, span in ((jobs.c.slot, match.slots), (jobs.c.ended_at, match.ends)):
+            if span and span[0] > 0:
+                yield column >= to_datetime(span[0])
+            if span and span[1] < LAST_MOMENT:
+                yield column < to_datetime(span[1])
