@@ -41,12 +41,18 @@ class PermanentError(Exception):
 
 
 class RetryAfter(Exception):
-    """Raised by a step or handler to fail this attempt and name the delay before the next."""
+    """Raised by a step or handler to fail this attempt and name the delay before the next.
 
-    def __init__(self, seconds: float, reason: str = "asked to be tried again later") -> None:
+    With `limit`, no job starts under that limit for those `seconds` either.
+    """
+
+    def __init__(
+        self, seconds: float, reason: str = "asked to be tried again later", *, limit: str | None = None
+    ) -> None:
         super().__init__(seconds, reason)
         self.seconds = seconds
         self.reason = reason
+        self.limit = limit
 
     def __str__(self) -> str:
         return self.reason

@@ -39,6 +39,7 @@ from routines.model.details import (
     LogLine as LogLine,
 )
 from routines.model.outcomes import Skip as Skip, Snooze as Snooze
+from routines.model.plans import LimitSpec as LimitSpec
 from routines.model.records import (
     Agent as Agent,
     AgentStatus as AgentStatus,

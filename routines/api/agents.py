@@ -21,6 +21,7 @@ from routines.definitions.planner import Outcome
 from routines.errors import Conflict, NotFound
 from routines.model.batches import batched
 from routines.model.checks import check_id, check_text, from_json
+from routines.model.plans import LimitSpec
 from routines.model.records import Agent, AgentStatus, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
@@ -42,18 +43,29 @@ class Agents:
         active: bool | None = None,
         metadata: Mapping[str, Any] | None = None,
         tz: str | ZoneInfo | None = None,
+        weight: float | None = None,
+        limits: Mapping[str, LimitSpec] | None = None,
     ) -> Outcome:
         """Create or change an agent. What is not given stays as it is; a new agent is active.
 
         `metadata` is any JSON object, and replaces the old one. `tz` is its IANA time zone, and "" takes
-        that away. Raises `InvalidInput` for an unknown zone, and `Conflict` if a source gives the field.
+        that away. `weight` is its share of the workers' time, and `limits` replaces its own numbers for
+        per-agent limits. Raises `InvalidInput` for an unknown zone or limit, and `Conflict` if a source gives
+        the field.
         """
-        row = read_agent({"id": id, "active": active, "metadata": metadata, "tz": tz})
-        return store_agents(self._store, [row])[0]
+        spec = {
+            "id": id,
+            "active": active,
+            "metadata": metadata,
+            "tz": tz,
+            "weight": weight,
+            "limits": limits,
+        }
+        return store_agents(self._store, [read_agent(self._catalog, spec)])[0]
 
     def save_many(self, agents: Iterable[Id | AgentSpec]) -> builtins.list[Outcome]:
         """Save ids, or dicts of `save`'s arguments. If one is bad, none is stored."""
-        return store_agents(self._store, read_agents(agents))
+        return store_agents(self._store, read_agents(self._catalog, agents))
 
     def get(self, id: Id) -> Agent | None:
         """Return the agent, or None if there is none."""
@@ -154,7 +166,8 @@ class Agents:
         owners = store.sources.owners("agents", ids)
         counts, zones = store.agents.owned_counts(ids), store.agents.zones(ids)
         failing, agents = failing_routines(store, ids), []
-        for id, stored, count, zone in zip(ids, store.agents.read(ids), counts, zones, strict=True):
+        rows = zip(ids, store.agents.read(ids), counts, zones, store.agents.plans(ids), strict=True)
+        for id, stored, count, zone, plan in rows:
             if stored or is_supplied_too:
                 is_active, metadata = stored or (True, "{}")
                 record = pauses.get(pause_scope(agent=id))
@@ -162,7 +175,16 @@ class Agents:
                 source, edit_at = owners[id][:2] if id in owners else (None, None)
                 agents.append(
                     Agent(
-                        id, is_active, from_json(metadata), count, pause, source, edit_at, zone, failing[id]
+                        id,
+                        is_active,
+                        from_json(metadata),
+                        count,
+                        pause,
+                        source,
+                        edit_at,
+                        zone,
+                        failing[id],
+                        *plan,
                     )
                 )
         return agents

@@ -11,6 +11,7 @@ from routines.api.launching import NO_ROOM, new_job, overlap_of, routed, runnabl
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
+from routines.definitions.limits import declared_limit, set_numbers
 from routines.definitions.owners import delete_routine
 from routines.definitions.pausing import set_pause
 from routines.definitions.planner import Outcome, Planner
@@ -20,6 +21,7 @@ from routines.definitions.source_findings import source_findings
 from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model import names
 from routines.model.checks import check_id, check_text, stored_json
+from routines.model.plans import read_numbers
 from routines.model.records import Backfill
 from routines.model.specs import Id, RoutineSpec
 from routines.model.states import Trigger
@@ -105,6 +107,21 @@ class Commands:
     def resume_all(self) -> bool:
         """Lift `pause_all`. Routines and agents that were paused by name stay so."""
         return set_pause(self.store, paused=False)
+
+    def set_limit(self, name: str, *, running: int | None = None, rate: str | None = None) -> bool:
+        """Give a limit numbers that outrank the code's, and return whether anything changed.
+
+        `running` and `rate` replace what was set before, and one that is left out is the code's. With
+        neither, the limit is as its code has it, and any hold by `RetryAfter` is lifted. Raises
+        `InvalidInput` for an unknown limit or a bad number.
+        """
+        is_reset = running is None and rate is None
+        if not (
+            is_reset and check_text("name", name) in self.store.limits.numbers()
+        ):  # Its code may be gone.
+            declared_limit(self.catalog, "name", name)
+        numbers = None if is_reset else read_numbers({"running": running, "rate": rate})
+        return set_numbers(self.store, name, numbers)
 
     def run(
         self,

@@ -13,7 +13,7 @@ from routines.definitions.steps import Step
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import check_fields, check_id, check_text, located
-from routines.model.routes import Limit
+from routines.model.plans import read_numbers
 from routines.model.specs import Id
 from routines.schedule import values
 from routines.schedule.timing import NEEDS_RECURRENCE, RECURRENCES, RetriedTiming
@@ -204,13 +204,8 @@ class Decorators:
         """
         (name,) = values.limit_names("name", [name])
         with located(f"limit {name!r}"):
-            if running is None and rate is None:
-                raise InvalidInput("running: give running, rate or both")
-            limit: Limit = {"per_agent": flag("per_agent", per_agent)}
-            if running is not None:
-                limit["running"] = whole_number("running", running, 1, 1_000_000)
-            if rate is not None:
-                limit["starts"], limit["period"] = values.rate("rate", rate)
+            limit = read_numbers({"running": running, "rate": rate})
+            limit["per_agent"] = flag("per_agent", per_agent)
         self._declare(lambda catalog: add_once(catalog.declared.limits, "limit", name, limit))
 
     def on_boot(self, function: BootHook) -> BootHook:

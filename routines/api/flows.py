@@ -126,7 +126,7 @@ class Flows:
             raise InvalidInput(
                 "flows: missing, so pruning would delete every flow; if that is meant, give flows = []"
             )
-        agents = read_agents(given_agents)
+        agents = read_agents(self._catalog, given_agents)
         flows = declare_each("flow", given_flows, partial(flow_declaration, self._catalog))
         check_agents(self._store, flows, coming={row[0] for row in agents})
         check_owners(self._store, self._planner, flows)

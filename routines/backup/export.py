@@ -10,12 +10,13 @@ from typing import Any
 
 from kombu.utils.json import JSONEncoder
 
-from routines.definitions.agents import agent_spec
+from routines.definitions.agents import agent_specs
 from routines.definitions.stored_flows import export_flows, flow_specs
 from routines.errors import InvalidInput
 from routines.model import names
 from routines.model.checks import from_json
 from routines.model.entry import Entry, entry_or_none
+from routines.model.plans import written_numbers
 from routines.schedule.timing import written_timing
 from routines.schedule.values import to_datetime
 from routines.store import Store
@@ -23,8 +24,8 @@ from routines.store.link import read_object
 from routines.store.timers import Stored
 
 FORMAT = "celery-routines backup"
-VERSION = 1
-SECTIONS = ("agents", "flows", "routines", "pauses", "timers", "memory")
+VERSION = 2
+SECTIONS = ("agents", "flows", "routines", "pauses", "timers", "memory", "limits")
 
 
 def make_backup(store: Store) -> dict[str, Any]:
@@ -53,19 +54,24 @@ def make_backup(store: Store) -> dict[str, Any]:
     document["agents"] = [agent for agent in document["agents"] if agent["id"] not in supplied]
     owners = {spec["agent"] for spec in specs.values() if "agent" in spec}
     unlisted = sorted(owners - {agent["id"] for agent in document["agents"]})
-    pauses = store.listing.pauses()
+    stored_owners, pauses = agent_specs(store, unlisted), store.listing.pauses()
+    limits = [
+        {"name": name, **written_numbers(each)} for name, each in sorted(store.limits.numbers().items())
+    ]
     return {
         "format": FORMAT,
         "version": VERSION,
         "exported_at": exported_at,
         "damaged": sorted(damaged),
+        # The routines of an agent that is gone do not run.
         "agents": document["agents"]
-        + list(map(_agent, unlisted, store.agents.read(unlisted), store.agents.zones(unlisted))),
+        + [stored_owners.get(id, {"id": id, "active": False, "metadata": {}}) for id in unlisted],
         "flows": [specs[id] for id in sorted(specs) if id.startswith(names.FLOW)],
         "routines": [specs[id] for id in sorted(specs) if not id.startswith(names.FLOW)],
         "pauses": [_pause(scope, pauses[scope]) for scope in sorted(pauses)],
         "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
         **({"memory": memory} if memory else {}),
+        **({"limits": limits} if limits else {}),
     }
 
 
@@ -110,11 +116,6 @@ def _flow(store: Store, id: str, listed: Mapping[str, dict[str, Any]]) -> dict[s
     """A listing lacks what was saved since, and what a damaged index has lost."""
     spec = listed.get(id) or next(iter(flow_specs(store, [id.removeprefix(names.FLOW)])), None)
     return spec if spec and spec["steps"] else None
-
-
-def _agent(id: str, stored: tuple[bool, str] | None, zone: str | None) -> dict[str, Any]:
-    active, metadata = stored or (False, "{}")  # The routines of an agent that is gone do not run.
-    return agent_spec(id, active, metadata, zone)
 
 
 def _routine(id: str, entry: Entry | None) -> dict[str, Any] | None:

@@ -12,6 +12,7 @@ from routines.definitions.agents import read_agents, store_agents
 from routines.definitions.carrying import with_replacing_timers
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration, routine_declaration
+from routines.definitions.limits import declared_limits, set_numbers
 from routines.definitions.planner import Declaration, Planner, Timer
 from routines.definitions.saving import check_agents, store_all
 from routines.errors import InvalidInput
@@ -19,7 +20,9 @@ from routines.model import names
 from routines.model.batches import batched
 from routines.model.checks import as_label, check_fields, check_id, check_text, located, stored_json
 from routines.model.limits import KEEP_PAUSES_IN_FORCE, LARGEST_MEMORY
+from routines.model.plans import read_numbers
 from routines.model.records import Change
+from routines.model.routes import Limit
 from routines.schedule.values import moment, whole_number
 from routines.store import Store
 from routines.store.listing import pause_scope
@@ -47,12 +50,13 @@ def restore(
     skip_missed: bool,
 ) -> list[Change]:
     tables = _sections(document)
-    agent_rows = read_agents(tables["agents"])
+    agent_rows = read_agents(catalog, tables["agents"])
     own = declare_each("flow", tables["flows"], partial(flow_declaration, catalog))
     own += declare_each("routine", tables["routines"], partial(routine_declaration, catalog))
     check_agents(store, own, coming={row[0] for row in agent_rows})
     pauses = dict(_each("pause", tables["pauses"], _read_pause))
     saved = dict(_each("timer", tables["timers"], _read_timer))
+    limits = dict(_each("limit", tables["limits"], _read_limit))
     memory: dict[str, dict[str, str]] = {}
     for (id, agent), text in _each("memory", tables["memory"], _read_memory):
         memory.setdefault(id, {})[agent] = text
@@ -78,6 +82,7 @@ def restore(
     changes = [Change("agent", row[0], outcome) for row, outcome in zip(agent_rows, outcomes, strict=True)]
     # Memory, pauses and counts come before the timers whose jobs depend on them.
     changes += _restore_memory(store, memory, {declaration.id for declaration in code}, dry_run=dry_run)
+    changes += _restore_limits(store, catalog, limits, dry_run=dry_run)
     for scope, (name, saved_pauses) in pauses.items():
         new = [pause for pause in saved_pauses if not _is_held(pause, held.get(scope))]
         changes.append(
@@ -124,6 +129,23 @@ def _restore_memory(
     return changes
 
 
+def _restore_limits(
+    store: Store, catalog: Catalog, limits: Mapping[str, Limit], *, dry_run: bool
+) -> list[Change]:
+    changes, held = [], store.limits.numbers()
+    for name, numbers in limits.items():
+        if name not in declared_limits(catalog):
+            outcome = "skipped"
+        elif held.get(name) == numbers:
+            outcome = "unchanged"
+        else:
+            outcome = "updated" if name in held else "created"
+            if not dry_run:
+                set_numbers(store, name, numbers)
+        changes.append(Change("limit", name, outcome))
+    return changes
+
+
 def _keep_for_sources(
     store: Store, saved: Mapping[str, _SavedTimer], not_before: int | None, *, dry_run: bool
 ) -> list[str]:
@@ -149,10 +171,12 @@ def _sections(document: object) -> dict[str, list[Any]]:
         raise InvalidInput(
             "file: not made by `routines export`; for a file of flows use `routines flows apply`"
         )
-    if (version := document.get("version")) != VERSION:
-        raise InvalidInput(f"version: this release reads only the number {VERSION}, not {version!r:.20}")
+    if (version := document.get("version")) not in range(1, VERSION + 1):
+        raise InvalidInput(
+            f"version: this release reads only the numbers 1 to {VERSION}, not {version!r:.20}"
+        )
     check_fields(document, ("format", "version", "exported_at", "damaged", *SECTIONS), "backup")
-    document = {"memory": [], **document}
+    document = {"memory": [], "limits": [], **document}
     for name in SECTIONS:
         if not isinstance(document.get(name), list):
             raise InvalidInput(f"{name}: must be a list, even if an empty one")
@@ -205,6 +229,11 @@ def _read_timer(spec: object) -> tuple[str, _SavedTimer]:
     runs = whole_number("runs", fields.get("runs", 0), 0, 10**9)
     timer = _SavedTimer(fields.get("recurrence"), Timer(slot, anchor), runs, "source" in fields)
     return check_id("routine", fields.get("routine")), timer
+
+
+def _read_limit(spec: object) -> tuple[str, Limit]:
+    fields = dict(check_fields(spec, ("name", "running", "rate"), "limit"))
+    return check_id("name", fields.pop("name", None)), read_numbers(fields)
 
 
 def _read_memory(spec: object) -> tuple[tuple[str, str], str]:

@@ -13,6 +13,7 @@ COMMANDS = {
     "health": "routines.cli.diagnosis:health",
     "queues": "routines.cli.demand:queues",
     "limits": "routines.cli.demand:limits",
+    "set-limit": "routines.cli.demand:set_limit",
     "pause": "routines.cli.pausing:pause",
     "resume": "routines.cli.pausing:resume",
     "run": "routines.cli.running:run",

@@ -58,6 +58,8 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Id": agent.id,
             "Status": agent.status,
             "Zone": agent.tz,
+            "Weight": agent.weight if agent.weight != 1 else None,
+            "Limits": views.data(agent.limits),
             "Paused": views.pause_text(agent.pause),
             "Owner": views.owner_text(agent),
             "Metadata": views.data(agent.metadata),
@@ -77,13 +79,25 @@ def show(context: Context, id: str, as_json: bool) -> None:
 @click.option("--active/--inactive", default=None, help="A new agent is active.")
 @click.option("--tz", metavar="ZONE", help="Its time zone, such as Asia/Tokyo. An empty one takes it away.")
 @click.option("--metadata", metavar="JSON", help="An object that replaces the agent's metadata.")
+@click.option("--weight", type=float, help="Its share of the workers' time. The usual one is 1.")
+@click.option(
+    "--limits", metavar="JSON", help="An object that replaces its own numbers for per-agent limits."
+)
 @reporting
 def save(
-    context: Context, id: str, active: bool | None, tz: str | None, metadata: str | None, as_json: bool
+    context: Context,
+    id: str,
+    active: bool | None,
+    tz: str | None,
+    metadata: str | None,
+    weight: float | None,
+    limits: str | None,
+    as_json: bool,
 ) -> None:
     """Create or change an agent."""
     fields = None if metadata is None else parse_json("metadata", metadata)
-    outcome = context.rt.agents.save(id, active=active, metadata=fields, tz=tz)
+    own = None if limits is None else parse_json("limits", limits)
+    outcome = context.rt.agents.save(id, active=active, metadata=fields, tz=tz, weight=weight, limits=own)
     report(as_json, {"outcome": outcome}, f"Agent {id}: {outcome}.")
 
 

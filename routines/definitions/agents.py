@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
+from routines.definitions.catalog import Catalog
 from routines.definitions.differences import differences
+from routines.definitions.limits import own_limits_text
 from routines.definitions.owners import refusal
 from routines.definitions.planner import Outcome
 from routines.definitions.saving import note_outcomes
@@ -16,11 +18,13 @@ from routines.model.checks import (
     located,
     stored_json,
 )
+from routines.model.plans import weight_text
+from routines.model.specs import AgentSpec
 from routines.schedule.values import flag
 from routines.schedule.zones import zone_name
 from routines.store import Store
+from routines.store.agents import AgentRow
 
-AgentRow = tuple[str, bool | None, str | None, str | None]  # Id, active, metadata and zone.
 _LARGEST_METADATA = 16 * 1024
 
 
@@ -36,8 +40,7 @@ def store_agents(store: Store, rows: Sequence[AgentRow], *, dry_run: bool = Fals
 
 
 def _stored_spec(store: Store, id: str) -> dict[str, Any] | None:
-    (stored,) = store.agents.read([id])
-    return agent_spec(id, *stored, store.agents.zones([id])[0]) if stored else None
+    return agent_specs(store, [id]).get(id)
 
 
 def given_fields(agent: AgentRow) -> str:
@@ -58,17 +61,25 @@ def _check_owners(store: Store, rows: Sequence[AgentRow]) -> None:
             raise refusal(id, owners[id])
 
 
-def agent_spec(id: str, active: bool, metadata: str, zone: str | None) -> dict[str, Any]:
-    """Return a stored agent as `read_agents` takes it."""
-    return {"id": id, "active": active, "metadata": from_json(metadata)} | ({"tz": zone} if zone else {})
+def agent_specs(store: Store, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Return those of the agents that are stored, as `read_agents` takes them."""
+    agents, specs = store.agents, {}
+    for id, stored, zone, plan in zip(
+        ids, agents.read(ids), agents.zones(ids), agents.plans(ids), strict=True
+    ):
+        if stored:
+            optional = {"tz": zone, "weight": plan.weight != 1 and plan.weight, "limits": plan.limits}
+            specs[id] = {"id": id, "active": stored[0], "metadata": from_json(stored[1])}
+            specs[id].update((name, value) for name, value in optional.items() if value)
+    return specs
 
 
-def read_agents(agents: Iterable[object]) -> list[AgentRow]:
+def read_agents(catalog: Catalog, agents: Iterable[object]) -> list[AgentRow]:
     rows: dict[str, AgentRow] = {}
     for position, agent in enumerate(check_list("agents", agents), 1):
         try:
             row = (
-                read_agent(agent) if isinstance(agent, Mapping) else (check_id("id", agent), None, None, None)
+                read_agent(catalog, agent) if isinstance(agent, Mapping) else AgentRow(check_id("id", agent))
             )
             if rows.setdefault(row[0], row) is not row:
                 raise InvalidInput(f"id: {row[0]!r} is given twice")
@@ -78,14 +89,16 @@ def read_agents(agents: Iterable[object]) -> list[AgentRow]:
     return list(rows.values())
 
 
-def read_agent(spec: object) -> AgentRow:
-    fields = check_fields(spec, ("id", "active", "metadata", "tz"), "agent")
+def read_agent(catalog: Catalog, spec: object) -> AgentRow:
+    fields = check_fields(spec, AgentSpec.__annotations__, "agent")
     active, metadata, zone = fields.get("active"), fields.get("metadata"), fields.get("tz")
     if metadata is not None and not isinstance(metadata, Mapping):
         raise InvalidInput("metadata: must be a table of fields")
-    return (
+    return AgentRow(
         check_id("id", fields.get("id")),
         None if active is None else flag("active", active),
         None if metadata is None else stored_json("metadata", dict(metadata), _LARGEST_METADATA, sort=True),
         zone if zone in (None, "") else zone_name(zone),
+        None if fields.get("weight") is None else weight_text(fields["weight"]),
+        None if fields.get("limits") is None else own_limits_text(catalog, fields["limits"]),
     )

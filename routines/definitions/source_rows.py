@@ -6,7 +6,7 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from routines.definitions.agents import AgentRow, read_agent
+from routines.definitions.agents import read_agent
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import flow_declaration, routine_declaration
 from routines.definitions.planner import Declaration
@@ -14,8 +14,9 @@ from routines.errors import InvalidInput, NotAllowed
 from routines.model.checks import check_id, check_list, error_text
 from routines.model.names import FLOW
 from routines.schedule.timing import RECURRENCES
+from routines.store.agents import AgentRow
 
-_EMPTY_FIELDS: dict[str, object] = {"tz": "", "metadata": {}}
+_EMPTY_FIELDS: dict[str, object] = {"tz": "", "metadata": {}, "weight": 1, "limits": {}}
 
 
 class BadRow(NamedTuple):
@@ -44,7 +45,7 @@ def read_rows(of: str, function: Callable[[], Iterable[Any] | None], catalog: Ca
     readers: dict[str, Callable[[Any], Row]] = {
         "routines": lambda spec: routine_declaration(catalog, _without_blanks(spec)),
         "flows": lambda spec: flow_declaration(catalog, _without_blanks(spec)),
-        "agents": _read_agent,
+        "agents": lambda spec: _read_agent(catalog, spec),
     }
     prefix = FLOW if of == "flows" else ""
 
@@ -91,12 +92,12 @@ def _without_blanks(spec: object) -> object:
     return {name: value for name, value in spec.items() if not (name in optional and value == "")}
 
 
-def _read_agent(spec: object) -> AgentRow:
+def _read_agent(catalog: Catalog, spec: object) -> AgentRow:
     """A column that has become NULL must clear its field, which None does not in `agents.save`."""
     if not isinstance(spec, Mapping):
-        return read_agent({"id": spec})
+        return read_agent(catalog, {"id": spec})
     cleared = {name: empty for name, empty in _EMPTY_FIELDS.items() if spec.get(name, empty) is None}
-    return read_agent({**spec, **cleared})
+    return read_agent(catalog, {**spec, **cleared})
 
 
 def _id_of(fields: Mapping[str, Any], prefix: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from routines.definitions.agents import agent_spec
+from routines.definitions.agents import agent_specs
 from routines.model.checks import from_json
 from routines.store import Store
 from routines.store.link import read_object
@@ -16,8 +16,7 @@ def export_flows(store: Store) -> dict[str, Any]:
     agents: list[dict[str, Any]] = []
     after = None
     while ids := store.agents.ids(after=after, limit=_PAGE):
-        stored = zip(ids, store.agents.read(ids), store.agents.zones(ids), strict=True)
-        agents += [agent_spec(id, *agent, zone) for id, agent, zone in stored if agent]
+        agents += agent_specs(store, ids).values()
         after = ids[-1]
     flows = [spec for page in flow_id_pages(store) for spec in flow_specs(store, page)]
     return {"agents": agents, "flows": flows}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Any, cast
 
-from routines.definitions.agents import AgentRow, given_fields
+from routines.definitions.agents import given_fields
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Declaration, Planner, Timer
 from routines.definitions.registry import Source
@@ -21,6 +21,7 @@ from routines.model.names import SOURCE
 from routines.model.words import tally
 from routines.signals import logger
 from routines.store import Store
+from routines.store.agents import AgentRow
 from routines.store.listing import pause_scope
 from routines.store.sources import EDIT, Fence, Owned, Report
 

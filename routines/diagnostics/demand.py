@@ -3,17 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from routines.definitions.catalog import Catalog
+from routines.definitions.limits import declared_limits
+from routines.model.names import AGENT_LIMIT
+from routines.model.plans import numbers_in_words, written_numbers
+from routines.model.records import when
 from routines.model.routes import Limit
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
-from routines.model.words import counted, span
 from routines.publish.routing import Routes
 from routines.store import Store
 
 _MOST_READ = 2000  # Unsent or running jobs. Past this many, their division is estimated from these.
-AGENT_LIMIT = "routines_agent_limit"
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class QueueDemand:
 
 @dataclass(frozen=True)
 class LimitUse:
-    """A limit as this process's code declares it, and the jobs under it."""
+    """A limit as this process's code declares it and `rt.set_limit` has changed it, and the jobs under it."""
 
     name: str
     allows: str  # In English.
@@ -44,6 +48,8 @@ class LimitUse:
     held: int | None  # Of `max_running`, by jobs that run or are on their way. None if it is per agent.
     starts: int | None  # Of `max_starts`, likewise.
     waiting: int
+    set_to: dict[str, Any] | None = None  # What `rt.set_limit` has set.
+    held_until: datetime | None = None  # By a `RetryAfter`. None if it is per agent.
 
 
 def queue_demands(store: Store, catalog: Catalog) -> list[QueueDemand]:
@@ -69,10 +75,7 @@ def queue_demands(store: Store, catalog: Catalog) -> list[QueueDemand]:
 
 
 def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
-    declared: dict[str, Limit] = dict(sorted(catalog.registry.limits.items()))
-    if store.settings.agent_limit:
-        declared[""] = {"running": store.settings.agent_limit, "per_agent": True}
-    if not declared:
+    if not (declared := declared_limits(catalog)):
         return []
     waiting = Counter[str | None]()
     for each in store.waiting.for_workers_and_limits():
@@ -81,14 +84,16 @@ def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
     for job, weight in _sample(store, State.RUNNING):
         for semaphore in job.get("holds", {}).get("limits", ()):
             running[semaphore.partition("\t")[0]] += weight
-    uses = []
-    for name, limit in declared.items():
+    uses, numbers = [], store.limits.numbers()
+    for public_name, in_code in declared.items():
+        name = "" if public_name == AGENT_LIMIT else public_name
+        limit: Limit = {**in_code, **numbers.get(public_name, {})}
         held, starts = store.waiting.permits(name)
         per_agent = limit["per_agent"]
         uses.append(
             LimitUse(
-                name=name or AGENT_LIMIT,
-                allows=_in_words(limit),
+                name=public_name,
+                allows=numbers_in_words(limit),
                 max_running=limit.get("running"),
                 max_starts=limit.get("starts"),
                 period=limit["period"] / 1000 if "period" in limit else None,
@@ -97,16 +102,11 @@ def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
                 held=held if "running" in limit and not per_agent else None,
                 starts=starts if "starts" in limit and not per_agent else None,
                 waiting=waiting[name],
+                set_to=dict(written_numbers(numbers[public_name])) if public_name in numbers else None,
+                held_until=when(store.limits.held_until(name)),
             )
         )
     return uses
-
-
-def _in_words(limit: Limit) -> str:
-    parts = [f"{limit['running']:,} at once"] if "running" in limit else []
-    if "starts" in limit:
-        parts.append(f"{counted(limit['starts'], 'start')} in {span(limit['period'])}")
-    return " and ".join(parts) + (", for each agent" if limit["per_agent"] else "")
 
 
 def _sample(store: Store, state: State) -> Iterator[tuple[StoredJob, float]]:

@@ -191,6 +191,11 @@ def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
     limit = survey.store.waiting.limit_awaited(job, entry.definition.policy.limits if entry else ())
     if limit is not None:
         named = f"the limit {limit!r}" if limit else "`routines_agent_limit`"
+        if until := survey.store.limits.held_until(limit) or survey.store.limits.held_until(
+            limit, wait.agent
+        ):
+            summary = f"It waits for {named}, which a job's RetryAfter holds until {clock(until)}."
+            return Story("blocked", summary, f"Wait, or lift that: `routines set-limit {limit} --reset`.")
         return Story("blocked", f"It waits for {named}.", "Wait, or raise that limit.")
     return Story("blocked", f"{summary}.", "Wait. If this is usual and too slow, add workers.")
 

@@ -14,6 +14,7 @@ from routines.importers.sources import find_sources
 from routines.model.names import DJANGO_SOURCE
 from routines.signals import logger
 from routines.store import Store
+from routines.store.agents import AgentRow
 
 
 def migrate(
@@ -43,7 +44,7 @@ def migrate(
         )
     if apply:
         agents = {wanted.declaration.definition.agent for wanted in plan.wanted.values()} - {""}
-        store.agents.save([(agent, None, None, None) for agent in sorted(agents)], dry_run=False)
+        store.agents.save([AgentRow(agent) for agent in sorted(agents)], dry_run=False)
     moves = carry_out(store, planner, plan, dry_run=not apply)
     if apply and any(source.name == DJANGO_SOURCE and not source.is_followed for source in sources):
         store.following.note_migration(store.link.now())

@@ -10,6 +10,7 @@ BEAT = "beat-"
 BACKLOG = "backlog:"
 SOURCE = "system-source."  # The routine whose jobs are a source's syncs.
 DJANGO_SOURCE = "django-celery-beat"
+AGENT_LIMIT = "routines_agent_limit"  # The store calls this limit by the empty name.
 RESERVED_PREFIXES = (FLOW, SYSTEM, BEAT, BACKLOG)
 RETENTION = "system-routines.retention"  # No routine, but `rt.run` takes it.
 

@@ -293,6 +293,8 @@ class Agent:
     edit_at: str | None = None  # Where to change what that source yields.
     tz: str | None = None  # Its IANA time zone.
     failing: list[str] = field(default_factory=list)  # Where three or more runs in a row have failed.
+    weight: float = 1  # Its share of the workers' time, beside other agents'.
+    limits: dict[str, Any] = field(default_factory=dict)  # Its own numbers for per-agent limits.
 
     @property
     def status(self) -> AgentStatus:

@@ -5,6 +5,7 @@ from typing import Any, Required, TypedDict
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from routines.model.plans import LimitSpec
 from routines.schedule.timing import RetriedTiming, Timing
 
 Id = str | int | UUID
@@ -42,3 +43,5 @@ class AgentSpec(TypedDict, total=False):
     active: bool | None
     metadata: Mapping[str, Any] | None
     tz: str | ZoneInfo | None
+    weight: float | None
+    limits: Mapping[str, LimitSpec] | None

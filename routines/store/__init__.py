@@ -15,6 +15,7 @@ from routines.store.following import Following
 from routines.store.history import History
 from routines.store.jobs import JobStore
 from routines.store.launches import Launches
+from routines.store.limits import LimitStore
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
@@ -46,6 +47,7 @@ class Store:
         self.listing = Listing(link)
         self.jobs = JobStore(link)
         self.launches = Launches(link)
+        self.limits = LimitStore(link)
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)

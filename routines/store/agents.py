@@ -6,29 +6,41 @@ Their zones have keys of their own, which `lua/shared/zones.lua` describes.
 from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from routines.model.batches import batched
+from routines.model.plans import Plan
 from routines.schedule.local import Stay, read_stays
-from routines.store.link import under
+from routines.store.link import read_object, under
 from routines.store.scripts import StorePart, script
 from routines.store.sources import Fence, fenced
+
+
+class AgentRow(NamedTuple):
+    """None keeps what is stored, and an empty text drops it."""
+
+    id: str
+    active: bool | None = None
+    metadata: str | None = None
+    zone: str | None = None
+    weight: str | None = None
+    limits: str | None = None
 
 
 class AgentStore(StorePart):
     def save(
         self,
-        agents: Sequence[tuple[str, bool | None, str | None, str | None]],
+        agents: Sequence[AgentRow],
         *,
         dry_run: bool,
         sync: Fence | None = None,
     ) -> list[str]:
-        """Save (id, active, metadata, zone), where None keeps what is stored. Return each outcome."""
+        """Return each outcome."""
         outcomes: list[str] = []
         for page in batched(agents, 1000):
             rows = [
-                (id, active is not None and str(int(active)), data or False, zone is not None and zone)
-                for id, active, data, zone in page
+                (id, active is not None and str(int(active)), *(text is not None and text for text in texts))
+                for id, active, *texts in page
             ]
             outcomes += fenced(self._save(rows, dry_run, sync))
         return outcomes
@@ -47,6 +59,10 @@ class AgentStore(StorePart):
 
     def zones(self, ids: Sequence[str]) -> list[str | None]:
         return [stays[-1].zone or None for stays in self.stays(ids)]
+
+    def plans(self, ids: Sequence[str]) -> list[Plan]:
+        weights, limits = (self._link.many("HMGET", key, ids) for key in ("agent_weights", "agent_limits"))
+        return list(map(Plan.read, weights, map(read_object, limits)))
 
     def ever_in(self, zones: Sequence[str], after: str | None) -> Iterator[str]:
         """Yield, in order, the agents that are in any of these zones or have been."""

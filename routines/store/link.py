@@ -48,6 +48,7 @@ class Link:
         self.import_receivers: Callable[[], object] = lambda: None
         self.settings = settings
         self.clock: Callable[[], int] | None = None  # Stands in for Redis's clock in users' tests.
+        self.turn_clock: Callable[[int], None] | None = None  # Moves that clock on to a moment.
         # A parent's pool is never dropped: closing it would close descriptors that the child has reused.
         self._pools: dict[int, Connections] = {}
         self.may_upgrade = True  # A pool's process has the application's own tasks to run instead.

@@ -51,6 +51,7 @@ class Clock:
             stack.enter_context(overridden(self._catalog, forget=["timing"]))
             stack.enter_context(self._worker.attached())
             self._store.link.clock = lambda: self._now
+            self._store.link.turn_clock = lambda moment: self.jump(max(moment - self._now, 0) / 1000)
             stack.callback(self._store.link.pool.disconnect)
             self._declare_code()
             with acting_as("boot hook"):

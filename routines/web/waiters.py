@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from routines import Routines
-from routines.diagnostics.demand import AGENT_LIMIT, LimitUse
+from routines.diagnostics.demand import LimitUse
+from routines.model.names import AGENT_LIMIT
 from routines.model.states import State
 
 _MOST_READ = 1000  # Of each state.

@@ -24,6 +24,7 @@ from routines.schedule.policy import Policy
 from routines.signals import logger
 from routines.store import Store
 from routines.store.jobs import Ending, Outcome, Started
+from routines.worker import permits
 from routines.worker.job import Job, Unseen
 from routines.worker.loop import wait_on_loop
 from routines.worker.notes import Notes
@@ -91,11 +92,19 @@ class Attempt:
                 result = await result if self.is_async else wait_on_loop(result)
             while inspect.iscoroutine(result):  # Returned with no `await`, so its work is still to do.
                 result = await result if self.is_async else wait_on_loop(result)
-        except ExceptionGroup as group:
-            if verdict := _verdict_in(group):
+        except (ExceptionGroup, RetryAfter) as error:
+            verdict = _verdict_in(error) if isinstance(error, ExceptionGroup) else error
+            if isinstance(verdict, RetryAfter) and verdict.limit is not None:
+                await self.ask(self.hold_limit, verdict)
+            if verdict and verdict is not error:
                 raise verdict from verdict.__cause__
             raise
         return result
+
+    def hold_limit(self, error: RetryAfter) -> None:
+        """Hold at once the limit that the error names. Raises `InvalidInput` if there is no such limit."""
+        if error.limit is not None:
+            permits.hold(self, error.limit, retry_delay(error, self.id, 1, self.policy.retry_delay) or 0)
 
     async def ask(
         self, call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -156,6 +165,11 @@ class Attempt:
             return not isinstance(self.interruption, Superseded)
         renew = self.store.jobs.checkpoint
         return bool(self.with_retries(renew, self.id, self.token, progress_made=self.progress_made))
+
+    def stop_if_unwanted(self) -> None:
+        """Raise why this attempt is to stop, if it is."""
+        if self.interruption or not self.is_current():
+            raise self.interruption or Superseded
 
     async def checkpoint(self, progress: str) -> bool:
         """Return whether there was room to save it. Raises `Superseded`."""

@@ -20,7 +20,7 @@ from celery.utils.time import maybe_make_aware
 
 from routines.celery_internals import tracing
 from routines.definitions.catalog import Catalog
-from routines.errors import StoreUnavailable
+from routines.errors import InvalidInput, RetryAfter, StoreUnavailable
 from routines.model import names
 from routines.model.checks import error_text
 from routines.model.states import Kind, State
@@ -185,15 +185,27 @@ def _record(
 ) -> None:
     try:
         if retry:
+            if isinstance(retry.exc, RetryAfter):
+                retry.exc = _after_holding(attempt, retry.exc)
             attempt.finish(State.QUEUED, **retry_details(task, retry, request))
         elif state in (states.SUCCESS, states.IGNORED):
             attempt.succeed()
         elif isinstance(error, Reject) and error.requeue and task.acks_late:
             attempt.finish(State.QUEUED, retries=request.get("retries"))
         else:
+            error = _after_holding(attempt, error) if isinstance(error, RetryAfter) else error
             attempt.finish(State.FAILED, error=error_text(error, request["args"], request["kwargs"]))
     except StoreUnavailable as outage:  # Raised, it would pass for the task's own failure.
         logger.error("The outcome of job %s is not recorded: %s", attempt.id, outage)
+
+
+def _after_holding(attempt: Attempt, error: RetryAfter) -> Exception:
+    """Hold the limit that the error names. Return what to record, which says so if there is no such limit."""
+    try:
+        attempt.hold_limit(error)
+    except InvalidInput as mistake:
+        return mistake
+    return error
 
 
 def _retry(stock_retry: Callable[..., Retry], task: Task, *args: Any, **options: Any) -> Retry:

@@ -1,7 +1,7 @@
 """The job that a step, a handler or a plain task is given."""
 
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from contextvars import ContextVar
 from datetime import datetime
 from hashlib import blake2b
@@ -15,6 +15,7 @@ from routines.model.names import FLOW
 from routines.model.states import Kind, Trigger
 from routines.schedule.local import UNKNOWN_ZONE, read_stays, zone_at
 from routines.schedule.values import to_datetime, whole_number
+from routines.worker import permits
 from routines.worker.loop import is_on_loop
 
 if TYPE_CHECKING:
@@ -115,6 +116,14 @@ class Job:
         if not self._attempt.is_packed and time.monotonic() - self._reported > _PROGRESS_EVERY:
             self._attempt.is_current()
             self._reported = time.monotonic()
+
+    def acquire(self, limit: str) -> Awaitable[None]:
+        """Wait for one more permit of a limit's rate, as before each further request. Await it if async.
+
+        Raises `InvalidInput` if no such limit has a rate, and `RetryAfter` if the wait would outlast the
+        job's timeout.
+        """
+        return permits.acquire(self._attempt, limit)
 
     def unseen(self, items: Iterable[Item], key: Callable[[Item], Any] | None = None) -> "Unseen[Item]":
         """Return the items that no earlier run has seen. They count as seen once this run succeeds.

@@ -144,7 +144,7 @@ def test_a_timer_of_code_that_has_changed_is_skipped(project, rt):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda b: b.update(version=2), "version: .* 1, not 2"),
+        (lambda b: b.update(version=3), "version: .* 1 to 2, not 3"),
         (lambda b: b.pop("format"), "not made by"),
         (lambda b: b.pop("pauses"), "pauses: must be a list"),
         (lambda b: b["agents"].clear(), "no agent is named"),

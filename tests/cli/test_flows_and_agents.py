@@ -73,3 +73,13 @@ def test_reconcile_exits_1_until_it_has_repaired(cli, redis_server):
     assert "Repaired 670." in cli("flows", "reconcile-schedules", "--apply")
     assert "0 missing" in cli("flows", "reconcile-schedules")
     assert "without a timer" not in cli("health", code=1)
+
+
+def test_plans_and_limits(cli):
+    cli.rt.limit("syncs", running=1, per_agent=True)
+    cli("agents", "save", "ada", "--weight", "3", "--limits", '{"syncs": {"running": 10}}')
+    assert '"running": 10' in cli("agents", "show", "ada")
+    assert cli.rt.agents.get("ada").weight == 3
+    assert "2 at once, for each agent (set by hand)" in cli("set-limit", "syncs", "--running", "2")
+    assert "--reset" in cli("set-limit", "syncs", code=2)
+    assert "1 at once" in cli("set-limit", "syncs", "--reset")

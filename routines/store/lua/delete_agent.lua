@@ -9,5 +9,7 @@ for _, routine in ipairs(call('SMEMBERS', 'code')) do
   call('HDEL', 'memory:' .. routine, id)
   if call('HDEL', 'agent_streaks:' .. routine, id) == 1 then call('ZREM', 'failing_agents:' .. routine, id) end
 end
+call('HDEL', 'agent_weights', id)
+call('HDEL', 'agent_limits', id)
 drop_field('pauses', 'a:' .. id)
 return call('HDEL', 'agents', id) == 1 and 'deleted' or 'missing'

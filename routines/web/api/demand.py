@@ -3,7 +3,9 @@
 from fastapi import APIRouter
 
 from routines.diagnostics.demand import LimitUse, QueueDemand
+from routines.errors import InvalidInput
 from routines.model.records import Page
+from routines.web.api.shapes import Changed, LimitBody
 from routines.web.inputs import Limit, Offset, Rt, page_of
 
 router = APIRouter(tags=["demand"])
@@ -26,3 +28,18 @@ def get_queue(rt: Rt, name: str) -> QueueDemand:
 def list_limits(rt: Rt, limit: Limit = 50, offset: Offset = 0) -> Page[LimitUse]:
     """List limits, with their use and the jobs that wait for them."""
     return page_of(rt.limits(), limit, offset)
+
+
+@router.put("/limits/{name}")
+def set_limit(rt: Rt, name: str, body: LimitBody) -> Changed:
+    """Give a limit numbers that outrank the code's. One that is left out is the code's."""
+    numbers = body.given()
+    if all(value is None for value in numbers.values()):
+        raise InvalidInput("running: give running, rate or both")
+    return Changed(rt.set_limit(name, **numbers))
+
+
+@router.delete("/limits/{name}")
+def reset_limit(rt: Rt, name: str) -> Changed:
+    """Go back to the code's numbers, and lift any hold."""
+    return Changed(rt.set_limit(name))

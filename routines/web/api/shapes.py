@@ -78,6 +78,13 @@ class AgentBody(Named):
     active: bool = True
     metadata: dict[str, Any] = {}
     tz: str | None = None
+    weight: SkipValidation[float] = 1
+    limits: dict[str, Any] = {}
+
+
+class LimitBody(Body):
+    running: SkipValidation[int | None] = None
+    rate: str | None = None
 
 
 class PauseBody(Body):

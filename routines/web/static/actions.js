@@ -10,16 +10,22 @@ const byId = (id) => document.getElementById(id);
 const dialog = byId("ask");
 const form = dialog.firstElementChild;
 
-async function sendForm(send, takesNote) {
-  const { note, viewer } = form.elements;
+async function sendForm(send, takesNote, takesNumbers) {
+  const { note, viewer, running, rate } = form.elements;
+  const numbers = takesNumbers && { running: running.value ? Number(running.value) : null, rate: rate.value || null };
   const naming = viewer?.value.trim() && (await giveName(viewer.value));
-  return naming && !naming.ok ? naming : send(takesNote ? { note: note.value } : {});
+  return naming && !naming.ok ? naming : send(takesNote ? { note: note.value } : numbers || {});
 }
 
 // Resolves to the answer, or to null if the viewer thinks again. A refusal leaves the dialog open.
 function ask(button, send) {
   const takesNote = "note" in button.dataset;
+  const takesNumbers = button.dataset.asksFor === "numbers";
   form.reset();
+  for (const label of form.querySelectorAll("[data-for=numbers]")) {
+    label.hidden = !takesNumbers;
+    if (takesNumbers) label.control.value = JSON.parse(button.dataset.body ?? "{}")[label.control.name] ?? "";
+  }
   byId("question").textContent = button.dataset.ask;
   byId("confirm").textContent = button.textContent;
   byId("note").hidden = !takesNote;
@@ -33,7 +39,7 @@ function ask(button, send) {
     form.onsubmit = async (event) => {
       event.preventDefault();
       if (sending) return;
-      const answer = await (sending = sendForm(send, takesNote));
+      const answer = await (sending = sendForm(send, takesNote, takesNumbers));
       if (answer.ok) return dialog.close();
       byId("refusal").textContent = answer.detail;
       sending = null;

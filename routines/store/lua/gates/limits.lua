@@ -3,7 +3,8 @@
 -- Only the first job of a wait list asks, and the lists get each limit in turn.
 --@include windows
 local gate = {}
-local declared = {}
+local LEFT_TO_STARTS = 100  -- Milliseconds for which running jobs now and then leave a rate to those that wait.
+local declared, numbers, holds = {}, {}, {}
 
 local function limit_named(name)
   if name == '' then return {running = settings.agent_limit, per_agent = true} end
@@ -24,22 +25,57 @@ local function semaphores_for(job, names)
   return own, shared
 end
 
+-- An agent's own numbers outrank those of `rt.set_limit`, and those outrank the code's.
 local function limit_of(semaphore)
-  return limit_named(string.match(semaphore, '^[^\t]*'))
+  if numbers[semaphore] then return numbers[semaphore] end
+  local name, agent = string.match(semaphore, '^([^\t]*)\t(.*)')
+  local limit, public_name = {}, name == '' and Name.AGENT_LIMIT or name
+  local own = agent ~= '' and decode(call('HGET', 'agent_limits', agent)) or {}
+  for _, given in ipairs({limit_named(name), decode(call('HGET', 'set_limits', public_name)) or {}, own[public_name]}) do
+    for field, value in pairs(given) do limit[field] = value end
+  end
+  numbers[semaphore] = limit
+  return limit
 end
 
 local function permits_key(semaphore, is_rate)
   return 'limit:permits:' .. semaphore .. (is_rate and '\trate' or '')
 end
 
+local function held_until(semaphore)
+  holds[semaphore] = holds[semaphore] or tonumber(call('ZSCORE', 'limit:holds', semaphore)) or 0
+  return holds[semaphore] > now and holds[semaphore] or nil
+end
+
+-- Returns nothing if its rate has room beside those `promised`. Permits of an earlier, longer period do not count.
+local function spent_until(semaphore, promised)
+  local limit, key, later = limit_of(semaphore), permits_key(semaphore, true), '(' .. digits(now)
+  if not limit.starts then return nil end
+  local spent = call('ZCOUNT', key, later, now + limit.period)
+  if spent + promised < limit.starts then return nil end
+  if promised >= limit.starts then return math.huge end
+  return tonumber(call('ZRANGEBYSCORE', key, later, '+inf', 'WITHSCORES', 'LIMIT', spent + promised - limit.starts, 1)[2])
+end
+
+-- Counts the permits of jobs that have yet to start.
+local function promised_of(semaphore)
+  return limit_of(semaphore).starts and call('ZCOUNT', permits_key(semaphore, true), 'inf', 'inf') or 0
+end
+
+local function spend(semaphore, member)
+  local key, period = permits_key(semaphore, true), limit_of(semaphore).period
+  call('ZADD', key, now + period, member)
+  call('ZREMRANGEBYSCORE', key, '-inf', now)
+  call('PEXPIRE', key, period + Limit.KEEP_RETIRED)
+  serve_by('limit\t' .. semaphore, now + period)
+end
+
 -- Returns nothing if it has a permit free. Otherwise returns when it will, which is never until a job has moved.
 local function closed_until(semaphore)
-  local limit, rate_key, later = limit_of(semaphore), permits_key(semaphore, true), '(' .. digits(now)
+  local limit = limit_of(semaphore)
   if limit.is_unknown then return math.huge end
   if limit.running and call('ZCARD', permits_key(semaphore)) >= limit.running then return math.huge end
-  if limit.starts and call('ZCOUNT', rate_key, later, '+inf') >= limit.starts then
-    return tonumber(call('ZRANGEBYSCORE', rate_key, later, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
-  end
+  return held_until(semaphore) or spent_until(semaphore, promised_of(semaphore))
 end
 
 -- Lines the list up for the first semaphore that is closed to it, if any. It may not pass lists that wait.
@@ -114,13 +150,40 @@ function gate.start(job)
   for _, semaphore in ipairs(held(job, 'limits') or {}) do
     local key, period = permits_key(semaphore, true), limit_of(semaphore).period
     local member = job.id .. ' ' .. job.token .. ' ' .. digits(job.since)
-    if period and (call('ZREM', key, job.id) == 1 or call('ZSCORE', key, member)) then
-      call('ZADD', key, now + period, member)
-      call('ZREMRANGEBYSCORE', key, '-inf', now)
-      call('PEXPIRE', key, period + Limit.KEEP_RETIRED)
-      serve_by('limit\t' .. semaphore, now + period)
-    end
+    if period and (call('ZREM', key, job.id) == 1 or call('ZSCORE', key, member)) then spend(semaphore, member) end
   end
+end
+
+-- Whether a limit has been held, lowered or used up by running jobs since the job got its permits.
+function gate.has_closed_to(job)
+  for _, semaphore in ipairs(held(job, 'limits') or {}) do
+    if held_until(semaphore) or spent_until(semaphore, 0) then return true end
+  end
+end
+
+-- Takes one more permit of a rate for a job that runs, or returns when to ask again. It goes before jobs that have
+-- yet to start, as those may be waiting for its very process.
+function gate.take_one_more(semaphore, member)
+  local period, resource = limit_of(semaphore).period, 'limit\t' .. semaphore
+  if call('ZSCORE', permits_key(semaphore, true), member) then return nil end  -- Its reply was lost.
+  local moment = held_until(semaphore) or spent_until(semaphore, 0)
+  if moment or not period then return moment end
+  if is_awaited(resource) or promised_of(semaphore) > 0 then
+    local key, every = 'limit:left:' .. semaphore, math.max(2 * period, 10 * LEFT_TO_STARTS)
+    local left_until = tonumber(call('GET', key)) or 0
+    if now >= left_until + every then
+      left_until = now + LEFT_TO_STARTS
+      call('SET', key, digits(left_until), 'PX', every + LEFT_TO_STARTS)
+      serve_by(resource, now)
+    end
+    if now < left_until then return left_until end
+  end
+  spend(semaphore, member)
+end
+
+-- A limit that no beat has declared yet is as the caller's code has it.
+function gate.assume(name, limit)
+  if limit_named(name).is_unknown or limit_named(name).is_abandoned then declared[name] = limit end
 end
 
 function gate.check(resource)

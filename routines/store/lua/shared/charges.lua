@@ -1,8 +1,9 @@
 -- How much of a queue's workers' time each wait list has had. The least goes next, so a rota's scores are these.
+-- An agent's weight divides what it is charged.
 -- Only what is had while others wait counts: the sums are dropped once nothing does.
 --@include windows
 local FRONT = -2 ^ 50  -- Scores below zero are newcomers', in order of arrival.
-local charges = {}
+local charges, weights = {}, {}
 
 local function charges_of(window)
   charges[window] = charges[window] or {}
@@ -16,7 +17,9 @@ local function charge_of(window, list)
 end
 
 local function charge(window, list, amount)
-  if is_awaited(window.resource) then charges_of(window)[list] = math.max(charge_of(window, list) + amount, 0) end
+  if not is_awaited(window.resource) then return end
+  weights[list] = weights[list] or tonumber(call('HGET', 'agent_weights', string.match(list, '\ta:(.*)') or '')) or 1
+  charges_of(window)[list] = math.max(charge_of(window, list) + amount / weights[list], 0)
 end
 
 -- A list that had nothing waiting goes first, once, and starts level with the least. One that has had more than

@@ -56,6 +56,8 @@ local function start_job(id, message, others)
 
     if others and turn_gate.was_misjudged(job) then return put_off(job, now) end
 
+    if is_awaited and message.retries == 0 and limits_gate.has_closed_to(job) then return put_off(job, now) end
+
     if job.had_lock then  -- It was taken for lost, and gave up its overlap lock.
       if holder_of(lock_of(job)) then return {now = now, job = job, overlaps = true} end
       take_lock(job)
