@@ -33,7 +33,7 @@ def _routings(page: list[str]) -> Iterator[tuple[tuple[str, ...], str]]:
 
 def _read(rt: Routines) -> dict[str, str]:
     examples = dict(rt.store.scans.sift("routines", _routings))
-    routes, queues = Routes(rt.app), {}
+    routes, queues = Routes(rt.catalog), {}
     for id, entry in rt.store.timers.entries(
         [*examples.values(), *rt.store.scans.declared_in_code()]
     ).items():

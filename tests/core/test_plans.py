@@ -144,6 +144,9 @@ def test_a_ban_holds_every_agent_also_those_on_their_way(shop, rt, clock):
     clock.advance("3630s")
     assert len(shop.ran) == 1
     assert rt.limits()[0].held_until == at("01:01")
+    rt.store.roster.beat_heartbeat("beat", {"host": "here", "pid": 1}, None)
+    info = {"name": "w", "host": "here", "pid": 2, "queues": ["celery"], "active": 0, "concurrency": 1}
+    rt.store.roster.worker_heartbeat("worker", info=info, tasks=list, received={}, queues=["celery"])
     assert "RetryAfter holds until" in rt.why("system-digest").details[0]
     shop.error = None
     clock.advance("1m")
