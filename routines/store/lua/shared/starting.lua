@@ -30,9 +30,12 @@ local function start_job(id, message, others)
 
   if not job then
     if may_repeat then return unrecorded() end
-    job = new_job({id = id, kind = message.kind, routine = message.routine, slot = now, trigger = Trigger.UNKNOWN})
+    -- A failover may have undone its making. It will then be made again, so its id must stay free.
+    local refusal = as_job_id('unknown\t' .. id)
+    if job_by(refusal) then return nil end
+    job = new_job({id = refusal, kind = message.kind, routine = message.routine, slot = now, trigger = Trigger.UNKNOWN})
     move(job, State.REFUSED)
-    job.reason = 'the store has no record of this job'
+    job.reason = 'the store has no record of the job ' .. id
     count('job:refused')
     return nil
   end
