@@ -228,6 +228,7 @@ class Link:
             raise RoutinesError(
                 f"the store has format {found!r}, but this release reads {STORE_FORMAT}: upgrade it"
             )
+        self._check_clock()
         self._is_format_checked = True
 
     def _upgrade(self) -> None:
@@ -251,6 +252,15 @@ class Link:
         if isinstance(error, OutOfMemoryError) or "OOM command" in text:
             return StoreFull(f"Redis at {self.address.name} is full: {text}")
         return StoreUnavailable(f"Redis at {self.address.name} is unavailable: {text}")
+
+    def _check_clock(self) -> None:
+        """Without this, a service that can never be the store would seem to be down."""
+        (refusal,) = self._exchange([("EVAL", "return redis.pcall('TIME').err", 1, self.prefix)])
+        if refusal:
+            raise RoutinesError(
+                f"Redis at {self.address.name} cannot be the store, as it refuses TIME in scripts: "
+                "allow that command, or set routines_url to a Redis that does"
+            )
 
 
 def pairs(flat: Sequence[str]) -> dict[str, str]:

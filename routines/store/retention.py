@@ -10,6 +10,7 @@ from routines.store.history import History
 from routines.store.link import Link
 from routines.store.scripts import StorePart, script
 from routines.store.vitals import Vitals
+from routines.store.weighing import hash_bytes, sorted_set_bytes
 
 _PAGE = 500
 _KEPT_FOR_A_DAY = {"retired": "since", "removed": "since", "lengths": "since", "pauses": "until_"}
@@ -69,16 +70,17 @@ class Retention(StorePart):
         used, most = Vitals(self._link).memory()
         if (not most and used < _MOST_BYTES) or not (ended := sum(self._counts().values())):
             return math.inf, math.inf
-        keys = ["jobs", "history", "details", *self._history.indexes(ENDED)]
-        records, *sizes = self._link.send(
-            self._link.command("HLEN", "jobs"),
-            *(("MEMORY", "USAGE", self._link.prefix + key, "SAMPLES", 200) for key in keys),
-        )
-        weight = max(sum(filter(None, sizes)) / max(records, ended), 1)
+        weight = max(self.history_bytes() / max(self._link.call("HLEN", "jobs"), ended), 1)
         if not most:
             return _MOST_BYTES / weight, _MOST_BYTES / weight
         free = max(ended * weight + most * _TIGHT - used, most * _LEAST, _LEAST_BYTES)
         return max(most * _SHARE, _LEAST_BYTES) / weight, free / weight
+
+    def history_bytes(self) -> float:
+        """Estimate what job records take, with their details and indexes."""
+        indexes = ["history", *self._history.indexes(ENDED)]
+        records = sum(hash_bytes(self._link, key) for key in ("jobs", "details"))
+        return records + sum(sorted_set_bytes(self._link, key) for key in indexes)
 
     def _counts(self) -> dict[str, int]:
         return dict(zip(ENDED, self._link.each("ZCARD", self._history.indexes(ENDED)), strict=True))

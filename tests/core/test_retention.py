@@ -140,6 +140,22 @@ def test_history_keeps_to_its_share_of_memory_and_gives_way_to_work(shop, store,
     assert shop.states() == ["succeeded"] * 5
 
 
+def test_history_is_weighed_and_trimmed_where_redis_refuses_memory_usage(shop, store, maxmemory):
+    fan_out(shop, 200)
+    shop.clock.advance("4h")
+    keys = ("jobs", "details", "history", "jobs:succeeded")
+    true = sum(store.memory_usage(PREFIX + key, samples=0) or 0 for key in keys)
+    store.execute_command("ACL SETUSER default -memory")
+    try:
+        assert shop.rt.store.retention.history_bytes() == pytest.approx(true, rel=0.15)
+        store.hset(PREFIX + "details", mapping={job.id: "x" * 12_000 for job in shop.clock.jobs()})
+        maxmemory(25 * MB)
+        tidy(shop)
+    finally:
+        store.execute_command("ACL SETUSER default +memory")
+    assert 0.15 < store.memory_usage(PREFIX + "details", samples=0) / (25 * MB) < 0.25
+
+
 @pytest.mark.slow
 def test_work_goes_on_in_a_redis_of_25_mb(own_redis, project):
     own_redis.client.config_set("maxmemory", 25 * MB)

@@ -8,7 +8,7 @@ import pytest
 import redis
 from celery import Celery
 
-from routines import InvalidInput, Routines, StoreUnavailable
+from routines import InvalidInput, Routines, RoutinesError, StoreUnavailable
 from tests.faults.shop import TICK, assert_each_slot_ran_once, deploy, outcome, run_flow
 from tests.harness import Project, RedisServer, free_port
 from tests.harness.redis_cluster import RedisCluster
@@ -162,3 +162,14 @@ def test_a_cluster_takes_tls_and_a_credential_provider(tmp_path, monkeypatch):
         monkeypatch.setattr(Vault, "password", "wrong")
         with pytest.raises(StoreUnavailable, match="invalid username-password"):
             store_at(routines_url=url).list()
+
+
+@pytest.mark.parametrize(
+    "refusal", ["--rename-command TIME gone", "--user default on nopass ~* &* +@all -time"]
+)
+def test_a_redis_that_refuses_the_time_to_scripts_is_named_in_one_line(tmp_path, refusal):
+    with RedisServer(tmp_path, *refusal.split()) as server:
+        with pytest.raises(RoutinesError, match="refuses TIME in scripts") as raised:
+            store_at(routines_url=server.url).agents.save("ada")
+
+        assert not isinstance(raised.value, StoreUnavailable)
