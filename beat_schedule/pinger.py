@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from routines.callbacks import Callbacks
 from routines.errors import InvalidInput
-from routines.integrations.sentry_crons import check_in
+from routines.integrations.sentry_crons import CheckIns
 from routines.schedule.monitors import check_host, host_of
 from routines.store import Store
 from routines.store.pings import Ping
@@ -29,6 +29,7 @@ class Pinger:
         self._store = store
         self._callbacks = callbacks
         self._beat_id = beat_id
+        self._check_ins = CheckIns(store.settings.stall_after)
 
     def send_waiting(self) -> None:
         pings = self._store.pings.take(self._beat_id, _MOST_AT_ONCE)
@@ -37,7 +38,8 @@ class Pinger:
             if not (entry := entries.get(ping["routine"])):
                 continue
             if entry.definition.policy.sentry_monitor:
-                self._callbacks.submit("Checking in with Sentry", partial(check_in, entry.definition, ping))
+                check_in = partial(self._check_ins.send, entry.definition, ping)
+                self._callbacks.submit("Checking in with Sentry", check_in)
             if url := entry.definition.policy.ping_url:
                 # A routine keeps to one thread, so that its pings arrive in order.
                 thread = zlib.crc32(ping["routine"].encode()) % _THREADS_A_HOST + 1
@@ -70,7 +72,10 @@ def _get(url: str) -> int:
     """Return the reply's status. Unlike a client, a transport neither follows redirects nor logs the URL."""
     import httpx  # Most beats never need it.
 
-    request = httpx.Request("GET", url, extensions={"timeout": httpx.Timeout(_TIMEOUT).as_dict()})
+    headers = {"User-Agent": "celery-routines"}  # Firewalls refuse a request that has none.
+    request = httpx.Request(
+        "GET", url, headers=headers, extensions={"timeout": httpx.Timeout(_TIMEOUT).as_dict()}
+    )
     reply = _transport(request.url.scheme, request.url.host).handle_request(request)
     reply.close()
     return reply.status_code

@@ -30,11 +30,13 @@ class MonitorServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if "User-Agent" not in self.headers:  # As a firewall would.
+            return self.send_error(403)
         self.server.targets.append(self.path)
         self.server.may_answer.wait()
         self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
         self.send_header("Location", "/elsewhere")
-        self.end_headers()
+        return self.end_headers()
 
     def log_message(self, *_):
         pass

@@ -52,11 +52,19 @@ def test_a_run_checks_in_once_at_each_end_beside_monitor_beat_tasks(project, sdk
     start, end = project.wait_for_records(2, slug="backup")
     assert (start["status"], end["status"], end["duration"] >= 0) == ("in_progress", "error", True)
     schedule = {"type": "crontab", "value": "30 3 1 1 *"}
-    assert start["monitor_config"] == {"schedule": schedule, "timezone": "Asia/Tokyo"}
+    patience = {"checkin_margin": 6, "max_runtime": 66}  # For a wait in the queue, and a run of an hour.
+    assert start["monitor_config"] == {"schedule": schedule, "timezone": "Asia/Tokyo", **patience}
     for slug in ("own", "stock"):
         assert sorted(row["status"] for row in project.wait_for_records(2, slug=slug)) == [
             "in_progress",
             "ok",
         ]
     assert project.records(slug="own")[0]["monitor_config"]["schedule"]["value"] == 60
+    assert project.records(slug="own")[0]["monitor_config"]["max_runtime"] > 24 * 60
     assert not project.records(slug="entry")
+
+    jobs = [project.rt.jobs.wait(project.rt.run("beat-entry")) for _ in range(4)]
+    project.rt.run("system-backup")  # Check-ins are sent in order.
+    project.wait_for_records(4, slug="backup")
+    assert {job.state for job in jobs} == {"succeeded"}
+    assert [row["status"] for row in project.records(slug="own")] == ["in_progress", "ok"] * 3
