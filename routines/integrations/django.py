@@ -2,12 +2,19 @@
 
 import asyncio
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any
 
 from routines.definitions.wrappers import OnError
+
+# A process may have a hundred synchronous steps of async flows under way, each on its own thread.
+_connected_steps = threading.Semaphore(5)
+_is_in_async_job = ContextVar("is_in_async_job", default=False)
 
 
 class _OrmThread:
@@ -41,10 +48,27 @@ _orm_thread = _OrmThread()
 @contextmanager
 def wrap_callback() -> Iterator[None]:
     """For a function on one of the library's threads, as a connection belongs to its thread."""
-    try:
+    with ExitStack() as stack:
+        if _is_in_async_job.get():
+            stack.enter_context(_connecting_in_turn())
+        stack.callback(_close_all)
         yield
-    finally:
-        _close_all()
+
+
+@contextmanager
+def _connecting_in_turn() -> Iterator[None]:
+    """Make this thread wait for its turn before it connects. A step that uses no database never waits."""
+    with ExitStack() as stack:
+        take_turn = cache(lambda: stack.enter_context(_connected_steps))
+
+        def connect(connection: Any) -> None:
+            take_turn()
+            type(connection).connect(connection)
+
+        for connection in _connections(initialized_only=False):
+            connection.connect = partial(connect, connection)
+            stack.callback(delattr, connection, "connect")
+        yield
 
 
 @contextmanager
@@ -57,8 +81,12 @@ def wrap_job(db: Any, name: str, tags: dict[str, str]) -> Iterator[OnError]:
                 connection.close_if_unusable_or_obsolete()
 
     if _is_async():
-        with _orm_thread.used_by_job() as on_async_error:
-            yield on_async_error
+        token = _is_in_async_job.set(True)
+        try:
+            with _orm_thread.used_by_job() as on_async_error:
+                yield on_async_error
+        finally:
+            _is_in_async_job.reset(token)
     else:
         yield on_error
 
@@ -85,7 +113,7 @@ def _close_broken() -> None:
                 connection.close()
 
 
-def _connections() -> list[Any]:
+def _connections(*, initialized_only: bool = True) -> list[Any]:
     if "django.db" not in sys.modules or not sys.modules["django.conf"].settings.configured:
         return []
-    return list(sys.modules["django.db"].connections.all(initialized_only=True))
+    return list(sys.modules["django.db"].connections.all(initialized_only=initialized_only))

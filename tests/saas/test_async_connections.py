@@ -45,3 +45,43 @@ def test_async_jobs_leave_no_connection_open_and_recover_from_a_restart(tmp_path
         wait_until(lambda: site.rt.jobs.require(lingering).steps)
         postgres.restart()
         assert [run(), run()] == ["failed", "succeeded"]
+
+
+SLOW_QUERY = """
+import asyncio
+from django.db import connection
+
+@rt.step("pause")
+async def pause(job, items):
+    await asyncio.sleep(0.5)
+    return [1]
+
+@rt.step("query")
+def query(job, items):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_sleep(0.5)")
+
+@rt.on_boot
+def save_flows():
+    timing = {"at": "2020-01-01T00:00Z", "attempts": 1}
+    rt.flows.save_many({"id": f"slow-{n}", "steps": ["pause", "query"], **timing} for n in range(200))
+"""
+
+
+@pytest.mark.slow
+def test_synchronous_steps_of_200_async_flows_share_a_few_connections(tmp_path):
+    env = {"SAAS_PERIOD": 86_400, "SENTRY_DSN": ""}
+    with PostgresServer(tmp_path) as postgres, deployed(tmp_path, postgres=postgres, env=env) as site:
+        with (tmp_path / "tenants/tasks.py").open("a") as tasks:
+            tasks.write(SLOW_QUERY)
+        site.beat(), site.worker()
+        querying = []
+
+        def have_ended():
+            querying.append(len(site.sql(f"{OTHERS} AND query LIKE '%pg_sleep(%'")))
+            states = [job.state for job in site.rt.jobs.list() if job.routine.startswith("flow-slow")]
+            assert "failed" not in states
+            return states.count("succeeded") == 200
+
+        wait_until(have_ended, 120, interval=0.2)
+        assert 5 <= max(querying) <= 12  # A backend outlives its connection by a moment.
