@@ -151,22 +151,19 @@ class DjangoSource:
         if row.clocked__clocked_time:
             return django_rows.clocked_moment(row)
         start = row_moment(row.start_time) if row.start_time else 0
-        after = start - 1 if start else row_moment(row.date_changed)
+        last_run = row_moment(row.last_run_at) if row.last_run_at else 0
+        after = last_run or (start - 1 if start else row_moment(row.date_changed))
         if timing:
             recurrence, _ = self._catalog.timing.read("", timing)
-            slot = start if start and recurrence.every else recurrence.after(after, after)
+            slot = start if start and recurrence.every and not last_run else recurrence.after(after, after)
             if slot is None:
                 raise InvalidInput("cron: it has no next slot")
-            return slot
+            return max(slot, start)
         if not row.solar__event:
             raise InvalidInput("schedule: the row has none")
-        if not row.one_off:
-            last_run = row_moment(row.last_run_at) if row.last_run_at else 0
-            if stored.entry:
-                after = now if stored.slot is None else min(stored.slot - 1, now)
-            elif last_run:
-                after = last_run
-            after = max(after, last_run, start - 1)
+        if stored.entry and not row.one_off:
+            after = now if stored.slot is None else min(stored.slot - 1, now)
+        after = max(after, last_run, start - 1)
         return solar_event(row.solar__event, float(row.solar__latitude), float(row.solar__longitude), after)
 
 

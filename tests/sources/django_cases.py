@@ -174,6 +174,19 @@ def test_a_one_off_task_runs_once_each_time_that_it_is_switched_on(site, admin):
     assert (ran[3:], row("clocked").enabled) == ([("clocked",)], False)
 
 
+def test_a_one_off_task_counts_from_its_last_run_as_under_its_own_scheduler(site):
+    nightly, earlier = models.CrontabSchedule.objects.create(minute="0", hour="3"), at(day=-2)
+    add("interval", interval=every(1, "days"), one_off=True, last_run_at=earlier)
+    add("crontab", crontab=nightly, one_off=True, last_run_at=earlier)
+    add("recent", interval=every(1, "days"), one_off=True, last_run_at=at("06:00", day=-1))
+    add("later", interval=every(1, "days"), one_off=True, last_run_at=earlier, start_time=at("09:00"))
+    site.advance()
+    assert sorted(name for (name,) in ran) == ["crontab", "interval"]
+
+    site.advance("3d")
+    assert (slots("recent"), slots("later"), len(ran)) == ([at("06:00")], [at("09:00")], 4)
+
+
 def test_a_one_off_task_that_is_given_a_new_time_as_it_runs_runs_again(site):
     task = add("again", **clocked(at("00:30")))
     site.advance()
