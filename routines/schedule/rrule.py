@@ -50,7 +50,8 @@ class RRule(WallClock):
         if start is not None and not self._is_fixed:
             self._earliest -= DAY  # The clock may go back, to times before the start's, just after it.
         if rule.until is not None:
-            self._latest = rule.until
+            # Later wall times than UNTIL's may have come before it, if the clock was set back.
+            self._latest = rule.until + (DAY if rule.until_moment else 0)
         self._days_with_exclusions = {wall - wall % DAY for wall in rule.excluded_times}
 
     @classmethod
@@ -76,7 +77,7 @@ class RRule(WallClock):
         """When UNTIL or COUNT ends the rule. COUNT counts slots, with those that are excluded."""
         until = LAST_MOMENT if self.rule.until is None else from_wall(self.zone, self.rule.until)
         if self.rule.total is None:
-            return until
+            return self.rule.until_moment or until
         whole = self.rule._replace(total=None, excluded_times=frozenset(), excluded_days=frozenset())
         endless = RRule(whole, self.zone, self._start)
         moment = (from_wall(self.zone, self._origin) if self._start is None else self._start) - 1

@@ -57,6 +57,7 @@ class Rule(NamedTuple):
     until: int | None
     excluded_times: frozenset[int]
     excluded_days: frozenset[int]  # Their midnights.
+    until_moment: int | None = None  # Only where the clock shows `until` twice, and the second is meant.
 
     @property
     def names_days(self) -> bool:
@@ -77,7 +78,9 @@ class Rule(NamedTuple):
             "FREQ": self.frequency.upper(),
             "INTERVAL": self.interval != 1 and self.interval,
             "COUNT": self.total,
-            "UNTIL": self.until is not None and _written([self.until]),
+            "UNTIL": f"{_written([self.until_moment])}Z"
+            if self.until_moment
+            else self.until is not None and _written([self.until]),
             "WKST": self.week_start and WEEKDAYS[self.week_start],
             "BYDAY": ",".join(f"{which or ''}{WEEKDAYS[day]}" for which, day in self.weekdays),
             **{name: ",".join(map(str, values)) for name, values in self.by.items()},
@@ -151,6 +154,7 @@ def read_rule(text: object, zone: str, excluded: Iterable[object] = ()) -> Rule:
         by=by,
         start=starts[0] if starts else None,
         until=_until(parts["UNTIL"], zone) if "UNTIL" in parts else None,
+        until_moment=_second_reading(parts["UNTIL"], zone) if "UNTIL" in parts else None,
         excluded_times=frozenset(wall for wall, is_date in walls if not is_date),
         excluded_days=frozenset(wall for wall, is_date in walls if is_date),
     )
@@ -271,6 +275,12 @@ def _until(text: str, zone: str) -> int | None:
     if as_datetime("rrule: UNTIL", text).year >= _YEARS[-1]:
         return None
     return wall_time("rrule: UNTIL", text, zone) + (DAY - 1000 if _is_date(text) else 0)
+
+
+def _second_reading(text: str, zone: str) -> int | None:
+    written = as_datetime("rrule: UNTIL", text)
+    is_second = written.tzinfo and written.year < _YEARS[-1] and written.astimezone(ZoneInfo(zone)).fold
+    return int(written.timestamp()) * 1000 if is_second else None
 
 
 def _is_date(value: object) -> bool:

@@ -64,8 +64,15 @@ def _spelling(text: str) -> str:
         return names[folded]
     if _OFFSET.fullmatch(folded):  # Etc/GMT+2 would be the nearest name, and is two hours west.
         raise InvalidInput(f"tz: {text!r} is an offset; give an IANA time zone, such as 'Europe/Paris'")
+    from tzlocal.windows_tz import win_tz  # CLDR's table. Outlook writes these names.
+
+    for windows_name, name in win_tz.items():
+        if _fold(windows_name) == folded and _fold(name) in names:
+            return str(name)
     same_city = [name for key, name in names.items() if key.endswith(f"/{folded.rpartition('/')[2]}")]
     hint = suggestion(same_city[0] if same_city else text, names.values())
+    if "time" in folded and not same_city:  # No IANA name has the word, so the nearest would mislead.
+        hint = "; give one such as 'Europe/Paris'"
     raise InvalidInput(f"tz: {text!r} is not an IANA time zone{hint}")
 
 

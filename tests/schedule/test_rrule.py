@@ -233,3 +233,30 @@ def test_refusals_say_what_is_wrong(fields, message):
 def test_a_rule_at_the_limit_of_exclusions_survives_the_store():
     days = [datetime(2027, 1, 1, 9, tzinfo=UTC) + timedelta(days=n) for n in range(1000)]
     assert slots(read("FREQ=DAILY", days[0], exclude=days), 1) == "09-27T09:00"
+
+
+@pytest.mark.parametrize(
+    ("rule", "start", "expected"),
+    [
+        ("FREQ=DAILY;UNTIL=20281105T061500Z", "2028-11-04T01:30", "11-04T01:30 11-05T01:30"),
+        ("FREQ=DAILY;UNTIL=20281105T051500Z", "2028-11-04T01:30", "11-04T01:30"),
+        ("FREQ=HOURLY;UNTIL=20281105T061500Z", "2028-11-05T00:30", "11-05T00:30 11-05T01:30"),
+        ("FREQ=HOURLY;UNTIL=20281105T064500Z", "2028-11-05T00:30", "11-05T00:30 11-05T01:30 11-05T01:30"),
+    ],
+)
+def test_an_end_in_utc_keeps_its_place_in_a_repeated_hour(rule, start, expected):
+    assert slots(read(rule, start, tz=NEW_YORK), 5) == expected
+
+
+@pytest.mark.parametrize(
+    ("tzid", "zone"),
+    [("Pacific Standard Time", "America/Los_Angeles"), ('"W. Europe Standard Time"', BERLIN)],
+)
+def test_outlooks_names_for_zones_are_read(tzid, zone):
+    assert read(f"DTSTART;TZID={tzid}:20270316T090000\nRRULE:FREQ=DAILY").zone == zone
+
+
+@pytest.mark.parametrize("tzid", ["Pacific Daylight Time", "Pacific Time", "Customized Time Zone"])
+def test_a_name_like_outlooks_gets_no_false_hint(tzid):
+    with pytest.raises(InvalidInput, match="not an IANA time zone; give one such as"):
+        read(f"DTSTART;TZID={tzid}:20270316T090000\nRRULE:FREQ=DAILY")
