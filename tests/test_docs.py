@@ -60,6 +60,18 @@ def test_the_first_example_runs_on_a_beat_and_a_worker(page, project):
     assert rt.jobs.list(state="failed").total == 0
 
 
+def test_the_flask_pages_jobs_hooks_and_sources_have_their_context(project):
+    source = "\n".join(examples("flask.md")).replace("redis://localhost", project.broker_url)
+    rt = project.write(source, prelude=False).rt
+    assert rt.reconcile().counts["invalid"] == 0
+
+    project.beat()
+    wait_until(lambda: rt.agents.get("bob"))  # By the boot hook, as no worker can sync yet.
+    project.worker(pool="solo")
+
+    assert rt.jobs.wait(rt.run("system-digest")).state == "succeeded"
+
+
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_somewhere(page):
     broken = []
