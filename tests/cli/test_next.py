@@ -43,7 +43,7 @@ def test_slots_come_with_offsets_and_need_no_app(expression, zone, after, slots)
 )
 def test_bad_input_is_one_line(args, cause):
     result = run(*args)
-    assert (result.exit_code, result.output.count("\n")) == (2, 1)
+    assert (result.exit_code, (result.stdout + result.stderr).count("\n")) == (2, 1)
     assert cause in result.stderr
 
 

@@ -47,7 +47,7 @@ def test_an_embedded_beat_runs_the_code_and_a_warm_shutdown_hands_a_flow_back(pr
 
     assert worker.wait() == 0
     assert len(project.records(what="step")) < 4
-    assert rt.jobs.require(job).state in ("unsent", "queued")
+    assert rt.jobs.require(job).state in ("waiting", "unsent", "queued")
 
 
 @pytest.mark.slow

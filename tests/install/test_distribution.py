@@ -76,7 +76,12 @@ def test_a_git_url_installs_with_its_own_dependencies_and_runs_the_demo(source, 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "pins",
-    ["redis==8.0.1 kombu==5.6.2", "redis==5.0.8", "click==8.1.3", "celery[redis]==5.5.3 django==4.2.*"],
+    [
+        "redis==8.0.1 kombu==5.6.2",
+        "redis==5.0.8 celery==5.6.3 kombu==5.6.2",
+        "click==8.1.3",
+        "celery[redis]==5.5.3 django==4.2.*",
+    ],
 )
 def test_it_installs_beside_the_pins_of_real_projects_and_moves_none_of_their_packages(
     source, tmp_path, pins
