@@ -10,7 +10,7 @@ from routines.definitions.claims import plan_claim
 from routines.errors import StoreUnavailable
 from routines.model import names
 from routines.model.checks import error_text
-from routines.model.entry import DamagedEntry, Entry, entry_or_none, read_entry
+from routines.model.entry import DamagedEntry, Definition, Entry, entry_or_none, read_entry
 from routines.model.states import Kind, State
 from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
@@ -18,6 +18,7 @@ from routines.schedule.policy import Policy
 from routines.schedule.slots import Due, catch_up
 from routines.signals import logger
 from routines.store import Store
+from routines.store.enqueued import definition_of
 from routines.store.jobs import Ready, Sent
 from routines.store.timers import Claim, slot_of
 
@@ -149,17 +150,25 @@ class Dispatcher:
 
     def _ready_jobs(self, jobs: Sequence[Ready], texts: Mapping[str, str]) -> list[Outgoing]:
         outgoing, refusals, moves, routes = [], [], [], Routes(self._catalog)
+        calls = self._store.enqueued.calls(jobs)
         for job in jobs:
             id, kind, routine = job["id"], job["kind"], job["routine"]
-            entry = entry_or_none(texts.get(routine))
-            if kind != Kind.PASS and (not entry or (kind == Kind.BEAT and routine not in self.own_code)):
-                refusals.append((id, State.REFUSED, "the routine is no longer registered"))
-            elif kind == Kind.TASK and entry and not self._catalog.is_allowed(entry.definition.task):
-                self._store.jobs.put_back([id], unknown=f"denied: {entry.definition.task}")
-            elif entry and (queue := _new_queue(routes, job, entry)):
+            definition = definition_of(job, calls, entry_or_none(texts.get(routine)))
+            if kind != Kind.PASS and (not definition or (kind == Kind.BEAT and routine not in self.own_code)):
+                gone = (
+                    "its arguments are gone" if kind == Kind.CALL else "the routine is no longer registered"
+                )
+                refusals.append((id, State.REFUSED, gone))
+            elif (
+                kind in (Kind.TASK, Kind.CALL)
+                and definition
+                and not self._catalog.is_allowed(definition.task)
+            ):
+                self._store.jobs.put_back([id], unknown=f"denied: {definition.task}")
+            elif definition and (queue := _new_queue(routes, job, definition)):
                 moves.append((id, job["queue"], queue))
             else:
-                outgoing.append(Outgoing.of(job, entry.definition if entry else None))
+                outgoing.append(Outgoing.of(job, definition, calls.get(id)))
         if refusals:
             self._store.jobs.mark_sent({"groups": [], "failures": refusals})
         if moves:
@@ -206,9 +215,7 @@ class Dispatcher:
         return True
 
 
-def _new_queue(routes: Routes, job: Ready, entry: Entry) -> str | None:
+def _new_queue(routes: Routes, job: Ready, definition: Definition) -> str | None:
     """Return the queue that a job's routine now has, if the job took its turn for another."""
-    route = (
-        routes.of(job["kind"], job["routine"], entry.definition, job.get("agent")) if "queue" in job else {}
-    )
+    route = routes.of(job["kind"], job["routine"], definition, job.get("agent")) if "queue" in job else {}
     return route["queue"] if route and route["queue"] != job["queue"] else None

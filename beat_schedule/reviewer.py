@@ -10,6 +10,7 @@ from routines.model.entry import entry_or_none
 from routines.model.states import State
 from routines.publish.routing import Routes
 from routines.store import Store
+from routines.store.enqueued import definition_of
 
 _UNREAD_QUEUES = 10  # That one round looks at.
 
@@ -37,9 +38,12 @@ class Reviewer:
         has_moved = True
         while has_moved:
             review, routes, moves = self._store.waiting.review(), Routes(self._catalog), []
+            calls = self._store.enqueued.calls(review["jobs"])
             for job in review["jobs"]:
-                if entry := entry_or_none(review["entries"].get(job["routine"])):
-                    queue = routes.queue(job["kind"], job["routine"], entry.definition, job.get("agent"))
+                if definition := definition_of(
+                    job, calls, entry_or_none(review["entries"].get(job["routine"]))
+                ):
+                    queue = routes.queue(job["kind"], job["routine"], definition, job.get("agent"))
                     if queue and queue != job["queue"]:
                         moves.append((job["id"], job["queue"], queue))
             has_moved = bool(moves and self._store.waiting.reroute(moves)) or review["has_moved"]
@@ -59,9 +63,9 @@ class Reviewer:
             job for job in jobs if job["state"] == State.QUEUED and not {"retries", "broadcast"} & job.keys()
         ]
         entries = self._store.timers.entries(list({job["routine"] for job in jobs}))
-        routes, moves = Routes(self._catalog), []
+        calls, routes, moves = self._store.enqueued.calls(jobs), Routes(self._catalog), []
         for job in jobs:
-            definition = entry.definition if (entry := entries.get(job["routine"])) else None
+            definition = definition_of(job, calls, entries.get(job["routine"]))
             if (
                 new := routes.queue(job["kind"], job["routine"], definition, job.get("agent"))
             ) in self._readers:

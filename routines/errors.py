@@ -24,6 +24,10 @@ class Conflict(RoutinesError):
     """The request is well formed, but the present state rules it out."""
 
 
+class NoRoom(Conflict):
+    """Too many enqueued jobs wait, or Redis is nearly full. Nothing was stored."""
+
+
 class StoreUnavailable(RoutinesError, ConnectionError):
     """Redis cannot be reached, or refuses the command."""
 

@@ -23,6 +23,7 @@ from routines.errors import (
     ArchiveUnavailable as ArchiveUnavailable,
     Conflict as Conflict,
     InvalidInput as InvalidInput,
+    NoRoom as NoRoom,
     NotAllowed as NotAllowed,
     NotFound as NotFound,
     PermanentError as PermanentError,
@@ -71,6 +72,8 @@ from routines.model.records import (
 from routines.model.sources import SourceStatus as SourceStatus
 from routines.model.specs import (
     AgentSpec as AgentSpec,
+    EnqueueSpec as EnqueueSpec,
+    FlowRunSpec as FlowRunSpec,
     FlowSpec as FlowSpec,
     Id as Id,
     RoutineSpec as RoutineSpec,

@@ -12,9 +12,11 @@ from routines.api.backlogs import Backlogs
 from routines.api.commands import Commands
 from routines.api.decorators import Decorators
 from routines.api.diagnosis import Diagnosis
+from routines.api.enqueuing import Enqueuing
 from routines.api.flows import Flows
 from routines.api.jobs import Jobs
 from routines.api.moving import Moving
+from routines.api.on_demand import OnDemand
 from routines.api.queries import Queries
 from routines.api.scheduler_choice import check_scheduler, select_scheduler
 from routines.api.shared import shared
@@ -38,7 +40,7 @@ from routines.worker.shutdown import share_with_spawned
 from routines.worker.tasks import add_tasks, prepare_for_jobs
 
 
-class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
+class Routines(Decorators, Commands, Enqueuing, Queries, Diagnosis, Moving):
     """Selects the scheduler for a Celery app and adds the library's tasks. It does no I/O.
 
     `app` is the Celery app. Raises `InvalidInput` if it already has its `Routines`.
@@ -57,8 +59,9 @@ class Routines(Decorators, Commands, Queries, Diagnosis, Moving):
         shared._attach(catalog)
         self.planner = planner = Planner(store)
         self.sender = sender = Sender(store, catalog)
+        self.on_demand = OnDemand(store, catalog, sender)
         self.agents = Agents(store, catalog)
-        self.flows = Flows(store, catalog, planner, self)
+        self.flows = Flows(store, catalog, planner, self, self.on_demand)
         self.jobs = Jobs(store, catalog, planner, sender)
         self.backlogs = Backlogs(store, catalog)
         self.sources = Sources(store, catalog)

@@ -22,9 +22,10 @@ from routines.errors import Conflict, NotFound
 from routines.model.batches import batched
 from routines.model.checks import check_id, check_text, from_json
 from routines.model.plans import LimitSpec
-from routines.model.records import Agent, AgentStatus, Page, Pause, Routine
+from routines.model.records import Agent, AgentStatus, JobRecord, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
+from routines.schedule.values import whole_number
 from routines.store import Store
 from routines.store.listing import pause_scope
 
@@ -107,6 +108,11 @@ class Agents:
         """Return the per-agent system schedules, each with this agent's own runs, status and next run."""
         return agent_schedules(self._store, self._catalog, check_id("id", id))
 
+    def coming(self, id: Id, count: int = 20) -> builtins.list[JobRecord]:
+        """Return the first `count` jobs that are enqueued for the agent for later, soonest first."""
+        jobs = self._store.enqueued.coming("agent", check_id("id", id), whole_number("count", count, 1, 1000))
+        return [JobRecord.read(job) for job in jobs]
+
     def skips(self, id: Id) -> builtins.list[AgentSkip]:
         """Return the slots skipped in those schedules and in its first 50 routines, newest first."""
         return agent_skips(self._store, self._catalog, check_id("id", id))
@@ -154,6 +160,7 @@ class Agents:
                 ids = [job["id"] for jobs in store.history.recent(page, 2) for job in jobs]
                 store.jobs.cancel(ids, "the routine is no longer registered", state=State.REFUSED)
         if outcome == "deleted":
+            store.enqueued.cancel_for(id, "its agent was deleted")
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
 

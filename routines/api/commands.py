@@ -16,11 +16,12 @@ from routines.definitions.owners import delete_routine
 from routines.definitions.pausing import set_pause
 from routines.definitions.planner import Outcome, Planner
 from routines.definitions.reconcile import Coverage, Reconciler
+from routines.definitions.requests import first_checkpoint, is_task_group, keyed_id
 from routines.definitions.saving import save_all
 from routines.definitions.source_findings import source_findings
 from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model import names
-from routines.model.checks import check_id, check_text, stored_json
+from routines.model.checks import check_id, check_text
 from routines.model.plans import read_numbers
 from routines.model.records import Backfill
 from routines.model.specs import Id, RoutineSpec
@@ -30,7 +31,6 @@ from routines.schedule.timing import Timing
 from routines.schedule.values import Duration, Moment, duration
 from routines.store import Store
 from routines.store.history import change_record
-from routines.worker.flow import LARGEST_ITEMS
 
 
 class Commands:
@@ -150,9 +150,8 @@ class Commands:
         if key == "":
             raise InvalidInput("key: must not be empty")
         if key is not None:
-            seed = [self.store.namespace, id, job.get("agent", ""), check_text("key", key, 200)]
-            job["id"] = str(uuid.uuid5(uuid.NAMESPACE_OID, "\t".join(seed)))
-        progress = None if items is None else _first_checkpoint(id, items)
+            job["id"] = keyed_id(self.store.namespace, id, job.get("agent"), check_text("key", key, 200))
+        progress = None if items is None else first_checkpoint(id, items)
         if progress:
             job["items"] = blake2b(progress.encode(), digest_size=8).hexdigest()
         answer = self.store.launches.run(
@@ -215,14 +214,8 @@ class Commands:
 
     def _existing(self, id: str) -> str:
         id = check_id("id", id)
+        if is_task_group(self.store, self.catalog, id):
+            return id
         if self.store.timers.read([id])[0].entry is None and id not in self.catalog.code_declarations():
             raise no_such_routine(self.store, id)
         return id
-
-
-def _first_checkpoint(id: str, items: object) -> str:
-    if not id.startswith(names.FLOW):
-        raise InvalidInput(f"items: {id!r} is not a flow")
-    if not isinstance(items, list | tuple):
-        raise InvalidInput(f"items: must be a list, not {type(items).__name__}")
-    return f'{{"items":{stored_json("items", items, LARGEST_ITEMS)}}}'

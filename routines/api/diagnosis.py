@@ -17,6 +17,7 @@ class Diagnosis:
     def why(self, id: str, at: Moment | None = None) -> Explanation:
         """Explain the routine's latest slot, or its last one at or before `at`.
 
+        `id` may also be a job's, or "task:" and the name of a task that is enqueued.
         Raises `NotFound` if there is no such routine.
         """
         from routines.diagnostics.why import explain

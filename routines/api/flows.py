@@ -9,34 +9,38 @@ from os import PathLike
 from typing import Any, Unpack
 
 from routines.api.commands import Commands
+from routines.api.on_demand import OnDemand
 from routines.api.paging import check_page, read_batches
 from routines.definitions.agents import read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, flow_declaration
-from routines.definitions.describe import describe
+from routines.definitions.describe import describe, no_such_flow
 from routines.definitions.flow_files import read_document, sections
 from routines.definitions.owners import delete_routine
 from routines.definitions.planner import Outcome, Planner
 from routines.definitions.saving import check_agents, check_owners, note_outcomes, save_all, store_all
 from routines.definitions.stored_flows import export_flows, flow_id_pages, flow_specs
-from routines.errors import InvalidInput, NotFound, suggestion
+from routines.errors import InvalidInput, NotFound
 from routines.model.checks import check_id
 from routines.model.names import FLOW
 from routines.model.records import Change, Flow, Page
-from routines.model.specs import FlowSpec, Id
+from routines.model.specs import FlowRunSpec, FlowSpec, Id
 from routines.schedule.timing import RetriedTiming
-from routines.schedule.values import Duration
+from routines.schedule.values import Duration, Moment
 from routines.store import Store
 
 
 class Flows:
     """Stored lists of steps, each with its schedule. The flow `a` is the routine `flow-a`."""
 
-    def __init__(self, store: Store, catalog: Catalog, planner: Planner, commands: Commands) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, planner: Planner, commands: Commands, on_demand: OnDemand
+    ) -> None:
         self._store = store
         self._catalog = catalog
         self._planner = planner
         self._commands = commands
+        self._on_demand = on_demand
 
     def save(
         self,
@@ -75,10 +79,7 @@ class Flows:
         """Like `get`, but raise `NotFound` with the nearest id."""
         if flow := self.get(id):
             return flow
-        id = check_id("id", id)
-        raise NotFound(
-            f"id: no flow is named {id!r}{suggestion(id, self._store.timers.flow_ids(limit=2000))}"
-        )
+        raise no_such_flow(self._store, check_id("id", id))
 
     def list(self, *, agent: Id | None = None, limit: int | None = None, offset: int = 0) -> Page[Flow]:
         """Return the flows, or one agent's, by id. With no `limit`, it returns them all."""
@@ -96,17 +97,42 @@ class Flows:
         return Page(read_batches(partial(self._describe, recent=1), ids), total, offset, limit or total)
 
     def run(
-        self, id: Id, *, items: Sequence[Any] | None = None, key: str | None = None, debounce: Duration = 0
+        self,
+        id: Id,
+        *,
+        items: Sequence[Any] | None = None,
+        agent: Id | None = None,
+        at: Moment | None = None,
+        delay: Duration | None = None,
+        key: Id | None = None,
+        replace: bool = False,
+        debounce: Duration = 0,
     ) -> str:
-        """Start the flow now, and return the job's id. Its first step gets `items`, up to 4 MB as JSON.
+        """Run the flow once, and return the job's id. Its first step gets `items`, up to 4 MB as JSON.
 
-        `key` and `debounce` are as in `rt.run`. Raises `NotFound` if there is no such flow.
+        With `agent`, `at`, `delay` or `replace`, the run is enqueued, and these and `key` are as in
+        `rt.enqueue`. A flow with no owner runs for any agent. Otherwise it is a manual run, with `key` and
+        `debounce` as in `rt.run`. Raises `NotFound` if there is no such flow.
         """
+        if replace or (agent, at, delay) != (None, None, None):
+            if debounce:
+                raise InvalidInput("debounce: only a manual run has one; give an enqueued run a `key`")
+            spec = {"id": id, "items": items, "agent": agent, "at": at, "delay": delay, "key": key}
+            return self._on_demand.add([self._on_demand.reader().flow(spec | {"replace": replace})])[0]
+        key = key if key is None or isinstance(key, str) else check_id("key", key)
         try:
             return self._commands.run(FLOW + check_id("id", id), items=items, key=key, debounce=debounce)
         except NotFound:
             self.require(id)  # Its error suggests a flow's id, not a routine's.
             raise
+
+    def run_many(self, runs: Iterable[FlowRunSpec]) -> builtins.list[str]:
+        """Enqueue up to 100,000 runs, each a dict of `run`'s arguments, and return their ids in order.
+
+        If one is bad, or there is no room for all, none is stored.
+        """
+        reader = self._on_demand.reader()
+        return self._on_demand.add(reader.each(runs, reader.flow))
 
     def delete(self, id: Id) -> bool:
         """Delete the flow with its timer and seen items, and return whether it existed.

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from routines.api.archived_pages import find_page_in_both
 from routines.api.job_export import FORMATS, export_lines
@@ -17,10 +17,14 @@ from routines.api.paging import check_page
 from routines.api.retrying import CANNOT_RUN, Retrier, latest_failures, refused, retry_each
 from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Planner
+from routines.definitions.requests import keyed_id
 from routines.errors import Conflict, InvalidInput, NotFound, WaitTimeout
 from routines.model.actor import current_actor
-from routines.model.checks import check_id, check_text
-from routines.model.names import pack_id
+from routines.model.calls import Call
+from routines.model.checks import check_id, check_text, from_json
+from routines.model.excerpts import value_text
+from routines.model.masking import mask, secrets_in
+from routines.model.names import FLOW, TASK, pack_id
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
 from routines.model.states import ENDED, TRAITS, State, StateName
@@ -42,6 +46,14 @@ def _unknown(id: str) -> NotFound:
     return NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
 
 
+def _with_call(details: dict[str, Any], call: Call | None) -> dict[str, Any]:
+    """Show the arguments of a task that has yet to start, as its worker will note them."""
+    if not (call and (call.args or call.kwargs)):
+        return details
+    given = {"args": from_json(call.args or "[]"), "kwargs": from_json(call.kwargs or "{}")}
+    return {"arguments": value_text(given, mask, secrets_in(given)), **details}
+
+
 class Jobs:
     """The record of every run."""
 
@@ -60,6 +72,17 @@ class Jobs:
         if job := self.get(id):
             return job
         raise _unknown(id)
+
+    def by_key(self, task: Any, key: Id, *, agent: Id | None = None) -> JobRecord | None:
+        """Return the job that was enqueued with this task, `key` and `agent`, or None.
+
+        `task` is a task or its name, or for a flow's run the routine's id, such as "flow-orders".
+        """
+        name = check_id("task", getattr(task, "name", task))
+        whose, key = None if agent is None else check_id("agent", agent), check_id("key", key)
+        if entry := name.startswith(FLOW) and self._store.timers.entry(name):
+            return self.get(keyed_id(self._store.namespace, name, whose or entry.definition.agent, key))
+        return self.get(keyed_id(self._store.namespace, TASK + name, whose, key))
 
     def find(self, text: str) -> JobRecord:
         """Like `require`, for an id as it is shown: `flow[ID]` or `job=ID` in a log, or its first 8 digits.
@@ -237,6 +260,8 @@ class Jobs:
 
     def _with_details(self, records: Sequence[StoredJob]) -> Iterator[JobRecord]:
         details = self._store.records.details([record["id"] for record in records])
+        calls = self._store.enqueued.calls([record for record in records if "started" not in record])
+        details = [_with_call(d, calls.get(record["id"])) for record, d in zip(records, details, strict=True)]
         return iter(self._marked(records, [*map(JobRecord.read, records, details)]))
 
     def _marked(self, records: Sequence[StoredJob], jobs: Sequence[JobRecord]) -> builtins.list[JobRecord]:

@@ -69,15 +69,19 @@ def launch(
 
 
 def send(store: Store, catalog: Catalog, sender: Sender, entry: Entry, jobs: Sequence[Ready]) -> bool:
-    """Send recorded jobs of one routine. Return False if they cannot go from here, and are left to a beat."""
-    routine, kind = jobs[0]["routine"], jobs[0]["kind"]
+    """Send recorded jobs of one routine, as `send_now` does."""
+    return send_now(store, catalog, sender, [Outgoing.of(job, entry.definition) for job in jobs])
+
+
+def send_now(store: Store, catalog: Catalog, sender: Sender, jobs: Sequence[Outgoing]) -> bool:
+    """Send recorded jobs. Return False if they cannot go from here, and are left to a beat."""
     if catalog.app.conf.task_always_eager:  # The task runs here, with no worker to guard it.
         guard_tasks(store, catalog)
     try:
-        if kind != Kind.BEAT or routine in catalog.beat_schedule[0]:
-            sender.send([Outgoing.of(job, entry.definition) for job in jobs])
+        if jobs[0].kind != Kind.BEAT or jobs[0].routine in catalog.beat_schedule[0]:
+            sender.send(jobs)
             return True
     except BrokerUnavailable as error:
         logger.warning("A beat will send the job later: %s", error)
-    store.jobs.put_back([job["id"] for job in jobs])
+    store.jobs.put_back([job.id for job in jobs])
     return False

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from routines.api.on_demand import OnDemand
 from routines.definitions.catalog import Catalog
 from routines.definitions.flow_files import read_document
 from routines.definitions.planner import Planner
@@ -18,6 +19,7 @@ class Moving:
     store: Store
     catalog: Catalog
     planner: Planner
+    on_demand: OnDemand
 
     def migrate(
         self,
@@ -57,7 +59,7 @@ class Moving:
         return restore_chains(self.store, self.catalog)
 
     def export(self, path: str | PathLike[str] | None = None) -> dict[str, Any]:
-        """Return a backup of flows, agents, registered routines, pauses, timers and memory.
+        """Return a backup of flows, agents, registered routines, pauses, timers, memory and jobs to come.
 
         With `path`, also write it there.
         """
@@ -86,6 +88,7 @@ class Moving:
             self.store,
             self.catalog,
             self.planner,
+            self.on_demand,
             document,
             dry_run=dry_run,
             skip_missed=skip_missed,

@@ -3,25 +3,30 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import cast
 
-from routines.api.launching import NO_ROOM, new_job, routed, runnable_entry, send
+from routines.api.launching import NO_ROOM, new_job, routed, runnable_entry, send_now
 from routines.api.paging import read_batches
 from routines.definitions.catalog import Catalog
+from routines.definitions.declarations import allowed_task
 from routines.definitions.owed_agents import OWED, is_gone, supplied_agents, weigh
 from routines.definitions.planner import Planner
 from routines.errors import Conflict, NotAllowed, NotFound
 from routines.model import names
+from routines.model.calls import Call
 from routines.model.checks import error_text
+from routines.model.entry import Definition, Entry
 from routines.model.records import JobRecord, RetryPlan
 from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.model.words import tally
-from routines.publish.sender import Sender
+from routines.publish.sender import Outgoing, Sender
 from routines.store import Store
 from routines.store.history import change_record
 from routines.store.launches import Launched
 
 _RERUN = "to run it again from the start, use `jobs rerun`"
+_ON_DEMAND = ("kind", "agent", "call", "limits", "is_guest")  # What the next job takes from the last.
 _REFUSALS = {
     "under way": "the job {id} has not ended, or is still stopping",
     "succeeded": f"the job {{id}} succeeded; {_RERUN}",
@@ -41,7 +46,6 @@ class Retrier:
     def __init__(
         self, store: Store, catalog: Catalog, planner: Planner, sender: Sender, routine: str
     ) -> None:
-        """Raises `Conflict`, `NotFound` or `NotAllowed` if the routine cannot run."""
         if routine.startswith(names.BACKLOG):
             raise Conflict(
                 "id: a backlog's next pass comes by itself; to retry its dead items, use `backlogs retry`"
@@ -51,7 +55,21 @@ class Retrier:
         self._sender = sender
         self._routine = routine
         self._system = catalog.registry.system_of(routine)
-        self._entry = runnable_entry(store, catalog, planner, routine)
+        self._planner = planner
+
+    @cached_property
+    def _entry(self) -> Entry:
+        """Raises `Conflict`, `NotFound` or `NotAllowed` if the routine cannot run."""
+        return runnable_entry(self._store, self._catalog, self._planner, self._routine)
+
+    def _call(self, job: StoredJob) -> tuple[Definition, Call | None]:
+        """Return what the job runs by. An enqueued task has a call in place of a routine."""
+        if job["kind"] != Kind.CALL:
+            return self._entry.definition, None
+        allowed_task(self._catalog, self._routine.removeprefix(names.TASK))
+        if not (call := self._store.enqueued.calls([job]).get(job["id"])):
+            raise Conflict(f"id: the arguments of {job['id']} are gone from the store; enqueue it again")
+        return call.definition(self._routine, job.get("agent")), call
 
     def plan(self, job: StoredJob) -> RetryPlan:
         answer = self._ask(job, dry_run=True)
@@ -81,15 +99,22 @@ class Retrier:
         if "refusal" in answer:
             raise Conflict(f"id: {_explain(answer, job)}")
         if "ready" in answer:
-            send(self._store, self._catalog, self._sender, self._entry, [answer["ready"]])
+            send_now(
+                self._store, self._catalog, self._sender, [Outgoing.of(answer["ready"], *self._call(job))]
+            )
         return answer["id"]
 
     def _next(self, job: StoredJob, is_rerun: bool) -> StoredJob:
         agent = job.get("agent") if job["kind"] == Kind.AGENT else None
         trigger = Trigger.MANUAL if is_rerun else Trigger.RETRY
-        return new_job(
-            self._routine, self._entry, trigger, agent=agent, slot=job["slot"], zones=job.get("zones")
-        )
+        definition, _ = self._call(job)
+        entry = Entry(0, 0, definition) if job["kind"] == Kind.CALL else self._entry
+        again = new_job(self._routine, entry, trigger, agent=agent, slot=job["slot"], zones=job.get("zones"))
+        if job["kind"] == Kind.CALL or ("is_guest" in job and not definition.agent):
+            again.update(cast(StoredJob, {name: job.get(name) for name in _ON_DEMAND if name in job}))
+        if _is_on_demand(job) and "started" not in job:  # It was called off before its time.
+            again["due"] = job["slot"]
+        return routed(self._catalog, entry, again)
 
     def _ask(
         self, job: StoredJob, *, is_rerun: bool = False, dry_run: bool = False, is_audited: bool = False
@@ -98,19 +123,20 @@ class Retrier:
         if job["kind"] != Kind.AGENT and job.get("agent") != again.get("agent") and not is_rerun:
             raise Conflict(f"id: the routine has passed to another agent; {_RERUN}")
         is_alone = job["kind"] == Kind.AGENT and not ("parent" in job or "part_of" in job)
+        is_alone |= _is_on_demand(job)
         supplied = self._supplied if job["kind"] == Kind.AGENT else None
         change = change_record(
             "rerun" if is_rerun else "retry", self._routine, f"{job['id']} as {again['id']}"
         )
         return self._store.launches.retry(
             job["id"],
-            routed(self._catalog, self._entry, again),
+            again,
             overlap="allow" if is_alone else self._entry.definition.policy.overlap,
             is_rerun=is_rerun,
             is_fan_out=self._is_fan_out(job) and _may_owe(job),
             stored_agents=self._has_stored_agents(job),
             is_gone=is_gone(job.get("agent", ""), supplied),
-            starts_over=job["kind"] == Kind.FLOW and self._is_overtaken(job),
+            starts_over=job["kind"] == Kind.FLOW and "is_guest" not in job and self._is_overtaken(job),
             dry_run=dry_run,
             change=change if is_audited else None,
         )
@@ -121,7 +147,7 @@ class Retrier:
     def _has_stored_agents(self, job: StoredJob) -> bool:
         """A process that lacks the schedule's code goes by what the fan-out recorded."""
         if job["kind"] not in (Kind.SYSTEM, Kind.AGENT):
-            return True
+            return job["kind"] != Kind.CALL and "is_guest" not in job
         if self._system:
             return self._system.agents is None
         fan_out = self._store.history.read([job.get("parent") or job.get("part_of") or job["id"]])
@@ -199,6 +225,10 @@ def retry_each(
 
 def left_out_text(reasons: Mapping[str, int]) -> str:
     return tally(dict(sorted(reasons.items())))
+
+
+def _is_on_demand(job: StoredJob) -> bool:
+    return job["kind"] == Kind.CALL or "is_guest" in job or job.get("trigger") == Trigger.ENQUEUE
 
 
 def _may_owe(fan_out: StoredJob) -> bool:

@@ -1,4 +1,4 @@
-"""Writing a backup: flows, agents, registered routines, pauses, timers and jobs' memory."""
+"""Writing a backup: flows, agents, registered routines, pauses, timers, memory and jobs that are to come."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from typing import Any
 
 from kombu.utils.json import JSONEncoder
 
+from routines.backup.jobs import export_jobs
 from routines.definitions.agents import agent_specs
 from routines.definitions.stored_flows import export_flows, flow_specs
 from routines.errors import InvalidInput
@@ -25,7 +26,7 @@ from routines.store.timers import Stored
 
 FORMAT = "celery-routines backup"
 VERSION = 2
-SECTIONS = ("agents", "flows", "routines", "pauses", "timers", "memory", "limits")
+SECTIONS = ("agents", "flows", "routines", "pauses", "timers", "memory", "limits", "jobs")
 
 
 def make_backup(store: Store) -> dict[str, Any]:
@@ -72,6 +73,7 @@ def make_backup(store: Store) -> dict[str, Any]:
         "timers": [timers[id] for id in sorted(timers.keys() - damaged)],
         **({"memory": memory} if memory else {}),
         **({"limits": limits} if limits else {}),
+        **({"jobs": jobs} if (jobs := export_jobs(store)) else {}),
     }
 
 

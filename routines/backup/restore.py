@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from routines.backup.export import FORMAT, SECTIONS, VERSION
+from routines.backup.jobs import JobQueue, SavedJobs
 from routines.definitions.agents import read_agents, store_agents
 from routines.definitions.carrying import with_replacing_timers
 from routines.definitions.catalog import Catalog
@@ -44,6 +45,7 @@ def restore(
     store: Store,
     catalog: Catalog,
     planner: Planner,
+    queue: JobQueue,
     document: object,
     *,
     dry_run: bool,
@@ -70,6 +72,7 @@ def restore(
     agent_rows = [row for row in agent_rows if row[0] not in supplied]
 
     now = store.link.now() if skip_missed else None
+    jobs = SavedJobs(store, catalog, queue, tables["jobs"], own, not_before=now)
     code = [_timed(d, saved.get(id), now) for id, d in catalog.code_declarations().items()]
     declarations = [_timed(d, saved.get(d.id), now) for d in own] + [
         d for d in code if d.timer and d.id in saved
@@ -98,6 +101,7 @@ def restore(
     ):
         changes.append(Change(_kind(declaration), declaration.id.removeprefix(names.FLOW), outcome))
     kept = _keep_for_sources(store, saved, now, dry_run=dry_run)
+    changes += jobs.restore(dry_run=dry_run)
     changes += [*left, *(Change("timer", id, "created") for id in kept)]
     if not dry_run:
         store.moving.restore_runs(runs)  # A timer that was replaced has lost its count.
@@ -176,7 +180,7 @@ def _sections(document: object) -> dict[str, list[Any]]:
             f"version: this release reads only the numbers 1 to {VERSION}, not {version!r:.20}"
         )
     check_fields(document, ("format", "version", "exported_at", "damaged", *SECTIONS), "backup")
-    document = {"memory": [], "limits": [], **document}
+    document = {"memory": [], "limits": [], "jobs": [], **document}
     for name in SECTIONS:
         if not isinstance(document.get(name), list):
             raise InvalidInput(f"{name}: must be a list, even if an empty one")

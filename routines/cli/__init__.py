@@ -17,6 +17,7 @@ COMMANDS = {
     "pause": "routines.cli.pausing:pause",
     "resume": "routines.cli.pausing:resume",
     "run": "routines.cli.running:run",
+    "enqueue": "routines.cli.enqueuing:enqueue",
     "backfill": "routines.cli.running:backfill",
     "web": "routines.cli.web:web",
     "next": "routines.cli.next:next_slots",

@@ -1,5 +1,7 @@
 """`routines agents`."""
 
+from datetime import timedelta
+
 import click
 
 from routines.cli import pausing, views
@@ -64,9 +66,12 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Owner": views.owner_text(agent),
             "Metadata": views.data(agent.metadata),
             "Routines": owned + [f"and {rest:,} more"] * (rest > 0),
+            "Coming jobs": [
+                f"{views.local(job.slot)}  {job.id}  {job.routine}" for job in rt.agents.coming(id, 10)
+            ],
             "Last jobs": [
                 f"{views.local(job.slot)}  {job.state:<9}  {job.id}  {job.routine}"
-                for job in rt.jobs.list(agent=id, limit=10)
+                for job in rt.jobs.list(agent=id, until=rt.stats.now() + timedelta(seconds=1), limit=10)
             ],
         }
     )

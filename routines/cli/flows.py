@@ -2,11 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
 from routines.cli import FLOWS_COMMANDS, views
 from routines.cli.context import Context
+from routines.cli.enqueuing import read_timing, timing_options
 from routines.cli.group import LazyGroup
 from routines.cli.options import complete_agent, complete_flow, paging, reporting, wait_option
 from routines.cli.output import examples, print_json, print_table, progress, report, say
@@ -128,11 +130,15 @@ def delete(context: Context, id: str, as_json: bool) -> None:
 @flows.command(epilog=examples("flows run news --wait", "flows run orders --items '[{\"id\": 7}]'"))
 @_flow_argument
 @request_options
+@timing_options
 @wait_option
 @reporting
-def run(context: Context, /, id: str, wait: bool, as_json: bool, **request: str | None) -> None:
-    """Start a flow now, leaving its timer alone."""
-    follow(context.rt, context.rt.flows.run(id, **read_request(**request)), wait=wait, as_json=as_json)
+def run(context: Context, /, id: str, wait: bool, as_json: bool, **given: Any) -> None:
+    """Run a flow once, now or later, leaving its timer alone."""
+    request = read_request(given.pop("items"), given.pop("items_file"), given.pop("key"))
+    follow(
+        context.rt, context.rt.flows.run(id, **request, **read_timing(**given)), wait=wait, as_json=as_json
+    )
 
 
 @flows.command(

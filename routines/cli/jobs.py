@@ -21,7 +21,7 @@ from routines.cli.options import (
 )
 from routines.cli.output import examples, print_fields, print_json, print_table, say
 from routines.model.masking import mask
-from routines.model.names import BACKLOG
+from routines.model.names import BACKLOG, TASK
 from routines.model.records import JobRecord
 from routines.model.states import State
 from routines.model.words import tally
@@ -51,7 +51,7 @@ _filter_options = stacked(
 def _check_names(context: Context, routine: str | None, parent: str | None) -> None:
     """A misspelt id must not pass for a routine that never ran."""
     rt = context.rt
-    if routine and not routine.startswith(BACKLOG) and not rt.jobs.list(routine=routine, limit=1):
+    if routine and not routine.startswith((BACKLOG, TASK)) and not rt.jobs.list(routine=routine, limit=1):
         rt.require(routine)
     if parent and not rt.jobs.list(parent=parent, limit=1):
         rt.jobs.require(parent)
@@ -108,6 +108,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Reason": job.reason,
             "Error": job.error and job.error.splitlines(),
             "Trigger": job.trigger,
+            "Key": job.key,
             "Slot": views.full(job.slot),
             "Due": views.full(job.due_at),
             "Sent": views.full(job.sent_at),

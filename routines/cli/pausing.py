@@ -7,6 +7,7 @@ from routines.cli.context import Context
 from routines.cli.options import complete_agent, complete_routine, note_option, reporting, stacked
 from routines.cli.output import examples, report, say
 from routines.cli.views import full, pause_text
+from routines.definitions.pausing import read_pause
 from routines.model.masking import mask
 from routines.model.records import Pause
 
@@ -68,7 +69,7 @@ def resume(context: Context, id: str | None, agent: str | None, everything: bool
 
 def _pause_of(rt: Routines, id: str | None, agent: str | None) -> Pause | None:
     if id is not None:
-        return next((pause for pause in rt.require(id).pauses if pause.scope == "routine"), None)
+        return read_pause(rt.store, routine=id.strip())
     return rt.global_pause() if agent is None else rt.agents.pause_of(agent)
 
 

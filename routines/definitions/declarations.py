@@ -87,17 +87,23 @@ def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
     id = check_id("id", fields.get("id"))
     if id.startswith(names.RESERVED_PREFIXES):
         raise InvalidInput(f"id: must not start with {', '.join(names.RESERVED_PREFIXES)}")
-    task = check_id("task", getattr(fields.get("task"), "name", fields.get("task")))
-    if not catalog.is_allowed(task):
-        hint = catalog.hint(task, catalog.allowed_tasks()) or f"; call rt.allow({task!r}) in the app's code"
-        raise NotAllowed(f"task: routines may not run {task!r}{hint}")
+    task = allowed_task(catalog, fields.get("task"))
     recurrence, policy = catalog.timing.read(id, fields)
     if recurrence.text == "{}":
         raise InvalidInput(NEEDS_RECURRENCE)
     catalog.check_policy(policy)
-    args, kwargs = _arguments(catalog, task, fields.get("args") or (), fields.get("kwargs") or {})
+    args, kwargs = task_arguments(catalog, task, fields.get("args") or (), fields.get("kwargs") or {})
     agent, options, label = _common(fields)
     return Declaration(id, Definition(recurrence, policy, task, agent, options, args, kwargs, label))
+
+
+def allowed_task(catalog: Catalog, given: object) -> str:
+    """Return the name of a task that routines may run."""
+    task = check_id("task", getattr(given, "name", given))
+    if not catalog.is_allowed(task):
+        hint = catalog.hint(task, catalog.allowed_tasks()) or f"; call rt.allow({task!r}) in the app's code"
+        raise NotAllowed(f"task: routines may not run {task!r}{hint}")
+    return task
 
 
 def options_text(options: object, queue: object = None, priority: object = None) -> str:
@@ -157,7 +163,7 @@ def _steps(catalog: Catalog, steps: object) -> list[dict[str, Any]]:
     return checked
 
 
-def _arguments(catalog: Catalog, task: str, args: object, kwargs: object) -> tuple[str, str]:
+def task_arguments(catalog: Catalog, task: str, args: object, kwargs: object) -> tuple[str, str]:
     if not isinstance(args, list | tuple):
         raise InvalidInput("args: must be a list")
     if not isinstance(kwargs, dict) or not all(isinstance(name, str) for name in kwargs):

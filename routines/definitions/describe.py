@@ -40,6 +40,10 @@ def statuses(store: Store, ids: Sequence[str]) -> dict[str, str]:
     return {id: _status(stored, entry, standing) for id, stored, entry, standing in _read(store, ids)}
 
 
+def no_such_flow(store: Store, id: str) -> NotFound:
+    return NotFound(f"id: no flow is named {id!r}{suggestion(id, store.timers.flow_ids(limit=2000))}")
+
+
 def no_such_routine(store: Store, id: str) -> NotFound:
     if retired_at := store.sources.retired_at(id):
         return NotFound(

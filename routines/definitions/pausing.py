@@ -7,10 +7,11 @@ from routines.store import Store
 from routines.store.listing import pause_scope
 
 
-def read_pause(store: Store, *, agent: str | None = None) -> Pause | None:
-    """Return the agent's own pause or, without an agent, that of everything."""
-    pauses = store.listing.pauses([pause_scope(agent=agent)])
-    return next((Pause.read("agent" if agent else "all", pause) for pause in pauses.values()), None)
+def read_pause(store: Store, *, routine: str | None = None, agent: str | None = None) -> Pause | None:
+    """Return the routine's or the agent's own pause or, with neither, that of everything."""
+    pauses = store.listing.pauses([pause_scope(routine, agent)])
+    scope = "routine" if routine else "agent" if agent else "all"
+    return next((Pause.read(scope, pause) for pause in pauses.values()), None)
 
 
 def set_pause(

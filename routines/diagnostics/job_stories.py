@@ -11,7 +11,7 @@ from routines.model.checks import error_text
 from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
 from routines.model.routes import Wait
-from routines.model.states import State
+from routines.model.states import State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span, tally
 from routines.store.listing import pause_scope
@@ -156,6 +156,9 @@ def _waiting(survey: Survey, job: StoredJob) -> Story:
         )
     if job.get("due", 0) <= job["since"]:
         return Story("waiting", "It is due, and waits for a beat to send it.", advice)
+    if job.get("trigger") and job.get("due") == job["slot"]:
+        cancel = f"Wait, or call it off: `routines jobs cancel {job['id']}`."
+        return Story("waiting", f"It is enqueued for {until}.", cancel if survey.beats else START_BEAT)
     return Story("waiting", f"It is held until {until} by its jitter or spread.", advice)
 
 
@@ -188,7 +191,9 @@ def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
     if wait.queue and not survey.readers(wait.queue):
         return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(wait.queue))
     entry = survey.store.timers.entry(job["routine"])
-    limit = survey.store.waiting.limit_awaited(job, entry.definition.policy.limits if entry else ())
+    limit = survey.store.waiting.limit_awaited(
+        job, entry.definition.policy.limits if entry else job.get("limits", ())
+    )
     if limit is not None:
         named = f"the limit {limit!r}" if limit else "`routines_agent_limit`"
         if until := survey.store.limits.held_until(limit) or survey.store.limits.held_until(
@@ -225,6 +230,8 @@ def _advice_for(reason: str) -> str | None:
 
 def _start(job: StoredJob) -> str:
     started = job.get("started", job["since"])
+    if job.get("trigger") == Trigger.ENQUEUE:
+        return f"at {clock(started)}, {span(started - max(job['slot'], job['created']))} after it was due"
     if trigger := job.get("trigger"):
         return f"at {clock(started)}, as a {'manual run' if trigger == 'manual' else trigger}"
     due = max(job["slot"], min(job.get("gen", 0), job["created"]))  # As `starting.lua` counts lateness.

@@ -3,6 +3,7 @@
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine
 from routines.definitions.skips import read_skips
+from routines.diagnostics.enqueued_stories import story_without_routine
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
 from routines.diagnostics.slot_stories import (
     Subject,
@@ -31,7 +32,7 @@ from routines.store.timers import Stored
 _Found = tuple[int | None, Story]
 _CLAIM_TIME = 2000  # A timer that is due for less than this is about to be claimed.
 _JOBS_SEARCHED = 50
-_UNSCHEDULED = (Trigger.MANUAL, Trigger.UNKNOWN)
+_UNSCHEDULED = (Trigger.MANUAL, Trigger.ENQUEUE, Trigger.UNKNOWN)
 _FORGOTTEN = Story(
     "unknown",
     "Retention has deleted the records of that time.",
@@ -54,7 +55,10 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     (stored,) = store.timers.read([id])
     routine = next(iter(describe(store, [id], recent=1)), None)
     if routine is None:
-        return None, _story_without_entry(store, catalog, id, stored)
+        return story_without_routine(survey, id, at) or (
+            None,
+            _story_without_entry(store, catalog, id, stored),
+        )
     entry = entry_or_none(stored.entry)
     (standing,) = store.listing.standings([(id, routine.agent or "")])
     subject = Subject(routine, entry, standing)

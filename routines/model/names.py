@@ -8,6 +8,7 @@ FLOW = "flow-"
 SYSTEM = "system-"
 BEAT = "beat-"
 BACKLOG = "backlog:"
+TASK = "task:"  # No routine has this id: it groups the enqueued jobs of a task.
 SOURCE = "system-source."  # The routine whose jobs are a source's syncs.
 DJANGO_SOURCE = "django-celery-beat"
 AGENT_LIMIT = "routines_agent_limit"  # The store calls this limit by the empty name.
@@ -27,6 +28,7 @@ LIBRARY_TASKS: dict[str, str] = {
 # The message header that holds [namespace, kind of job, routine], and at times the job's id as a fourth.
 HEADER = "routines"
 BROADCAST_HEADER = "routines_broadcast"  # On a message that reaches several queues.
+REVISION_HEADER = "routines_revision"  # On the message of a job that has replaced another.
 
 
 def kind_of(routine: str) -> Kind:

@@ -105,6 +105,7 @@ class JobRecord:
     details: JobDetails | None = field(default=None, compare=False)  # None in a listing.
     completed: bool = False  # The cancel came too late: it did all its work.
     mended: bool = False  # Retries have done all that it left undone.
+    key: str | None = None  # That it was enqueued with.
 
     @property
     def status(self) -> str:
@@ -143,6 +144,7 @@ class JobRecord:
             was_deferred=record.get("deferred", False),
             stopping="stopping" in record,
             completed="completed" in record,
+            key=record.get("key"),
             retry_of=record.get("retry_of"),
             rerun_of=record.get("rerun_of"),
             retried_as=record.get("retried_as"),

@@ -84,6 +84,8 @@ class Settings:
     target_wait = Setting[int](300_000, duration)
     flow_limit = Setting[int](500, _count)
     agent_limit = Setting[int | None](None, _count)
+    enqueue_limit = Setting[int](2_000_000, _count)
+    agent_enqueue_limit = Setting[int](100_000, _count)
     backlog_limit = Setting[int](5_000_000, _count)
     keep_jobs = Setting[int](100_000, _count)
     keep_jobs_for = Setting[int](35 * 86_400_000, _period)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from routines.model.plans import LimitSpec
 from routines.schedule.timing import RetriedTiming, Timing
+from routines.schedule.values import Duration, Moment
 
 Id = str | int | UUID
 """An id as the application has it, such as a primary key. It is stored and returned as text."""
@@ -45,3 +46,30 @@ class AgentSpec(TypedDict, total=False):
     tz: str | ZoneInfo | None
     weight: float | None
     limits: Mapping[str, LimitSpec] | None
+
+
+class _OnDemand(TypedDict, total=False):
+    agent: Id | None
+    at: Moment | None
+    delay: Duration | None
+    key: Id | None
+    replace: bool
+
+
+class EnqueueSpec(_OnDemand, total=False):
+    """The arguments of `rt.enqueue`, as a dict."""
+
+    task: Required[Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any] | None
+    limits: Sequence[str]
+    options: Mapping[str, Any] | None
+    queue: str | None
+    priority: int | None
+
+
+class FlowRunSpec(_OnDemand, total=False):
+    """The arguments of `rt.flows.run`, as a dict."""
+
+    id: Required[Id]
+    items: Sequence[Any] | None

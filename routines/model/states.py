@@ -11,6 +11,7 @@ class Kind(StrEnum):
     SYSTEM = "system"
     BEAT = "beat"  # An entry of `beat_schedule`.
     TASK = "task"  # A registered Celery task.
+    CALL = "call"  # An enqueued Celery task, which has no routine.
     AGENT = "agent"  # A system schedule, for one agent.
     PASS = "pass"  # One pass over a backlog.
 
@@ -28,6 +29,7 @@ TRAITS: dict[str, Traits] = {
     Kind.SYSTEM: Traits(),
     Kind.BEAT: Traits(is_plain=True),
     Kind.TASK: Traits(is_plain=True),
+    Kind.CALL: Traits(is_plain=True, is_whole_run=False),
     Kind.AGENT: Traits(is_whole_run=False),
     Kind.PASS: Traits(is_whole_run=False, can_be_retried=False),
 }
@@ -38,6 +40,7 @@ class Trigger(StrEnum):
 
     SCHEDULE = "schedule"
     MANUAL = "manual"
+    ENQUEUE = "enqueue"  # The application asked for it, for now or for later.
     RETRY = "retry"
     BACKFILL = "backfill"
     SYNC = "sync"  # A boot or `rt.sync` asked for a source's sync.

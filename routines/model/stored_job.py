@@ -1,5 +1,6 @@
 """A job's record as the store holds it. The Lua scripts may use no field that is not listed here."""
 
+from collections.abc import Sequence
 from typing import Any, Required, TypedDict
 
 from routines.model.states import Kind, State, Trigger
@@ -30,6 +31,13 @@ class StoredJob(TypedDict, total=False):
     part_of: str  # The fan-out of the child whose place it has taken.
     items: str  # A digest of those that a manual run was given.
     created: int
+
+    # A job on demand.
+    key: str
+    call: str | bool  # An enqueued task's, as in `calls.py`, or true if that is stored beside the record.
+    limits: Sequence[str]  # Likewise, as it has no routine to name them.
+    revision: int  # How many jobs with its id it has replaced.
+    is_guest: bool  # It runs a flow that has no owner, for an agent.
 
     state: State
     since: int  # When it entered that state.

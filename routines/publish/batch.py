@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from celery import Task
 from celery.beat import ScheduleEntry
 
 from routines.celery_internals.publishing import stop_subscribing_to_results
@@ -57,7 +58,7 @@ class Batch:
         id, kind, routine, definition, agent, retries = job[:6]
         args: Any = ()
         is_named = False
-        if kind == Kind.TASK and definition:
+        if kind in (Kind.TASK, Kind.CALL) and definition:
             # django-celery-beat's rows each have a header with their name, and can share all else.
             shared = definition.options.replace(f'"{NAME_HEADER}":"{routine}"', f'"{NAME_HEADER}":""')
             is_named = shared.count(NAME_HEADER) == 1 and shared != definition.options
@@ -83,7 +84,9 @@ class Batch:
         call = Call(id, args, kwargs, [self._namespace, kind, routine, id], routine if is_named else None)
         self._outbox.delivery = None
         self._outbox.settings.keep_at_hand(target.may_keep_settings)
-        if self._scheduler and (self._is_hooked or kind == Kind.BEAT):
+        if job.headers or job.revision:
+            self._send_with_headers(job, target, call)
+        elif self._scheduler and (kind == Kind.BEAT or (self._is_hooked and kind != Kind.CALL)):
             self._scheduler.send_entry(self._entry(job, target, call), self._outbox)
         elif not target.bulk.write(call):
             options = _options(target, call) | {"producer": self._outbox}
@@ -93,6 +96,19 @@ class Batch:
                 self._app.send_task(target.task, args, kwargs, **options)
             target.bulk.learn(call)
         return self._outbox.delivery, target.acks_late
+
+    def _send_with_headers(self, job: "Outgoing", target: _Target, call: Call) -> None:
+        """A base class that has had its say where the job was enqueued is not asked again."""
+        options, task = _options(target, call) | {"producer": self._outbox}, self._app.tasks.get(target.task)
+        revision = {names.REVISION_HEADER: job.revision} if job.revision else {}
+        self._outbox.last_word = from_json(job.headers or "{}") | revision
+        try:
+            if not task:
+                self._app.send_task(target.task, call.args, call.kwargs, **options)
+            else:
+                (Task if job.headers else type(task)).apply_async(task, call.args, call.kwargs, **options)
+        finally:
+            self._outbox.last_word = {}
 
     def _entry(self, job: "Outgoing", target: _Target, call: Call) -> ScheduleEntry:
         # The library's own jobs have no schedule here: their task's success is not the job's.
@@ -116,7 +132,7 @@ class Batch:
         )
 
     def _target(self, job: "Outgoing") -> _Target:
-        if job.kind == Kind.TASK and job.definition:
+        if job.kind in (Kind.TASK, Kind.CALL) and job.definition:
             name, options = job.definition.task, dict(read_options(job.definition.options))
         elif job.kind == Kind.BEAT:
             entry = self._catalog.beat_schedule[0][job.routine]

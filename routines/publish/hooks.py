@@ -25,18 +25,25 @@ def is_from(packages: tuple[str, ...], *methods: Any) -> bool:
 
 def runs_only(packages: tuple[str, ...], app: Celery, task: Any, producer: Producer) -> bool:
     """Say whether sending the task runs no code but these packages'. The task is None if the app lacks it."""
+    return (
+        makes_message_with(packages, app, task)
+        and is_from(packages, app.amqp.router.route, Producer.publish, producer.channel.basic_publish)
+        and has_static_routes(app)
+        and not app.conf.task_always_eager
+    )
+
+
+def makes_message_with(packages: tuple[str, ...], app: Celery, task: Any) -> bool:
+    """Say whether only these packages' code decides what the task's message holds."""
     amqp = app.amqp
     calls = [app.send_task, app.backend.on_task_call, amqp.create_task_message, amqp.send_task_message]
-    calls += amqp.router.route, Producer.publish, producer.channel.basic_publish
     if task is not None:
         calls += task.apply_async, task.shadow_name
     watched = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
     return (
         is_from(packages, *calls)
-        and has_static_routes(app)
         and not any(signal.receivers for signal in watched)
         and not converts_arguments(task)
-        and not app.conf.task_always_eager
     )
 
 

@@ -55,6 +55,7 @@ class Outbox(Producer):  # type: ignore[misc]
         self.buffer = BufferedClient(self.channel) if isinstance(self.channel, redis.Channel) else None
         self.settings = SendingSettings(app)
         self.delivery: Delivery | None = None
+        self.last_word: dict[str, Any] = {}  # Headers that outrank those of this process's tracers.
         self.published = 0  # Events too.
         self.last_body: Any = None
         self.last_serializer: str | None = None
@@ -73,6 +74,7 @@ class Outbox(Producer):  # type: ignore[misc]
         """Publish as kombu does, but never retry: a job that is not sent waits in the store."""
         self.published += 1
         if HEADER in (given.get("headers") or ()):
+            given["headers"].update(self.last_word)
             self.delivery = self._delivery_of(given)
             self.last_body, self.last_serializer = body, given.get("serializer")
             if self.delivery.broadcast:  # A worker may have the message before the store knows.

@@ -15,6 +15,7 @@ from routines.model.entry import Definition
 from routines.model.routes import Route, needs_route
 from routines.model.states import Kind
 
+_MOST_KNOWN = 1000
 _MIDDLE_RANK = 500  # That of a job with no priority.
 _LOWEST_FIRST = re.compile("redis|sentinel|valkey")  # On other brokers, the highest priority goes first.
 
@@ -25,7 +26,7 @@ def has_static_routes(app: Celery) -> bool:
 
 
 class Routes:
-    """For one batch of jobs. Unless the app has a router function, it asks once for each kind of message."""
+    """Unless the app has a router function, it asks once for each kind of message."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -38,9 +39,12 @@ class Routes:
         if not needs_route(kind, definition):
             return {}
         key = kind, definition.task, definition.options
-        if not (self._is_static and key in self._known):
-            self._known[key] = self._route(kind, routine, definition, agent)
-        return self._known[key]
+        if self._is_static and (known := self._known.get(key)):
+            return known
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
+        route = self._known[key] = self._route(kind, routine, definition, agent)
+        return route
 
     def queue(self, kind: str, routine: str, definition: Definition | None, agent: str | None) -> str:
         """Return any job's queue, which is empty if the router fails or this code lacks the routine."""
@@ -74,7 +78,7 @@ class Routes:
                 given.get("options") or {},
             )
         text = (definition or self._catalog.registry.backlogs[routine.removeprefix(names.BACKLOG)]).options
-        if kind == Kind.TASK and definition:
+        if kind in (Kind.TASK, Kind.CALL) and definition:
             args, kwargs = from_json(definition.args or "[]"), from_json(definition.kwargs or "{}")
             return definition.task, args, kwargs, read_options(text)
         kwargs = {"routine": routine, "agent": agent} if agent else {"routine": routine}

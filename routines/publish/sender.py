@@ -11,6 +11,7 @@ from kombu.exceptions import OperationalError
 
 from routines.definitions.catalog import Catalog
 from routines.errors import InvalidInput, RoutinesError
+from routines.model.calls import Call
 from routines.model.checks import error_text
 from routines.model.entry import Definition
 from routines.model.states import Kind, State
@@ -38,12 +39,21 @@ class Outgoing(NamedTuple):
     retries: int = 0
     pack: int = 1
     is_async: bool = False
+    headers: str = ""  # An enqueued task's, if its own `apply_async` has run already: see `drafts.py`.
+    revision: int = 0
     arguments: tuple[list[Any], dict[str, Any]] | None = None  # An entry's, if they are already evaluated.
 
     @classmethod
-    def of(cls, job: Ready, definition: Definition | None) -> "Outgoing":
+    def of(cls, job: Ready, definition: Definition | None, call: Call | None = None) -> "Outgoing":
         described = job["id"], job["kind"], job["routine"], definition, job.get("agent")
-        return cls(*described, job.get("retries", 0), job["pack"], job.get("is_async", False))
+        return cls(
+            *described,
+            job.get("retries", 0),
+            job["pack"],
+            job.get("is_async", False),
+            call.headers if call else "",
+            job.get("revision", 0),
+        )
 
 
 class EntryScheduler(Protocol):

@@ -10,6 +10,7 @@ from routines.model.settings import Settings
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
 from routines.store.copying import Copying
+from routines.store.enqueued import Enqueued
 from routines.store.fan_outs import FanOuts
 from routines.store.following import Following
 from routines.store.history import History
@@ -48,6 +49,7 @@ class Store:
         self.jobs = JobStore(link)
         self.launches = Launches(link)
         self.limits = LimitStore(link)
+        self.enqueued = Enqueued(link)
         self.history = History(link)
         self.agents = AgentStore(link)
         self.backlogs = BacklogStore(link)

@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from routines.model.states import UNFINISHED, Kind, State
 from routines.model.stored_job import StoredJob
+from routines.store.enqueued import Enqueued
 from routines.store.history import History
 from routines.store.link import under
 
 Key = TypeVar("Key")
 
+_SHARED = (Kind.AGENT, Kind.CALL)  # Their routine is no one agent's.
 RETRIABLE_FAN_OUTS = 10  # For each routine. With no limit, one agent that always fails would keep them all.
 
 
@@ -25,12 +27,14 @@ class Span:
     size: int
     since: int
     least: int = 0
+    waiting: int = 0  # Enqueued jobs that have not ended. They are no history, and not in `size`.
 
 
 class Census:
     """`parents` are the fan-outs that keep all their children; `spared`, those children's number by state."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, enqueued: Enqueued) -> None:
+        self._enqueued = enqueued
         self._history = history
         self._spans: list[Span] = []
         self.parents: list[str] = []
@@ -43,11 +47,17 @@ class Census:
         no number of the one can crowd out another, and a routine's last record goes only by its age.
         """
         for page in self._history.sizes("routine"):
-            for prefix, size, job in page:
-                agent = job.get("agent", "") if job and job["kind"] != Kind.AGENT else ""
+            unfinished = self._enqueued.by_routine([prefix[2:-1] for prefix, _, _ in page])
+            for (prefix, size, job), waiting in zip(page, unfinished, strict=True):
+                size = max(size - waiting, 0)
+                agent = (
+                    job.get("agent", "")
+                    if job and job["kind"] not in _SHARED and "is_guest" not in job
+                    else ""
+                )
                 owners = ("repeated", agent or prefix, prefix) if size > 1 else ("single", agent)
                 self._spans.append(
-                    Span(owners, *under(prefix), size, job["since"] if job else 0, int(size > 1))
+                    Span(owners, *under(prefix), size, job["since"] if job else 0, int(size > 1), waiting)
                 )
             yield
         retriable: dict[str, list[tuple[Span, StoredJob]]] = defaultdict(list)

@@ -9,6 +9,7 @@ import orjson
 
 from routines.model.actor import current_actor
 from routines.model.batches import batched
+from routines.model.names import FLOW
 from routines.model.states import ENDED, UNFINISHED, State
 from routines.model.stored_job import StoredJob
 from routines.store.link import pairs, read_object, under
@@ -137,9 +138,10 @@ class History(StorePart):
             yield [(f"{id}\t", sizes[id], records.get(job)) for id, job in zip(groups, ids, strict=True)]
 
     def recent(self, routines: Sequence[str], count: int) -> list[list[StoredJob]]:
-        """Return the latest jobs of each routine, newest first."""
+        """Return the latest jobs of each routine, newest first. A flow's runs for later are left out."""
+        now = self._link.recent_now() + 1000
         reads = (
-            self._link.command("ZREVRANGEBYLEX", "history", *under(f"r:{id}\t")[::-1], "LIMIT", 0, count)
+            self._link.command("ZREVRANGEBYLEX", "history", *_so_far(id, now)[::-1], "LIMIT", 0, count)
             for id in routines
         )
         pages = [_ids(members) for members in self._link.send(*reads)]
@@ -211,6 +213,10 @@ def change_record(action: str, target: str, detail: str | None) -> dict[str, str
 def _bounds(owner: str, id: str, slots: tuple[int, int] | None) -> tuple[str, str]:
     prefix = f"{owner[0]}:{id}\t"
     return (f"[{prefix}{slots[0]:013}", f"({prefix}{slots[1]:013}") if slots else under(prefix)
+
+
+def _so_far(routine: str, now: int) -> tuple[str, str]:
+    return _bounds("routine", routine, (0, now) if routine.startswith(FLOW) else None)
 
 
 def _ids(members: Sequence[str]) -> list[str]:

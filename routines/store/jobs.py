@@ -32,6 +32,8 @@ class Ready(TypedDict):
     pack: int  # The most jobs that its message may have.
     is_async: NotRequired[bool]  # Only if that is more than one.
     queue: NotRequired[str]  # The one whose turn it took, unless it has been moved there already.
+    call: NotRequired[str | bool]
+    revision: NotRequired[int]
 
 
 class SentGroup(TypedDict):
@@ -147,6 +149,7 @@ class JobStore(StorePart):
         queue: str,
         acks_late: bool | None = None,
         broadcast: bool | None = None,
+        revision: int | None = None,
         others: int = 0,
     ) -> Started | None:
         """Begin an attempt under this token, unless the job must not run.

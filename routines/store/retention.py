@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from routines.model.states import ENDED
 from routines.store.census import Census, Span, fair_shares
+from routines.store.enqueued import Enqueued
 from routines.store.history import History
 from routines.store.link import Link
 from routines.store.scripts import StorePart, script
@@ -79,7 +80,7 @@ class Retention(StorePart):
     def history_bytes(self) -> float:
         """Estimate what job records take, with their details and indexes."""
         indexes = ["history", *self._history.indexes(ENDED)]
-        records = sum(hash_bytes(self._link, key) for key in ("jobs", "details"))
+        records = sum(hash_bytes(self._link, key) for key in ("jobs", "details", "calls"))
         return records + sum(sorted_set_bytes(self._link, key) for key in indexes)
 
     def _counts(self) -> dict[str, int]:
@@ -92,14 +93,14 @@ class Retention(StorePart):
         self, keep: int, *, spare_fan_outs: bool = True, may_drop: bool = False
     ) -> Iterator[None]:
         """Unless it `may_drop` them, records that wait for the archive stay."""
-        census = Census(self._history)
+        census = Census(self._history, Enqueued(self._link))
         yield from census.take(spare_fan_outs=spare_fan_outs)
         limits = {state.value: keep + census.spared[state] for state in ENDED}
         for _ in range(_ROUNDS):
             if not (excess := self._excess(keep, census.spared).total()):
                 break
             for page in _pages(census.cuts(excess)):
-                rows = [(span.low, span.high, span.size, most) for span, most in page]
+                rows = [(span.low, span.high, span.size + span.waiting, most) for span, most in page]
                 for (span, _), low in zip(
                     page, self._trim(limits, rows, census.parents, may_drop), strict=True
                 ):

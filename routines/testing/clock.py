@@ -2,12 +2,13 @@
 
 from contextlib import ExitStack
 from datetime import datetime
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from routines.api import Routines
 from routines.celery_internals.isolation import overridden
 from routines.definitions.planner import Declaration
 from routines.definitions.reconcile import Reconciler
+from routines.definitions.requests import is_task_group
 from routines.definitions.sync import Sync
 from routines.errors import InvalidInput, RoutinesError
 from routines.model import names
@@ -21,19 +22,27 @@ from routines_beat.dispatcher import Dispatcher
 from routines_beat.reviewer import Reviewer
 from routines_beat.syncs import Syncs
 
+if TYPE_CHECKING:
+    from time_machine import Traveller, travel
+
 _MOST_AT_ONCE = 20_000
 
 
 class Clock:
     """Within its `with` block, the app uses the Redis at `url` and reaches no broker or result backend.
 
-    It begins at `start`. Entering raises `RoutinesError` if the app cannot be cut off from them.
+    It begins at `start`. With `moves_now`, `datetime.now()` and `time.time()` follow it, which needs the
+    `testing` extra. Entering raises `RoutinesError` if the app cannot be cut off from its broker and backend.
     """
 
-    def __init__(self, rt: Routines, url: str, *, start: Moment = "2030-01-07T00:00Z") -> None:
+    def __init__(
+        self, rt: Routines, url: str, *, start: Moment = "2030-01-07T00:00Z", moves_now: bool = False
+    ) -> None:
         self._rt, self._url = rt, url
         self._store, self._catalog, self._planner, self._sender = rt.store, rt.catalog, rt.planner, rt.sender
         self._now = moment("start", start, "UTC")
+        self._moves_now = moves_now
+        self._traveller: Traveller | None = None
         self._worker = Worker(rt.store, rt.catalog, lambda: self.now)
         self._syncs = Syncs(rt.store, rt.catalog, rt.sender)
         self._reviewer = Reviewer(rt.store, rt.catalog)
@@ -43,6 +52,9 @@ class Clock:
         self._catalog.app.loader.import_default_modules()
         app, settings = self._rt.app, self._rt.settings
         with ExitStack() as stack:
+            if self._moves_now:
+                self._traveller = stack.enter_context(_travel(self._now / 1000))
+                stack.callback(setattr, self, "_traveller", None)
             stack.enter_context(renewed(settings, app))
             settings.load()
             vars(settings).update(url=self._url, transport_options={}, archive_url=None)
@@ -92,7 +104,7 @@ class Clock:
 
     def jump(self, by: Duration) -> None:
         """Let time pass with nothing running, as in an outage. The next `advance` catches up."""
-        self._now += duration("by", by)
+        self._move_to(self._now + duration("by", by))
 
     def jobs(
         self, routine: str | None = None, *, agent: str | None = None, state: str | None = None
@@ -108,9 +120,19 @@ class Clock:
             for job in records
             if routine in (None, job.routine) and agent in (None, job.agent) and state in (None, job.state)
         ]
-        if routine and not found and not routine.startswith(names.BACKLOG):
+        if (
+            routine
+            and not found
+            and not routine.startswith(names.BACKLOG)
+            and not is_task_group(self._store, self._catalog, routine)
+        ):
             self._rt.require(routine)  # A misspelt id must not pass for a routine that never ran.
         return sorted(found, key=lambda job: (job.slot, job.routine, job.agent or "", job.created_at))
+
+    def _move_to(self, now: int) -> None:
+        self._now = now
+        if self._traveller:
+            self._traveller.move_to(now / 1000)
 
     def _run_until(self, end: int, workers: bool) -> None:
         self._catalog.forget_beat_schedule()
@@ -124,7 +146,7 @@ class Clock:
                 return
             if workers and (eta := self._worker.next_due):
                 coming.append(moment("eta", eta) + bool(eta.microsecond % 1000))
-            self._now = min([end, *idle_syncs.skip(self._now, coming)])
+            self._move_to(min([end, *idle_syncs.skip(self._now, coming)]))
             if any(callable(system.enabled) for system in self._catalog.registry.systems.values()):
                 self._declare_code()
 
@@ -161,3 +183,11 @@ class Clock:
         Reconciler(self._store, self._catalog, self._planner, self._code, apply=True, unattended=True).check(
             ids
         )
+
+
+def _travel(moment: float) -> "travel":
+    try:
+        import time_machine
+    except ImportError:
+        raise RoutinesError("moves_now needs time-machine: install celery-routines[testing]") from None
+    return time_machine.travel(moment, tick=False)

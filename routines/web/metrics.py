@@ -1,7 +1,7 @@
 """Prometheus figures. They come from the store, so one scrape covers every beat and worker.
 
 No label holds a routine's or an agent's id: its values are the library's own words, or the names of backlogs,
-queues and limits.
+queues, limits and enqueued tasks.
 """
 
 from collections.abc import Iterator, Mapping
@@ -68,6 +68,9 @@ class RoutinesCollector(Collector):
         )
         unfinished = {state.value: summary.jobs[state] for state in UNFINISHED}
         yield _gauge("unfinished_jobs", "Jobs that have not ended.", "state", unfinished)
+        yield GaugeMetricFamily(
+            "routines_enqueued_jobs", "Enqueued jobs that have not ended.", self._rt.store.enqueued.total()
+        )
         failing = {check.name for check in health.checks if check.level == "failure"}
         checks = {check.name: check.name in failing for check in health.checks}
         yield _gauge("check_failing", "1 if the health check fails.", "check", checks)
@@ -102,6 +105,12 @@ def _counters(counters: Mapping[str, int]) -> Iterator[Metric]:
         for value, count in (dict.fromkeys(known, 0) | family(counters, prefix)).items():
             metric.add_metric([value], count)
         yield metric
+    tasks = CounterMetricFamily(
+        "routines_task_jobs", "Enqueued tasks that ended.", labels=["task", "outcome"]
+    )
+    for name, count in family(counters, "task").items():
+        tasks.add_metric(name.split("\t"), count)
+    yield tasks
     for name, meaning, counter in _TOTALS:
         yield CounterMetricFamily(f"routines_{name}", meaning, counters.get(counter, 0))
     yield HistogramMetricFamily(

@@ -14,10 +14,12 @@ from routines.api.job_ranges import STATES
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
+from routines.definitions.pausing import read_pause
+from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand
 from routines.model import names
 from routines.model.masking import mask, mask_records
-from routines.model.records import Item, Page
+from routines.model.records import Item, JobRecord, Page
 from routines.model.sources import SourceStatus
 from routines.model.states import Kind
 from routines.schedule.timing import MOMENTS
@@ -147,6 +149,8 @@ def _zone_of(rt: Routines, agent: str | None) -> str | None:
 
 @router.get("/routines/{id}")
 def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", offset: Offset = 0) -> Response:
+    if not rt.get(id, recent=1) and is_task_group(rt.store, rt.catalog, id):
+        return _task_page(request, rt, id, offset)
     found = rt.require(id, recent=30)
     return _page(
         request,
@@ -164,6 +168,13 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
         failing=rt.store.listing.failing_agents(found.id, since=0, limit=0)[1],
         page=rt.jobs.list(routine=id, limit=10, offset=offset),
     )
+
+
+def _task_page(request: Request, rt: Rt, id: str, offset: int) -> Response:
+    coming = [JobRecord.read(job) for job in rt.store.enqueued.coming("routine", id, 10)]
+    page = rt.jobs.list(routine=id, until=coming[0].slot if coming else None, limit=10, offset=offset)
+    state = {"pause": read_pause(rt.store, routine=id), "unfinished": rt.store.enqueued.by_routine([id])[0]}
+    return _page(request, rt, "task.html", id=id, why=rt.why(id), coming=coming, page=page, **state)
 
 
 @router.get("/jobs")
@@ -212,15 +223,17 @@ def agents(
 
 @router.get("/agents/{id}")
 def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0) -> Response:
-    page = rt.jobs.list(agent=id, limit=10, offset=offset)
+    coming = rt.agents.coming(id, 10)
+    page = rt.jobs.list(agent=id, until=coming[0].slot if coming else None, limit=10, offset=offset)
     # An agent that the application's own function supplies has jobs, but no record.
-    found = rt.agents.get(id) if page.total else rt.agents.require(id)
+    found = rt.agents.get(id) if page.total or coming else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
     state = {"agent": found, "pause": rt.agents.pause_of(id), "can_pause": found or rt.agents.are_supplied}
     schedules, sources = rt.agents.schedules(id), rt.sources.list()
     runs = [routine.recent[0] for routine in (*schedules, *owned) if routine.recent]
     shown = {
         "schedules": schedules,
+        "coming": coming,
         "latest": [job for run in runs if run.job and (job := rt.jobs.get(run.job))],
         "skips": _first(rt.agents.skips(id), skips, 10),
         "is_busy": page.total > LATEST_JOBS,

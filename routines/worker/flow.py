@@ -6,14 +6,13 @@ from typing import Any
 from routines.definitions.steps import Step
 from routines.errors import InvalidInput, PermanentError
 from routines.model.checks import error_text, from_json, to_json
+from routines.model.limits import LARGEST_ITEMS
 from routines.model.masking import secret_fields
 from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.store.link import read_object
 from routines.worker.attempt import Attempt
 from routines.worker.shutdown import is_shutting_down
-
-LARGEST_ITEMS = 4 * 1024 * 1024
 
 
 def is_async_flow(attempt: Attempt) -> bool:

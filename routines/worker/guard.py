@@ -35,7 +35,7 @@ from routines.worker.logs import follow_logging
 from routines.worker.other_tasks import add_time, queue_of, take_time
 
 TOKEN = "routines_token"  # The field in which a worker's main process names the attempt's fencing token.
-_OWN_FIELDS = (names.HEADER, names.BROADCAST_HEADER, TOKEN)
+_OWN_FIELDS = (names.HEADER, names.BROADCAST_HEADER, names.REVISION_HEADER, TOKEN)
 
 
 class Overlap(Exception):
@@ -82,6 +82,7 @@ def start_attempt(
         queue=queue,
         acks_late=bool(task.acks_late),
         broadcast=bool(request.get(names.BROADCAST_HEADER)),
+        revision=request.get(names.REVISION_HEADER) or nested_headers(request).get(names.REVISION_HEADER),
         others=take_time(queue),
     )
     if started and started.get("overlaps"):
@@ -153,7 +154,7 @@ def _trace(
     finally:
         running.reset(outer_job)
         _current_run.reset(outer_run)
-    if not attempt.job.agent:
+    if not attempt.job.agent and header.kind != Kind.CALL:  # It took no turn.
         add_time(request, time.monotonic() - began)
     if text := tracing.traceback_of(traced):
         attempt.note().keep_traceback(text)

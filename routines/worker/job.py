@@ -106,6 +106,8 @@ class Job:
         self._attempt.memory = value
 
     def _check_has_memory(self) -> None:
+        if self._attempt.record["kind"] == Kind.CALL:
+            raise RoutinesError("an enqueued task has no job.memory; keep what it needs in its arguments")
         if self._attempt.record["kind"] == Kind.PASS:
             raise RoutinesError("a backlog's handler has no job.memory; keep what it needs in the item")
 
@@ -136,7 +138,9 @@ class Job:
         by_mark: dict[str, Item] = {}
         # Each step has marks of its own. They go by its name, so they outlast a change to the other steps.
         names = [step["name"] for step in self._attempt.steps]
-        owner = names[-1], names.count(names[-1])
+        owner: list[object] = [names[-1], names.count(names[-1])]
+        if "is_guest" in self._attempt.record:  # What one agent has seen is new to another.
+            owner.append(self.agent)
         for item in items:
             identity = to_json("key", [owner, key(item) if key else item], sort=True)
             by_mark.setdefault(blake2b(identity.encode(), digest_size=12).hexdigest(), item)

@@ -1,10 +1,13 @@
--- Takes a row that made a script fail out of the others' way. It uses no shared piece, as that may be what failed.
+-- Takes a row that made a script fail out of the others' way. It only counts by a shared piece, as any
+-- other may be what failed.
+--@include enqueued
 if input.job then
   local job = decode(call('HGET', 'jobs', input.job)) or {}
   local unfinished = States.UNFINISHED
   call('ZREM', 'jobs:' .. tostring(job.state), input.job)
   call('ZREM', 'jobs:queued:' .. tostring(job.queue), input.job)
   if unfinished[job.state or ''] and type(job.slot) == 'number' then
+    count_enqueued(job, -1)
     job.state, job.since, job.error = State.FAILED, now, input.problem
     job.token, job.waits_for, job.holds = nil
     call('HSET', 'jobs', input.job, cjson.encode(job))

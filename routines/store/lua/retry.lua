@@ -33,6 +33,7 @@ if resumes then
   if not save_checkpoint(job, call('HGET', 'kept', last.id)) then return {id = last.id, refusal = 'no room'} end
   job.inherited, job.items = true, last.items
 end
+if job.call == true then commit('HSET', 'calls', {job.id, call('HGET', 'calls', given.id)}) end
 if last.kept then drop_kept(last.id) end
 touch(last)
 last.retried_as, last.kept = job.id, nil

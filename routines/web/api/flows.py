@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from routines.model.masking import mask
 from routines.model.records import Flow, Page
-from routines.web.api.runs import IdempotencyKey, ItemsBody, once
+from routines.web.api.runs import FlowRunBody, IdempotencyKey, once
 from routines.web.api.shapes import (
     CONDITIONAL,
     CREATED,
@@ -69,7 +69,12 @@ def delete_flow(rt: Rt, id: Id) -> Changed:
 
 @router.post("/{id}/run", status_code=202)
 def run_flow(
-    rt: Rt, id: Id, body: ItemsBody | None = None, idempotency_key: IdempotencyKey = None
+    rt: Rt, id: Id, body: FlowRunBody | None = None, idempotency_key: IdempotencyKey = None
 ) -> Started:
-    """Start the flow now."""
-    return Started(rt.flows.run(id, **given(body), **once(idempotency_key)))
+    """Start the flow now, or with `agent`, `at`, `delay` or `replace`, enqueue a run of it."""
+    fields = given(body)
+    is_enqueued = fields.get("replace") or any(
+        fields.get(name) is not None for name in ("agent", "at", "delay")
+    )
+    repeats = {"key": idempotency_key} if is_enqueued else once(idempotency_key)
+    return Started(rt.flows.run(id, **repeats | fields))

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter
 from starlette.responses import StreamingResponse
 
 from routines.api.job_ranges import STATES, TimeFilter
 from routines.api.searching import read_filter
+from routines.definitions.requests import is_task_group
 from routines.model.masking import mask
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.web import inputs
-from routines.web.api.runs import CancelBody, RetryManyBody
-from routines.web.api.shapes import Counted, Started, given
+from routines.web.api.runs import CancelBody, EnqueueBody, EnqueueManyBody, IdempotencyKey, RetryManyBody
+from routines.web.api.shapes import Counted, Started, StartedMany, given
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
 
@@ -37,6 +38,19 @@ def list_jobs(
     """List jobs, newest first. If a search stopped after about 5,000, the page `is_partial`."""
     filters = {"routine": routine, "agent": agent, "parent": parent, "since": since, "until": until}
     return mask(inputs.list_jobs(rt, limit, offset, state=state, by=by, **filters))
+
+
+@router.post("", status_code=202)
+def enqueue(rt: Rt, body: EnqueueBody, idempotency_key: IdempotencyKey = None) -> Started:
+    """Run an allowed Celery task once, now or later. `Idempotency-Key` stands in for `key`."""
+    fields: dict[str, Any] = {"key": idempotency_key, **body.given()}
+    return Started(rt.enqueue(**fields))
+
+
+@router.post("/batch", status_code=202)
+def enqueue_many(rt: Rt, body: EnqueueManyBody) -> StartedMany:
+    """Enqueue several tasks. If one is bad, or there is no room for all, none is stored."""
+    return StartedMany(rt.enqueue_many(job.given() for job in body.given()["jobs"]))
 
 
 @router.get(
@@ -86,7 +100,8 @@ def retry_jobs(rt: Rt, body: RetryManyBody) -> Retries:
     """Retry the failures that match, or with `dry_run` count them."""
     filters = body.given()
     retries = rt.jobs.retry_many(**filters)
-    if filters.get("routine") and not (retries.count or retries.left_out):
+    is_routine = filters.get("routine") and not is_task_group(rt.store, rt.catalog, filters["routine"])
+    if is_routine and not (retries.count or retries.left_out):
         rt.require(filters["routine"])  # A misspelt id must not pass for a routine that never failed.
     return retries
 

@@ -26,6 +26,32 @@ class RunBody(ItemsBody):
     agent: str | int | None = Field(None, description="Run a per-agent system schedule for this agent alone.")
 
 
+class _OnDemand(Body):
+    agent: str | int | None = None
+    at: str | float | None = Field(None, description="ISO 8601 with an offset, or Unix seconds.")
+    delay: str | float | None = Field(None, description='Seconds, or a duration such as "3d".')
+    key: str | int | None = Field(None, description="A repeat returns the first job.")
+    replace: bool = Field(False, description="Move the job with this key, unless it has started.")
+
+
+class FlowRunBody(ItemsBody, _OnDemand):
+    pass
+
+
+class EnqueueBody(_OnDemand):
+    task: str
+    args: list[Any] | None = None
+    kwargs: dict[str, Any] | None = None
+    limits: list[str] | None = None
+    options: dict[str, Any] | None = None
+    queue: str | None = None
+    priority: int | None = None
+
+
+class EnqueueManyBody(Body):
+    jobs: list[EnqueueBody] = Field(max_length=2000)
+
+
 class RetryManyBody(Body):
     routine: str | None = None
     agent: str | int | None = None

@@ -123,6 +123,11 @@ class Started:
 
 
 @dataclass(frozen=True)
+class StartedMany:
+    jobs: list[str]
+
+
+@dataclass(frozen=True)
 class Counted:
     count: int
 

@@ -5,7 +5,8 @@ local gate = {}
 
 local function scope_holding(job)
   local pauses = pauses_between(job.routine, job.agent, math.huge, math.huge)
-  local asked = pauses[1] and job.trigger and job.trigger ~= Trigger.PASS and (job.parent and job_by(job.parent) or job)
+  local is_persons = job.trigger and job.trigger ~= Trigger.PASS and job.trigger ~= Trigger.ENQUEUE
+  local asked = pauses[1] and is_persons and (job.parent and job_by(job.parent) or job)
   for position = #pauses, 1, -1 do  -- The agent's come last.
     if not asked or pauses[position].since > asked.created then return pauses[position].key end
   end

@@ -1,4 +1,5 @@
--- A job waits until it is `due`: for its jitter, its spread or its next attempt. It holds nothing.
+-- A job waits until it is `due`: for the moment that it was enqueued for, its jitter, its spread or its next attempt.
+-- It holds nothing.
 --@include waiting
 local gate = {}
 

@@ -70,6 +70,7 @@ local function as_ready(job)
   return {
     id = job.id, kind = job.kind, routine = job.routine, agent = job.agent, retries = job.retries, pack = pack,
     is_async = is_packed_async, queue = not job.rerouted and (held(job, 'turn') or job).queue or nil,
+    call = job.call, revision = job.revision,
   }
 end
 

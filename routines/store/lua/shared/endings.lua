@@ -90,6 +90,7 @@ function end_job(job, state, reason, pass_delay)
     release_all(job)
   end
   count('job:' .. state)
+  if job.kind == Kind.CALL then count(job.routine .. '\t' .. state) end
   if job.kind == Kind.AGENT then track_agent_streak(job) end
   if job.parent then
     local parent = job_by(job.parent)

@@ -42,6 +42,7 @@ local function forget_jobs(state, candidates, may_drop)
     suspect(nil, id)
     if job and job.state == state then
       if job.kept then drop_kept(id) end
+      if job.call == true then commit('HDEL', 'calls', {id}) end
       if job.saved then call('HDEL', 'progress', id) end  -- It was still stopping.
       local own, agents = history_of(job)
       records[#records + 1], history[#history + 1] = id, own

@@ -1,5 +1,6 @@
 -- Job records, as `model/stored_job.py` declares them. Changes are made in memory,
 -- and written with their indexes in bulk as the script closes.
+--@include enqueued
 local TRANSITIONS, UNFINISHED, PLAIN = States.TRANSITIONS, States.UNFINISHED, Kinds.PLAIN
 local jobs, changed, was_in, scores = {}, {}, {}, {}
 
@@ -41,7 +42,8 @@ local function held_job(id, token)
 end
 
 local function history_of(job)
-  local order = digits(job.slot) .. (job.trigger and '~' .. digits(job.created) or '') .. '\t' .. job.id
+  local may_share_slot = job.trigger and job.trigger ~= Trigger.ENQUEUE
+  local order = digits(job.slot) .. (may_share_slot and '~' .. digits(job.created) or '') .. '\t' .. job.id
   local own = job.parent and 'p:' .. job.parent .. '\t' .. job.agent .. '\t' .. job.id
     or 'r:' .. job.routine .. '\t' .. order
   return own, job.agent and 'a:' .. job.agent .. '\t' .. order
@@ -71,6 +73,7 @@ local function move(job, state, score)
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
+  if job.trigger then count_enqueued(job, (UNFINISHED[state] and 1 or 0) - (UNFINISHED[job.state] and 1 or 0)) end
   if job.state == State.QUEUED and not job.started then job.sent = job.since end
   job.state, job.since, scores[job] = state, now, score or now
   job.due = state == State.WAITING and score or nil

@@ -5,7 +5,7 @@ local entries_read, removals_read, entry_by_job = {}, {}, {}
 -- Returns the entry that a job runs by. If the job is no longer owed, returns nothing and the reason.
 local function entry_for(job)
   local known = entry_by_job[job.parent or job]
-  if known or job.kind == Kind.PASS then return known end
+  if known or job.kind == Kind.PASS or job.kind == Kind.CALL then return known end
   local routine = job.routine
   if entries_read[routine] == nil then entries_read[routine] = call('HGET', 'routines', routine) end
   local entry = entries_read[routine]
@@ -19,7 +19,7 @@ local function entry_for(job)
     end
   end
   local owner = job.kind ~= Kind.AGENT and field_of(entry, Entry.AGENT)
-  if owner and owner ~= (job.agent or '') then
+  if owner and owner ~= (job.agent or '') and not (job.is_guest and owner == '') then
     return nil, 'the routine has passed to another agent'
   end
   entry_by_job[job.parent or job] = entry

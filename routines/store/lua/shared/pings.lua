@@ -3,7 +3,7 @@
 local note_ping, ping_ending
 do  -- A script may have only 200 local names at once.
   local function is_monitored(job)
-    if not (Kinds.WHOLE_RUNS)[job.kind] then return false end
+    if not (Kinds.WHOLE_RUNS)[job.kind] or job.trigger == Trigger.ENQUEUE then return false end
     local policy = field_of(entry_for(job), Entry.POLICY) or ''
     return string.find(policy, '"ping_url"', 1, true) or string.find(policy, '"sentry_monitor"', 1, true)
   end

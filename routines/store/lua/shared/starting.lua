@@ -46,8 +46,9 @@ local function start_job(id, message, others)
     local is_awaited = state == State.UNSENT or state == State.QUEUED or (state == State.LOST and is_plain(job) and not job.token)
     -- A retry may come before the attempt that sent it has ended, or come again after its worker died.
     local takes_over = message.retries > 0 and (state == State.RUNNING or state == State.LOST)
-    if not ((is_awaited or takes_over) and message.retries >= (job.retries or 0)) then
-      if may_repeat and not objection and state ~= State.CANCELLED then return unrecorded() end
+    local is_replaced = message.retries == 0 and message.revision ~= job.revision and not job.started
+    if is_replaced or not ((is_awaited or takes_over) and message.retries >= (job.retries or 0)) then
+      if may_repeat and not (objection or is_replaced) and state ~= State.CANCELLED then return unrecorded() end
       if not job.is_pulled then count('duplicate') end
       return nil
     end

@@ -4,6 +4,7 @@ local policies, steps_by_routine = {}, {}
 local async_code
 
 local function policy_for(job)
+  if job.kind == Kind.CALL then return {limits = job.limits} end
   local text = field_of(entry_for(job), Entry.POLICY) or '{}'
   policies[text] = policies[text] or decode(text) or {}
   return policies[text]
@@ -23,10 +24,10 @@ local function is_scheduled_flow(job)
 end
 
 local function takes_turns(job)
-  return job.agent or job.kind == Kind.FLOW and not is_manual(job)
+  return job.agent or job.kind == Kind.CALL or job.kind == Kind.FLOW and not is_manual(job)
 end
 
--- Whose turn a job takes. A fan-out counts as one agent, and so do all flows that have none.
+-- Whose turn a job takes. A fan-out counts as one agent, and so do all flows and enqueued tasks that have none.
 local function tenant_of(job)
   return job.parent and 'r:' .. job.routine or 'a:' .. (job.agent or '')
 end

@@ -1,0 +1,59 @@
+-- Records jobs on demand, all or none. A job whose id is on record is a repeat, unless it replaces one that has not
+-- started. `store/enqueued.py` declares the rows and the answer.
+--@include admission room
+caller_sends = input.sends and send_all
+local ids, fresh, repeats = {}, {}, {}
+local needs = {jobs = 0, agents = {}, large_items = 0}
+for _, row in ipairs(input.rows) do
+  if row.may_exist then ids[#ids + 1] = row.job.id end
+end
+load_jobs(ids)
+
+for _, row in ipairs(input.rows) do
+  local old, agent = jobs[row.job.id], row.job.agent
+  local has_started = old and (old.started or old.retried_as or old.state == State.LOST)
+  if old and (has_started or not row.replace) then
+    repeats[#repeats + 1] = old.id
+  else
+    fresh[#fresh + 1] = row
+    if not (old and UNFINISHED[old.state]) then
+      needs.jobs = needs.jobs + 1
+      if agent then needs.agents[agent] = (needs.agents[agent] or 0) + 1 end
+    end
+    if #(row.progress or '') > Limit.SMALL_CHECKPOINT then needs.large_items = needs.large_items + #row.progress end
+  end
+end
+local refusal = not input.has_room and why_no_room(needs)
+if refusal then return {refusal = refusal} end
+
+-- A message that was made for the old job has its `revision`, by which a worker knows not to run it.
+local function make_way(old, job)
+  release_all(old)
+  stop_waiting(old)
+  count_enqueued(old, UNFINISHED[old.state] and -1 or 0)
+  if old.kept then drop_kept(old.id) end
+  commit('ZREM', index_of(old), {old.id})
+  commit('ZREM', 'unarchived', {old.id})
+  commit('ZREM', 'history', {history_of(old)})
+  for _, hash in ipairs({'progress', 'calls', 'details'}) do commit('HDEL', hash, {old.id}) end
+  job.revision = is_plain(job) and (old.revision or 0) + 1 or nil
+end
+
+local calls, checkpoints, large = {}, {}, {}
+for _, row in ipairs(fresh) do
+  local job = row.job
+  if jobs[job.id] then make_way(jobs[job.id], job) end
+  job.trigger, job.slot = Trigger.ENQUEUE, job.slot or now + (row.delay or 0)
+  job.due = job.slot
+  if row.call then add_pair(calls, job.id, row.call) end
+  if row.progress then
+    job.saved, job.inherited = true, true
+    add_pair(checkpoints, job.id, row.progress)
+    if #row.progress > Limit.SMALL_CHECKPOINT then large[#large + 1] = job.id end
+  end
+  admit(new_job(job))
+end
+commit('HSET', 'calls', calls)
+commit('HSET', 'progress', checkpoints)
+commit('SADD', 'large_progress', large)
+return {ready = ready_jobs(), repeats = repeats}

@@ -1,0 +1,24 @@
+-- Counts the enqueued jobs that have not ended: in all ('*'), for each agent ('a:') and for each routine ('r:').
+local count_enqueued
+do
+  local changes = {}
+
+  function count_enqueued(job, change)
+    if change == 0 or job.trigger ~= Trigger.ENQUEUE or job.parent then return end
+    for _, field in ipairs({'*', 'r:' .. tostring(job.routine), job.agent and 'a:' .. tostring(job.agent)}) do
+      changes[field] = (changes[field] or 0) + change
+    end
+  end
+
+  closers[#closers + 1] = function()
+    local fields, counts, emptied = {}, {}, {}
+    for field in pairs(changes) do fields[#fields + 1] = field end
+    for position, stored in ipairs(bulk('HMGET', 'enqueued', fields)) do
+      local field = fields[position]
+      local total = (tonumber(stored) or 0) + changes[field]
+      if total > 0 then add_pair(counts, field, total) else emptied[#emptied + 1] = field end
+    end
+    commit('HSET', 'enqueued', counts)
+    commit('HDEL', 'enqueued', emptied)
+  end
+end
