@@ -1,7 +1,8 @@
-# The ready-made app with two beats, a worker, the dashboard and Flower. See docs/docker.md.
+# The ready-made app with two beats, a worker, an archive, the dashboard and Flower. See docs/docker.md.
 
 x-environment: &environment
   ROUTINES_URL: redis://redis:6379/0
+  ROUTINES_ARCHIVE_URL: postgresql+psycopg://postgres@postgres:5432/postgres
   ROUTINES_DATA_DIR: /data
   ROUTINES_ALLOW_HOSTS: ${ROUTINES_ALLOW_HOSTS:-}
 
@@ -50,6 +51,17 @@ services:
       test: [CMD, redis-cli, -e, -p, "6379", ping]
       interval: 5s
 
+  postgres:
+    <<: *confined
+    image: postgres:17-alpine
+    user: postgres
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432"]
+      interval: 5s
+
   beat-1: *beat
   beat-2: *beat
 
@@ -90,4 +102,5 @@ services:
 
 volumes:
   redis:
+  postgres:
   data:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import beats, packs, sharing, sources, work
+from . import archive, beats, packs, sharing, sources, work
 from .faces import faces
 from .stage import DJANGO, DRAMATIQ, OURS, REDBEAT, STOCK, TASKIQ
 
@@ -100,5 +100,8 @@ def cases(scale):
             at_once=100,
         ),
         case("backlog", "Drain {:,} backlog items", 100_000, work.backlog, (STOCK,)),
+        case("archive", "Copy {:,} jobs to PostgreSQL", 100_000, archive.copy),
+        case("archive-cost", "Slot to finished, {:,} messages, with an archive", 10_000, archive.cost),
+        case("archive-reads", "Read among {:,} archived jobs", 10_000_000, archive.reads, is_long=True),
         case("faces", "{:,} routines with ten records each", 100_000, faces, is_long=True),
     ]

@@ -30,8 +30,8 @@ def fan_out(contender, agents):
         }
 
 
-def slot_to_finished(contender, count, agents=0):
-    with Stage(contender, BENCHMARK_RESULTS="" if contender == OURS else "1") as stage:
+def slot_to_finished(contender, count, agents=0, **env):
+    with Stage(contender, BENCHMARK_RESULTS="" if contender == OURS else "1", **env) as stage:
         if agents and contender == OURS:
             stage.call("add_due_for_agents", count, agents)
         else:

@@ -7,7 +7,9 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote
 
 from celery import Celery
 
@@ -16,6 +18,7 @@ from routines.errors import StoreUnavailable
 from .folder import running_app, state_folder
 
 SOCKET_FILE = "redis.sock"
+ARCHIVE_FILE = "archive.db"
 # A socket's path holds about 100 bytes, and this one must also survive as part of a URL.
 USABLE_PATH = re.compile(r"[A-Za-z0-9_./-]{1,100}")
 
@@ -26,7 +29,10 @@ def private_redis_url() -> str:
 
 
 def adopt_private_redis(app: Celery) -> None:
-    """While `up` runs, point an app that names no broker or store at it, here and in child processes."""
+    """While `up` runs, point an app that names no broker or store at it, here and in child processes.
+
+    An app on that Redis also gets an archive in the folder, unless it names one.
+    """
     conf = app.conf
     if not running_app():
         if is_used_by(app):
@@ -36,6 +42,10 @@ def adopt_private_redis(app: Celery) -> None:
             )
     elif not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
         os.environ["CELERY_BROKER_URL"] = private_redis_url()
+    if is_used_by(app) and conf.get("routines_archive_url") is None and find_spec("sqlalchemy"):
+        os.environ.setdefault(
+            "ROUTINES_ARCHIVE_URL", f"sqlite:///{quote(str(state_folder() / ARCHIVE_FILE))}"
+        )
 
 
 def is_used_by(app: Celery) -> bool:

@@ -1,11 +1,10 @@
 """An app on the test clock, with an archive in each kind of database."""
 
 import pytest
-from sqlalchemy import create_engine, text
 
 from tests.core.conftest import clock, make_shop, rt, store  # noqa: F401
 from tests.harness import MariaDBServer, PostgresServer
-from tests.harness.archives import archive_on
+from tests.harness.archives import archive_on, sql, with_driver
 
 
 @pytest.fixture(scope="session")
@@ -25,11 +24,9 @@ def url(request, tmp_path):
     """That of an empty database."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/archive.db"
-    engine = create_engine(request.getfixturevalue(request.param).url)
-    with engine.begin() as connection:
-        connection.execute(text("DROP TABLE IF EXISTS routines_jobs, routines_archive"))
-    engine.dispose()
-    return engine.url.render_as_string()
+    url = with_driver(request.getfixturevalue(request.param).url)
+    sql(url, "DROP TABLE IF EXISTS routines_jobs, routines_archive")
+    return url
 
 
 @pytest.fixture

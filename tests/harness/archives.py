@@ -33,7 +33,12 @@ def move_to_archive(rt, clock):
     rt.store.link._settings_texts.clear()
 
 
+def with_driver(url):
+    """SQLAlchemy 2.0 would take psycopg2."""
+    return url.replace("postgresql:", "postgresql+psycopg:")
+
+
 def sql(url, statement):
-    with create_engine(url, poolclass=NullPool).begin() as connection:
+    with create_engine(with_driver(url), poolclass=NullPool).begin() as connection:
         result = connection.execute(text(statement))
         return [tuple(row) for row in result] if result.returns_rows else None

@@ -30,7 +30,7 @@ class PostgresServer(Process):
         settings = ["-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
         command = [programs / "postgres", "-D", data, *settings]
         super().__init__(command, folder, label="postgres", ready_log="ready to accept connections")
-        self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
+        self.port, self.url = port, f"postgresql://postgres@127.0.0.1:{port}/postgres"
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             self.user = "nobody"
             shutil.chown(data, self.user)

@@ -13,7 +13,8 @@ import httpx
 import tomli_w
 import yaml
 
-from tests.harness import Process, clean_environment, free_port, wait_until
+from tests.harness import PostgresServer, Process, clean_environment, free_port, wait_until
+from tests.harness.archives import sql
 
 COMPOSE = (Path(__file__).parents[2] / "docker-compose.yml").read_text()
 TOKEN = "0123456789abcdef" * 3
@@ -31,6 +32,7 @@ def local_services(folder, ports):
     variables = {"ROUTINES_WEB_TOKEN": TOKEN, "ROUTINES_ALLOW_HOSTS": "127.0.0.1"}
     replacements = {
         "//redis:": "//127.0.0.1:",
+        "@postgres:": "@127.0.0.1:",
         "0.0.0.0": "127.0.0.1",
         "/data": str(folder),
         "/etc/routines": str(folder),
@@ -57,7 +59,8 @@ def is_healthy(service, folder):
 
 
 def test_the_services_become_healthy_and_run_a_flow(tmp_path):
-    ports = {fixed: free_port() for fixed in (6379, 8000, 5555)}
+    postgres = PostgresServer(tmp_path)  # In place of the image, which has a command of its own.
+    ports = {fixed: free_port() for fixed in (6379, 8000, 5555)} | {5432: postgres.port}
     services = local_services(tmp_path, ports)
     flower, web = (f"http://127.0.0.1:{ports[fixed]}" for fixed in (5555, 8000))
     steps = [
@@ -69,7 +72,8 @@ def test_the_services_become_healthy_and_run_a_flow(tmp_path):
 
     with ExitStack() as stack:
         for name, service in services.items():
-            stack.enter_context(Process(service["command"], tmp_path, label=name, env=service["environment"]))
+            command, env = service.get("command"), service["environment"]
+            stack.enter_context(Process(command, tmp_path, label=name, env=env) if command else postgres)
             if name == "redis":
                 wait_until(lambda: is_healthy(services["redis"], tmp_path))
                 assert not is_healthy(services["beat-1"], tmp_path)
@@ -79,6 +83,8 @@ def test_the_services_become_healthy_and_run_a_flow(tmp_path):
         wait_until(lambda: saved.exists() and "flow-probe" in saved.read_text(), 90)
         for name, service in services.items():
             wait_until(partial(is_healthy, service, tmp_path), 60, what=f"{name} to be healthy")
+
+        wait_until(lambda: ("flow-probe",) in sql(postgres.url, "SELECT routine FROM routines_jobs"))
 
         with httpx.Client(trust_env=False, timeout=30) as client:
             assert client.get(f"{flower}/api/tasks").status_code == 401

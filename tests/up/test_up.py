@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from tests.harness import wait_until
+from tests.harness.archives import sql
 from tests.harness.up import ROUTINES, Up
 
 APP_WITHOUT_A_BROKER = """
@@ -46,6 +47,8 @@ def test_the_demo_runs_stops_and_carries_on(tmp_path):
         assert "flow-news" in up.cli("list").stdout
         assert (tmp_path / ".routines").stat().st_mode & 0o077 == 0
         assert not child_running(up, "-server").net_connections("inet")
+        archive = f"sqlite:///{tmp_path}/.routines/archive.db"
+        wait_until(lambda: ("flow-news",) in sql(archive, "SELECT routine FROM routines_jobs"))
         assert up.cli("pause", "system-digest").returncode == 0
 
         processes = descendants(up)

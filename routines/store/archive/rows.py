@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, and_, delete, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, Executable, and_, delete, func, or_, select
 
 from routines.model.batches import batched
 from routines.model.match import Match, Order
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT, to_datetime
+from routines.signals import logger
 from routines.store.archive.database import Database
-from routines.store.archive.tables import job_of, jobs, row_of
+from routines.store.archive.tables import job_of, jobs, row_of, upsert
 from routines.store.link import read_object
 
 _MOST_IDS = 900  # In one statement, which old builds of SQLite limit.
@@ -28,6 +29,8 @@ class Archive:
         self.database = Database(url)
         self._namespace = namespace
         self._own = jobs.c.namespace == namespace
+        # No index serves this form. A planner with no statistics yet would prefer one to the primary key.
+        self._own_by_id = jobs.c.namespace + "" == namespace
 
     def read(self, ids: Sequence[str]) -> dict[str, StoredJob]:
         return {id: job_of(record) for id, record in self._by_id(ids, jobs.c.record)}
@@ -37,7 +40,7 @@ class Archive:
 
     def ids_starting(self, prefix: str, limit: int) -> list[str]:
         starts = and_(jobs.c.id >= prefix, jobs.c.id < f"{prefix}~")
-        return [id for (id,) in self._rows(select(jobs.c.id).where(self._own, starts).limit(limit))]
+        return [id for (id,) in self._rows(select(jobs.c.id).where(self._own_by_id, starts).limit(limit))]
 
     def find(self, match: Match, order: Order, limit: int | None) -> list[StoredJob]:
         """Return the first matches: the latest by slot or end, or in order of agent."""
@@ -62,25 +65,27 @@ class Archive:
 
     def put(self, connection: Connection, ended: Sequence[tuple[StoredJob, dict[str, Any]]]) -> None:
         """Store jobs with their details, in place of any earlier copies."""
-        if rows := [row_of(self._namespace, job, details) for job, details in ended]:
-            self._delete(connection, [row["id"] for row in rows])
-            connection.execute(insert(jobs), rows)
+        rows = []
+        for job, details in ended:
+            try:
+                rows.append(row_of(self._namespace, job, details))
+            except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+                logger.error("The record of the job %s is damaged, and is not archived", job["id"])
+        if rows:
+            connection.execute(upsert(connection.dialect.name), rows)
 
     def remove(self, connection: Connection, match: Match, limit: int) -> list[StoredJob]:
         """Delete some of the matches, and return them."""
         rows = connection.execute(
             select(jobs.c.id, jobs.c.record).where(*self._where(match)).limit(limit)
         ).all()
-        self._delete(connection, [row.id for row in rows])
+        for page in batched((row.id for row in rows), _MOST_IDS):
+            connection.execute(delete(jobs).where(self._own_by_id, jobs.c.id.in_(page)))
         return [job_of(row.record) for row in rows]
-
-    def _delete(self, connection: Connection, ids: Sequence[str]) -> None:
-        for page in batched(ids, _MOST_IDS):
-            connection.execute(delete(jobs).where(self._own, jobs.c.id.in_(page)))
 
     def _by_id(self, ids: Sequence[str], column: ColumnElement[Any]) -> Iterator[Any]:
         for page in batched([id for id in ids if id.isprintable()], _MOST_IDS):
-            yield from self._rows(select(jobs.c.id, column).where(self._own, jobs.c.id.in_(page)))
+            yield from self._rows(select(jobs.c.id, column).where(self._own_by_id, jobs.c.id.in_(page)))
 
     def _rows(self, query: Executable) -> Sequence[Any]:
         with self.database.reading() as connection:

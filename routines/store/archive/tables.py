@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import orjson
-from sqlalchemy import Boolean, Column, DateTime, Index, Integer, MetaData, String, Table, Text
-from sqlalchemy.dialects import mysql
+from sqlalchemy import Boolean, Column, DateTime, Executable, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.types import TypeEngine
 
 from routines.model.masking import mask_data, mask_text
@@ -65,6 +65,17 @@ about = Table(
     Column("format", Integer, nullable=False),
     Column("birth", _name(32), nullable=False),  # Random, so that beats notice a new database.
 )
+
+
+def upsert(dialect: str) -> Executable:
+    """Return the statement that inserts a job's row, or replaces it."""
+    names = [column.name for column in jobs.c if not column.primary_key]
+    if dialect in _MYSQL:
+        own = mysql.insert(jobs)
+        return own.on_duplicate_key_update({name: own.inserted[name] for name in names})
+    new = sqlite.insert(jobs) if dialect == "sqlite" else postgresql.insert(jobs)
+    changes = {name: new.excluded[name] for name in names}
+    return new.on_conflict_do_update(index_elements=jobs.primary_key, set_=changes)
 
 
 def row_of(namespace: str, job: StoredJob, details: Mapping[str, Any]) -> dict[str, Any]:
