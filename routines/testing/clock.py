@@ -53,7 +53,7 @@ class Clock:
         app, settings = self._rt.app, self._rt.settings
         with ExitStack() as stack:
             if self._moves_now:
-                self._traveller = stack.enter_context(_travel(self._now / 1000))
+                self._traveller = stack.enter_context(_travel(_seconds(self._now)))
                 stack.callback(setattr, self, "_traveller", None)
             stack.enter_context(renewed(settings, app))
             settings.load()
@@ -132,7 +132,7 @@ class Clock:
     def _move_to(self, now: int) -> None:
         self._now = now
         if self._traveller:
-            self._traveller.move_to(now / 1000)
+            self._traveller.move_to(_seconds(now))
 
     def _run_until(self, end: int, workers: bool) -> None:
         self._catalog.forget_beat_schedule()
@@ -183,6 +183,11 @@ class Clock:
         Reconciler(self._store, self._catalog, self._planner, self._code, apply=True, unattended=True).check(
             ids
         )
+
+
+def _seconds(moment: int) -> float:
+    """Half a microsecond is added, as time-machine rounds a float down."""
+    return moment / 1000 + 5e-7
 
 
 def _travel(moment: float) -> "travel":
