@@ -65,6 +65,9 @@ class Archiver:
         # A beat that cannot reach the database leaves the turn to others, and tries without it.
         if not archive or not (self.error or self._has_turn()):
             return False
+        if store.predecessors.are_waiting():
+            store.predecessors.set_aside_in(archive)
+            return True
         is_due = time.monotonic() >= self._next_expiry
         if not (is_due or self.error or store.copying.status().waiting):
             return False

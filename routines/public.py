@@ -50,6 +50,7 @@ from routines.model.records import (
     Change as Change,
     Check as Check,
     DeadItem as DeadItem,
+    Erasure as Erasure,
     Explanation as Explanation,
     Flow as Flow,
     Health as Health,

@@ -15,6 +15,7 @@ from routines.api.searching import AGENT_STATUSES, find_agents, read_filter
 from routines.definitions.agents import read_agent, read_agents, store_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_agent
+from routines.definitions.erasing import Eraser
 from routines.definitions.owners import refuse_owned
 from routines.definitions.pausing import read_pause, set_pause
 from routines.definitions.planner import Outcome
@@ -22,7 +23,7 @@ from routines.errors import Conflict, NotFound
 from routines.model.batches import batched
 from routines.model.checks import check_id, check_text, from_json
 from routines.model.plans import LimitSpec
-from routines.model.records import Agent, AgentStatus, JobRecord, Page, Pause, Routine
+from routines.model.records import Agent, AgentStatus, Erasure, JobRecord, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
 from routines.schedule.values import whole_number
@@ -163,6 +164,14 @@ class Agents:
             store.enqueued.cancel_for(id, "its agent was deleted")
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
+
+    def erase(self, id: Id) -> Erasure:
+        """Stop an agent's work, and remove all that names it or is its own, from Redis and the archive.
+
+        It cannot be undone. The agent need not be stored, and an erasure that broke off can be run again.
+        Raises `Conflict` if a source owns the agent, and `ArchiveUnavailable` while the archive is away.
+        """
+        return Eraser(self._store, check_id("id", id)).run()
 
     def _pausable(self, id: Id) -> str:
         return check_id("id", id) if self.are_supplied else self.require(id).id

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from routines.api.launching import NO_ROOM, send_now
 from routines.definitions.catalog import Catalog
 from routines.definitions.requests import Request, RequestReader
-from routines.errors import NoRoom
+from routines.errors import NoRoom, NotFound
 from routines.model.batches import batched
 from routines.model.limits import SMALL_CHECKPOINT
 from routines.model.states import UNFINISHED
@@ -91,6 +91,8 @@ class OnDemand:
         if not refusal:
             return
         settings = self._store.settings
+        if refusal["limit"] == "erased":
+            raise NotFound("agent: it has been erased; if its id is a new agent's, save that one first")
         waiting = f"{refusal.get('waiting', 0):,} enqueued jobs that have not ended"
         cause = {
             "agent": f"agent: {refusal.get('agent')!r} has {waiting}, "

@@ -9,7 +9,7 @@ from routines.cli.context import Context
 from routines.cli.group import LazyGroup
 from routines.cli.inputs import parse_json
 from routines.cli.options import complete_agent, note_option, paging, reporting
-from routines.cli.output import examples, json_option, print_fields, print_json, report
+from routines.cli.output import examples, json_option, print_fields, print_json, progress, report
 from routines.errors import Conflict
 from routines.model.masking import mask
 from routines.model.words import counted
@@ -137,3 +137,20 @@ def delete(context: Context, id: str, with_routines: bool, as_json: bool) -> Non
         raise Conflict(f"id: the agent {agent.id!r} owns {owned}; to delete those too, add --with-routines")
     changed = context.rt.agents.delete(agent.id, with_routines=with_routines)
     report(as_json, {"changed": changed}, f"Deleted the agent {agent.id}.")
+
+
+@agents.command(epilog=examples("agents erase ada", "agents erase ada --yes"))
+@_agent_argument
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@reporting
+def erase(context: Context, id: str, yes: bool, as_json: bool) -> None:
+    """Stop an agent's work and remove all that names it, for good."""
+    rt = context.rt
+    if not yes:
+        agent, page = rt.agents.get(id), rt.jobs.list(agent=id, limit=1)
+        own = f"{counted(agent.routines if agent else 0, 'routine')} and {counted(page.total, 'job')}"
+        click.confirm(f"Erase the agent {id!r} with its {own}? This cannot be undone.", abort=True, err=True)
+    with progress("Erasing"):
+        done = rt.agents.erase(id)
+    erased = f"Erased the agent, {counted(done.routines, 'routine')} and {counted(done.jobs, 'job')}."
+    report(as_json, done, erased if done.agent or done.routines or done.jobs else "No such agent was found.")

@@ -128,7 +128,9 @@ class Sync:
         self._note_in_audit()
         self._store.sources.end(self._fence, report)
         if (problems := report.get("problems")) and problems != self._report.get("problems"):
-            logger.error("The source %r has bad rows, such as %s: %s", name, *next(iter(problems.items())))
+            # The report has the row. In the sync's own record, an erasure would not find it.
+            example, extra = next(iter(problems.items())), {"routines_unrecorded": True}
+            logger.error("The source %r has bad rows, such as %s: %s", name, *example, extra=extra)
         self._report = report
         self._lost_at, self._planner.is_restoring = None, False
 

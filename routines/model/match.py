@@ -17,3 +17,6 @@ class Match(NamedTuple):
     slots: tuple[int, int] | None = None
     ends: tuple[int, int] | None = None
     after_agent: str | None = None
+    has_agent: bool | None = None
+    created_by: int | None = None
+    ids: Collection[str] | None = None

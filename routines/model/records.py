@@ -305,6 +305,15 @@ class Agent:
 
 
 @dataclass(frozen=True)
+class Erasure:
+    """What `rt.agents.erase` found: whether the agent was stored, and how many routines and jobs it had."""
+
+    agent: bool
+    routines: int
+    jobs: int
+
+
+@dataclass(frozen=True)
 class BacklogStatus:
     """How many of a backlog's items wait, are being handled (`leased`) and are dead."""
 

@@ -7,6 +7,7 @@ from celery import Celery
 
 from routines.errors import ArchiveUnavailable
 from routines.model.settings import Settings
+from routines.store.agent_jobs import AgentJobs
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
 from routines.store.copying import Copying
@@ -21,6 +22,7 @@ from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
 from routines.store.pings import Pings
+from routines.store.predecessors import Predecessors
 from routines.store.records import Records
 from routines.store.retention import Retention
 from routines.store.roster import Roster
@@ -28,6 +30,7 @@ from routines.store.scans import Scans
 from routines.store.sources import SourceStore
 from routines.store.stats import StatsStore
 from routines.store.timers import TimerStore
+from routines.store.traces import Traces
 from routines.store.upkeep import Upkeep
 from routines.store.vitals import Vitals
 from routines.store.waiting import WaitingStore
@@ -52,6 +55,9 @@ class Store:
         self.enqueued = Enqueued(link)
         self.history = History(link)
         self.agents = AgentStore(link)
+        self.agent_jobs = AgentJobs(link)
+        self.predecessors = Predecessors(link)
+        self.traces = Traces(link)
         self.backlogs = BacklogStore(link)
         self.copying = Copying(link)
         self.following = Following(link)

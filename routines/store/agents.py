@@ -12,6 +12,7 @@ from routines.model.batches import batched
 from routines.model.plans import Plan
 from routines.schedule.local import Stay, read_stays
 from routines.store.link import read_object, under
+from routines.store.predecessors import Predecessors
 from routines.store.scripts import StorePart, script
 from routines.store.sources import Fence, fenced
 
@@ -38,6 +39,8 @@ class AgentStore(StorePart):
         """Return each outcome."""
         outcomes: list[str] = []
         for page in batched(agents, 1000):
+            if not dry_run:
+                Predecessors(self._link).set_aside([agent[0] for agent in page])
             rows = [
                 (id, active is not None and str(int(active)), *(text is not None and text for text in texts))
                 for id, active, *texts in page
@@ -95,4 +98,4 @@ class AgentStore(StorePart):
             after = ids[-1]
 
     @script("delete_agent")
-    def delete(self, id: str) -> Literal["deleted", "missing", "owner"]: ...
+    def delete(self, id: str, *, is_erased: bool = False) -> Literal["deleted", "missing", "owner"]: ...

@@ -34,7 +34,7 @@ class Copying(StorePart):
 
     def close(self) -> None:
         """Let retention go on without an archive."""
-        self._link.send(("UNLINK", self._link.prefix + "archive", self._link.prefix + "unarchived"))
+        self._link.each("UNLINK", ("archive", "unarchived"))
 
     def status(self) -> CopyStatus:
         command = self._link.command
@@ -73,7 +73,9 @@ class Copying(StorePart):
         if not (age := self._link.settings.archive_keep_for):
             return 0
         with archive.database.writing() as (connection, _):
-            jobs = archive.remove(connection, Match(ends=(0, self._link.now() - age)), PAGE)
+            jobs = [
+                job for job, _ in archive.remove(connection, Match(ends=(0, self._link.now() - age)), PAGE)
+            ]
             # Before the commit, or a backfill could take a deleted run for one that never was.
             if runs := [(job["routine"], job["slot"], job["state"]) for job in jobs if "parent" not in job]:
                 self._note_expired(runs)

@@ -33,7 +33,7 @@ class Needs(TypedDict):
 
 
 class Refusal(TypedDict, total=False):
-    limit: Required[Literal["agent", "all", "memory", "items"]]
+    limit: Required[Literal["agent", "all", "memory", "items", "erased"]]
     agent: str
     waiting: int
 

@@ -90,6 +90,6 @@ class FanOuts(StorePart):
                 for text in self._link.many("HMGET", "agent_pages", digests):
                     for line in (text or "").encode()[offset - 1 :].decode().split("\n")[:-1]:
                         agent, _, rest = line.partition("\t")
-                        if "\t" not in rest:  # Otherwise it is to be skipped.
+                        if agent.strip() and "\t" not in rest:  # Otherwise it is erased, or to be skipped.
                             yield agent, int(rest or 0)
                     offset = 1

@@ -9,6 +9,7 @@ from routines.store.census import Census, Span, fair_shares
 from routines.store.enqueued import Enqueued
 from routines.store.history import History
 from routines.store.link import Link
+from routines.store.predecessors import Predecessors
 from routines.store.scripts import StorePart, script
 from routines.store.vitals import Vitals
 from routines.store.weighing import hash_bytes, sorted_set_bytes
@@ -42,6 +43,7 @@ class Retention(StorePart):
                 while cursor != "0":
                     cursor = self._expire_fields(hash, field, cursor or "0")
                     yield
+            Predecessors(self._link).forget_old()
         keep, is_tight = self._limit()
         is_strict = in_full or is_tight
         excess = self._excess(keep, Counter()) if is_strict else self._excess(keep * _SLACK, self._spared)

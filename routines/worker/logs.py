@@ -43,7 +43,8 @@ def follow_logging() -> None:
             # The loop's thread has no task of Celery's, whose formatter would say "???".
             vars(record).update(task_name=job.routine, task_id=job.id)
         stock(logger, record)
-        if record.name != _NOT_THE_JOBS and not job._attempt.outcome:
+        is_the_jobs = record.name != _NOT_THE_JOBS and "routines_unrecorded" not in vars(record)
+        if is_the_jobs and not job._attempt.outcome:
             with suppress(Exception):  # Handlers report a line that cannot be formatted, and never raise.
                 job._attempt.note().keep_line(record, is_printed=_is_printing.get())
         return None

@@ -4,8 +4,9 @@ import pytest
 from celery import Celery
 
 from routines import ArchiveUnavailable, InvalidInput, Routines
+from routines.model.match import Match
 from tests.harness import MariaDBServer, PostgresServer, free_port, wait_until
-from tests.harness.archives import sql, with_driver
+from tests.harness.archives import sql, traces, with_driver
 
 APP = """
     @rt.system("tick", every=0.2, per_agent=True, missed="all", overlap="allow")
@@ -101,3 +102,30 @@ def test_a_database_that_is_away_is_named_without_its_password(project):
     ) as error:
         list(rt.jobs.export())
     assert "hunter22" not in str(error.value)
+
+
+def test_the_command_asks_and_then_erases_an_agent_whose_jobs_are_running(project, redis_server, tmp_path):
+    url = f"sqlite:///{tmp_path}/archive.db"
+    source = """
+        import logging
+
+        @rt.system("tick", every=0.2, per_agent=True, overlap="allow")
+        def tick(job):
+            record(agent=job.agent)
+            time.sleep(0.15)
+            logging.getLogger("shop").warning("Done for %s", job.agent)
+            job.memory["agent"] = job.agent
+    """
+    rt = project.write(source, routines_archive_url=url, routines_lease=2).rt
+    rt.agents.save_many(["bo", "zebra"])
+    project.start()
+    wait_until(lambda: rt.store.archive.count(Match(agent="zebra"), 3) == 3)
+
+    assert project.cli("agents", "erase", "zebra", input="n\n").returncode == 1
+    assert rt.agents.get("zebra")
+    assert "Erased the agent" in project.cli("agents", "erase", "zebra", input="y\n").stdout
+
+    enough = rt.store.archive.count(Match(agent="bo"), 10_000) + 5
+    wait_until(lambda: rt.store.archive.count(Match(agent="bo"), enough) == enough)
+    assert traces("zebra", redis_server.client, url) == []
+    assert rt.jobs.list(state="refused").total == 0

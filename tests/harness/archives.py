@@ -19,6 +19,8 @@ def archive_on(rt, url):
 def copy_all(rt, clock):
     """Do what a beat's thread would."""
     clock.jump(0.001)
+    while rt.store.predecessors.are_waiting():
+        rt.store.predecessors.set_aside_in(rt.store.archive)
     while rt.store.copying.copy(rt.store.archive)[0]:
         pass
 
@@ -31,6 +33,21 @@ def move_to_archive(rt, clock):
     list(rt.store.retention.trim())
     vars(rt.settings)["keep_jobs_for"] = age
     rt.store.link._settings_texts.clear()
+
+
+def traces(word, client, url=None):
+    """Return each key and row that holds the word."""
+    readers = {
+        "hash": client.hgetall,
+        "set": client.smembers,
+        "zset": lambda key: client.zrange(key, 0, -1),
+        "list": lambda key: client.lrange(key, 0, -1),
+        "string": client.get,
+        "none": str,
+    }
+    found = [f"{key}: {readers[client.type(key)](key)}" for key in client.keys("routines:*")]
+    found += map(str, sql(url, "SELECT * FROM routines_jobs") if url else ())
+    return [text for text in found if word in text]
 
 
 def with_driver(url):

@@ -14,6 +14,7 @@ from routines.store.archive.database import Database
 from routines.store.archive.tables import job_of, jobs, row_of, upsert
 from routines.store.link import read_object
 
+Copy = tuple[StoredJob, dict[str, Any]]  # A job with its details.
 _MOST_IDS = 900  # In one statement, which old builds of SQLite limit.
 _ORDERS: dict[Order, tuple[ColumnElement[Any], ...]] = {
     "slot": (jobs.c.slot.desc(), jobs.c.created_at.desc(), jobs.c.id.desc()),
@@ -63,7 +64,7 @@ class Archive:
             later = query.where(key >= last, or_(key > last, jobs.c.id > id)).limit(size)
             rows = self._rows(later) if len(rows) == size else []
 
-    def put(self, connection: Connection, ended: Sequence[tuple[StoredJob, dict[str, Any]]]) -> None:
+    def put(self, connection: Connection, ended: Sequence[Copy]) -> None:
         """Store jobs with their details, in place of any earlier copies."""
         rows = []
         for job, details in ended:
@@ -74,14 +75,13 @@ class Archive:
         if rows:
             connection.execute(upsert(connection.dialect.name), rows)
 
-    def remove(self, connection: Connection, match: Match, limit: int) -> list[StoredJob]:
-        """Delete some of the matches, and return them."""
-        rows = connection.execute(
-            select(jobs.c.id, jobs.c.record).where(*self._where(match)).limit(limit)
-        ).all()
+    def remove(self, connection: Connection, match: Match, limit: int) -> list[Copy]:
+        """Delete some of the matches, and return them. An agent's go in the order that `find` has by slot."""
+        query = select(jobs.c.id, jobs.c.record, jobs.c.details).where(*self._where(match)).limit(limit)
+        rows = connection.execute(query.order_by(*_ORDERS["slot"]) if match.agent else query).all()
         for page in batched((row.id for row in rows), _MOST_IDS):
             connection.execute(delete(jobs).where(self._own_by_id, jobs.c.id.in_(page)))
-        return [job_of(row.record) for row in rows]
+        return [(job_of(row.record), read_object(row.details) or {}) for row in rows]
 
     def _by_id(self, ids: Sequence[str], column: ColumnElement[Any]) -> Iterator[Any]:
         for page in batched([id for id in ids if id.isprintable()], _MOST_IDS):
@@ -92,7 +92,7 @@ class Archive:
             return connection.execute(query).all()
 
     def _where(self, match: Match) -> Iterator[ColumnElement[bool]]:
-        yield self._own
+        yield self._own if match.ids is None else and_(self._own_by_id, jobs.c.id.in_(match.ids))
         for name in ("routine", "agent", "parent", "is_child"):
             if (value := getattr(match, name)) is not None:
                 yield jobs.c[name] == value
@@ -102,6 +102,10 @@ class Archive:
             yield jobs.c.state.in_(sorted(map(str, match.states)))
         if match.after_agent is not None:
             yield jobs.c.agent > match.after_agent
+        if match.has_agent is not None:
+            yield jobs.c.agent.is_not(None) if match.has_agent else jobs.c.agent.is_(None)
+        if match.created_by is not None:
+            yield jobs.c.created_at <= to_datetime(match.created_by)
         for column, span in ((jobs.c.slot, match.slots), (jobs.c.ended_at, match.ends)):
             if span and span[0] > 0:
                 yield column >= to_datetime(span[0])

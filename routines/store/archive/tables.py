@@ -109,6 +109,8 @@ def job_of(record: str) -> StoredJob:
 def _masked(job: StoredJob) -> StoredJob:
     record = job.copy()
     record.pop("token", None)
+    record.pop("checked", None)  # It names an agent, which an erasure would not find here.
+    record.pop("call", None)  # Its arguments are not masked.
     record.pop("stopping", None)  # Only Redis can tell for how long that stays true.
     if "reason" in job:
         record["reason"] = mask_text(job["reason"])

@@ -9,7 +9,15 @@ for _, routine in ipairs(call('SMEMBERS', 'code')) do
   call('HDEL', 'memory:' .. routine, id)
   if call('HDEL', 'agent_streaks:' .. routine, id) == 1 then call('ZREM', 'failing_agents:' .. routine, id) end
 end
+for _, routine in ipairs(call('SMEMBERS', 'have_guests')) do call('HDEL', 'memory:' .. routine, id) end
 call('HDEL', 'agent_weights', id)
 call('HDEL', 'agent_limits', id)
 drop_field('pauses', 'a:' .. id)
-return call('HDEL', 'agents', id) == 1 and 'deleted' or 'missing'
+local existed = call('HDEL', 'agents', id) == 1
+if input.is_erased then
+  call('ZREM', 'deleted_agents', id)
+  call('ZREM', 'predecessors', id)
+elseif existed then
+  call('ZADD', 'deleted_agents', digits(now), id)
+end
+return existed and 'deleted' or 'missing'

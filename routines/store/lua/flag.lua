@@ -12,6 +12,7 @@ if input.job then
     job.token, job.waits_for, job.holds = nil
     call('HSET', 'jobs', input.job, cjson.encode(job))
     call('ZADD', 'jobs:' .. State.FAILED, now, input.job)
+    if call('EXISTS', 'archive') == 1 then call('ZADD', 'unarchived', now, input.job) end
     count('job:' .. State.FAILED)
     if is_ending_heard then emit('ended', nil, cjson.encode(job), input.job) end
   else

@@ -1,6 +1,6 @@
 -- Adds a page to a list of the agents that a fan-out is for, leaving out those that overlap or are not owed a retry.
 -- A row is a `Listed`, as `store/fan_outs.py` declares it. Returns the list's totals, or false to a superseded attempt.
---@include endings retries
+--@include endings erased retries
 local parent = held_job(input.id, input.token)
 if not parent then return false end
 local list = agent_list(parent.id, input.name)
@@ -29,7 +29,7 @@ end
 
 for position, row in ipairs(input.rows) do
   local agent, delay, reason, ahead, is_gone = unpack(row)
-  if not (runs and why_not_owed(runs, agent)) then
+  if not (is_erased(agent, parent.started) or runs and why_not_owed(runs, agent)) then
     reason = reason or runs and why_barred(agent, input.stored_agents, is_gone)
       or not input.is_once and is_skipped_for_pause(agent) and 'paused'
     local does_overlap = not reason and input.overlap and (delay == 0 or ahead > 0) and overlaps(locks[position], ahead)

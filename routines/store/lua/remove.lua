@@ -23,6 +23,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
     -- Its unfinished jobs learn from this whether they are still owed: see shared/owed.lua.
     if entry then
       local removal = {since = now, gen = generation_of(entry), entry = retires and entry}
+      removal.agent = field_of(entry, Entry.AGENT) ~= '' and field_of(entry, Entry.AGENT) or nil
       removal.flow = retires and flow and call('HGET', 'flows', flow) or nil
       call('HSET', 'removed', id, cjson.encode(removal))
     end
@@ -33,6 +34,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
       call('ZADD', 'retired:routines', now, id)
     else
       call('SREM', 'have_seen', id)
+      call('SREM', 'have_guests', id)
       call('UNLINK', 'skips:' .. id)
       call('UNLINK', 'seen:' .. id)
       if input.roster then call('PEXPIRE', 'memory:' .. id, Limit.KEEP_RETIRED) else call('UNLINK', 'memory:' .. id) end

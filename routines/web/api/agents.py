@@ -3,9 +3,10 @@
 from fastapi import APIRouter, Response
 
 from routines.api.searching import AGENT_STATUSES, read_filter
+from routines.errors import InvalidInput
 from routines.model.masking import mask
-from routines.model.records import Agent, Page
-from routines.web.api.shapes import CREATED, AgentBody, Changed, PauseBody, Saved, given, saved
+from routines.model.records import Agent, Erasure, Page
+from routines.web.api.shapes import CREATED, AgentBody, Changed, ErasureBody, PauseBody, Saved, given, saved
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
 from routines.web.unmasking import unmask
@@ -46,6 +47,14 @@ def put_agent(rt: Rt, id: Id, body: AgentBody, response: Response) -> Saved:
 def delete_agent(rt: Rt, id: Id, with_routines: bool = False) -> Changed:
     """Delete an agent. One that owns routines needs `with_routines`."""
     return Changed(rt.agents.delete(id, with_routines=with_routines))
+
+
+@router.post("/{id}/erase")
+def erase_agent(rt: Rt, id: Id, body: ErasureBody) -> Erasure:
+    """Stop an agent's work and remove all that names it, for good. `confirm` must repeat its id."""
+    if body.confirm != id:
+        raise InvalidInput("confirm: must repeat the agent's id, as an erasure cannot be undone")
+    return rt.agents.erase(id)
 
 
 @router.post("/{id}/pause")

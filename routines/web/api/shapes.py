@@ -91,6 +91,10 @@ class PauseBody(Body):
     note: str | None = None
 
 
+class ErasureBody(Body):
+    confirm: str
+
+
 class PushBody(Body):
     items: list[Any] = Field(max_length=2000)
     dedupe: bool | None = None

@@ -23,7 +23,8 @@ local function add_page(parent_id, name, blank, lines)
   if #lines == 0 then return list end
   local text = table.concat(lines, '\n') .. '\n'
   local digest = string.sub(redis.sha1hex(text), 1, DIGEST_LENGTH)
-  if call('HINCRBY', 'agent_page_users', digest, 1) == 1 then call('HSET', 'agent_pages', digest, text) end
+  call('HINCRBY', 'agent_page_users', digest, 1)
+  call('HSET', 'agent_pages', digest, text)  -- Even if it is there: an erasure may have blanked a line.
   list.pages, list.left = list.pages .. digest, (list.left or 0) + #lines
   return list
 end

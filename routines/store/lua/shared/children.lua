@@ -22,7 +22,8 @@ local function make_child(parent, name, list, agent, delay, reason)
     agent = agent, parent = parent.id, trigger = parent.trigger, delay = delay, queue = list.queue, rank = list.rank,
   }
   parent.unmade, list.left = nonzero((parent.unmade or 1) - 1), list.left - 1
-  if parent.retry_of and not take_place_of_earlier(parent, child) then
+  local is_blank = string.byte(agent) == 32  -- It has been erased.
+  if is_blank or parent.retry_of and not take_place_of_earlier(parent, child) then
     parent.open = parent.open - 1
     return settle_parent(parent)
   end

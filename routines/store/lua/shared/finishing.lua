@@ -7,6 +7,7 @@ local function remember(job, outcome)
     call('HDEL', 'memory:' .. job.routine, job.agent or '')
   elseif outcome.memory then
     call('HSET', 'memory:' .. job.routine, job.agent or '', outcome.memory)
+    if job.is_guest then call('SADD', 'have_guests', job.routine) end
   end
   if outcome.seen and call('HEXISTS', 'routines', job.routine) == 1 then
     local key = 'seen:' .. job.routine

@@ -30,9 +30,8 @@ local function sift_archived(ids, may_drop)
   return ids, false
 end
 
--- Unless it `may_drop` them, it keeps those that wait for the archive. Returns how many it has deleted.
-local function forget_jobs(state, candidates, may_drop)
-  local ids, is_archived = sift_archived(candidates, may_drop)
+-- Returns each routine's latest among them.
+local function delete_jobs(state, ids)
   load_jobs(ids)
   -- Deleting first lets the rest of the script write, even to a full Redis.
   commit('ZREM', 'jobs:' .. state, ids)
@@ -54,6 +53,12 @@ local function forget_jobs(state, candidates, may_drop)
   commit('HDEL', 'jobs', records)
   commit('HDEL', 'details', records)
   commit('ZREM', 'history', history)
-  for routine, job in pairs(latest) do keep_gist(routine, job.slot, state, is_archived) end
+  return latest
+end
+
+-- Unless it `may_drop` them, it keeps those that wait for the archive. Returns how many it has deleted.
+local function forget_jobs(state, candidates, may_drop)
+  local ids, is_archived = sift_archived(candidates, may_drop)
+  for routine, job in pairs(delete_jobs(state, ids)) do keep_gist(routine, job.slot, state, is_archived) end
   return #ids
 end

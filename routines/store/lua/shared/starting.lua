@@ -29,6 +29,7 @@ local function start_job(id, message, others)
   end
 
   if not job then
+    if call('ZSCORE', 'erased:jobs', id) then return nil end
     if may_repeat then return unrecorded() end
     -- A failover may have undone its making. It will then be made again, so its id must stay free.
     local refusal = as_job_id('unknown\t' .. id)
