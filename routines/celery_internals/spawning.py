@@ -23,6 +23,8 @@ def spawn_with_own_app(app: Celery, preparation: Callable[[], Callable[[], objec
     `preparation` is called for each new process, and returns a function that is called in it.
     """
 
+    from celery.beat import Service  # Only a worker needs it.
+
     def reduce(sent: Celery) -> Any:
         if sent is not app:
             return sent.__reduce__()
@@ -32,6 +34,13 @@ def spawn_with_own_app(app: Celery, preparation: Callable[[], Callable[[], objec
         return _prepared, (preparation(), _import_app, (*homes[0], app.conf.changes, modules))
 
     reduction.register(type(app), reduce)
+    reduction.register(Service, _reduce_beat)
+
+
+def _reduce_beat(service: Any) -> Any:
+    """Celery 5.5 sends the app as the last argument, where the first belongs, so its spawned beat crashes."""
+    make, arguments = service.__reduce__()
+    return make, (service.app, *(argument for argument in arguments if argument is not service.app))
 
 
 def globals_holding(value: object) -> list[tuple[str, str]]:

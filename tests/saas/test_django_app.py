@@ -35,7 +35,7 @@ TASK = {"task": "tenants.tasks.count_tenants", "at": NEVER}
 
 @pytest.fixture(scope="module")
 def sessions(site):
-    return json.loads(site.shell(USERS))
+    return json.loads(site.shell(USERS).splitlines()[0])  # Sentry may add that it is still sending.
 
 
 @pytest.fixture(
@@ -150,7 +150,7 @@ print(rt.get(id))
 """
     )
 
-    assert printed.split() == ["2101", "None"]
+    assert printed.split()[:2] == ["2101", "None"]
 
 
 def test_manage_py_has_the_command(site):
