@@ -116,6 +116,7 @@ class Routines(Decorators, Commands, Enqueuing, Queries, Diagnosis, Moving):
             # A collection that went through all that is imported would stall every job of a pack.
             gc.freeze()
         if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has had no `worker_init`.
+            self.store.link.may_upgrade = False
             guard_tasks(self.store, self.catalog)
             rebuild_tracers(current_app, sender)
 
