@@ -289,7 +289,7 @@ def workers(request: Request, rt: Rt, queues: str = "", offset: Offset = 0) -> R
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
     shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
     limits = rt.limits()
-    shown |= {"limits": limits, "waiters": waiters_of(rt, limits), "scheduled": scheduled}
+    shown |= {"limits": limits, "waiters": waiters_of(rt), "scheduled": scheduled}
     return _page(request, rt, "workers.html", page=page, **shown)
 
 

@@ -38,7 +38,7 @@ def _read(rt: Routines) -> dict[str, str]:
         [*examples.values(), *rt.store.scans.declared_in_code()]
     ).items():
         definition, kind = entry.definition, kind_of(id)
-        kinds = [kind, Kind.AGENT] if kind == Kind.SYSTEM and definition.kwargs else [kind]
+        kinds = [kind, Kind.AGENT] if definition.fans_out else [kind]
         for each in kinds if definition.policy.enabled else ():
             queues[routes.queue(each, id, definition, definition.agent or None)] = id
     queues.pop("", None)

@@ -138,10 +138,16 @@ class _Listing:
         )
         if self._spread:
             return sorted(rows, key=lambda row: row.delay)
-        if ahead and self._overlap == "replace":  # Or a fan-out that cannot keep up would never reach them.
-            places = {agent: place for place, agent in enumerate(ahead)}
-            return sorted(rows, key=lambda row: places.get(row.agent, len(places)))
+        if first := self._next_in_line():  # Going round from there, all are served equally often.
+            return sorted(rows, key=lambda row: row.agent < first)
         return rows
+
+    def _next_in_line(self) -> str | None:
+        store = self._attempt.store
+        for oldest in sorted(self._earlier, key=lambda job: job["slot"])[:1]:
+            heads = [each.head for each in store.fan_outs.lists(oldest["id"]) if each.head]
+            return next((head["agent"] for head in store.history.read(heads[:1])), None)
+        return None
 
     def _overdue_agents(self) -> dict[str, int]:
         """Count for each agent the earlier fan-outs that are late in making its child."""

@@ -34,7 +34,7 @@ def test_the_promises_hold_and_all_work_ends(make_shop, routines_redis, caplog):
 
 @pytest.mark.slow
 def test_the_machine_finds_that_a_retimed_flow_stops_the_first_release(tmp_path):
-    path = os.pathsep.join(map(str, [released() / "packages", Path(__file__).parents[2]]))
+    path = os.pathsep.join(map(str, [released("0.1.0") / "packages", Path(__file__).parents[2]]))
     done = subprocess.run(
         [sys.executable, "-m", "tests.machine.released"],
         cwd=tmp_path,

@@ -79,7 +79,10 @@ def test_42_items_drain_after_their_wake_message_is_deleted(shop, client):
 
 @pytest.mark.parametrize(
     ("keys", "repair"),
-    [(["jobs:unsent"], "job without a timer"), (["jobs:unsent", "jobs", "lanes"], "backlog without a pass")],
+    [
+        (["jobs:waiting"], "job without a timer"),
+        (["jobs:waiting", "jobs", "locks"], "backlog without a pass"),
+    ],
 )
 def test_42_items_drain_after_their_timer_is_deleted(shop, client, keys, repair):
     beat = shop.processes[0]

@@ -22,7 +22,7 @@ from tests.harness.lockstep import frozen_alone
 
 SOURCE = """
 from celery.signals import worker_init
-from routines.store.jobs import JobStore
+from routines.store.fan_outs import FanOuts
 
 @rt.step("die")
 def die_step(job, items):
@@ -66,16 +66,16 @@ rt.allow(limited)
 def digest(job):
     record(what="digest", agent=job.agent)
 
-def fan_out(self, id, token, rows, *rest, create=JobStore.fan_out, **more):
-    record(what="page", parent=id, first=rows[0][0])
-    created = create(self, id, token, rows, *rest, **more)
-    if len(rows) == 500:
+def list_agents(self, id, *rest, write=FanOuts.list_agents, **more):
+    totals = write(self, id, *rest, **more)
+    if not Path(f"listed-{id}").exists() and totals[0] == 500:
+        Path(f"listed-{id}").touch()
         die()
-    return created
+    return totals
 
 @worker_init.connect  # The test's own process imports this too, and a later test's fan-out would kill it.
 def lay_trap(**_):
-    JobStore.fan_out = fan_out
+    FanOuts.list_agents = list_agents
 
 @rt.backlog("warm", attempts=2, retry_delay=0.1)
 def warm(job, item):
@@ -241,12 +241,11 @@ def test_a_parent_is_settled_though_its_last_child_vanished(shop):
     assert repairs(shop)["unsettled parent"] == 1
 
 
-def test_a_fan_out_killed_halfway_resumes_at_its_page(shop):
+def test_a_fan_out_killed_halfway_gives_each_agent_one_job(shop):
     parent = shop.rt.run("system-digest")
 
     assert outcome(shop, parent) == ("succeeded", 2)
     assert sorted(int(row["agent"]) for row in shop.records(what="digest")) == list(range(600))
-    assert [row["first"] for row in shop.records(parent=parent)] == sorted(map(str, range(600)))[::500]
 
 
 def test_a_killed_pass_frees_its_lock_and_a_poison_item_dies_alone(shop):

@@ -57,12 +57,12 @@ def test_slots_that_fail_wait_or_are_refused(project, deploy):
     rt = deploy(routines_flow_limit=1, routines_target_wait=1)
     rt.agents.save("bob", active=False)
     rt.flows.save("bobs", at=now, agent="bob", steps=["make"])
-    rt.flows.save_many({"id": id, "at": now, "steps": ["boom"]} for id in "ab")
+    rt.flows.save_many({"id": id, "at": now, "steps": ["boom"]} for id in "abcdef")
     rt.flows.save("jittery", at=now, jitter="300d", steps=["make"])
     rt.register("haunt", "shop.ghost", at=now)
 
     project.beat()
-    wait_until(lambda: {rt.why(id).verdict for id in ("flow-a", "flow-b")} == {"stalled", "deferred"})
+    wait_until(lambda: {rt.why(f"flow-{id}").verdict for id in "abcdef"} == {"stalled", "deferred"})
     assert "rt.allow('shop.old')" in wait_for_verdict(rt, "old", "denied").advice
     assert "agents save bob --active" in wait_for_verdict(rt, "flow-bobs", "inactive").advice
     assert "jitter" in wait_for_verdict(rt, "flow-jittery", "waiting").summary

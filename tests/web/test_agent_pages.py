@@ -137,6 +137,6 @@ def test_the_jobs_that_wait_for_a_limit_lead_to_their_agent(client, rt, clock):
             rt.flows.save(f"{agent}-{n}", cron="0 1 * * *", steps=["fetch"], agent=agent, limits=["syncs"])
     clock.advance("1h", workers=False)
     limits = client.get("/workers").text.partition('id="limits"')[2]
-    assert '<a href="/jobs?agent=ada&amp;state=blocked">ada: 28 blocked</a>' in limits
+    assert '<a href="/jobs?agent=ada&amp;state=unfinished">ada: 28 waiting</a>' in limits
     assert ("bob" in limits, "More workers would not start" in limits) == (False, True)
     assert rt.jobs.list(agent="ada", state="blocked").total == rt.limits()[0].waiting == 28

@@ -10,6 +10,7 @@ from routines import QueueDemand
 from routines.cli import main
 from routines.cli.context import Context
 from routines.web import create_app
+from routines_beat.reviewer import Reviewer
 from tests.core.shop import Shop, at
 from tests.core.test_fairness import digest, save_flows
 from tests.operating.checks import check
@@ -27,8 +28,9 @@ def site(routines_clock):
 def report_in(rt, *queues):
     """Give the heartbeats of a beat, and of a worker that reads these queues."""
     rt.store.roster.beat_heartbeat("beat", {"host": "here", "pid": 1}, None)
-    info = {"name": "w", "host": "here", "pid": 2, "queues": queues, "active": 0, "concurrency": 1}
-    rt.store.roster.worker_heartbeat("worker", info=info, tasks=[], received={})
+    info = {"name": "w", "host": "here", "pid": 2, "active": 0, "concurrency": 1, "capacity": 1}
+    rt.store.roster.worker_heartbeat("worker", info=info, queues=queues, tasks=list, received={})
+    Reviewer(rt.store, rt.catalog).count_readers()
 
 
 def test_demand_counts_what_waits_for_workers_and_not_what_waits_for_a_limit(site):

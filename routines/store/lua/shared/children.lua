@@ -1,8 +1,13 @@
 -- Makes a fan-out's children as they can go. The first that must wait for something that all of them need is its
 -- list's `head`, and the rest get no record until it has gone on.
 --@include admission retries
+local MOST_WITH_PERMITS = 500
+
 local function holds_up_the_rest(child)
   if not (child and child.waits_for) then return false end
+  -- While this one waits for its turn, the next must be there to ask for a permit, or a later slot's would get it.
+  local parent = held(child, 'limits') and job_by(child.parent)
+  if parent and parent.open - (parent.unmade or 0) < MOST_WITH_PERMITS then return false end
   return not (string.find(child.waits_for, '^overlap\t') or string.find(child.waits_for, '\ta:' .. child.agent .. '\n', 1, true))
 end
 
