@@ -1,4 +1,4 @@
-"""From the real 0.1.0 to this release: its store, messages, exports and manual."""
+"""From the real earlier releases to this one: their stores, messages, exports and manuals."""
 
 import importlib
 import json
@@ -10,16 +10,19 @@ from functools import reduce
 
 import pytest
 
+from routines import StoreUnavailable
 from routines.model.states import UNFINISHED
 from tests.harness import clean_environment, wait_until
-from tests.harness.released import released
+from tests.harness.released import COMMITS, released
+from tests.machine.invariants import WORKING_KEYS
 from tests.test_docs import GIVEN, OWN_APP
 
 pytestmark = pytest.mark.slow
+LEFT = (*WORKING_KEYS, "share", "lanes", "lines", "limits", "limit:waiting")
 
 PRELUDE = """
 import routines
-RELEASE = "old" if "celery-routines-36e32c5" in routines.__file__ else "new"
+RELEASE = "old" if "/celery-routines-0." in routines.__file__ else "new"
 
 def did(job):
     record(job=job.id, routine=job.routine, agent=job.agent, slot=job.slot.timestamp(), release=RELEASE)
@@ -65,10 +68,15 @@ rt.backlogs.push("warm", [1, 2, 3])
 """
 
 
+@pytest.fixture(scope="module", params=list(COMMITS))
+def release(request):
+    return released(request.param)
+
+
 @pytest.fixture(scope="module")
-def old():
-    """The environment of a process of 0.1.0."""
-    return {"PYTHONPATH": released() / "packages"}
+def old(release):
+    """The environment of a process of that release."""
+    return {"PYTHONPATH": release / "packages"}
 
 
 def python(project, code, env=None):
@@ -80,13 +88,93 @@ def python(project, code, env=None):
     return done.stdout
 
 
-def test_its_store_its_messages_and_its_export_open_whole(project, old):
+def is_upgraded(project, server):
+    return server.client.hmget(f"{project.rt.store.link.prefix}meta", "format", "upgrade") == ["2", None]
+
+
+BUSY = """
+rt.limit("vendor", running=2, rate="50/s")
+ONCE = dict(every=1, max_runs=1, per_agent=True)
+
+def slowly(job, items=None):
+    time.sleep(0.2 if RELEASE == "old" else 0)
+    did(job)
+
+rt.system("digest", **ONCE)(slowly)
+rt.system("limited", limits=["vendor"], **ONCE)(slowly)
+rt.step("slowly")(slowly)
+rt.step("first")(lambda job, items: record(first=job.id) or [1])
+
+@app.task(name="own")
+def own(number):
+    record(own=number, release=RELEASE)
+"""
+DECLARE_BUSY = """
+rt.agents.save_many(f"agent-{n}" for n in range(700))
+flow = {"at": time.time(), "agent": "agent-0", "steps": ["first", "slowly"]}
+rt.flows.save_many({"id": n, "limits": ["vendor"] * (n % 2), **flow} for n in range(40))
+"""
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["rolled", "killed halfway"])
+def test_a_busy_store_is_upgraded_once_the_old_processes_have_stopped(project, redis_server, is_killed):
+    old = {"PYTHONPATH": released("0.2.0") / "packages"}
+    rt = project.write(PRELUDE + BUSY, routines_lease=4, routines_flow_limit=10).rt
+    python(project, DECLARE_BUSY, old)
+    olds = project.beat(env=old), project.worker(env=old)
+    for routine in ("system-digest", "system-limited"):
+        project.wait_for_records(routine=routine, timeout=60)
+    if is_killed:
+        for process in olds:
+            process.stop()
+        for _ in range(3):  # Each is a process that dies after its first page.
+            assert python(project, "print(rt.store.link._run('upgrade', {}))") == "more\n"
+    project.beat()
+    project.worker()
+    if not is_killed:
+        with pytest.raises(
+            StoreUnavailable, match="once the earlier release's beats and workers have stopped"
+        ):
+            rt.jobs.counts()
+        olds[1].stop()
+        project.app.send_task("own", [1])
+        project.wait_for_records(own=1, release="new")
+        olds[0].stop()
+
+    wait_until(lambda: is_upgraded(project, redis_server), 60)
+    wait_until(lambda: not any(rt.jobs.counts()[state] for state in UNFINISHED), 180, what="all jobs to end")
+    runs = Counter((row["routine"], row["agent"]) for row in project.records() if "job" in row)
+    assert (len(runs), set(runs.values())) == (1440, {1})
+    assert set(Counter(row["first"] for row in project.records() if "first" in row).values()) == {1}
+    assert rt.jobs.counts()["succeeded"] == 1442
+    wait_until(
+        lambda: (
+            not [key for key in redis_server.client.scan_iter() if key.partition("}:")[2].startswith(LEFT)]
+        )
+    )
+    assert (
+        "upgrade it"
+        in subprocess.run(
+            [sys.executable, "-m", "routines", "-A", "shop", "list"],
+            cwd=project.folder,
+            env=clean_environment(old),
+            capture_output=True,
+            text=True,
+        ).stderr
+    )
+
+
+def test_the_store_the_messages_and_the_export_of_the_first_release_open_whole(project, redis_server):
+    old = {"PYTHONPATH": released("0.1.0") / "packages"}
     rt = project.write(
         PRELUDE + EVERY_STATE, routines_flow_limit=3, routines_agent_limit=1, routines_lease=4
     ).rt
 
     def wait_for(**least):
-        wait_until(lambda: all(rt.jobs.counts()[state] >= n for state, n in least.items()), 60, what=least)
+        def count(state):
+            return redis_server.client.zcard(f"{rt.store.link.prefix}jobs:{state}")
+
+        wait_until(lambda: all(count(state) >= n for state, n in least.items()), 60, what=least)
 
     python(project, DECLARE, old)
     worker, beat = project.worker(concurrency=3, env=old), project.beat(env=old)
@@ -98,13 +186,16 @@ def test_its_store_its_messages_and_its_export_open_whole(project, old):
     wait_for(blocked=2, waiting=1)
     worker.kill()
     python(project, "rt.core.store.jobs.put_back([rt.run('report')]); rt.export('old.json')", old)
-    assert all(rt.jobs.counts()[state] for state in UNFINISHED)
-    jobs = rt.store.history.read(rt.store.history.ids_in(None, 0, 1000)[0])
+    stored = redis_server.client.hgetall(f"{rt.store.link.prefix}jobs")
+    jobs = [json.loads(text) | {"id": id} for id, text in stored.items()]
+    assert {job["state"] for job in jobs} >= set(UNFINISHED)
     owed = {job["id"] for job in jobs if job["state"] != "fanned" and job["kind"] != "pass"}
-    timers = {routine.id: routine.generation for routine in rt.list() if "retention" not in routine.id}
+    entries = redis_server.client.hgetall(f"{rt.store.link.prefix}routines")
+    timers = {id: int(entry[:13]) for id, entry in entries.items() if "retention" not in id}
 
     project.worker("-Q", "celery,later")
     project.beat()
+    wait_until(lambda: is_upgraded(project, redis_server), 60)
     wait_until(lambda: not any(rt.jobs.counts()[state] for state in UNFINISHED), 90, what="all jobs to end")
     assert {rt.jobs.require(job["id"]).state for job in jobs} == {"succeeded"}
     assert Counter(row["job"] for row in project.records() if "job" in row) == dict.fromkeys(owed, 1)
@@ -136,8 +227,8 @@ def assert_holds(new, old, path="export"):
         assert new == old, path
 
 
-def manual():
-    source = released() / "source"
+def manual(release):
+    source = release / "source"
     return {path.name: path.read_text() for path in [source / "README.md", *source.glob("docs/*.md")]}
 
 
@@ -145,8 +236,8 @@ def examples(text, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def test_the_examples_of_its_manual_run(project, redis_server):
-    pages = {name: text for name, text in manual().items() if examples(text) and name != "testing.md"}
+def test_the_examples_of_its_manual_run(project, release, redis_server):
+    pages = {name: text for name, text in manual(release).items() if examples(text) and name != "testing.md"}
     assert len(pages) > 8
     for name, text in pages.items():
         redis_server.client.flushall()
@@ -160,8 +251,8 @@ def test_the_examples_of_its_manual_run(project, redis_server):
         assert (name, done.returncode, done.stderr) == (name, 0, "")
 
 
-def test_the_tests_in_its_manual_pass(project):
-    shop, tests = examples(manual()["testing.md"])
+def test_the_tests_in_its_manual_pass(project, release):
+    shop, tests = examples(manual(release)["testing.md"])
     project.write(shop, prelude=False)
     (project.folder / "test_shop.py").write_text(tests)
     code = """
@@ -178,8 +269,8 @@ raise SystemExit(pytest.main(["-q", "test_shop.py"]))
     assert "2 passed" in python(project, code)
 
 
-def test_the_names_in_its_manual_exist(project, old):
-    text = "\n".join(manual().values())
+def test_the_names_in_its_manual_exist(project, release, old):
+    text = "\n".join(manual(release).values())
     exported = python(project, "import routines; print(*routines.__all__)", old).split()
     assert [name for name in exported if not hasattr(importlib.import_module("routines"), name)] == []
     for name in set(re.findall(r"\brt\.([a-z_.]*[a-z_])", text)):

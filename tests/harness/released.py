@@ -1,4 +1,4 @@
-"""Release 0.1.0, from this repository's history."""
+"""Earlier releases, from this repository's history."""
 
 import subprocess
 import sys
@@ -9,20 +9,21 @@ import pytest
 
 from .packages import CACHE
 
-COMMIT = "36e32c5"
+COMMITS = {"0.1.0": "36e32c5", "0.2.0": "e57e821"}
 
 
-def released():
+def released(version):
     """Return a folder with the release's `source`, and its installed `packages` for a PYTHONPATH.
 
     Skips the test if the history is absent.
     """
-    folder = CACHE / f"celery-routines-{COMMIT}"
+    commit = COMMITS[version]
+    folder = CACHE / f"celery-routines-{version}-{commit}"
     if folder.exists():
         return folder
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[2], capture_output=True)
+    archive = subprocess.run(["git", "archive", commit], cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout's history lacks release 0.1.0 (commit {COMMIT})")
+        pytest.skip(f"this checkout's history lacks release {version} (commit {commit})")
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         whole = Path(scratch) / "release"
