@@ -34,6 +34,7 @@ class Verdict:
 def check(folder: Path) -> Verdict:
     scenario = Scenario.load(folder)
     output, diary = _rows(folder / "output.jsonl"), _rows(folder / "driver.jsonl")
+    pauses = [row for row in diary if "paused" in row or "resumed" in row]
     slots = {
         f"{id} {scenario.owner(id) or '-'} {slot}"
         for id, first in scenario.first_slots.items()
@@ -62,16 +63,30 @@ def check(folder: Path) -> Verdict:
         len(slots),
         len(agent_slots),
         len(items),
-        missing=sorted(expected - runs.keys()),
+        missing=sorted(work for work in expected - runs.keys() if not _fell_in_pause(work, pauses)),
         run_again=run_again,
         unexpected=sorted(runs.keys() - expected - unconfirmed),
-        over_limit=_over_limit(output, freezes),
+        over_limit=[found for rows in _by_limit(output) for found in _over_limit(rows, freezes)],
         redone_after_fault=len(repeated) - len(run_again),
         delays=sorted(
             runs[work][0]["began"] - int(work.split()[-1]) / 1000
             for work in (slots | agent_slots) & runs.keys()
         ),
     )
+
+
+def _fell_in_pause(work: str, diary: list[Row]) -> bool:
+    """A slot within a pause is skipped. One from before it is owed, however long its job was held."""
+    *owners, slot = work.split()
+    since: dict[str, float] = {}
+    for row in diary if owners != ["item"] else ():
+        if "paused" in row:
+            since.setdefault(row["paused"], row["at"])
+        elif "resumed" in row and row["resumed"] in since:
+            is_within = since.pop(row["resumed"]) - 0.001 <= int(slot) / 1000 <= row["at"]
+            if is_within and row["resumed"] in ("", *owners):
+                return True
+    return False
 
 
 def _is_run_again(runs: list[Row], returned: dict[str, float], freezes: list[Row]) -> bool:
@@ -88,6 +103,12 @@ def _was_frozen(run: Row, until: float, freezes: list[Row]) -> bool:
         freeze["target"] == run["worker"] and freeze["from"] <= until and run["began"] <= freeze["until"]
         for freeze in freezes
     )
+
+
+def _by_limit(output: list[Row]) -> list[list[Row]]:
+    """Jobs that follow their routine to a renamed limit run beside those that still hold the old one."""
+    limits = {row["limit"] for row in output if "limit" in row}
+    return [[row for row in output if row.get("limit") == limit] for limit in limits]
 
 
 def _over_limit(output: list[Row], freezes: list[Row]) -> list[str]:

@@ -8,14 +8,16 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from routines import StoreUnavailable
 from tests.harness import Beat, Process, RedisServer, Worker, wait_until
 
+from .changes import Changes
 from .checker import check
 from .faults import BEATS, FILLED, MAXMEMORY, WORKERS, Fault
-from .scenario import Scenario
+from .scenario import OWN_BACKLOG, Scenario
 from .workload import build, declare
 
 _ROOT = Path(__file__).resolve().parent.parent
@@ -54,6 +56,7 @@ class Driver:
                 process.start(wait=False)
             self._rt = build(scenario, self._folder)
             declare(self._rt, scenario)
+            self._changes = Changes(self._rt, scenario, self._note)
             for process in self._processes.values():
                 process.wait_ready()
             self._inflict(faults, seconds)
@@ -66,17 +69,30 @@ class Driver:
         return Worker("chaos.app", self._folder, concurrency=4, env=env)
 
     def _inflict(self, faults: list[Fault], seconds: float) -> None:
-        fills = [fault for fault in faults if fault.action == "fill"]
+        acts = {
+            "fill": [self._fill],
+            **dict.fromkeys(("kill", "freeze"), (self._hurt_process, self._heal_process)),
+            **dict.fromkeys(("pause", "rename"), (self._changes.begin, self._changes.end)),
+        }
         steps = [
-            (fault.start, self._fill if fault in fills else self._hurt_process, fault) for fault in faults
+            (moment, act, fault)
+            for fault in faults
+            for moment, act in zip((fault.start, fault.end), acts[fault.action], strict=False)
         ]
-        steps += [(fault.end, self._heal_process, fault) for fault in faults if fault not in fills]
         steps += [(half / 2, self._push, None) for half in range(int(seconds * 2))]
         began = time.monotonic()
         for moment, act, fault in sorted(steps, key=lambda step: step[0]):
             time.sleep(max(began + moment - time.monotonic(), 0))
             self._restart_crashed()
             act(fault) if fault else act()
+            if "redis" not in self._hurt:
+                self._changes.catch_up()
+                self._keep_queue_long()
+
+    def _keep_queue_long(self) -> None:
+        with suppress(RedisError, OperationalError):
+            for _ in range(OWN_BACKLOG - self._processes["redis"].client.llen("celery")):
+                self._rt.app.tasks["own"].apply_async(retry=False)
 
     def _hurt_process(self, fault: Fault) -> None:
         self._hurt[fault.target] = time.time()
@@ -118,6 +134,7 @@ class Driver:
     def _settle(self, scenario: Scenario) -> None:
         """Wait until nothing is missing or nothing happens, and then for duplicates still on their way."""
         redis = self._processes["redis"].wait_ready()
+        wait_until(self._changes.catch_up, 60, what="every pause to be lifted")
         output = self._folder / "output.jsonl"
         healed = time.time()
         while check(self._folder).missing:

@@ -2,12 +2,21 @@
 
 import random
 from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 BEATS = ("beat-a", "beat-b")
 WORKERS = ("worker-a", "worker-b")
 MAXMEMORY = 12 * 1024 * 1024  # Ten minutes' records alone would fill it.
 FILLED = 0.85
+# What operators and deploys do while jobs wait. Each is undone at its end.
+CHANGES = (
+    ("pause", "all"),
+    ("pause", "routine"),
+    ("pause", "agent"),
+    ("rename", "queue"),
+    ("rename", "limit"),
+)
 # An action, who may suffer it, and its shortest and longest duration in leases.
 _DECK = (
     ("kill", BEATS, 0.1, 1.5),
@@ -43,6 +52,12 @@ def plan(seed: int, seconds: float, lease: float) -> list[Fault]:
     while (moment := moment + chance.uniform(1, 5) * lease) < seconds:
         start, moment = moment, moment + chance.uniform(1, 3) * lease
         faults.append(Fault("fill", "memory", start, moment))
+    moment = 0.0
+    for action, target in cycle(chance.sample(CHANGES, len(CHANGES))):
+        start = moment + chance.uniform(0.2, 0.6) * lease
+        if (moment := start + chance.uniform(0.3, 1) * lease) >= seconds:
+            break
+        faults.append(Fault(action, target, start, moment))
     return faults
 
 

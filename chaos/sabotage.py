@@ -25,7 +25,7 @@ def remove_duplicate_guard(rt: Routines) -> None:
 def remove_watchdog(rt: Routines) -> None:
     from routines_beat.watchdog import Watchdog
 
-    Watchdog.make_round = lambda self, heartbeat: None
+    Watchdog.make_round = lambda self, heartbeat: []
 
 
 def remove_callback_threads(rt: Routines) -> None:

@@ -8,6 +8,7 @@ ROUTINES = 1000
 AGENTS = 50
 FAN_OUTS = ("system-digest", "system-poll")
 LARGE_TENANT = "agent-0"
+OWN_BACKLOG = 100  # Of the application's own tasks, kept in the queue throughout.
 LIMIT = 2  # The most limited jobs that may run at once.
 
 

@@ -34,7 +34,8 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     # Backpressure rightly skips slots while both workers are down, and the checker wants every slot.
     app.conf.update(routines_lease=scenario.lease, routines_flow_limit=10**6)
     rt = Routines(app)
-    rt.limit("vendor", running=LIMIT, rate="40/s")
+    for name in ("vendor", "limit-renamed"):
+        rt.limit(name, running=LIMIT, rate="40/s")
 
     def write(**fields: Any) -> None:
         with (folder / "output.jsonl").open("ab", buffering=0) as file:
@@ -50,7 +51,8 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         began, is_limited = time.time(), scenario.is_limited(job.routine)
         time.sleep(0.03 if is_limited else 0.01)
         if is_limited:
-            write(limited=[began, time.time()], **_run.get())
+            limits = job._attempt.record.get("holds", {}).get("limits", [""])
+            write(limited=[began, time.time()], limit=limits[0], **_run.get())
 
     def around(tracer: Any, task: Any, id: str, args: Any, kwargs: Any, request: dict[str, Any]) -> Any:
         run = {
@@ -62,7 +64,7 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         result = tracer(id, args, kwargs, request)
         write(run=run["run"], returned=time.time())
         # Faults seldom make duplicates, so one message in 32 is delivered again, as brokers may do.
-        if id < "08" and "again" not in request:
+        if id < "08" and "again" not in request and "routines" in request:
             headers = {"routines": request["routines"], "again": True}
             with suppress(OperationalError):
                 task.apply_async(args, kwargs, task_id=id, headers=headers, retry=False)
@@ -89,6 +91,10 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     def report() -> None:
         call_vendor(current_job())
         did_slot(current_job())
+
+    @app.task(name="own")
+    def own() -> None:
+        time.sleep(0.05)
 
     @rt.system("digest", per_agent=True, **_timing(scenario, scenario.start, scenario.fan_out_every))
     def digest(job: Job) -> None:
@@ -128,11 +134,13 @@ def _add_hanging_callbacks(rt: Routines, scenario: Scenario) -> None:
     rt.app.conf.beat_schedule = {"custom": {"task": "celery.backend_cleanup", "schedule": Hanging()}}
 
 
-def declare(rt: Routines, scenario: Scenario) -> None:
+def declare(rt: Routines, scenario: Scenario, queue: str | None = None, limit: str = "vendor") -> None:
     flows, tasks = [], []
     for id, first in scenario.first_slots.items():
         timing = _timing(scenario, first, scenario.every)
-        timing.update(agent=scenario.owner(id), limits=["vendor"] if scenario.is_limited(id) else [])
+        timing.update(
+            agent=scenario.owner(id), queue=queue, limits=[limit] if scenario.is_limited(id) else []
+        )
         if id.startswith("flow-"):
             flows.append({"id": id.removeprefix("flow-"), "steps": ["fetch", "store"], **timing})
         else:
