@@ -14,8 +14,7 @@ PATIENCE = 10  # Seconds of sending after which a slow peer's rate is taken as i
 
 
 def dispatch(contender, due, kind="interval", stored=0, sentry="", beats=1):
-    # With no worker, backpressure would defer all but 500 flows.
-    with Stage(contender, ROUTINES_FLOW_LIMIT=due, BENCHMARK_SENTRY=sentry) as stage:
+    with Stage(contender, BENCHMARK_SENTRY=sentry) as stage:
         if stored:
             stage.call("add_idle", stored - due)
         stage.call("add_due", due, kind)

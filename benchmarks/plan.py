@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import archive, beats, packs, sharing, sources, work
+from . import archive, beats, mixed, packs, sharing, sources, work
 from .faces import faces
 from .stage import DJANGO, DRAMATIQ, OURS, REDBEAT, STOCK, TASKIQ
 
@@ -30,6 +30,7 @@ def cases(scale):
     finished = partial(case, size=10_000, measure=work.slot_to_finished, peers=(REDBEAT,))
     each = partial(case, measure=packs.first_to_last, peers=(TASKIQ, DRAMATIQ), schedule="each-async")
     turns = partial(case, measure=sharing.small_tenants_wait)
+    backlogged = partial(case, measure=mixed.behind_own_backlog, peers=(STOCK,))
     stored = int(1_000_000 * scale)
     return [
         dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
@@ -40,7 +41,6 @@ def cases(scale):
             "dispatch-check-ins", "Dispatch {:,} with Sentry's check-ins too", 10_000, sentry="check-ins"
         ),
         dispatch("dispatch-two-beats", "The same {:,}, by two beats", 10_000, sentry="check-ins", beats=2),
-        dispatch("flows", "Dispatch {:,} due flows", 20_000, kind="flow"),
         dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
         dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron", is_long=True),
         dispatch("cron-late", "Dispatch {:,} crons, 8 days late", 10_000, kind="late cron"),
@@ -90,7 +90,20 @@ def cases(scale):
             pack=100,
             round_trip=0.03,
         ),
-        turns("behind-flows", "Small tenants behind {:,} flows", 1_000, behind="flows"),
+        case(
+            "behind-short",
+            "Newcomers behind {:,} agents' 10 ms jobs",
+            1_000,
+            mixed.behind_short_jobs,
+            (STOCK,),
+        ),
+        case("behind-long", "Newcomers behind 3 agents' {} jobs of 2 s", 8, mixed.behind_long_jobs, (STOCK,)),
+        backlogged("behind-app", "{:,} children of 100 ms behind the app's backlog", 600),
+        backlogged("behind-app-empty", "{:,} empty children behind the app's backlog", 300, length=0),
+        case("scattered", "{:,} async flows a second, awaiting 2 s", 80, mixed.one_at_a_time, (TASKIQ,)),
+        case(
+            "scattered-full", "{:,} async flows a second, awaiting 2 s", 120, mixed.one_at_a_time, (TASKIQ,)
+        ),
         turns("behind-fan-out", "Small tenants behind {:,} sync children", 100_000, behind="each"),
         turns(
             "behind-async",

@@ -16,7 +16,7 @@ class Row(NamedTuple):
     def best_peer(self):
         """Return the best peer's name, and how many times better than it this project is."""
         ours, peers = self.medians[OURS], {name: n for name, n in self.medians.items() if name != OURS}
-        if not peers or not ours:
+        if not peers or not ours or self.unit.startswith("% of the"):
             return None
         ratios = {name: ours / value if "/s" in self.unit else value / ours for name, value in peers.items()}
         return min(ratios.items(), key=lambda item: item[1])

@@ -1,4 +1,4 @@
-"""What a large tenant or a large fan-out costs everybody else."""
+"""What a large fan-out costs everybody else."""
 
 import time
 
@@ -10,15 +10,12 @@ _SMALL_TENANTS = 10  # Each has one flow, and they come due a second apart.
 
 
 def small_tenants_wait(contender, jobs, behind, at_once=1):
-    """`behind` is "flows" or a schedule's name. Each of its jobs takes 100 ms."""
+    """`behind` is a schedule's name. Each of its jobs takes 100 ms."""
     with Stage(contender, BENCHMARK_SECONDS=0.1, BENCHMARK_PREFETCH=4) as stage:
         stage.worker()
         stage.ticking_beat()
-        if behind == "flows":
-            stage.call("add_large_tenant", jobs)
-        else:
-            stage.call("add_agents", jobs)
-            stage.call("start", behind)
+        stage.call("add_agents", jobs)
+        stage.call("start", behind)
         wait_until(stage.jobs_done, 60)
         waits = stage.call("time_small_tenants", _SMALL_TENANTS)
         # The second half, by when no process is busy with the fan-out itself.

@@ -25,11 +25,6 @@ def step(job, items):
     pass
 
 
-@rt.step("work")
-def work(job, items):
-    tally.work()
-
-
 @rt.system("each", cron="0 0 29 2 *", per_agent=True, pack=PACK)
 def each(job):
     tally.work()
@@ -65,11 +60,7 @@ def routine(name, number, **timing):
 
 def add_due(count, kind="interval"):
     with days_ago(8):
-        if kind == "flow":
-            in_batches(
-                rt.flows.save_many, ({"id": n, "every": 30 * DAY, "steps": ["noop"]} for n in range(count))
-            )
-        elif kind == "interval":
+        if kind == "interval":
             in_batches(rt.register_many, (routine("due", n, every=30 * DAY) for n in range(count)))
         else:
             timings = ({"cron": f"{m} {h} {day} * {wd}", "tz": tz} for m, h, day, wd, tz in crons(count))
@@ -82,14 +73,6 @@ def add_due_for_agents(count, agents):
     add_agents(agents)
     with days_ago(8):
         rt.register_many(routine("due", n, every=30 * DAY, agent=f"agent-{n % agents}") for n in range(count))
-
-
-def add_large_tenant(flows):
-    rt.agents.save("large")
-    with days_ago(8):
-        rt.flows.save_many(
-            {"id": n, "every": 30 * DAY, "steps": ["work"], "agent": "large"} for n in range(flows)
-        )
 
 
 def time_small_tenants(count):

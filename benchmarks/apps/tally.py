@@ -14,18 +14,18 @@ URL = os.environ["BENCHMARK_REDIS"]
 SECONDS = float(os.environ.get("BENCHMARK_SECONDS", "0"))  # That each job waits.
 
 
-def work():
+def work(seconds=SECONDS, *notes):
     began = time.time()
-    if SECONDS:
-        time.sleep(SECONDS)
-    _spans().append((began, time.time()))
+    if seconds:
+        time.sleep(seconds)
+    _spans().append((began, time.time(), *notes))
 
 
-async def async_work():
+async def async_work(due=None):
     began = time.time()
     if SECONDS:
         await asyncio.sleep(SECONDS)
-    _spans().append((began, time.time()))
+    _spans().append((began, time.time(), "async", due) if due else (began, time.time()))
 
 
 def say_ready():

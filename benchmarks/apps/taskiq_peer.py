@@ -1,6 +1,7 @@
 """taskiq on a Redis stream, with acknowledgements and no result backend."""
 
 import asyncio
+import time
 
 from taskiq import TaskiqEvents
 from taskiq_redis import RedisStreamBroker
@@ -12,8 +13,8 @@ broker.add_event_handler(TaskiqEvents.WORKER_STARTUP, lambda _: tally.say_ready(
 
 
 @broker.task("work")
-async def work(agent):
-    await tally.async_work()
+async def work(agent, due=None):
+    await tally.async_work(due)
 
 
 def worker_arguments(at_once):
@@ -35,5 +36,15 @@ def send(count):
     async def send_all():
         for number in range(count):
             await work.kiq(f"agent-{number}")
+
+    asyncio.run(send_all())
+
+
+def send_one_at_a_time(rate, seconds):
+    async def send_all():
+        first = time.time()
+        for number in range(rate * seconds):
+            await asyncio.sleep((due := first + number / rate) - time.time())
+            await work.kiq(f"agent-{number % 200}", due)
 
     asyncio.run(send_all())
