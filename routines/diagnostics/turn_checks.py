@@ -1,14 +1,15 @@
 """Checks on jobs that wait in the store: agents that get no turn, and fan-outs that cannot keep up."""
 
-from collections import Counter
 from shlex import quote
 
 from routines.definitions.describe import statuses
 from routines.diagnostics.survey import Finding, Survey
-from routines.model.stored_job import StoredJob
+from routines.model.limits import DEGRADED_AT
+from routines.model.names import SYSTEM
 from routines.model.words import counted, some, span
 from routines.schedule.recurrence import read_recurrence
 
+_RUNNING = ("active", "degraded")
 _SEE_WORKERS = (
     "See what the workers run: `routines jobs list --state running`. Add workers, or end what hangs."
 )
@@ -31,28 +32,39 @@ def turns(survey: Survey) -> Finding:
 
 
 def fan_outs(survey: Survey) -> Finding:
-    """One cannot keep up if it has agents that have had no turn by the time of its next slot."""
-    store, left, oldest = survey.store, Counter[str](), dict[str, StoredJob]()
+    found = _overlapping(survey) | _overdue(survey)
+    late = [routine for routine, status in statuses(survey.store, list(found)).items() if status in _RUNNING]
+    if not late:
+        return Finding("ok", "Every fan-out keeps up with its slots.")
+    lines = (f"{routine} cannot keep up: {found[routine]}" for routine in late)
+    advice = f"Add workers, raise its limits or run it less often. See `routines why {quote(late[0])}`."
+    return Finding("failure", f"{some(lines, len(late), '; ')}.", advice)
+
+
+def _overlapping(survey: Survey) -> dict[str, str]:
+    """Find the schedules whose latest slots each left out agents that an earlier one had yet to serve."""
+    routines, found = [id for id in survey.store.scans.declared_in_code() if id.startswith(SYSTEM)], {}
+    for routine, recent in zip(routines, survey.store.history.recent(routines, 2 * DEGRADED_AT), strict=True):
+        runs = [job for job in recent if "listed_by" in job and "trigger" not in job][: DEGRADED_AT + 1]
+        # A slot that replaces another counts them on that one.
+        counts = [job["overlapped"] for job in runs if "overlapped" in job]
+        if len(counts) >= DEGRADED_AT and "overlapped" in {*runs[0], *runs[1]}:
+            found[routine] = f"its latest slots left out {counted(counts[0], 'agent')} or so each"
+    return found
+
+
+def _overdue(survey: Survey) -> dict[str, str]:
+    """Find the schedules with agents that have had no turn by the time of the next slot."""
+    store, found = survey.store, dict[str, str]()
     parents = [job for job in store.fan_outs.unfinished() if "unmade" in job and "trigger" not in job]
     entries = store.timers.entries(list({job["routine"] for job in parents}))
     for job in sorted(parents, key=lambda job: job["slot"]):
-        if not (entry := entries.get(routine := job["routine"])):
+        if (routine := job["routine"]) in found or routine not in entries:
             continue
-        recurrence, system = entry.definition.recurrence, survey.catalog.registry.system_of(routine)
-        grid = read_recurrence(recurrence.text).in_zone(job["zones"][0]) if "zones" in job else recurrence
-        following = grid.after(job["slot"], entry.anchor)
-        if routine in oldest or (
-            following and following + (system.spread if system else 0) + survey.grace < survey.now
-        ):
-            left[routine] += job["unmade"]
-            oldest.setdefault(routine, job)
-    late = [routine for routine, status in statuses(store, list(oldest)).items() if status != "paused"]
-    if not late:
-        return Finding("ok", "Every fan-out keeps up with its slots.")
-    lines = (
-        f"{routine} cannot keep up: {counted(left[routine], 'agent')} waiting, "
-        f"the first for {span(survey.now - oldest[routine]['slot'])}"
-        for routine in late
-    )
-    advice = f"Add workers, raise its limits or run it less often. See `routines why {quote(late[0])}`."
-    return Finding("failure", f"{some(lines, len(late), '; ')}.", advice)
+        grid, system = entries[routine].definition.recurrence, survey.catalog.registry.system_of(routine)
+        if "zones" in job:
+            grid = read_recurrence(grid.text).in_zone(job["zones"][0])
+        following = grid.after(job["slot"], entries[routine].anchor)
+        if following and following + (system.spread if system else 0) + survey.grace < survey.now:
+            found[routine] = f"agents have waited for {span(survey.now - job['slot'])}"
+    return found

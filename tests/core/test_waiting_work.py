@@ -151,8 +151,7 @@ def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt
     assert len(clock.jobs()) <= len(shop.ran) + 3 * len(parents)
     assert sum(job.children.get("unfinished", 0) for job in parents) <= 60
     assert "succeeded" not in {job.state for job in parents[2:]}
-    if overlap != "replace":
-        assert check(rt, "fan_outs").message.startswith("system-digest cannot keep up")
+    assert check(rt, "fan_outs").message.startswith("system-digest cannot keep up")
 
 
 def test_slots_that_pile_up_store_their_agents_once(shop, rt, clock, store):
