@@ -104,6 +104,7 @@ class StoredJob(TypedDict, total=False):
     open: int  # Unfinished children.
     unmade: int  # Those of them that have no record yet.
     paused: int  # Those of them that their agent's pause holds.
+    last_served: str  # The agent whose child last ran.
     overlapped: int  # Agents that were skipped for overlap, and have no child.
     stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.

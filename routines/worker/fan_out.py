@@ -87,7 +87,9 @@ class _Listing:
         # Otherwise each child waits for its agent's earlier one, or runs beside it.
         may_skip = overlap != "allow" and "trigger" not in record and "is_catching_up" not in record
         self._overlap = overlap if may_skip else None
-        self._earlier = [job for job in attempt.store.fan_outs.unfinished() if self._is_in_the_way(job)]
+        self._earlier = sorted(
+            filter(self._is_in_the_way, attempt.store.fan_outs.unfinished()), key=lambda job: job["slot"]
+        )
 
     def write(self, pages: Iterable[list[str]]) -> bool:
         """Return whether there was any agent."""
@@ -121,7 +123,7 @@ class _Listing:
     def _is_in_the_way(self, other: StoredJob) -> bool:
         record = self._attempt.record
         is_alike = other["routine"] == record["routine"] and other.get("zones") == record.get("zones")
-        return bool(self._overlap and is_alike and "unmade" in other)
+        return bool(self._overlap and is_alike)
 
     def _rows(self, pages: Iterable[list[str]]) -> Iterable[Listed]:
         ahead = self._overdue_agents()
@@ -138,16 +140,10 @@ class _Listing:
         )
         if self._spread:
             return sorted(rows, key=lambda row: row.delay)
-        if first := self._next_in_line():  # Going round from there, all are served equally often.
-            return sorted(rows, key=lambda row: row.agent < first)
+        # Going round from where the earlier ones have got to, all agents are served equally often.
+        if last := next((job["last_served"] for job in self._earlier if "last_served" in job), None):
+            return sorted(rows, key=lambda row: row.agent <= last)
         return rows
-
-    def _next_in_line(self) -> str | None:
-        store = self._attempt.store
-        for oldest in sorted(self._earlier, key=lambda job: job["slot"])[:1]:
-            heads = [each.head for each in store.fan_outs.lists(oldest["id"]) if each.head]
-            return next((head["agent"] for head in store.history.read(heads[:1])), None)
-        return None
 
     def _overdue_agents(self) -> dict[str, int]:
         """Count for each agent the earlier fan-outs that are late in making its child."""

@@ -96,6 +96,7 @@ function end_job(job, state, reason, pass_delay)
     local parent = job_by(job.parent)
     if parent then
       touch(parent)
+      parent.last_served = job.started and job.agent or parent.last_served
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
       settle_parent(parent)
     end
