@@ -245,7 +245,7 @@ class Link:
 
     def _explain(self, error: Exception | str, *, is_lasting: bool = False) -> RoutinesError:
         text = " ".join(str(error).split())[:300]
-        if is_lasting or "WRONGTYPE" in text:
+        if is_lasting or "WRONGTYPE" in text or "Error compiling script" in text:
             return RoutinesError(f"Redis at {self.address.name} refused a command: {text}")
         if text.startswith("unknown command") and "ZMSCORE" in text:
             return RoutinesError(f"Redis at {self.address.name} is too old: version 6.2 or later is needed")

@@ -17,6 +17,7 @@ _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
 _COMMENT = re.compile(r"(?<!\S)--.*")
 _FUNCTION = re.compile(r"^(?:local function |function gate\.)(\w+)\(.*\n(?:(?:  .*)?\n)*?end$", re.MULTILINE)
+_DECLARATION = re.compile(r"^local (?:function )?(?P<names>\w+(?:, \w+)*)(?P<rest>\(| =)?", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _POSITION = re.compile(r"@?user_script: ?(\d+)")
 # `State.QUEUED` in a script becomes a literal as it is built, so a misspelling is an error at once.
@@ -62,27 +63,47 @@ def lua_source(name: str) -> LuaSource:
             text = (_FOLDER / path).read_text()
             for piece in " ".join(_INCLUDE.findall(text)).split():
                 include(f"{piece}.lua" if "/" in piece else f"shared/{piece}.lua")
-            if path.startswith("gates/"):  # A gate has a scope of its own, and returns its table.
-                text = f"local {Path(path).stem}_gate = (function() {text}end)() "
             pieces[path] = text
 
     for path in ("shared/transaction.lua", "shared/base.lua", f"{name}.lua"):
         include(path)
     origins = [f"{path}:{n}" for path, text in pieces.items() for n in range(1, text.count("\n") + 1)]
-    transaction, base, *shared, body = pieces.values()
+    transaction, base, *shared, body = _without_unused("\0\n".join(pieces.values()), kept="run").split("\0\n")
+    paths = list(pieces)[2:-1]
+    scoped = (_scoped(path, shared[n], "".join([*shared[n + 1 :], body])) for n, path in enumerate(paths))
     # Lua finds the names that a function uses by going through all locals of its scope, so keep that short.
-    rest = f"return (function() {''.join(shared)}return run(function() {body} end) end)()"
-    text = _CONSTANT.sub(_constant, _without_unused(transaction + base + rest))
+    rest = f"return (function() {''.join(scoped)}return run(function() {body} end) end)()"
+    text = _CONSTANT.sub(_constant, transaction + base + rest)
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
     settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
     return LuaSource(text, sha, settings, [*origins, origins[-1]], "emit('ended'" in text)
 
 
-def _without_unused(text: str) -> str:
-    """Blank the shared functions that a script never calls. Lua allows 200 locals, and each costs time."""
+def _scoped(path: str, text: str, later: str) -> str:
+    """Give a piece a scope of its own, from which only the names that later ones use come out.
+
+    Lua allows 200 names in one scope. A gate gives out its table alone.
+    """
+    if path.startswith("gates/"):
+        return f"local {Path(path).stem}_gate = (function() {text}end)() "
+    used, exported = set(_WORD.findall(later)), []
+
+    def export(declaration: re.Match[str]) -> str:
+        names = declaration["names"].split(", ")
+        if used.isdisjoint(names):
+            return declaration[0]
+        exported.extend(names)
+        return declaration[0].removeprefix("local ") if declaration["rest"] else ""
+
+    text = _DECLARATION.sub(export, text)
+    return (f"local {', '.join(exported)} " if exported else "") + f"do {text}end "
+
+
+def _without_unused(text: str, kept: str) -> str:
+    """Blank the shared functions that a script never calls. Each would cost time."""
     text = _COMMENT.sub("", text)
     functions = list(_FUNCTION.finditer(text))
-    uses = Counter(_WORD.findall(text)) - Counter(function[1] for function in functions)
+    uses = Counter([kept, *_WORD.findall(text)]) - Counter(function[1] for function in functions)
     for function in reversed(functions):  # Each is called only from below.
         own = Counter(_WORD.findall(function[0])) - Counter([function[1]])
         if uses[function[1]] == own[function[1]]:

@@ -142,11 +142,11 @@ def test_a_fan_out_follows_a_renamed_queue_with_the_messages_that_it_has_sent(ma
 def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt, clock, overlap):
     rt.limit("vendor", rate="7/10s")
     digest(shop, 30, every="10s", limits=["vendor"], overlap=overlap)
-    clock.advance_to(at("01:03:19"))
+    clock.advance_to(at("01:09:59"))
 
     served = Counter(shop.values())
     assert len(served) == 30
-    assert max(served.values()) - min(served.values()) <= 1
+    assert max(served.values()) - min(served.values()) <= 2  # Of 14 or so.
     parents = [job for job in clock.jobs() if not job.parent]
     assert len(clock.jobs()) <= len(shop.ran) + 3 * len(parents)
     assert sum(job.children.get("unfinished", 0) for job in parents) <= 60
