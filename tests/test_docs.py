@@ -60,6 +60,7 @@ def test_the_first_example_runs_on_a_beat_and_a_worker(page, project):
     assert rt.jobs.list(state="failed").total == 0
 
 
+@pytest.mark.slow
 def test_the_flask_pages_jobs_hooks_and_sources_have_their_context(project):
     source = "\n".join(examples("flask.md")).replace("redis://localhost", project.broker_url)
     rt = project.write(source, prelude=False).rt
