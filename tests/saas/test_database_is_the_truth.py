@@ -11,7 +11,7 @@ from django.contrib.auth.models import User
 from tenants.models import Report, Tenant
 
 User.objects.create_superuser("staff")
-tenants = Tenant.objects.bulk_create(Tenant(slug=f"t{n}") for n in range(1997))
+tenants = Tenant.objects.bulk_create(Tenant(pk=f"t{n}", slug=f"t{n}") for n in range(1997))
 Report.objects.bulk_create(Report(tenant=t, start=datetime(2027, 1, 4, 9, tzinfo=UTC)) for t in tenants[:100])
 """
 ROLLBACK = """
@@ -19,7 +19,7 @@ from django.db import transaction
 from tenants.models import Tenant
 
 with transaction.atomic():
-    Tenant.objects.create(slug="undone")
+    Tenant.objects.create(pk="undone", slug="undone")
     Tenant.objects.filter(slug="t0").delete()
     transaction.set_rollback(True)
 Tenant.objects.create(slug="after-rollback")
@@ -53,10 +53,10 @@ def site(tmp_path):
 
 def in_database(site):
     """Return what should exist: whether each agent is active, and each routine's status by id."""
-    agents = dict(site.sql("SELECT slug, is_active FROM tenants_tenant"))
-    owners = {f"{kind}-{slug}": slug for slug in agents for kind in ("flow-orders", "report")}
+    agents = dict(site.sql("SELECT id, is_active FROM tenants_tenant"))
+    owners = {f"{kind}-{agent}": agent for agent in agents for kind in ("flow-orders", "report")}
     owners |= dict(site.sql("SELECT 'custom-report-' || id, tenant_id FROM tenants_report WHERE enabled"))
-    routines = {id: "active" if agents[slug] else "inactive" for id, slug in owners.items()}
+    routines = {id: "active" if agents[agent] else "inactive" for id, agent in owners.items()}
     tasks = site.sql("SELECT name, enabled FROM django_celery_beat_periodictask")
     return agents, routines | {name: "active" if enabled else "disabled" for name, enabled in tasks}
 

@@ -1,6 +1,9 @@
 """examples/saas on a real beat, worker and web server."""
 
+import pytest
+
 from tests.harness import wait_until
+from tests.harness.archives import traces
 
 
 def test_flows_run_for_active_tenants(site):
@@ -28,11 +31,27 @@ def test_plain_tasks_pass_through_the_router_and_the_base_class(site):
 
 
 def test_a_tenant_that_the_web_process_saves_is_scheduled(site):
-    response = site.post("/tenants/di")
+    di = site.post("/tenants/di").json()["tenant"]
 
-    assert (response.status_code, response.json()["tenant"]) == (200, "di")
-    assert site.wait_for_job("report-di")
-    wait_until(lambda: site.sql("SELECT is_shipped FROM tenants_order WHERE tenant_id = 'di'") == [(True,)])
+    assert site.wait_for_job(f"report-{di}")
+    wait_until(
+        lambda: site.sql(f"SELECT is_shipped FROM tenants_order WHERE tenant_id = '{di}'") == [(True,)]
+    )
+
+
+@pytest.mark.slow
+def test_a_tenant_that_takes_a_deleted_ones_slug_starts_clean_and_the_old_one_can_be_erased(site):
+    old = site.post("/tenants/flo", has_card="no").json()["tenant"]
+    site.wait_for_job("system-billing", "failed", agent=old)
+    site.shell("from tenants.models import Tenant; Tenant.objects.get(slug='flo').delete()")
+    new = site.post("/tenants/flo").json()["tenant"]
+
+    site.wait_for_job("system-billing", agent=new)
+    assert site.rt.jobs.list(agent=new, routine="system-billing", state="failed").total == 0
+
+    wait_until(lambda: not site.rt.agents.require(old).source)
+    assert "Erased the agent, 2 routines" in site.cli("agents", "erase", old, "--yes")
+    assert traces(old, site.redis.client) == []
 
 
 def test_a_reusable_apps_schedule_runs(site):
@@ -42,8 +61,8 @@ def test_a_reusable_apps_schedule_runs(site):
 
 
 def test_a_job_that_fails_for_good_reaches_sentry_and_opentelemetry(site):
-    site.post("/tenants/ed", has_card="no")
-    job = site.wait_for_job("system-billing", "failed", agent="ed")
+    ed = site.post("/tenants/ed", has_card="no").json()["tenant"]
+    job = site.wait_for_job("system-billing", "failed", agent=ed)
 
     def events():
         return [event for event in site.sentry.received("event") if event["tags"].get("job") == job.id]
@@ -52,9 +71,9 @@ def test_a_job_that_fails_for_good_reaches_sentry_and_opentelemetry(site):
         return [span for span in site.spans("system-billing") if span["attributes"]["job"] == job.id]
 
     (event,), (span,) = wait_until(events), wait_until(spans)
-    assert (event["transaction"], event["tags"]["agent"]) == ("system-billing", "ed")
+    assert (event["transaction"], event["tags"]["agent"]) == ("system-billing", ed)
     assert event["exception"]["values"][0]["value"] == "ed has no card"
-    assert (span["status"]["status_code"], span["attributes"]["agent"]) == ("ERROR", "ed")
+    assert (span["status"]["status_code"], span["attributes"]["agent"]) == ("ERROR", ed)
     site.post("/tenants/ed")
 
 

@@ -1,3 +1,5 @@
+from secrets import token_hex
+
 from django.core.exceptions import ValidationError
 from django.db import models
 from saas import rt
@@ -5,13 +7,24 @@ from saas import rt
 from routines import InvalidInput, StoreUnavailable
 
 
-class Tenant(models.Model):
-    """A customer. Its slug is its id as an agent."""
+def new_id():
+    return token_hex(8)
 
-    slug = models.SlugField(primary_key=True)
+
+class Tenant(models.Model):
+    """A customer. Its primary key is its id as an agent, as another customer may take its slug one day."""
+
+    id = models.SlugField(primary_key=True, default=new_id, editable=False)
+    slug = models.SlugField(db_index=False)
     is_active = models.BooleanField(default=True)
     has_card = models.BooleanField(default=True)
     tz = models.CharField(max_length=64, blank=True, db_default="")
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["slug"], name="one_tenant_a_slug"),)
+
+    def __str__(self):
+        return self.slug
 
 
 class Holiday(models.Model):

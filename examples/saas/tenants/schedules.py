@@ -8,32 +8,37 @@ from .models import Report, Tenant
 _TENANTS = {"every": settings.SYNC_PERIOD, "edit_at": "the admin, under Tenants"}
 
 
-def slugs():
-    return Tenant.objects.values_list("slug", flat=True).iterator()
+def tenant_ids():
+    return Tenant.objects.values_list("pk", flat=True).iterator()
 
 
 @rt.source("tenants", of="agents", **_TENANTS)
 def tenants():
     for tenant in Tenant.objects.iterator():
-        yield {"id": tenant.slug, "active": tenant.is_active, "tz": tenant.tz}
+        yield {
+            "id": tenant.pk,
+            "active": tenant.is_active,
+            "tz": tenant.tz,
+            "metadata": {"slug": tenant.slug},
+        }
 
 
 @rt.source("orders", of="flows", **_TENANTS)
 def orders():
     steps = ["open-orders", "log-count", "ship"]
-    for slug in slugs():
-        yield {"id": f"orders-{slug}", "agent": slug, "every": settings.PERIOD, "steps": steps}
+    for tenant_id in tenant_ids():
+        yield {"id": f"orders-{tenant_id}", "agent": tenant_id, "every": settings.PERIOD, "steps": steps}
 
 
 @rt.source("reports", every=settings.SYNC_PERIOD, edit_at="the admin, under Tenants or Reports")
 def reports():
-    for slug in slugs():
-        yield report(f"report-{slug}", slug, every=settings.PERIOD)
+    for tenant_id in tenant_ids():
+        yield report(f"report-{tenant_id}", tenant_id, every=settings.PERIOD)
     yield from map(custom_report, Report.objects.filter(enabled=True).iterator())
 
 
-def report(id, slug, **timing):
-    return {"id": id, "task": "tenants.tasks.mail_report", "args": [slug], "agent": slug, **timing}
+def report(id, tenant_id, **timing):
+    return {"id": id, "task": "tenants.tasks.mail_report", "args": [tenant_id], "agent": tenant_id, **timing}
 
 
 def custom_report(row):

@@ -23,8 +23,8 @@ def close_books():
 
 
 @shared_task
-def mail_report(slug):
-    print(f"{slug} has {Invoice.objects.filter(tenant=slug).count()} invoices")
+def mail_report(tenant_id):
+    print(f"{tenant_id} has {Invoice.objects.filter(tenant=tenant_id).count()} invoices")
 
 
 rt.allow("tenants.tasks.*")  # For the sources, and for periodic tasks made in the admin.
@@ -64,7 +64,7 @@ def is_billing_on():
     sentry_monitor=settings.SENTRY_MONITOR,
 )
 def bill(job):
-    tenant = Tenant.objects.get(slug=job.agent)
+    tenant = Tenant.objects.get(pk=job.agent)
     if not tenant.has_card:
         raise PermanentError(f"{tenant.slug} has no card")
     # A job keeps its id when it is tried again, so nobody is billed twice.

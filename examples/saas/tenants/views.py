@@ -12,4 +12,4 @@ def sign_up(request, slug):
     fields = {"has_card": request.POST.get("has_card") != "no"}
     tenant, _ = Tenant.objects.update_or_create(slug=slug, defaults=fields)
     Order.objects.create(tenant=tenant)
-    return JsonResponse({"tenant": slug})
+    return JsonResponse({"tenant": tenant.pk})
