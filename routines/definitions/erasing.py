@@ -131,7 +131,9 @@ class Eraser:
         """A fan-out goes on as if it had never been for this agent. Otherwise its records would seem lost."""
         store, archive = self._store, self._store.archive
         self._jobs += len(jobs)
-        orphans = store.agent_jobs.uncount([(job["parent"], job["state"]) for job in jobs if "parent" in job])
+        orphans = store.agent_jobs.uncount(
+            self._agent, [(job["parent"], job["state"]) for job in jobs if "parent" in job]
+        )
         if archive and orphans:
             with archive.database.writing() as (connection, _):
                 rows = archive.remove(connection, Match(ids=[parent for parent, _ in orphans]), PAGE)

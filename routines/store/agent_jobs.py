@@ -34,5 +34,5 @@ class AgentJobs(StorePart):
         """Delete ended jobs. One that comes with a record is replaced by it."""
 
     @script("uncount_children")
-    def uncount(self, rows: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    def uncount(self, agent: str, rows: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
         """Take children, each as its parent and state, out of the counts. Return those of no parent here."""

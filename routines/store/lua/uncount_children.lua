@@ -9,6 +9,7 @@ for _, row in ipairs(input.rows) do
   elseif parent.children and parent.children[state] then
     touch(parent)
     parent.children[state], parent.checked = nonzero(parent.children[state] - 1), nil
+    if parent.last_served == input.agent then parent.last_served = nil end
     if parent.state == State.PARTIAL then settle_parent(parent) end
   end
 end

@@ -84,6 +84,7 @@ function end_job(job, state, reason, pass_delay)
   move(job, state)
   stop_waiting(job)
   job.reason, job.overlap, job.agent_list = reason, nil, nil
+  job.last_served, job.checked = nil, nil  -- They name agents, which may be erased.
   if state == State.LOST then job.had_lock = held(job, 'overlap') else job.token = nil end
   if not job.stopping then
     retire_checkpoint(job)
@@ -96,7 +97,7 @@ function end_job(job, state, reason, pass_delay)
     local parent = job_by(job.parent)
     if parent then
       touch(parent)
-      parent.last_served = job.started and job.agent or parent.last_served
+      if job.started and parent.state == State.FANNED then parent.last_served = job.agent end
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
       settle_parent(parent)
     end
