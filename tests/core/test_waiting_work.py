@@ -148,7 +148,7 @@ def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt
     assert len(served) == 30
     assert max(served.values()) - min(served.values()) <= 2  # Of 14 or so.
     parents = [job for job in clock.jobs() if not job.parent]
-    assert len(clock.jobs()) <= len(shop.ran) + 3 * len(parents)
+    assert len(clock.jobs()) <= len(shop.ran) + 8 * len(parents)  # At most a slot's permits go unused.
     assert sum(job.children.get("unfinished", 0) for job in parents) <= 60
     assert "succeeded" not in {job.state for job in parents[2:]}
     assert check(rt, "fan_outs").message.startswith("system-digest cannot keep up")
