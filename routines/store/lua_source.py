@@ -86,7 +86,7 @@ def _scoped(path: str, text: str, later: str) -> str:
     """
     if path.startswith("gates/"):
         return f"local {Path(path).stem}_gate = (function() {text}end)() "
-    used, exported = set(_WORD.findall(later)), []
+    used, exported = set(_WORD.findall(later)), list[str]()
 
     def export(declaration: re.Match[str]) -> str:
         names = declaration["names"].split(", ")
