@@ -37,6 +37,7 @@ class StoredJob(TypedDict, total=False):
     call: str | bool  # An enqueued task's, as in `calls.py`, or true if that is stored beside the record.
     limits: Sequence[str]  # Likewise, as it has no routine to name them.
     revision: int  # How many jobs with its id it has replaced.
+    is_later: bool  # An enqueued task that waits for its slot: see `LATER_FIELDS`.
     is_guest: bool  # It runs a flow that has no owner, for an agent.
 
     state: State
@@ -109,3 +110,15 @@ class StoredJob(TypedDict, total=False):
     stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.
     checked: str  # How far the watchdog has looked through them.
+
+
+# Millions of enqueued tasks may wait for their slots, so until then each is stored as a list of these, with
+# false for what is absent. It is indexed under its task, and only later joins that task's `history`.
+LATER_FIELDS = ("routine", "slot", "created", "queue", "call", "agent", "key", "limits", "rank", "revision")
+
+
+def from_later(values: Sequence[Any]) -> dict[str, Any]:
+    """`lua/shared/enqueued.lua` reads it likewise."""
+    job = {name: value for name, value in zip(LATER_FIELDS, values, strict=False) if value is not False}
+    job.update(kind=Kind.CALL, trigger=Trigger.ENQUEUE, state=State.WAITING, waits_for="time", is_later=True)
+    return job | {"due": job["slot"], "since": job["created"]}

@@ -47,7 +47,7 @@ class Census:
         no number of the one can crowd out another, and a routine's last record goes only by its age.
         """
         for page in self._history.sizes("routine"):
-            unfinished = self._enqueued.by_routine([prefix[2:-1] for prefix, _, _ in page])
+            unfinished = self._enqueued.in_history([prefix[2:-1] for prefix, _, _ in page])
             for (prefix, size, job), waiting in zip(page, unfinished, strict=True):
                 size = max(size - waiting, 0)
                 agent = (

@@ -7,10 +7,11 @@ from typing import Any, Literal, Required, TypedDict
 from routines.model.batches import batched
 from routines.model.calls import Call
 from routines.model.entry import Definition, Entry
+from routines.model.names import TASK
 from routines.model.states import UNFINISHED, Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT
-from routines.store.history import History
+from routines.store.history import History, later_index
 from routines.store.jobs import JobStore, Ready
 from routines.store.scripts import StorePart, script
 
@@ -63,6 +64,14 @@ class Enqueued(StorePart):
     def by_routine(self, routines: Sequence[str]) -> list[int]:
         """Return how many enqueued jobs of each have not ended."""
         return [int(n or 0) for n in self._link.many("HMGET", "enqueued", [f"r:{id}" for id in routines])]
+
+    def in_history(self, routines: Sequence[str]) -> list[int]:
+        """Like `by_routine`, but without the jobs for later that the routine's history does not have yet."""
+        tasks = [id for id in routines if id.startswith(TASK)]
+        later = dict(zip(tasks, self._link.each("ZCARD", map(later_index, tasks)), strict=True))
+        return [
+            max(n - later.get(id, 0), 0) for id, n in zip(routines, self.by_routine(routines), strict=True)
+        ]
 
     def of_agent(self, agent: str) -> int:
         return int(self._link.call("HGET", "enqueued", f"a:{agent}") or 0)

@@ -1,17 +1,20 @@
 """Reading job records, and the log of who changed what."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from heapq import merge
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, cast
 
 import orjson
 
 from routines.model.actor import current_actor
 from routines.model.batches import batched
-from routines.model.names import FLOW
+from routines.model.names import FLOW, TASK
 from routines.model.states import ENDED, UNFINISHED, State
-from routines.model.stored_job import StoredJob
+from routines.model.stored_job import StoredJob, from_later
+from routines.schedule.values import LAST_MOMENT
 from routines.store.link import pairs, read_object, under
 from routines.store.scripts import StorePart, script
 
@@ -21,7 +24,7 @@ _MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
 class History(StorePart):
     def read(self, ids: Sequence[str]) -> list[StoredJob]:
-        found = zip(ids, map(read_object, self._link.many("HMGET", "jobs", ids)), strict=True)
+        found = zip(ids, map(read_record, self._link.many("HMGET", "jobs", ids)), strict=True)
         return [cast(StoredJob, record | {"id": id}) for id, record in found if record and "state" in record]
 
     def details(self, ids: Sequence[str]) -> list[dict[str, Any]]:
@@ -38,10 +41,19 @@ class History(StorePart):
             if owner == "parent"
             else ("ZREVRANGEBYLEX", "history", high, low)
         )
-        members, total = self._link.send(
-            command(*bounds, "LIMIT", offset, limit), command("ZLEXCOUNT", "history", low, high)
+        count = command("ZLEXCOUNT", "history", low, high)
+        if owner != "routine" or not id.startswith(TASK):
+            members, total = self._link.send(command(*bounds, "LIMIT", offset, limit), count)
+            return _ids(members), total
+        first, end = slots or (0, LAST_MOMENT)
+        members, total, later, later_total = self._link.together(
+            command(*bounds, "LIMIT", 0, depth := min(offset + limit, sys.maxsize)),
+            count,
+            command("ZREVRANGEBYSCORE", later_index(id), f"({end}", first, "WITHSCORES", "LIMIT", 0, depth),
+            command("ZCOUNT", later_index(id), first, f"({end}"),
         )
-        return _ids(members), total
+        both = merge(members, _as_members(id, later), reverse=True)
+        return _ids(list(islice(both, offset, depth))), total + later_total
 
     def slots_of(self, routine: str, last: int, limit: int) -> list[int]:
         """Return the slots of a routine's latest jobs up to `last`, newest first, and each once."""
@@ -60,10 +72,22 @@ class History(StorePart):
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the ids that `ids_of` has, oldest first, or with no `id` those of each owner in turn."""
         low, high = under(f"{owner[0]}:") if id is None else _bounds(owner, id, slots)
-        for members in self._link.walk("history", low, high, 1000):
-            if slots:
-                members = [m for m in members if slots[0] <= int(m.split("\t")[1][:13]) < slots[1]]
-            yield from _ids(members)
+        members: Iterator[str] = chain.from_iterable(self._link.walk("history", low, high, 1000))
+        if owner == "routine" and (id is None or id.startswith(TASK)):
+            tasks = [id] if id else self._link.call("ZRANGE", "later", 0, -1)
+            members = merge(members, *(self._walk_later(task, *slots or (0, LAST_MOMENT)) for task in tasks))
+        for member in members:
+            if not slots or slots[0] <= int(member.split("\t")[1][:13]) < slots[1]:
+                yield member.rpartition("\t")[2]
+
+    def _walk_later(self, routine: str, first: int, end: int) -> Iterator[str]:
+        passed = 0  # Of the jobs whose slot is `first`.
+        while flat := self._link.call(
+            "ZRANGEBYSCORE", later_index(routine), first, f"({end}", "WITHSCORES", "LIMIT", passed, 1000
+        ):
+            yield from _as_members(routine, flat)
+            last = int(flat[-1])
+            first, passed = last, flat[1::2].count(flat[-1]) + (passed if last == first else 0)
 
     def ids_near(self, states: Sequence[str], since: int, until: int, last: int, limit: int) -> Iterator[str]:
         """Yield jobs in these states that may belong to a range of time, as no index orders them by slot.
@@ -194,7 +218,8 @@ class History(StorePart):
     def indexes(self, states: Sequence[str]) -> list[str]:
         queues = self._link.call("SMEMBERS", "queues") if State.QUEUED in states else []
         plain = [f"jobs:{state}" for state in states if state != State.QUEUED]
-        return plain + [f"jobs:queued:{queue}" for queue in queues]
+        tasks = self._link.call("ZRANGE", "later", 0, -1) if State.WAITING in states else []
+        return [*plain, *(f"jobs:queued:{queue}" for queue in queues), *map(later_index, tasks)]
 
     def note_change(self, action: str, target: str, detail: str | None = None) -> None:
         self._note_change(change_record(action, target, detail))
@@ -204,6 +229,22 @@ class History(StorePart):
 
     def changes(self) -> list[dict[str, Any]]:
         return [record for text in self._link.call("LRANGE", "audit", 0, -1) if (record := read_object(text))]
+
+
+def read_record(text: str | None) -> dict[str, Any] | None:
+    """Decode a job's record, in either of its forms. One that was damaged by hand reads as absent."""
+    with suppress(orjson.JSONDecodeError, KeyError):
+        return from_later(orjson.loads(text)) if text and text[0] == "[" else read_object(text)
+    return None
+
+
+def later_index(routine: str) -> str:
+    """Return the key that has a task's enqueued jobs by slot, until that comes."""
+    return f"jobs:{State.WAITING}:{routine}"
+
+
+def _as_members(routine: str, scored: Sequence[str]) -> list[str]:
+    return [f"r:{routine}\t{int(slot):013}\t{id}" for id, slot in pairs(scored).items()]
 
 
 def change_record(action: str, target: str, detail: str | None) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from routines.model import limits, names, states
 from routines.model.entry import ENTRY_FIELDS
+from routines.model.stored_job import LATER_FIELDS
 from routines.schedule.policy import Policy
 
 _FOLDER = files(__package__) / "lua"
@@ -37,6 +38,7 @@ _CONSTANTS: dict[str, dict[str, object]] = {
     },
     "Entry": {name.upper(): position for position, name in enumerate(ENTRY_FIELDS, 1)},
     "Default": {"ATTEMPTS": Policy.attempts, "OVERLAP": Policy.overlap, "TIMEOUT": Policy.timeout},
+    "Job": {"LATER_FIELDS": LATER_FIELDS},
     "Name": vars(names),
     "Limit": vars(limits),
 }

@@ -7,7 +7,7 @@ from typing import Any
 from routines.model.batches import batched
 from routines.model.entry import entry_or_none
 from routines.model.states import State
-from routines.store.history import History
+from routines.store.history import History, later_index
 from routines.store.scripts import StorePart, script
 
 
@@ -22,15 +22,17 @@ class Upkeep(StorePart):
         queues = link.call("SMEMBERS", "queues")
         indexes = [f"jobs:queued:{queue}" for queue in queues]
         states = (f"jobs:{state}" for state in State if state != State.QUEUED)
-        jobs, since, *sizes = link.together(
+        tasks = link.call("ZRANGE", "later", 0, -1)
+        jobs, since, tasks_since, *sizes = link.together(
             command("HLEN", "jobs"),
             command("SMEMBERS", "queues"),
-            *(command("ZCARD", index) for index in (*indexes, *states)),
+            command("ZRANGE", "later", 0, -1),
+            *(command("ZCARD", index) for index in (*indexes, *states, *map(later_index, tasks))),
         )
         firsts = dict(zip(queues, link.each("ZRANGE", indexes, 0, 0, "WITHSCORES"), strict=True))
         for page in batched((queue for queue, first in firsts.items() if not first), 100):
             self._drop_empty_queues(page)
-        gap = jobs - sum(sizes) if set(since) == set(queues) else 0
+        gap = jobs - sum(sizes) if (set(since), set(tasks_since)) == (set(queues), set(tasks)) else 0
         return gap, {queue: int(float(first[1])) for queue, first in firsts.items() if first}
 
     @script("drop_empty_queues")
@@ -67,7 +69,7 @@ class Upkeep(StorePart):
 
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
-        keys = ("timers", "jobs:unsent", "jobs:waiting", "resources")
+        keys = ("timers", "jobs:unsent", "jobs:waiting", "later", "resources")
         firsts = self._link.each("ZRANGEBYSCORE", keys, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1)
         is_due = any(self._link.each("ZCOUNT", keys, "-inf", now))
         return is_due, [int(float(first[1])) for first in firsts if first]

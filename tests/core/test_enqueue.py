@@ -326,3 +326,24 @@ def test_the_clock_can_move_datetime_now(routines_clock):
     assert seen == [at(day=3)]
     assert datetime.now(UTC) == shop.clock.now
     assert time.time() == pytest.approx(shop.clock.now.timestamp(), abs=0.001)
+
+
+def test_many_jobs_for_one_moment_hold_up_no_other_task(shop, rt, clock):
+    rt.allow("other")
+    rt.enqueue_many([{"task": "other", "at": at("01:00")}] * 1100)
+    last = rt.enqueue(REPORT, at=at("01:00:01"))
+    assert len(list(rt.jobs.export(routine="task:other"))) == 1100
+    clock.jump("2h")
+    rt.store.timers.due(offset=0, limit=1, foreign=[], can_send=False)
+    assert rt.jobs.get(last).state != "waiting"
+    assert rt.jobs.counts()["waiting"] > 900
+
+
+@pytest.mark.parametrize("key", ["later", f"jobs:waiting:{GROUP}"])
+def test_a_deleted_index_of_jobs_for_later_is_rebuilt(shop, rt, clock, store, key):
+    rt.enqueue(REPORT, delay="1h")
+    store.delete(PREFIX + key)
+    assert rt.store.upkeep.job_gap_and_queues()[0] == 1
+    list(rt.store.upkeep.reindex_jobs())
+    clock.advance("1h")
+    assert len(shop.ran) == 1

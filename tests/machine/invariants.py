@@ -13,7 +13,7 @@ UNFINISHED = ("unsent", "queued", "running", "waiting", "deferred", "blocked", "
 # Those that are left only while some job is unfinished.
 WORKING_KEYS = (
     *("waiting", "resources", "rota:", "headway", "window", "busy:", "charges:"),
-    *("locks", "agent_lists:", "agent_page", "stopping"),
+    *("locks", "agent_lists:", "agent_page", "stopping", "enqueued"),
 )
 # One script, as a pack reports from a thread of its own.
 _READ_ALL = """
@@ -28,6 +28,15 @@ return cjson.encode(found)
 """
 
 
+def _record(text):
+    """The first release, on which the machine also runs, has no short records."""
+    if text.startswith("["):
+        from routines.model.stored_job import from_later
+
+        return from_later(json.loads(text))
+    return json.loads(text)
+
+
 class Snapshot(dict):
     """The store's keys at one moment. A missing one reads as empty."""
 
@@ -37,7 +46,7 @@ class Snapshot(dict):
                 read = float if type == "zset" else str
                 values = dict(zip(values[::2], map(read, values[1::2]), strict=True))
             self[key.removeprefix(PREFIX)] = set(values) if type == "set" else values
-        self.jobs = {id: json.loads(text) for id, text in self["jobs"].items()}
+        self.jobs = {id: _record(text) for id, text in self["jobs"].items()}
 
     def __missing__(self, key):
         return {}
@@ -52,6 +61,7 @@ class Snapshot(dict):
 def check_store(store, sizes):
     """`sizes` holds how many may run at once under each limit, with the agent limit's name empty."""
     _check_indexes(store)
+    _check_enqueued(store)
     _check_locks(store)
     _check_waiting(store)
     _check_windows(store)
@@ -66,12 +76,28 @@ def _is_under_way(job):
 def _check_indexes(store):
     indexed = [(id, key.split(":")[0]) for key, ids in store.family("jobs:").items() for id in ids]
     assert sorted(indexed) == sorted((id, job["state"]) for id, job in store.jobs.items())
-    assert {member[-36:] for member in store["history"]} == set(store.jobs)
+    later = store.having(lambda job: "is_later" in job)
+    assert sorted(m[-36:] for m in store["history"] if m[0] != "a") == sorted(
+        store.jobs.keys() - later.keys()
+    )
+    assert sorted(m[-36:] for m in store["history"] if m[0] == "a") == sorted(
+        store.having(lambda j: "agent" in j)
+    )
+    assert all(store["later"][job["routine"]] <= job["slot"] for job in later.values()), "no beat will look"
     assert set(store["progress"]) <= set(store.having(_is_under_way))
     assert set(store["timers"]) == set(store["routines"])
     assert set(store["stopping"]) == set(store.having(lambda job: "stopping" in job))
     places = [id for part in ("ready", "leased", "dead") for id in store[f"backlog:{part}:warm"]]
     assert sorted(places) == sorted(store["backlog:items:warm"]), "an item is not in one list"
+
+
+def _check_enqueued(store):
+    counts = Counter()
+    for job in store.jobs.values():
+        if job.get("trigger") == "enqueue" and job["state"] in UNFINISHED and "parent" not in job:
+            counts.update(["*", f"r:{job['routine']}", *([f"a:{job['agent']}"] if "agent" in job else [])])
+    assert {field: int(count) for field, count in store["enqueued"].items()} == counts
+    assert set(store["calls"]) == set(store.having(lambda job: job.get("call") is True))
 
 
 def _holders(store, gate):

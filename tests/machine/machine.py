@@ -1,5 +1,6 @@
 """A state machine over the public API, on the test clock. Its steps are also taken inside running jobs."""
 
+import itertools
 import random
 import uuid
 from collections import deque
@@ -24,6 +25,7 @@ routine_ids = one_of(["flow-a", "flow-b", "flow-c", "system-fan", "plain"])
 limit_names = one_of([[], ["syncs"], ["vendor"], ["syncs", "vendor"]])
 queues = one_of([None, None, "other"])
 usually = one_of([True, True, True, False])
+on_demand = {"delay": one_of([0, 0, 70]), "key": one_of([None, "once", "once"]), "replace": st.booleans()}
 timings = st.fixed_dictionaries(
     {"every": one_of([60, 90])},
     optional={
@@ -79,13 +81,14 @@ class Machine(RuleBasedStateMachine):
         self.redis, self.stack = redis, ExitStack()
         self.plans, self.faults, self.depth = deque(), [], 0
         self.specs, self.pushed, self.handled = {}, set(), set()
-        self.is_sound = False
+        self.is_sound, self.calls = False, itertools.count()
 
     @initialize(agent_limit=one_of([1, None]), flow_limit=one_of([500, 2]), plans=plans)
     def boot(self, agent_limit, flow_limit, plans):
         self.redis.client.flushall()
         ids = random.Random(0)  # Ids decide the order of jobs that are due together, and their back-off.
         self.stack.enter_context(patch("uuid.uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4)))
+        self.make_ids_repeatable()
         shop = Shop(
             lambda rt, start: self.stack.enter_context(Clock(rt, self.redis.url, start=start)),
             routines_agent_limit=agent_limit,
@@ -119,7 +122,15 @@ class Machine(RuleBasedStateMachine):
             except RetryAfter:
                 raise task.retry(countdown=30) from None
 
-        self.rt.allow(work)
+        @app.task(name="called", shared=False, bind=True, acks_late=True)
+        def called(task, call):
+            if self.promises.calls.get(current_job().id, call) != call:
+                self.faults.append(
+                    AssertionError(f"{current_job().id} ran with arguments that were replaced")
+                )
+            self.work(current_job(), task.request.retries)
+
+        self.rt.allow(work, called)
         self.declare_limits()
 
     # What differs between releases.
@@ -135,6 +146,9 @@ class Machine(RuleBasedStateMachine):
         self.rt.step("awaited")(awaited)
         self.rt.limit("syncs", running=1, per_agent=True)
         self.rt.limit("vendor", running=2, rate="3/20s")
+
+    def make_ids_repeatable(self):
+        self.stack.enter_context(patch("routines.definitions.requests._random_id", lambda: str(uuid.uuid4())))
 
     def supported(self, fields):
         return fields
@@ -237,7 +251,7 @@ class Machine(RuleBasedStateMachine):
             self.clock.jump(4)
             self.rt.store.upkeep.watch(backlogs={})
         # A real beat would go on to find that a plain task's message is lost, and send it again.
-        running = self.store.having(lambda job: job["state"] == "running" and job["kind"] == "task")
+        running = self.store.having(lambda job: job["state"] == "running" and job["kind"] in ("task", "call"))
         self.rt.store.jobs.put_back([id for id, job in running.items() if "retries" not in job])
 
     # Declaring.
@@ -338,13 +352,24 @@ class Machine(RuleBasedStateMachine):
     def run_with_items(self, id, key):
         self.rt.flows.run(id, items=[1, 2], key=key)
 
+    @step(agent=owners, limits=limit_names, size=one_of([1, 1, 300]), count=one_of([1, 1, 6]), **on_demand)
+    def enqueue(self, size, count, **fields):
+        calls = [f"{next(self.calls):0{size}}" for _ in range(count)]
+        ids = self.rt.enqueue_many({"task": "called", "args": [call], **fields} for call in calls)
+        self.promises.were_enqueued(zip(ids, calls, strict=True), self.store, fields["replace"])
+
+    @step(id=flow_ids, agent=owners, **on_demand)
+    def enqueue_flow(self, **fields):
+        (id,) = self.rt.flows.run_many([{"items": [1], **fields}])
+        self.promises.were_enqueued([(id, None)], self.store, fields["replace"])
+
     @step(pick=picks)
     def send_twice(self, pick):
         id = self.pick(pick, "queued")
         if "retries" not in self.store.jobs.get(id, ()):  # Only Celery has a task's own retry.
             self.rt.store.jobs.put_back([id])
 
-    @step(id=routine_ids, paused=st.booleans())
+    @step(id=routine_ids | st.just("task:called"), paused=st.booleans())
     def pause(self, id, paused):
         (self.rt.pause if paused else self.rt.resume)(id)
 
@@ -391,7 +416,10 @@ class Machine(RuleBasedStateMachine):
             self.advance(seconds=60)
         self.plans.clear()
         self.rt.resume_all()
-        for id in self.store["routines"]:
+        for id in [
+            *self.store["routines"],
+            *(scope[2:] for scope in self.store["pauses"] if "task:" in scope),
+        ]:
             self.rt.resume(id)
         for agent in self.rt.agents.list():
             self.rt.agents.resume(agent.id)

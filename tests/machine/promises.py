@@ -16,7 +16,17 @@ class Promises:
         self.intervals = {}  # By routine, in seconds.
         self.stopped = set()  # Jobs that a cancel or a deletion has reached before they started.
         self.begun = set()
+        self.calls = {}  # What each enqueued job must be called with.
         self._ended, self._timers, self._limited_starts = {}, {}, {}
+
+    def were_enqueued(self, calls, before, replace):
+        """A repeat changes nothing, unless it replaces a job that has not started."""
+        for id, call in calls:
+            job = before.jobs.get(id, {})
+            if id not in self.calls or (replace and not {"started", "retried_as"} & job.keys()):
+                self.calls[id] = call
+                self.stopped.discard(id)
+                self._ended.pop(id, None)
 
     def timers_stand(self, before, after, retimed):
         """1. A timer moves only when its recurrence changes."""
@@ -73,8 +83,12 @@ class Promises:
         self.begun.add((job.id, job.attempt, part))
         assert job.id not in self.stopped, f"{job.id} ran after it was stopped"
         record = store.jobs[job.id]
+        assert record.get("trigger") != "enqueue" or record["slot"] <= record["started"], f"{job.id} is early"
         if part == "first" and "pack" not in record:  # A pack's jobs all start before the first one runs.
-            assert self.rt.require(job.routine).agent == job.agent, f"{job.id} ran as an earlier owner"
+            owner = self.rt.require(job.routine).agent
+            assert owner == job.agent or (not owner and "is_guest" in record), (
+                f"{job.id} ran as an earlier owner"
+            )
         # A plain task's own retry is Celery's, and counts as no start.
         is_limited = "vendor\t" in record.get("holds", {}).get("limits", ())
         if is_limited and record["state"] == "running" and "retries" not in record:

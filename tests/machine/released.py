@@ -30,7 +30,7 @@ class ReleasedMachine(Machine):
     def rerun(self, **_):
         pass
 
-    retry_all = run_with_items = rerun
+    retry_all = run_with_items = enqueue = enqueue_flow = make_ids_repeatable = rerun
 
     def drain(self):
         self.advance(seconds=60)

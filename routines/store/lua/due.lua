@@ -10,15 +10,17 @@ local function is_own(job)
 end
 caller_sends = input.can_send and is_own
 
-local function take(state)
-  local ids, found = oldest('jobs:' .. state, now, 300), {}
+local MOST_TAKEN, MOST_TASKS = 300, 20
+
+local function take(state, index, most)
+  local ids, found = oldest(index, now, most), {}
   load_jobs(ids)
   for _, id in ipairs(ids) do
     local job = jobs[id]
-    if job and job.state == state then
+    if job and index_of(job) == index then
       found[#found + 1] = job
     elseif not (job and was_in[job]) then
-      call('ZREM', 'jobs:' .. state, id)
+      call('ZREM', index, id)
     end
   end
   table.sort(found, function(one, other) return (tonumber(one.slot) or 0) < (tonumber(other.slot) or 0) end)
@@ -36,10 +38,24 @@ local function take(state)
     end
   end
   suspect(nil, nil)
+  return #found
 end
 
-if input.can_send then take(State.UNSENT) end
-take(State.WAITING)
+-- Each task's jobs for later have an index of their own, so that a million of one hold up nothing else.
+local function take_later()
+  local routines = oldest('later', now, MOST_TASKS)
+  for _, routine in ipairs(routines) do
+    local index = 'jobs:waiting:' .. routine
+    local taken = take(State.WAITING, index, math.floor(MOST_TAKEN / #routines))
+    local slot = first_score(index, taken)  -- They leave it only as the script closes.
+    wake_by(now)
+    if slot then call('ZADD', 'later', math.max(slot, now), routine) else call('ZREM', 'later', routine) end
+  end
+end
+
+if input.can_send then take(State.UNSENT, 'jobs:unsent', MOST_TAKEN) end
+take(State.WAITING, 'jobs:waiting', MOST_TAKEN)
+take_later()
 if input.can_send then serve_what_is_due() end
 save_plans()
 
@@ -55,6 +71,7 @@ local wake = math.min(
   soonest,
   first_score('timers', input.offset + #ids) or math.huge,
   first_score('jobs:waiting') or math.huge,
+  first_score('later') or math.huge,
   input.can_send and first_score('jobs:unsent') or math.huge,
   input.can_send and first_score('resources') or math.huge
 )

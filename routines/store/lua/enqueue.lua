@@ -44,7 +44,7 @@ for _, row in ipairs(fresh) do
   local job = row.job
   if jobs[job.id] then make_way(jobs[job.id], job) end
   job.trigger, job.slot = Trigger.ENQUEUE, job.slot or now + (row.delay or 0)
-  job.due = job.slot
+  job.due, job.is_later = job.slot, job.kind == Kind.CALL and job.slot > now or nil
   if row.call then add_pair(calls, job.id, row.call) end
   if row.progress then
     job.saved, job.inherited = true, true

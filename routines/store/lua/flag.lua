@@ -1,15 +1,16 @@
--- Takes a row that made a script fail out of the others' way. It only counts by a shared piece, as any
--- other may be what failed.
+-- Takes a row that made a script fail out of the others' way. It uses only one small shared piece, as
+-- another may be what failed.
 --@include enqueued
 if input.job then
-  local job = decode(call('HGET', 'jobs', input.job)) or {}
+  local job = record_of(call('HGET', 'jobs', input.job)) or {}
   local unfinished = States.UNFINISHED
   call('ZREM', 'jobs:' .. tostring(job.state), input.job)
+  call('ZREM', 'jobs:waiting:' .. tostring(job.routine), input.job)
   call('ZREM', 'jobs:queued:' .. tostring(job.queue), input.job)
   if unfinished[job.state or ''] and type(job.slot) == 'number' then
     count_enqueued(job, -1)
     job.state, job.since, job.error = State.FAILED, now, input.problem
-    job.token, job.waits_for, job.holds = nil
+    job.token, job.waits_for, job.holds, job.is_later = nil
     call('HSET', 'jobs', input.job, cjson.encode(job))
     call('ZADD', 'jobs:' .. State.FAILED, now, input.job)
     if call('EXISTS', 'archive') == 1 then call('ZADD', 'unarchived', now, input.job) end

@@ -9,7 +9,9 @@ for _, id in ipairs(input.ids) do
   elseif not job then
     if call('HDEL', 'jobs', id) == 1 then repaired('unreadable job', nil, id) end
   else
-    if job.since > now + 60000 then  -- It was written while the clock was ahead.
+    if job.is_later then
+      call('ZADD', 'later', 'LT', job.slot, job.routine)
+    elseif job.since > now + 60000 then  -- It was written while the clock was ahead.
       touch(job)
       job.due, job.since = job.due and now + job.due - job.since, now
       scores[job] = job.due or (job.state == State.RUNNING and now + settings.lease or now)

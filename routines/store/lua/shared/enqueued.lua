@@ -1,3 +1,20 @@
+-- What the store keeps of enqueued jobs. `model/stored_job.py` describes the short record of a task for later.
+local function record_of(text)
+  local values = decode(text)
+  if not (values and values[3]) then return values end
+  local job = {kind = Kind.CALL, trigger = Trigger.ENQUEUE, state = State.WAITING, waits_for = 'time', is_later = true}
+  for position, name in ipairs(Job.LATER_FIELDS) do job[name] = values[position] or nil end
+  job.due, job.since = job.slot, job.created
+  return job
+end
+
+local function short_record(job)
+  local values = {}
+  for position, name in ipairs(Job.LATER_FIELDS) do values[position] = job[name] or false end
+  while values[#values] == false do values[#values] = nil end
+  return values
+end
+
 -- Counts the enqueued jobs that have not ended: in all ('*'), for each agent ('a:') and for each routine ('r:').
 local count_enqueued
 do

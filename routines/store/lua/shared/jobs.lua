@@ -15,6 +15,7 @@ local function is_under_way(job)
 end
 
 local function index_of(job)
+  if job.is_later then return 'jobs:waiting:' .. job.routine end
   return job.state == State.QUEUED and 'jobs:queued:' .. job.queue or 'jobs:' .. job.state
 end
 
@@ -24,7 +25,7 @@ local function load_jobs(ids)
     if jobs[id] == nil then unread[#unread + 1] = id end
   end
   for position, text in ipairs(bulk('HMGET', 'jobs', unread)) do
-    local id, job = unread[position], decode(text)
+    local id, job = unread[position], record_of(text)
     jobs[id] = job and job.state and job.routine and job.slot and job or false
     if jobs[id] then job.id = id end
   end
@@ -73,6 +74,7 @@ local function move(job, state, score)
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
+  if job.state ~= 'new' then job.is_later = nil end
   if job.trigger then count_enqueued(job, (UNFINISHED[state] and 1 or 0) - (UNFINISHED[job.state] and 1 or 0)) end
   if job.state == State.QUEUED and not job.started then job.sent = job.since end
   job.state, job.since, scores[job] = state, now, score or now
@@ -82,27 +84,25 @@ end
 
 local function write_jobs()
   local records, history, removals, additions = {}, {}, {}, {}
-  local texts, ended = {}, {}
+  local texts, ended, later = {}, {}, {}
   for _, job in ipairs(changed) do
     local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
     suspect(nil, id)
     job.id = nil
     records[#records + 1] = id
-    records[#records + 1] = cjson.encode(job)
+    records[#records + 1] = cjson.encode(job.is_later and short_record(job) or job)
     job.id = id
     if is_ending_heard and score and not is_under_way(job) then
       emit('ended', nil, records[#records], id)
     end
     if not UNFINISHED[job.state] then ended[#ended + 1] = id end
-    if not from then
+    if job.is_later then later[job.routine] = math.min(later[job.routine] or job.slot, job.slot) end
+    if not from or not job.is_later and job.kind == Kind.CALL and from == 'jobs:waiting:' .. job.routine then
       local own, agents = history_of(job)
-      history[#history + 1] = '0'
-      history[#history + 1] = own
-      if agents then
-        history[#history + 1] = '0'
-        history[#history + 1] = agents
-      end
-    elseif from ~= to then
+      if not job.is_later then add_pair(history, '0', own) end
+      if agents and not from then add_pair(history, '0', agents) end
+    end
+    if from and from ~= to then
       removals[from] = removals[from] or {}
       table.insert(removals[from], id)
     end
@@ -116,6 +116,7 @@ local function write_jobs()
   commit('HSET', 'jobs', records)
   commit('ZADD', 'history', history)
   if #ended > 0 and call('EXISTS', 'archive') == 1 then commit('ZADD', 'unarchived', scored(digits(now), ended)) end
+  for routine, slot in pairs(later) do commit('ZADD', 'later', {'LT', digits(slot), routine}) end
   for key, ids in pairs(removals) do commit('ZREM', key, ids) end
   for key, list in pairs(additions) do commit('ZADD', key, list) end
 end
