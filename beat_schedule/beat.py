@@ -5,7 +5,8 @@ import socket
 import time
 from itertools import chain, islice
 
-from routines import Routines
+from routines import Routines, StoreUnavailable
+from routines.definitions.audience import awaited_agents
 from routines.signals import logger
 from routines.store.link import StoreFull
 from routines.store.vitals import SAMPLE
@@ -14,18 +15,18 @@ from routines.worker.liveness_file import LivenessFile
 
 from .archiver import Archiver
 from .boot_hooks import BootHooks
+from .deadlines import DeadlineKeeper
 from .deployment import Deployment
 from .dispatcher import Dispatcher
 from .first_boot import FirstBoot
 from .maintenance import Maintenance
 from .monitor import HealthMonitor
 from .pinger import Pinger
+from .recovery import Recovery
 from .reviewer import Reviewer
 from .stopping import stop_put_off
 from .syncs import Syncs
 from .watchdog import Watchdog
-
-_RESTORING_FOR = 600_000  # Time enough after a loss of data for boot hooks to declare all that they know.
 
 
 class Beat:
@@ -41,7 +42,7 @@ class Beat:
         store.link.callbacks = catalog.callbacks
         self._liveness = LivenessFile(store.settings)
         self._maintenance = Maintenance()
-        self._boot_hooks = BootHooks(catalog)
+        self._boot_hooks = BootHooks(store, catalog)
         self._deployment = Deployment(store, catalog, planner, self._id, self._boot_hooks)
         self._first_boot = FirstBoot(store, catalog, planner, self._id, schedule_file)
         self._watchdog = Watchdog(
@@ -52,6 +53,8 @@ class Beat:
         self._syncs = Syncs(store, catalog, sender, self._id)
         self._pinger = Pinger(store, catalog.callbacks, self._id)
         self._archiver = Archiver(store, self._id)
+        self._deadlines = DeadlineKeeper(store, catalog)
+        self._recovery = Recovery(store, catalog)
         self._roster = store.roster
         self._epoch: str | None = None
         self._next_heartbeat = self._next_full_retention = 0.0
@@ -62,10 +65,12 @@ class Beat:
         self._liveness.touch()  # A tick that fails, as while Redis is away, is still a sign of life.
         try:
             self._tick()
-        except StoreFull:
-            # A full Redis refuses the heartbeat, which would start retention.
-            for _ in self._store.retention.trim(in_full=False):
-                pass
+        except StoreUnavailable as error:
+            self._recovery.note_failure()
+            self._next_heartbeat = 0
+            if isinstance(error, StoreFull):  # It refuses the heartbeat, which would start retention.
+                for _ in self._store.retention.trim(in_full=False):
+                    pass
             raise
 
     def _tick(self) -> None:
@@ -104,8 +109,14 @@ class Beat:
         }
         heartbeat = self._roster.beat_heartbeat(self._id, info, self._deployment.news())
         is_first, is_new_store = self._epoch is None, self._epoch != heartbeat["epoch"]
-        self._planner.is_restoring = (
-            heartbeat["was_lost"] and heartbeat["now"] - int(heartbeat["epoch"]) < _RESTORING_FOR
+        self._recovery.note_contact()
+        if is_new_store:
+            last_turn = self._dispatcher.last_turns.get(self._epoch or "")
+            self._recovery.on_new_store(heartbeat, last_turn, has_peers=self._deployment.has_peers)
+        self._planner.lost_until = self._recovery.lost_until(heartbeat)
+        # Until the agents are back, a local schedule does not know its zones.
+        self._dispatcher.holds_local = bool(
+            (heartbeat["was_lost"] or self._planner.lost_until) and awaited_agents(self._store, self._catalog)
         )
         if is_new_store:
             self._sender.disconnect()  # A broker in the same Redis has lost its bindings.
@@ -131,6 +142,7 @@ class Beat:
         if "review" not in self._maintenance:
             pages = chain(self._reviewer.review_waiting(), self._reviewer.review_unread(queues))
             self._maintenance.add("review", pages)
+        self._deadlines.keep()
         self._pinger.send_waiting()
 
     def _start_retention(self) -> None:

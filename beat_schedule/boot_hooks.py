@@ -4,18 +4,21 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
 from routines import StoreUnavailable
 from routines.callbacks import name_of
 from routines.definitions.catalog import Catalog
 from routines.model.actor import acting_as
+from routines.store import Store
 
 _LONGEST_DELAY = 30
 
 
 class BootHooks:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self._store = store
         self._catalog = catalog
         self._round = 0
 
@@ -40,6 +43,8 @@ class BootHooks:
                     wait([calls[number]], settings.lease / 1000)
             answers = {call.done() and call.result() for call in calls.values()}
             if answers == {True}:
+                with suppress(StoreUnavailable):  # Fan-outs wait for this only so long.
+                    self._store.outages.note_hooks_ran()
                 return
             time.sleep(delay if None in answers else 1)
             delay = min(delay * 2, _LONGEST_DELAY) if None in answers else 1

@@ -42,6 +42,10 @@ class Deployment:
         for problem in self._catalog.beat_schedule[1].values():
             logger.error("An entry is left out: %s", problem)
 
+    @property
+    def has_peers(self) -> bool:
+        return bool(self._others)
+
     def news(self) -> dict[str, str] | None:
         """Return a digest of each routine that this beat declares, if the store does not have them."""
         return None if self._is_announced else self._digests

@@ -39,6 +39,8 @@ class Dispatcher:
         self._mend = mend
         self.own_code: Collection[str] = ()
         self.foreign_code: Sequence[str] = ()
+        self.holds_local = False
+        self.last_turns: dict[str | bool, int] = {}  # By the birth of the store that it found.
         self.broker_error: str | None = None
         self._broker_retry_at = 0.0
         # Due timers that are another beat's to claim stay at the front, and are looked at again each second.
@@ -54,6 +56,7 @@ class Dispatcher:
         due = self._store.timers.due(
             offset=self._passed_over, limit=_TURN, foreign=self.foreign_code, can_send=can_send
         )
+        self.last_turns[due["epoch"]] = due["now"]
         passed_over = self._passed_over
         outgoing = self._ready_jobs(due["jobs"], due["job_entries"])
         self._dispatch(outgoing, self._batches(due["timers"], due["entries"], due["now"]))
@@ -119,7 +122,7 @@ class Dispatcher:
         recurrence, policy, task, agent = definition[:4]
         is_code, slot = names.is_code(id), slot_of(score) or 0
         is_denied = not is_code and not self._catalog.is_allowed(task)
-        if is_code and id not in self.own_code:
+        if is_code and (id not in self.own_code or (self.holds_local and recurrence.is_local)):
             return None
         if is_denied:
             if now - slot < self._store.settings.target_wait:  # A beat with newer code may allow it.

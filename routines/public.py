@@ -39,6 +39,11 @@ from routines.model.details import (
     JobDetails as JobDetails,
     LogLine as LogLine,
 )
+from routines.model.missing import (
+    MissingReason as MissingReason,
+    MissingRun as MissingRun,
+    MissingRuns as MissingRuns,
+)
 from routines.model.outcomes import Skip as Skip, Snooze as Snooze
 from routines.model.plans import LimitSpec as LimitSpec
 from routines.model.records import (

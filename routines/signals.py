@@ -26,6 +26,8 @@ auto_paused = Signal(name="auto_paused", providing_args={"routine", "detail", "j
 """`pause_after` has paused a routine. Receivers get `routine`, `detail` and `job`."""
 data_lost = Signal(name="data_lost", providing_args={"routine", "detail", "job"})
 """The store was found emptied, or a part of it gone. Receivers get `routine`, `detail` and `job`."""
+deadline_missed = Signal(name="deadline_missed", providing_args={"routine", "detail", "job"})
+"""A slot has not succeeded for all by its `deadline`. Receivers get `routine`, `detail` and `job`."""
 health_changed = Signal(name="health_changed", providing_args={"health", "failing", "recovered"})
 """A health check began or ceased to fail. Receivers get `health`, `failing` and `recovered`."""
 job_ended = Signal(name="job_ended", providing_args={"job"})
@@ -37,6 +39,7 @@ _EVENTS: dict[str, tuple[Signal | None, int, str]] = {
     "failed_streak": (failing, logging.ERROR, "Three runs in a row failed: {detail}"),
     "auto_pause": (auto_paused, logging.ERROR, "Automatic pause: {detail}"),
     "damage": (data_lost, logging.ERROR, "Data loss: {detail}"),
+    "deadline": (deadline_missed, logging.ERROR, "Deadline missed: {detail}"),
     "invalid": (None, logging.ERROR, "Invalid routine: {detail}"),
     "clock_back": (None, logging.WARNING, "Redis's clock went back by {detail}; timers will be checked"),
     "unsaved": (None, logging.WARNING, "A checkpoint was not saved: {detail}"),

@@ -106,7 +106,8 @@ def _schedules(store: Store, catalog: Catalog, agent: str) -> list[tuple[Routine
         is_supplied = bool(system and system.agents)
         runs = [Run(job.slot, job.state, job.id) for job in children[routine.id][:_RUNS]]
         # Only its runs show whether the application's own function names this agent.
-        if not runs and (is_supplied or not stored):
+        is_named = any(job.parent for job in children[routine.id]) if is_supplied else runs or stored
+        if not is_named:
             continue
         share = replace(routine, agent=agent, recent=runs, last_run=runs[0].slot if runs else None)
         if share.next_run and routine.timing.get("local"):

@@ -1,14 +1,19 @@
-"""Running the past slots of a routine that have not run."""
+"""Running the past slots of a routine that have not run, for those that they have not run for."""
 
 from itertools import islice, takewhile
+from typing import Any
 
-from routines.api.launching import launch, new_job
+from routines.api.launching import send
+from routines.definitions.accounts import ALL, Account, has_listed
+from routines.definitions.audience import Audience
 from routines.definitions.catalog import Catalog
+from routines.definitions.ledger import Ledger, account_of
+from routines.definitions.making_up import make_up
 from routines.errors import InvalidInput
-from routines.model import names
 from routines.model.entry import Entry
+from routines.model.missing import is_under_way
 from routines.model.records import Backfill
-from routines.model.states import Kind, State, Trigger
+from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
 from routines.publish.sender import Sender
 from routines.schedule.local import LocalRecurrence
@@ -18,59 +23,115 @@ from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
 _NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
+_Job = dict[str, Any]  # What `make_up` is to make.
 
 
-def backfill(
-    store: Store,
-    catalog: Catalog,
-    sender: Sender,
-    id: str,
-    entry: Entry,
-    start: Moment,
-    end: Moment | None,
-    *,
-    dry_run: bool,
-    force: bool,
-) -> Backfill:
-    slots = _past_slots(store, id, entry, start, end)
-    earlier = store.history.between(id, slots[0], slots[-1]) if slots else []
-    ran = {job["slot"] for job in earlier if job["state"] not in _NEVER_RAN}.intersection(slots)
-    zones = _zones_left(entry, slots, earlier)
-    ran -= {slot for slot, left in zones.items() if left}
-    (gist,) = store.history.forgotten([id])
-    unknown = {slot for slot in slots if gist and slot <= gist[0] and not force} - ran
-    to_run = [slot for slot in slots if slot not in ran and slot not in unknown]
+class Backfiller:
+    """Serves one request."""
 
-    jobs = []
-    if to_run and not dry_run:
-        used = {job["id"] for job in earlier}
-        for slot in to_run:
-            # The id that a beat would give, so that a slot runs once whoever gets to it first.
-            own = names.slot_job_id(store.namespace, id, entry.generation, slot)
-            jobs.append(new_job(id, entry, Trigger.BACKFILL, slot=slot, zones=zones.get(slot)))
-            if own not in used:
-                jobs[-1]["id"] = own
-        launch(store, catalog, sender, entry, jobs, serial=True)
-        store.history.note_change("backfill", id, f"{len(jobs)} slots")
-    return Backfill(
-        slots=list(map(to_datetime, to_run)),
-        already_ran=list(map(to_datetime, sorted(ran))),
-        forgotten=list(map(to_datetime, sorted(unknown))),
-        jobs=[job["id"] for job in jobs],
-    )
+    def __init__(
+        self,
+        store: Store,
+        catalog: Catalog,
+        sender: Sender,
+        id: str,
+        entry: Entry,
+        agent: str | None,
+        *,
+        force: bool,
+    ) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._sender = sender
+        self._entry = entry
+        self._agent = agent if entry.definition.fans_out else None
+        self._force = force
+        self._ledger = Ledger(store, catalog, store.records, id, entry, self._agent)
+        self._audience = Audience(store, catalog, id, entry, self._agent)
+        self._is_sendable = True
+
+    def run(self, start: Moment, end: Moment | None, *, dry_run: bool) -> Backfill:
+        store, ledger, result = self._store, self._ledger, Backfill([], [], [], [])
+        for slot in _past_slots(store, ledger.id, self._entry, start, end):
+            while True:
+                account = ledger.account(slot) or account_of(
+                    slot, store.records.between(ledger.id, slot, slot)
+                )
+                wanted, outcome = self._plan(account, result)
+                # Whoever has given the slot a job meanwhile may have done all that it needs.
+                if not wanted or dry_run or self._start(account, wanted, result):
+                    break
+            outcome.append(to_datetime(slot))
+        if result.jobs:
+            whose = f" for {self._agent}" if self._agent else ""
+            store.history.note_change("backfill", ledger.id, f"{len(result.slots)} slots{whose}")
+        return result
+
+    def _plan(self, account: Account, result: Backfill) -> tuple[_Job | None, list[Any]]:
+        """Return the job that a slot needs, if any, and the list of the result that it belongs in."""
+        is_forgotten = not account.is_whole or (
+            account.slot <= self._ledger.forgotten_until and not any(map(has_listed, account.jobs))
+        )
+        if self._entry.definition.fans_out:
+            job = self._for_agent(account) if self._agent else self._for_all(account)
+        else:
+            job = None if any(job["state"] not in _NEVER_RAN for job in account.jobs) else {"zones": None}
+        if not job:
+            return None, result.already_ran
+        if not self._force and (account.waiver or is_forgotten):
+            return None, result.waived if account.waiver else result.forgotten
+        return job, result.slots
+
+    def _for_agent(self, account: Account) -> _Job | None:
+        agent, records = str(self._agent), self._store.records
+        if debt := account.debts.get(agent):
+            return None if debt.is_under_way else {"agent": agent}
+        own = records.read(records.ids_at(agent, [account.slot]))
+        if any(job["routine"] == self._ledger.id for job in own):
+            return None
+        zones = self._zones_left(account)
+        # Otherwise a fan-out has had that slot, and the agent was not among those that it was for.
+        is_open = not account.is_whole or zones or not any(map(has_listed, account.jobs))
+        # A slot from before the schedule was nobody's, so a backfill of it is for all.
+        is_its = self._audience.at(account.slot, zones, has_joined=account.slot > self._entry.generation)
+        return {"agent": agent} if is_open and is_its else None
+
+    def _for_all(self, account: Account) -> _Job | None:
+        is_listed = any(map(has_listed, account.jobs))
+        if not account.is_whole:
+            return {"zones": self._zones_at(account.slot)}
+        if is_listed and any(not debt.is_under_way for debt in account.debts.values()):
+            return {"makes_up": ALL, "zones": self._zones_at(account.slot)}
+        if zones := self._zones_left(account):
+            return {"zones": zones}
+        is_coming = any(job["kind"] == Kind.SYSTEM and is_under_way(job) for job in account.jobs)
+        return None if is_listed or is_coming else {"zones": self._zones_at(account.slot)}
+
+    def _zones_at(self, slot: int) -> list[str] | None:
+        recurrence = self._entry.definition.recurrence
+        return recurrence.zones_at(slot) if isinstance(recurrence, LocalRecurrence) else None
+
+    def _zones_left(self, account: Account) -> list[str]:
+        """Return the zones of a local schedule's slot that no fan-out has had."""
+        zones = self._zones_at(account.slot) or []
+        for job in filter(_has_had_its_zones, account.jobs):
+            zones = [zone for zone in zones if zone not in job.get("zones", zones)]
+        return zones
+
+    def _start(self, account: Account, wanted: _Job, result: Backfill) -> bool:
+        if not (made := make_up(self._store, self._catalog, self._ledger, account, **wanted)):
+            return False
+        id, ready = made
+        result.jobs.append(id)
+        if ready and self._is_sendable:
+            self._is_sendable = send(self._store, self._catalog, self._sender, self._entry, ready)
+        elif ready:
+            self._store.jobs.put_back([job["id"] for job in ready])
+        return True
 
 
-def _zones_left(entry: Entry, slots: list[int], earlier: list[StoredJob]) -> dict[int, list[str]]:
-    """Return, for each slot of a local schedule, its zones that no job has run."""
-    recurrence = entry.definition.recurrence
-    if not isinstance(recurrence, LocalRecurrence):
-        return {}
-    left = {slot: recurrence.zones_at(slot) for slot in slots}
-    for job in earlier:
-        if job["state"] not in _NEVER_RAN and job["kind"] == Kind.SYSTEM and job["slot"] in left:
-            zones = left[job["slot"]]
-            left[job["slot"]] = [zone for zone in zones if zone not in job.get("zones", zones)]
-    return left
+def _has_had_its_zones(job: StoredJob) -> bool:
+    return job["kind"] == Kind.SYSTEM and (has_listed(job) or is_under_way(job))
 
 
 def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:

@@ -6,12 +6,15 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any, Unpack
 
-from routines.api.backfilling import backfill
+from routines.api.backfilling import Backfiller
 from routines.api.launching import NO_ROOM, new_job, overlap_of, routed, runnable_entry, send
+from routines.api.missing import waive
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
+from routines.definitions.ledger import check_agent_of
 from routines.definitions.limits import declared_limit, set_numbers
+from routines.definitions.owed_agents import is_gone, supplied_agents
 from routines.definitions.owners import delete_routine
 from routines.definitions.pausing import set_pause
 from routines.definitions.planner import Outcome, Planner
@@ -21,7 +24,7 @@ from routines.definitions.saving import save_all
 from routines.definitions.source_findings import source_findings
 from routines.errors import Conflict, InvalidInput, NotFound
 from routines.model import names
-from routines.model.checks import check_id, check_text
+from routines.model.checks import check_id, check_text, error_text
 from routines.model.plans import read_numbers
 from routines.model.records import Backfill
 from routines.model.specs import Id, RoutineSpec
@@ -168,19 +171,38 @@ class Commands:
         return answer["id"]
 
     def backfill(
-        self, id: str, start: Moment, end: Moment | None = None, *, dry_run: bool = False, force: bool = False
+        self,
+        id: str,
+        start: Moment,
+        end: Moment | None = None,
+        *,
+        agent: Id | None = None,
+        dry_run: bool = False,
+        force: bool = False,
     ) -> Backfill:
         """Run the past slots from `start` to `end` that have not run, oldest first.
 
-        Slots older than the records that retention has kept may have run, and are left out unless `force`.
+        A per-agent schedule runs for just the agents that `missing` lists, or for `agent` alone. Slots that
+        are waived, or too old for the records to tell, are left out unless `force`.
         `end` is now unless given, and `dry_run` starts nothing. Raises as `run` does, and `InvalidInput` if
         the range holds too many slots.
         """
         id = check_id("id", id)
         entry = runnable_entry(self.store, self.catalog, self.planner, id)
-        return backfill(
-            self.store, self.catalog, self.sender, id, entry, start, end, dry_run=dry_run, force=force
-        )
+        agent = None if agent is None else self._agent_of(id, agent)
+        check_agent_of(id, entry, agent)
+        backfiller = Backfiller(self.store, self.catalog, self.sender, id, entry, agent, force=force)
+        return backfiller.run(start, end, dry_run=dry_run)
+
+    def waive(self, id: str, slot: Moment | None = None, *, note: str) -> int:
+        """Accept that a slot stays unserved, or with no `slot` all that are past their deadline.
+
+        They no longer fail health, and `missing` leaves them out. `note` says why. Returns how many there
+        were. Raises `NotFound` for an unknown routine, and `Conflict` if it owes nothing there.
+        """
+        if not (note := check_text("note", note).strip()):
+            raise InvalidInput("note: say why it is waived")
+        return waive(self.store, self.catalog, check_id("id", id), slot, note)
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
         """Audit every routine's timer against its declaration, and the store against each source.
@@ -210,6 +232,12 @@ class Commands:
         system = self.catalog.registry.system_of(id)
         if system and not system.agents and not self.store.agents.read([agent])[0]:
             raise NotFound(f"agent: {no_such_agent(self.store, agent)}")
+        try:
+            supplied = supplied_agents(system)
+        except Exception as error:
+            raise Conflict(f"id: the agent source failed: {error_text(error)}") from error
+        if is_gone(agent, supplied):
+            raise NotFound(f"agent: the `agents=` function of {id!r} does not give {agent!r}")
         return agent
 
     def _existing(self, id: str) -> str:

@@ -33,6 +33,7 @@ _REFUSALS = {
     "forgotten": f"retention has deleted the record of the latest run of {{id}}; {_RERUN}",
     "paused": "the agent {agent!r} is paused",
     "inactive": "the agent {agent!r} is inactive",
+    names.RETIRED: "the agent {agent!r} has been retired by its source",
     "deleted": "the agent {agent!r} has been deleted",
     "no checkpoint": f"the checkpoint of {{id}} is no longer kept, so a retry would repeat steps; {_RERUN}",
     "no items": "the items that {id} was given are no longer kept; run the flow with them again",

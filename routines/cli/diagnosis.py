@@ -3,7 +3,7 @@
 import click
 
 from routines.cli.context import Context
-from routines.cli.options import read_time, reporting, routine_argument
+from routines.cli.options import complete_agent, read_time, reporting, routine_argument
 from routines.cli.output import examples, print_fields, print_json, print_table, say
 from routines.cli.views import full
 from routines.model.masking import mask
@@ -14,10 +14,11 @@ from routines.model.masking import mask
 )
 @routine_argument
 @click.option("--at", metavar="TIME", help="The last slot up to this time: local, unless it has an offset.")
+@click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Explain it for this agent alone.")
 @reporting
-def why(context: Context, id: str, at: str | None, as_json: bool) -> None:
+def why(context: Context, id: str, at: str | None, agent: str | None, as_json: bool) -> None:
     """Explain what became of a routine's latest slot."""
-    found = mask(context.rt.why(id, None if at is None else read_time("at", at)))
+    found = mask(context.rt.why(id, None if at is None else read_time("at", at), agent=agent))
     if as_json:
         print_json(found)
         return

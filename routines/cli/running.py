@@ -61,18 +61,26 @@ def run(
 @routine_argument
 @click.option("--from", "start", required=True, metavar="TIME", help="Local time, unless it has an offset.")
 @click.option("--to", "end", metavar="TIME", help="The default is now.")
+@click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Run them for this agent alone.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and run none.")
-@click.option("--force", is_flag=True, help="Include slots so old that their records have been deleted.")
+@click.option("--force", is_flag=True, help="Include slots that are waived, or whose records are gone.")
 @reporting
 def backfill(
-    context: Context, id: str, start: str, end: str | None, dry_run: bool, force: bool, as_json: bool
+    context: Context,
+    id: str,
+    start: str,
+    end: str | None,
+    agent: str | None,
+    dry_run: bool,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Run the past slots that have not run, oldest first."""
     times = read_time("from", start), None if end is None else _end_of_second(read_time("to", end))
     if times[1] and times[1] < times[0]:
         raise InvalidInput("to: lies before --from")
     with progress("Backfilling"):
-        result = context.rt.backfill(id, *times, dry_run=dry_run, force=force)
+        result = context.rt.backfill(id, *times, agent=agent, dry_run=dry_run, force=force)
     if as_json:
         print_json(result)
         return
@@ -80,6 +88,8 @@ def backfill(
         say(local(slot))
     count = counted(len(result.slots), "slot")
     say(f"{'Would run' if dry_run else 'Made jobs for'} {count}; {len(result.already_ran):,} already ran.")
+    if result.waived:
+        say(f"Left out {counted(len(result.waived), 'waived slot')}; see --force.")
     if result.forgotten:
         say(
             f"Left out {counted(len(result.forgotten), 'slot')} too old for the records to tell; see --force."

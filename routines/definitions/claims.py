@@ -34,6 +34,8 @@ def plan_claim(
         claim["runs"] += slot, names.slot_job_id(namespace, id, generation, slot)
     if missed:
         claim["missed"] = tuple(missed)
+    if policy.deadline and (owed := [*slots, *(missed[:2] if missed else ())]):
+        claim["deadline"] = min(owed), max(owed), policy.deadline
     is_behind = len(slots) > 1
     if isinstance(slots, dict) and isinstance(definition.recurrence, LocalRecurrence):
         claim["zones"], claim["zones_read"] = list(slots.values()), definition.recurrence.zones_text

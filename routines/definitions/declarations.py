@@ -55,13 +55,13 @@ def declare_each(what: str, specs: Iterable[Any], read: Callable[[Any], Declarat
     return list(found.values())
 
 
-def flow_declaration(catalog: Catalog, spec: object) -> Declaration:
+def flow_declaration(catalog: Catalog, spec: object, *, may_be_over: bool = False) -> Declaration:
     fields = check_fields(spec, FLOW_FIELDS, "flow")
     id = names.FLOW + check_id("id", fields.get("id"), names.FLOW)
     steps, known = _steps(catalog, fields.get("steps")), catalog.registry.steps
     if fields.get("pack") is None and any(known[step["use"]].is_async for step in steps):
         fields = {**fields, "pack": ASYNC_PACK}
-    definition = _flow_definition(catalog, id, fields)
+    definition = _flow_definition(catalog, id, fields, may_be_over=may_be_over)
     catalog.check_policy(definition.policy)
     document = written_timing(definition.recurrence, definition.policy)
     document.update((name, text) for name in ("agent", "label") if (text := getattr(definition, name)))
@@ -79,16 +79,16 @@ def stored_flow_declaration(catalog: Catalog, id: str, text: str) -> Declaration
         raise InvalidInput("flow: what is stored is not JSON") from None
     if not isinstance(fields, dict) or not isinstance(fields.get("steps"), list):
         raise InvalidInput("steps: missing from what is stored")
-    return Declaration(id, _flow_definition(catalog, id, fields), text)
+    return Declaration(id, _flow_definition(catalog, id, fields, may_be_over=True), text)
 
 
-def routine_declaration(catalog: Catalog, spec: object) -> Declaration:
+def routine_declaration(catalog: Catalog, spec: object, *, may_be_over: bool = False) -> Declaration:
     fields = check_fields(spec, ROUTINE_FIELDS, "routine")
     id = check_id("id", fields.get("id"))
     if id.startswith(names.RESERVED_PREFIXES):
         raise InvalidInput(f"id: must not start with {', '.join(names.RESERVED_PREFIXES)}")
     task = allowed_task(catalog, fields.get("task"))
-    recurrence, policy = catalog.timing.read(id, fields)
+    recurrence, policy = catalog.timing.read(id, fields, may_be_over=may_be_over)
     if recurrence.text == "{}":
         raise InvalidInput(NEEDS_RECURRENCE)
     catalog.check_policy(policy)
@@ -129,11 +129,14 @@ def read_options(text: str) -> Mapping[str, Any]:
     return options
 
 
-def _flow_definition(catalog: Catalog, id: str, fields: Mapping[str, Any]) -> Definition:
+def _flow_definition(
+    catalog: Catalog, id: str, fields: Mapping[str, Any], *, may_be_over: bool
+) -> Definition:
     if str(fields.get("every")).strip().lower() == "manual":
         fields = {**fields, "every": None}
     agent, options, label = _common(fields)
-    return Definition(*catalog.timing.read(id, fields), names.RUN_FLOW, agent, options, label=label)
+    timing = catalog.timing.read(id, fields, may_be_over=may_be_over)
+    return Definition(*timing, names.RUN_FLOW, agent, options, label=label)
 
 
 def _common(fields: Mapping[str, Any]) -> tuple[str, str, str]:

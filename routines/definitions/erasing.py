@@ -145,6 +145,7 @@ class Eraser:
     def _erase_traces(self) -> None:
         traces, agent = self._store.traces, self._agent
         traces.blank_in_fan_outs(agent)
+        traces.remove_from_rolls(agent)
         traces.of_agents({agent})
         traces.revise_hash("sync_reports", self._report_without)
         for id in self._shared_routines:  # It may have owned them once.

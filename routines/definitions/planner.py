@@ -62,8 +62,8 @@ class Planner:
         self._sync = sync
         # A beat remembers the phases of what it declares, to bring them back if Redis loses its data.
         self.phases: dict[tuple[str, str], int] | None = None
-        # After a loss, a routine that looks new may have just run, so it waits a full interval.
-        self.is_restoring = False
+        # After a loss of data, a routine that looks new may have had its slots up to this moment.
+        self.lost_until: int | None = None
 
     def declare(
         self, declarations: Iterable[Declaration], *, dry_run: bool = False, repairing: bool = False
@@ -179,15 +179,15 @@ class Planner:
             # So does a parked one know that a one-time flow has run.
             has_survived = stored.slot is not None or (stored.score and declaration.flow)
             survivor = Timer(stored.slot) if not entry and has_survived else None
-            anchor, slot = self._new_timer(
-                declaration, replacement or survivor or kept or declaration.timer, now
-            )
+            given = replacement or survivor or kept or declaration.timer
+            if not given and not stored.entry:
+                given = self._resumed(declaration)
+            anchor, slot = self._new_timer(declaration, given, now)
             if entry and not replacement and _has_run_start(entry, stored, slot):
                 slot = definition.recurrence.after(now, anchor)
             score = score_of(definition.policy.bound(slot))
             if definition.recurrence.is_local and definition.policy.enabled:
                 # The script adds the zones, and a beat then finds the first slot among them.
-                given = replacement or survivor or kept or declaration.timer
                 score = score_of(min((given.slot if given else slot) or now + 1, now + 1))
         self._remember(declaration, anchor)
         return outcome, Write(
@@ -204,7 +204,7 @@ class Planner:
         recurrence = declaration.definition.recurrence
         is_celerys = declaration.id.startswith(BEAT)
         anchor, slot = first_timer(
-            declaration.id, recurrence, now, stagger=not is_celerys, wait=is_celerys or self.is_restoring
+            declaration.id, recurrence, now, stagger=not is_celerys, wait=is_celerys or bool(self.lost_until)
         )
         if given is None:
             remembered = self.phases and self.phases.get((declaration.id, recurrence.text))
@@ -214,6 +214,13 @@ class Planner:
         if recurrence.custom:
             return min(anchor, now), now
         return anchor, recurrence.after(now if given.slot is None else given.slot - 1, anchor)
+
+    def _resumed(self, declaration: Declaration) -> Timer | None:
+        """Slots since a loss of data are missed ones. An interval whose phase is lost has none."""
+        recurrence = declaration.definition.recurrence
+        phase = (self.phases or {}).get((declaration.id, recurrence.text))
+        has_slots = phase or not (recurrence.custom or (recurrence.every and recurrence.start is None))
+        return Timer(self.lost_until + 1, phase) if self.lost_until and has_slots else None
 
     def _retired_timers(self, declarations: Sequence[Declaration]) -> dict[str, Timer]:
         keys = [(d.id, d.definition.recurrence.text) for d in declarations]

@@ -32,6 +32,13 @@ class Stretch(NamedTuple):
             return self.first
         return self.grid.latest(moment, self.first) if self.grid else None
 
+    def slots_back(self, first: int, last: int) -> Iterator[int]:
+        """Yield its slots from `last` back to `first`. With no grid, only its two ends are known."""
+        moment = min(last, self.last)
+        while moment >= self.first and (slot := self.slot_at(moment) or self.first) >= max(first, self.first):
+            yield slot
+            moment = slot - 1
+
     def since(self, moment: int) -> "Stretch | None":
         """Return its slots from a moment on, if it has any. With no grid, it cannot be cut."""
         if moment > self.last:
@@ -50,7 +57,8 @@ def read_skips(store: Store, routine: str) -> list[Stretch]:
     """Return the stretches, newest first."""
     stretches: list[Stretch] = []
     for record in reversed(store.listing.skips(routine)):
-        for part in _split_by_pauses(_stretch(record)):
+        whole = _stretch(record)
+        for part in _on_grid(whole, record["anchor"]) if "anchor" in record else _split_by_pauses(whole):
             if stretches and _is_same_pause(before := stretches[-1], part):
                 stretches[-1] = part._replace(first=before.first, slots=before.slots + part.slots)
             else:
@@ -73,6 +81,13 @@ def _stretch(record: Mapping[str, Any]) -> Stretch:
         read_spans(record.get("pauses", ())),
         record.get("agent"),
     )
+
+
+def _on_grid(time: Stretch, anchor: int) -> Iterator[Stretch]:
+    """Yield the slots of a time for which the routine was disabled, if it had any."""
+    if time.grid and (first := time.grid.after(time.first - 1, anchor)) and first <= time.last:
+        last = time.grid.latest(time.last, anchor) or first
+        yield time._replace(first=first, last=last, slots=time.grid.count(first, last))
 
 
 def _split_by_pauses(whole: Stretch) -> Iterator[Stretch]:

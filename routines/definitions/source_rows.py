@@ -43,8 +43,8 @@ Row = Declaration | AgentRow | BadRow | Unread  # Each starts with its id.
 
 def read_rows(of: str, function: Callable[[], Iterable[Any] | None], catalog: Catalog) -> Iterator[Row]:
     readers: dict[str, Callable[[Any], Row]] = {
-        "routines": lambda spec: routine_declaration(catalog, _without_blanks(spec)),
-        "flows": lambda spec: flow_declaration(catalog, _without_blanks(spec)),
+        "routines": lambda spec: routine_declaration(catalog, _without_blanks(spec), may_be_over=True),
+        "flows": lambda spec: flow_declaration(catalog, _without_blanks(spec), may_be_over=True),
         "agents": lambda spec: _read_agent(catalog, spec),
     }
     prefix = FLOW if of == "flows" else ""

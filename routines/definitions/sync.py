@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from routines.definitions.agents import given_fields
 from routines.definitions.catalog import Catalog
-from routines.definitions.planner import Declaration, Planner, Timer
+from routines.definitions.planner import Declaration, Planner
 from routines.definitions.registry import Source
 from routines.definitions.seen_ids import SeenIds
 from routines.definitions.source_rows import BadRow, Row, Unread, reading_rules
@@ -16,6 +16,7 @@ from routines.errors import RoutinesError
 from routines.model.actor import acting_as
 from routines.model.batches import batched
 from routines.model.checks import error_text
+from routines.model.limits import KEEP_RETIRED, RESTORING_FOR
 from routines.model.masking import mask
 from routines.model.names import SOURCE
 from routines.model.words import tally
@@ -27,7 +28,7 @@ from routines.store.sources import EDIT, Fence, Owned, Report
 
 MOST_PROBLEMS = 100
 _PAGE = 1000
-_RESTORING_FOR = 3_600_000  # A source's first sync so soon after a loss of data restores what was there.
+_LEAST_PURGE = 5  # Rows.
 
 
 class Sync:
@@ -58,7 +59,6 @@ class Sync:
         self._fence: Fence = (source.name, EDIT)
         self._planner = Planner(store)
         self._report: Report = {}
-        self._lost_at: int | None = None
         self._rules = reading_rules(catalog)
         self._is_thorough = thorough
         self._has_added_agents = False
@@ -87,8 +87,9 @@ class Sync:
             raise
         if not self._dry_run:
             took = round((time.monotonic() - began) * 1000)
+            now = self._store.link.now()
             self.end(
-                {"synced": self._store.link.now(), "took": took, "rules": self._rules, **self._findings()}
+                {"synced": now, "took": took, "rules": self._rules, **self._findings(), **self._purge(now)}
             )
 
     def amend(self, rows: Sequence[Row], gone: Sequence[str]) -> None:
@@ -132,7 +133,7 @@ class Sync:
             example, extra = next(iter(problems.items())), {"routines_unrecorded": True}
             logger.error("The source %r has bad rows, such as %s: %s", name, *example, extra=extra)
         self._report = report
-        self._lost_at, self._planner.is_restoring = None, False
+        self._planner.lost_until = None
 
     def fail(self, error: Exception) -> None:
         with suppress(RoutinesError):
@@ -145,9 +146,9 @@ class Sync:
     def _prepare_to_write(self) -> None:
         store = self._store
         self._planner = Planner(store, self._fence)
-        lost_at = None if "synced" in self._report else store.sources.lost_at()
-        if lost_at and store.link.now() - lost_at < _RESTORING_FOR:
-            self._lost_at, self._planner.is_restoring = lost_at, True
+        loss = None if "synced" in self._report else store.outages.loss()
+        if loss and store.link.now() - loss.found_at < RESTORING_FOR:
+            self._planner.lost_until = loss.used_until
 
     def _note_in_audit(self) -> None:
         if self.changes:
@@ -164,6 +165,15 @@ class Sync:
             "agents": {id: agent for id, agent in self._agents.items() if id in self._problems},
             "denied": sorted(self._denied) if self._bad else [],
         }
+
+    def _purge(self, now: int) -> Report:
+        """Note a sync that has retired half of its rows or more, until most of those are back."""
+        retired = self.changes["retired"]
+        if retired >= max(self._good, _LEAST_PURGE):
+            return {"purge": (now, retired, retired + self._good)}
+        purge = self._report.get("purge")
+        is_news = purge and now - purge[0] < KEEP_RETIRED and self._good < purge[2] - purge[1] / 2
+        return {"purge": purge} if purge and is_news else {}
 
     def _without_repeats(self, page: list[Row], seen: SeenIds) -> list[Row]:
         for position in seen.add([row[0] or "" for row in page]):
@@ -185,9 +195,7 @@ class Sync:
             fence = None if self._dry_run else self._fence
             outcomes = self._store.agents.save(rows, dry_run=self._dry_run, sync=fence)
         else:
-            outcomes = self._planner.declare(
-                map(self._restored, rows) if self._lost_at else rows, dry_run=self._dry_run
-            )
+            outcomes = self._planner.declare(rows, dry_run=self._dry_run)
         self._good += len(rows)
         for row, outcome in zip(rows, outcomes, strict=True):
             if outcome != "unchanged":
@@ -244,13 +252,6 @@ class Sync:
     def _unknown(self, agents: set[str]) -> set[str]:
         ids = [id for id in agents if id not in self._coming_agents]
         return {id for id, stored in zip(ids, self._store.agents.read(ids), strict=True) if stored is None}
-
-    def _restored(self, declaration: Declaration) -> Declaration:
-        """Slots from before a loss of data may have run, and those since have not."""
-        recurrence = declaration.definition.recurrence
-        if declaration.timer or (recurrence.every and recurrence.start is None):
-            return declaration
-        return declaration._replace(timer=Timer(self._lost_at))
 
     def _retire_unseen(self, seen: SeenIds) -> None:
         sources, name = self._store.sources, self._source.name

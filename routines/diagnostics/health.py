@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from routines.definitions.catalog import Catalog
 from routines.diagnostics import (
     archive_checks,
+    deadline_checks,
     process_checks,
     run_checks,
     source_checks,
@@ -41,6 +42,7 @@ _CHECKS: dict[str, _Checker] = {
     "rejections": work_checks.rejections,
     "failures": work_checks.failures,
     "agents": run_checks.agents,
+    "deadlines": deadline_checks.deadlines,
     "jobs": run_checks.jobs,
     "pauses": work_checks.pauses,
     "clock": process_checks.clock,

@@ -28,9 +28,16 @@ class Story(NamedTuple):
     job: StoredJob | None = None
 
 
-def story_of_job(survey: Survey, job: StoredJob) -> Story:
+def story_of_job(survey: Survey, job: StoredJob, *, alone: bool = False) -> Story:
+    """Unless `alone`, a retry's story says how the slot's other agents stand."""
     story = (_stopping if "stopping" in job else _TELLERS.get(job["state"], _ended_early))(survey, job)
-    if job["state"] == State.SUCCEEDED and ("part_of" in job or ("retry_of" in job and "children" in job)):
+    is_partial_retry = "part_of" in job or ("retry_of" in job and "children" in job)
+    if (
+        job["state"] == State.SUCCEEDED
+        and is_partial_retry
+        and job.get("trigger") != Trigger.BACKFILL
+        and not alone
+    ):
         story = _with_other_agents(survey, job, story)
     elif "retried_as" in job:
         story = story._replace(advice=f"It has been run again: `routines jobs show {job['retried_as']}`.")

@@ -10,6 +10,7 @@ from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, Survey
 from routines.model import names
 from routines.model.entry import Entry
+from routines.model.limits import RESTORING_FOR
 from routines.model.pauses import PauseSpan, pause_spans, read_spans
 from routines.model.records import Routine
 from routines.model.states import ENDED, Kind
@@ -48,6 +49,12 @@ def story_of_skip(survey: Survey, subject: Subject, skip: Stretch, slot: int | N
     make_up = _make_up(survey, subject, slot)
     if reason == "inactive":
         return Story("inactive", f"It was skipped, as its agent {detail!r} was not active.", make_up, stretch)
+    if reason == names.RETIRED:
+        return Story(
+            "inactive", f"It was skipped, as a source had retired its agent {detail!r}.", make_up, stretch
+        )
+    if reason == "disabled":
+        return Story("disabled", "The routine was disabled then.", make_up, stretch)
     if reason == "paused":
         opening = "It was skipped."
         if not skip.pauses:  # A beat of 0.1.0 kept only the note.
@@ -60,7 +67,19 @@ def story_of_skip(survey: Survey, subject: Subject, skip: Stretch, slot: int | N
         make_up += ' With missed="all", a beat that returns catches up by itself.'
     else:
         make_up += " A beat that returns catches up only within `missed_limit` and `missed_window`."
-    return Story("missed", "It was missed while no beat ran.", make_up, stretch)
+    return Story(
+        "missed", f"It was missed while {_outage_at(survey, subject, slot or skip.first)}.", make_up, stretch
+    )
+
+
+def _outage_at(survey: Survey, subject: Subject, slot: int) -> str:
+    for first, last in survey.store.outages.all():
+        if first <= slot <= last:
+            return f"Redis could not be used, from {clock(first)} to {clock(last)}"
+    loss = survey.store.outages.loss()
+    if loss and loss.used_until < slot <= subject.routine.generation <= loss.found_at + RESTORING_FOR:
+        return f"Redis had lost its data, which was found at {clock(loss.found_at)}"
+    return "no beat ran"
 
 
 def story_of_run(survey: Survey, subject: Subject, job: StoredJob) -> Story:
@@ -160,6 +179,11 @@ def earlier_skip(skip: Stretch) -> str:
     return f"Before it, {_stretch(skip)} made no job ({skip.reason})."
 
 
+def backfill_command(id: str, slot: int) -> str:
+    time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
+    return f"routines backfill {quote(id)} --from {time} --to {time}"
+
+
 def _activation(survey: Survey, agent: str) -> str:
     sources = survey.store.sources
     if retired_at := sources.retired_at(agent, "agents"):
@@ -180,10 +204,9 @@ def _make_up(survey: Survey, subject: Subject, slot: int | None) -> str:
     if slot is not None and entry:
         recurrence, policy = entry.definition[:2]
         if recurrence.latest(slot, entry.anchor) == slot and slot <= (policy.end or slot):
-            time = f"{to_datetime(slot).isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
-            (gist,) = survey.store.history.forgotten([id])
+            (gist,) = survey.records.forgotten([id])
             force = " --force" if gist and slot <= gist[0] else ""
-            return f"To run it now: `routines backfill {quote(id)} --from {time} --to {time}{force}`."
+            return f"To run it now: `{backfill_command(id, slot)}{force}`."
     return f"The present schedule has no such slot to backfill. To run it now: `routines run {quote(id)}`."
 
 
@@ -197,7 +220,7 @@ def _in_the_way(survey: Survey, reason: str, job_id: str, stretch: tuple[str, ..
         f"It was skipped, as the job {job_id} {'had not ended' if reason == 'overlap' else 'was deferred'}."
     )
     advice = 'If runs often outlast the interval, lengthen it, or set overlap="buffer" or "allow".'
-    for job in survey.store.history.read([job_id]):
+    for job in survey.records.read([job_id]):
         other = story_of_job(survey, job)
         details = (*stretch, f"That job, for the slot {clock(job['slot'])}: {other.summary}")
         return Story(reason, summary, advice if job["state"] in ENDED else other.advice, details, job)

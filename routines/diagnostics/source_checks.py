@@ -7,7 +7,7 @@ from routines.definitions.source_status import source_statuses
 from routines.diagnostics.survey import Finding, Survey, worst
 from routines.model.records import Routine
 from routines.model.sources import SourceStatus
-from routines.model.words import counted, some, span
+from routines.model.words import clock, counted, some, span
 from routines.schedule.values import moment
 
 
@@ -41,6 +41,10 @@ def _judge(survey: Survey, source: SourceStatus, routine: Routine | None) -> Fin
     if source.status == "overdue":
         age = survey.now - (moment("synced", source.synced_at) if source.synced_at else routine.generation)
         return Finding("failure", f"{name} has not synced for {span(age)}.", why)
+    if purge := survey.store.sources.report(source.name).get("purge"):
+        at, retired, rows_before = purge
+        message = f"{name} retired {retired:,} of its {rows_before:,} rows at {clock(at)}."
+        return Finding("advice", message, "If that is a mistake, mend it within a day, and they are served.")
     if source.synced_at is None:
         return Finding("advice", f"{name} has not synced yet.", why)
     return None

@@ -39,6 +39,7 @@ class Survey:
         store.vitals.require_room()  # Nothing moves in a full Redis, and that explains all else.
         self.store = store
         self.catalog = catalog
+        self.records = store.history  # `why` reads on into the archive.
         self.now = store.link.now()
         # Longer than any repair by the watchdog takes, so that what heals by itself raises no alarm.
         self.grace = 3 * store.settings.lease

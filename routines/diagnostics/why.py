@@ -2,11 +2,14 @@
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine
+from routines.definitions.ledger import Ledger, check_agent_of
 from routines.definitions.skips import read_skips
 from routines.diagnostics.enqueued_stories import story_without_routine
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
+from routines.diagnostics.owed_stories import story_of_agent, with_debts
 from routines.diagnostics.slot_stories import (
     Subject,
+    backfill_command,
     earlier_skip,
     pause_sentence,
     standing_story,
@@ -18,7 +21,8 @@ from routines.diagnostics.slot_stories import (
 )
 from routines.diagnostics.store_checks import RECONCILE
 from routines.diagnostics.survey import START_BEAT, START_WORKER, Survey
-from routines.model.entry import Entry, entry_or_none
+from routines.errors import ArchiveUnavailable
+from routines.model.entry import entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import Explanation, JobRecord, when
 from routines.model.states import UNFINISHED, State, Trigger
@@ -40,9 +44,9 @@ _FORGOTTEN = Story(
 )
 
 
-def explain(store: Store, catalog: Catalog, id: str, at: Moment | None) -> Explanation:
+def explain(store: Store, catalog: Catalog, id: str, at: Moment | None, agent: str | None) -> Explanation:
     try:
-        slot, story = _find(store, catalog, id, at)
+        slot, story = _find_in_any(Survey(store, catalog), id, at, agent)
     except StoreFull as error:
         advice = "Raise its `maxmemory`, then ask again. Beats and workers resume by themselves."
         slot, story = None, Story("full", "No routine runs while Redis is full.", advice, (str(error),))
@@ -50,8 +54,18 @@ def explain(store: Store, catalog: Catalog, id: str, at: Moment | None) -> Expla
     return Explanation(id, when(slot), story.verdict, story.summary, list(story.details), story.advice, job)
 
 
-def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
-    survey = Survey(store, catalog)
+def _find_in_any(survey: Survey, id: str, at: Moment | None, agent: str | None) -> _Found:
+    try:
+        survey.records = survey.store.records
+        return _find(survey, id, at, agent)
+    except ArchiveUnavailable as error:
+        survey.records = survey.store.history
+        slot, story = _find(survey, id, at, agent)
+        return slot, story._replace(details=(*story.details, f"Only Redis was read, as {error}."))
+
+
+def _find(survey: Survey, id: str, at: Moment | None, agent: str | None) -> _Found:
+    store, catalog = survey.store, survey.catalog
     (stored,) = store.timers.read([id])
     routine = next(iter(describe(store, [id], recent=1)), None)
     if routine is None:
@@ -67,8 +81,12 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
     asked = None if at is None else moment("at", at, entry.definition.recurrence.zone)
     recurrence, policy = entry.definition[:2]
     timer = next_slot(recurrence, stored.slot, policy.max_runs)
-    slot, story = _Search(survey, subject, entry, timer).find(asked)
-    if isinstance(recurrence, LocalRecurrence) and slot is not None:
+    check_agent_of(id, entry, agent)
+    ledger = Ledger(store, catalog, survey.records, id, entry, agent)
+    slot, story = _Search(survey, subject, ledger, timer).find(asked)
+    if agent and entry.definition.fans_out and slot is not None and slot <= survey.now:
+        slot, story = story_of_agent(survey, ledger, agent, slot, story)
+    elif isinstance(recurrence, LocalRecurrence) and slot is not None:
         zones = (
             story.job.get("zones") if story.job and story.job["slot"] == slot else recurrence.zones_at(slot)
         )
@@ -76,18 +94,19 @@ def _find(store: Store, catalog: Catalog, id: str, at: Moment | None) -> _Found:
             story = story._replace(details=(f"That slot is for the agents in {some(zones)}.", *story.details))
     if asked is None:
         story = _with_manual_run(survey, id, story)
-    return slot, _with_present(survey, subject, story)
+    return slot, _with_present(survey, subject, with_debts(survey, ledger, agent, slot, story))
 
 
 class _Search:
-    def __init__(self, survey: Survey, subject: Subject, entry: Entry, timer: int | None) -> None:
+    def __init__(self, survey: Survey, subject: Subject, ledger: Ledger, timer: int | None) -> None:
         self._survey = survey
         self._subject = subject
         self._routine = subject.routine
-        self._entry = entry
+        self._ledger = ledger
+        self._entry = entry = ledger.entry
         self._policy = entry.definition.policy
         self._timer = timer
-        self._history = survey.store.history
+        self._history = survey.records
 
     def find(self, asked: int | None) -> _Found:
         now, end = self._survey.now, self._policy.end
@@ -96,6 +115,8 @@ class _Search:
         # Times are shown to the second, so one that is typed back means any slot within that second.
         at = now if asked is None else asked + (0 if asked % 1000 else 999)
         slot, story = self._recorded(at)
+        if asked is not None and (lost := self._lost(at, slot)):
+            return lost
         grid = self._grid_slot(at)
         if end is not None and grid is not None and grid > end:
             if asked is not None and grid > (slot or 0):
@@ -112,6 +133,16 @@ class _Search:
         elif asked is not None and grid is not None and grid > (slot or 0):
             return self._unrecorded(grid)
         return slot, story
+
+    def _lost(self, at: int, recorded: int | None) -> _Found | None:
+        """Account for a slot whose record went with Redis's data."""
+        loss = self._survey.store.outages.loss()
+        slot = self._entry.definition.recurrence.latest(at, self._entry.anchor)
+        if not (loss and slot and (recorded or 0) < slot <= loss.used_until):
+            return None
+        summary = f"Redis lost its data, as was found at {clock(loss.found_at)}, and any record of that slot."
+        command = backfill_command(self._routine.id, slot)
+        return slot, Story("unknown", summary, f"If you know that it did not run: `{command} --force`.")
 
     def _grid_slot(self, at: int) -> int | None:
         """Return the present schedule's last slot up to `at`. It had none before its timer was made."""

@@ -22,3 +22,6 @@ PACK_GRACE = 2000  # Before the process of a packed job is killed.
 KEPT_CHECKPOINTS = 32 * 1024 * 1024
 SMALL_CHECKPOINT = 32 * 1024  # Bytes. One of this size is always saved.
 LARGE_CHECKPOINTS = 64 * 1024 * 1024  # All larger ones together, or a tenth of `maxmemory` if that is less.
+RESTORING_FOR = 3_600_000  # What a source gives so soon after a loss of data was there before it.
+KEEP_OUTAGES = 100
+KEEP_WAIVERS = 100  # Of one routine.

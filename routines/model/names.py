@@ -14,6 +14,7 @@ DJANGO_SOURCE = "django-celery-beat"
 AGENT_LIMIT = "routines_agent_limit"  # The store calls this limit by the empty name.
 RESERVED_PREFIXES = (FLOW, SYSTEM, BEAT, BACKLOG)
 RETENTION = "system-routines.retention"  # No routine, but `rt.run` takes it.
+RETIRED = "retired by a source"  # Why the slot or job of an absent agent is skipped.
 
 RUN_FLOW = "routines.run_flow"
 DISPATCH_SYSTEM_TASK = "routines.dispatch_system_task"

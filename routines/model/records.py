@@ -116,8 +116,8 @@ class JobRecord:
     def read(cls, record: StoredJob, details: Mapping[str, Any] | None = None) -> "JobRecord":
         state = State(record["state"])
         children = dict(record.get("children") or {})
-        if "overlapped" in record:
-            children["skipped"] = children.get("skipped", 0) + record["overlapped"]
+        if childless := record.get("overlapped", 0) + record.get("retired", 0):
+            children["skipped"] = children.get("skipped", 0) + childless
         if record.get("open"):
             children["unfinished"] = record["open"]
         is_first_message = state == State.QUEUED and "started" not in record
@@ -222,7 +222,7 @@ class Streak:
 class SkippedSlots:
     """Consecutive slots that made no job for one reason."""
 
-    reason: str  # "missed", "paused", "inactive", "overlap", "deferred" or "denied".
+    reason: str  # Such as "missed", "paused", "inactive", "overlap", "deferred" or "denied".
     first: datetime
     last: datetime
     count: int
@@ -367,6 +367,7 @@ class Backfill:
     already_ran: list[datetime]
     forgotten: list[datetime]  # Too old for the records to tell; left out unless forced.
     jobs: list[str]
+    waived: list[datetime] = field(default_factory=list)  # Left out unless forced.
 
 
 @dataclass(frozen=True)

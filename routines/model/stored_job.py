@@ -107,6 +107,10 @@ class StoredJob(TypedDict, total=False):
     paused: int  # Those of them that their agent's pause holds.
     last_served: str  # The agent whose child last ran.
     overlapped: int  # Agents that were skipped for overlap, and have no child.
+    retired: int  # Agents that were absent from their source, and have no child.
+    left_out: int  # Children that were skipped though they were owed. Absent in format 1.
+    rolls: dict[str, str]  # The names of its rolls: of those "listed", and those "retired".
+    makes_up: str  # It is only for the agents that its slot has missed: "all", or those "retired".
     stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.
     checked: str  # How far the watchdog has looked through them.

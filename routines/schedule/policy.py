@@ -49,6 +49,7 @@ class SlotPolicy(TypedDict, total=False):
     pause_after: Annotated[int | None, Field(None, whole_number, least=1, most=10**6)]
     ping_url: Annotated[str | None, Field(None, ping_url)]
     sentry_monitor: Annotated[str | None, Field(None, monitor_slug)]
+    deadline: Annotated[Duration | None, Field(None, duration, least=1000)]
 
 
 class RetryPolicy(TypedDict, total=False):

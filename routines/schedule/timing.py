@@ -55,8 +55,13 @@ class TimingReader:
         # Many routines share their timing. `typed` keeps True apart from 1.
         self._cached = lru_cache(maxsize=8192, typed=True)(self._read)
 
-    def read(self, routine: str, fields: Mapping[str, Any]) -> tuple[Recurrence, Policy]:
-        """Read the timing among a routine's fields. Raises InvalidInput, naming the field."""
+    def read(
+        self, routine: str, fields: Mapping[str, Any], *, may_be_over: bool = False
+    ) -> tuple[Recurrence, Policy]:
+        """Read the timing among a routine's fields. Raises InvalidInput, naming the field.
+
+        With `may_be_over`, an end or exclusions may leave it no slot. That is how a calendar ends a series.
+        """
         timing = {name: value for name, value in fields.items() if value is not None and name in FIELDS}
         for name, value in timing.items():
             if name == "exclude":
@@ -72,9 +77,9 @@ class TimingReader:
         if isinstance(zone, ZoneInfo) and zone.key != "UTC":
             timing.setdefault("tz", zone)
         is_hashed = "h" in str(timing.get("cron", "")).lower()
-        return self._cached(routine if is_hashed else "", **timing)
+        return self._cached(routine if is_hashed else "", may_be_over, **timing)
 
-    def _read(self, seed: str, **fields: Any) -> tuple[Recurrence, Policy]:
+    def _read(self, seed: str, may_be_over: bool, **fields: Any) -> tuple[Recurrence, Policy]:
         given = [name for name in RECURRENCES if name in fields]
         if len(given) > 1:
             raise InvalidInput(f"{given[1]}: give one recurrence, not both {given[0]} and {given[1]}")
@@ -83,13 +88,19 @@ class TimingReader:
         if "rrule" in fields:
             zone = rule_zone(fields["rrule"], zone) or self._default_zone
             rule = _rule(fields["rrule"], zone, fields.pop("start", None), excluded)
+            if rule.after(0, 0) is None and not (may_be_over and _is_cut_short(rule)):
+                raise InvalidInput("rrule: never runs, as no time matches it between its start and its end")
         elif excluded:
             raise InvalidInput("exclude: needs rrule")
         moments = {name: values.moment(name, fields[name], zone) for name in MOMENTS if name in fields}
         start, end = moments.get("start"), moments.get("end")
         if start is not None and given not in (["every"], ["cron"]):
             raise InvalidInput("start: needs every, cron or rrule; for a single run use at")
-        if end is not None and end < moments.get("at", (rule.start if rule else start) or 0):
+        if (
+            end is not None
+            and end < moments.get("at", (rule.start if rule else start) or 0)
+            and not may_be_over
+        ):
             raise InvalidInput("end: lies before the first slot")
         both_days = values.flag("both_days", fields.get("both_days", False)) or None
         if both_days and given != ["cron"]:
@@ -143,10 +154,12 @@ def _rule(text: str, zone: str, start: object, excluded: Sequence[object]) -> Re
         first = given
     if rule.start is None and (need := rule.need_of_start):
         raise InvalidInput(f"start: a rule needs one, or a DTSTART, if it {need}")
-    recurrence = Recurrence(rrule=rule.text, tz=zone, start=first if first and first > 0 else None)
-    if recurrence.after(0, 0) is None:
-        raise InvalidInput("rrule: never runs, as no time matches it between its start and its end")
-    return recurrence
+    return Recurrence(rrule=rule.text, tz=zone, start=first if first and first > 0 else None)
+
+
+def _is_cut_short(recurrence: Recurrence) -> bool:
+    rule = recurrence.calendar.rule if isinstance(recurrence.calendar, RRule) else None
+    return bool(rule and (rule.until is not None or rule.excluded_times or rule.excluded_days))
 
 
 def written_timing(recurrence: Recurrence, policy: Policy) -> dict[str, Any]:

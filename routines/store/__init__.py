@@ -11,6 +11,7 @@ from routines.store.agent_jobs import AgentJobs
 from routines.store.agents import AgentStore
 from routines.store.backlogs import BacklogStore
 from routines.store.copying import Copying
+from routines.store.deadlines import Deadlines
 from routines.store.enqueued import Enqueued
 from routines.store.fan_outs import FanOuts
 from routines.store.following import Following
@@ -21,10 +22,13 @@ from routines.store.limits import LimitStore
 from routines.store.link import Link
 from routines.store.listing import Listing
 from routines.store.moving import Moving
+from routines.store.outages import Outages
+from routines.store.outcomes import Outcomes
 from routines.store.pings import Pings
 from routines.store.predecessors import Predecessors
 from routines.store.records import Records
 from routines.store.retention import Retention
+from routines.store.rolls import Rolls
 from routines.store.roster import Roster
 from routines.store.scans import Scans
 from routines.store.sources import SourceStore
@@ -60,6 +64,10 @@ class Store:
         self.traces = Traces(link)
         self.backlogs = BacklogStore(link)
         self.copying = Copying(link)
+        self.deadlines = Deadlines(link)
+        self.outages = Outages(link)
+        self.outcomes = Outcomes(link)
+        self.rolls = Rolls(link)
         self.following = Following(link)
         self.moving = Moving(link)
         self.pings = Pings(link)

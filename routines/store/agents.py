@@ -3,7 +3,7 @@
 Their zones have keys of their own, which `lua/shared/zones.lua` describes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -80,6 +80,40 @@ class AgentStore(StorePart):
     def active(self, ids: Sequence[str]) -> list[str]:
         return [id for id, agent in zip(ids, self.read(ids), strict=True) if agent and agent[0]]
 
+    def presence(self, ids: Sequence[str]) -> dict[str, bool]:
+        """Return True for those that are active, and False for those that a sync has retired meanwhile."""
+        found, command = {}, self._link.command
+        for page in batched(ids, 5000):
+            records, absent = self._link.together(
+                command("HMGET", "agents", *page), command("SMISMEMBER", "absent", *page)
+            )
+            for id, record, is_absent in zip(page, records, absent, strict=True):
+                if record and (record[0] == "1" or is_absent):
+                    found[id] = record[0] == "1"
+        return found
+
+    def joined_between(self, after: int, last: int) -> dict[str, int]:
+        """Return the agents that were added or switched on in that time, each with when."""
+        found: dict[str, int] = {}
+        start, end = self._link.send(*(self._link.command("ZCOUNT", "joined", 0, at) for at in (after, last)))
+        for place in range(start, end, 5000):
+            flat = self._link.call("ZRANGE", "joined", place, min(place + 5000, end) - 1, "WITHSCORES")
+            found.update(zip(flat[::2], (int(float(score)) for score in flat[1::2]), strict=True))
+        return found
+
+    def returned(self) -> set[str]:
+        """Return the agents that are back in their source, and whose slots have yet to be made up."""
+        return {id for page in self._link.scan_members("returned") for id in page}
+
+    def forget_returned(self, ids: Iterable[str]) -> None:
+        for page in batched(ids, 5000):
+            self._link.call("SREM", "returned", *page)
+
+    def pages(self, after: str | None, size: int) -> Iterator[list[str]]:
+        while ids := self.ids(after=after, limit=size):
+            yield ids
+            after = ids[-1]
+
     def ids(self, *, prefix: str = "", after: str | None = None, offset: int = 0, limit: int) -> list[str]:
         low, high = under(f"a:{prefix}")
         low = low if after is None else f"(a:{after}"
@@ -93,9 +127,7 @@ class AgentStore(StorePart):
         return self._link.send(*(self._link.command("ZLEXCOUNT", "index", *under(f"o:{id}\t")) for id in ids))
 
     def active_pages(self, after: str | None, size: int) -> Iterator[list[str]]:
-        while ids := self.ids(after=after, limit=size):
-            yield self.active(ids)
-            after = ids[-1]
+        return map(self.active, self.pages(after, size))
 
     @script("delete_agent")
     def delete(self, id: str, *, is_erased: bool = False) -> Literal["deleted", "missing", "owner"]: ...

@@ -84,12 +84,17 @@ class FanOuts(StorePart):
 
     def agents_left(self, id: str) -> Iterator[tuple[str, int]]:
         """Yield the agents whose child a fan-out has yet to make, each with its delay."""
+        return ((agent, delay) for agent, delay, reason in self.lines_left(id) if not reason)
+
+    def lines_left(self, id: str) -> Iterator[tuple[str, int, str]]:
+        """Like `agents_left`, with those that are to be skipped too, and the reason."""
         for each in self.lists(id):
             offset = each.offset
             for digests in batched(each.pages, 20):
                 for text in self._link.many("HMGET", "agent_pages", digests):
                     for line in (text or "").encode()[offset - 1 :].decode().split("\n")[:-1]:
                         agent, _, rest = line.partition("\t")
-                        if agent.strip() and "\t" not in rest:  # Otherwise it is erased, or to be skipped.
-                            yield agent, int(rest or 0)
+                        delay, _, reason = rest.partition("\t")
+                        if agent.strip():  # Otherwise it is erased.
+                            yield agent, int(delay or 0), reason
                     offset = 1

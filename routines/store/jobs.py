@@ -98,6 +98,8 @@ class Ending(TypedDict, total=False):
     queue: str | None
     listed: int  # A fan-out's agents: those that are to have a child, and those that overlap.
     overlapped: int
+    retired: int | None
+    rolls: dict[str, str] | None
     stored_agents: bool | None
     pack_limit: int | None
     waited: int  # In a pack: how long after the pack's start it began, and how long it took.

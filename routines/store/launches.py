@@ -46,6 +46,12 @@ class Launches(StorePart):
     ) -> Launched:
         """Record `job` as the one that follows the latest job for the work of `id`."""
 
+    @script("make_up")
+    def make_up(
+        self, job: StoredJob, *, overlap: str, seen: int, follows: str | None
+    ) -> dict[str, list[Ready]] | None:
+        """Record a job for a past slot, unless that has had one that was created after `seen`."""
+
     @script("weigh_agents")
     def weigh_agents(self, id: str, rows: Sequence[tuple[str, bool]], *, stored_agents: bool) -> list[str]:
         """Say for each (agent, is_gone) why a retry of this fan-out would leave it out, or ""."""

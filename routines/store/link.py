@@ -118,6 +118,12 @@ class Link:
             cursor, flat = self.call(name, key, cursor or 0, *options, "COUNT", count)
             yield pairs(flat)
 
+    def scan_members(self, key: str) -> Iterator[list[str]]:
+        cursor = None
+        while cursor != "0":
+            cursor, members = self.call("SSCAN", key, cursor or 0, "COUNT", 1000)
+            yield members
+
     def scan_fields(self, key: str) -> dict[str, str]:
         """Return a hash of any size."""
         return {field: text for page in self.scan("HSCAN", key) for field, text in page.items()}

@@ -10,6 +10,7 @@ from routines.store.enqueued import Enqueued
 from routines.store.history import History
 from routines.store.link import Link
 from routines.store.predecessors import Predecessors
+from routines.store.rolls import LARGEST_PAGE
 from routines.store.scripts import StorePart, script
 from routines.store.vitals import Vitals
 from routines.store.weighing import hash_bytes, sorted_set_bytes
@@ -22,6 +23,7 @@ _SLACK = 1.1  # A census reads the whole index, so between full runs it waits un
 _SHARE, _TIGHT, _LEAST = 0.25, 0.8, 0.02
 _LEAST_BYTES = 1_000_000
 _MOST_BYTES = 1024**3  # History's share where Redis has no `maxmemory`.
+_ROLL_BYTES, _ROLL_SHARE = 64 * 1024**2, 0.1  # Rolls take the lesser: these, or that part of `maxmemory`.
 
 
 class Retention(StorePart):
@@ -38,6 +40,9 @@ class Retention(StorePart):
             for state in ENDED:
                 while self._expire_jobs(state, _PAGE) == _PAGE:
                     yield
+            room = min(_ROLL_BYTES, Vitals(self._link).memory()[1] * _ROLL_SHARE or _ROLL_BYTES)
+            while self._trim_rolls(int(room / LARGEST_PAGE)):
+                yield
             for hash, field in _KEPT_FOR_A_DAY.items():
                 cursor = None
                 while cursor != "0":
@@ -121,6 +126,9 @@ class Retention(StorePart):
 
     @script("expire_jobs")
     def _expire_jobs(self, state: str, limit: int) -> int: ...
+
+    @script("trim_rolls")
+    def _trim_rolls(self, most: int) -> int: ...
 
     @script("expire_fields")
     def _expire_fields(self, hash: str, field: str, cursor: str) -> str: ...

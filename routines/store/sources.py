@@ -36,6 +36,7 @@ class Report(TypedDict, total=False):
     took: int
     rules: str  # A digest of the code by which its rows were checked.
     changes: dict[str, int]
+    purge: tuple[int, int, int]  # When a sync retired most of its rows, how many, and of how many.
     error: str  # Of a later sync that failed.
     bad: int
     problems: dict[str, str]  # Those of the first bad rows, by id.
@@ -128,11 +129,6 @@ class SourceStore(StorePart):
                 )
         return found
 
-    def lost_at(self) -> int | None:
-        """Return when the store was begun anew, if that was after a loss of data."""
-        epoch, lost = self._link.call("HMGET", "meta", "epoch", "lost")
-        return None if lost is None else int(epoch or self._link.now())
-
     def retired_at(self, id: str, of: Owned = "routines") -> int | None:
         score = self._link.call("ZSCORE", f"retired:{of}", id)
         return None if score is None else int(float(score))
@@ -144,7 +140,7 @@ class SourceStore(StorePart):
     def forget_retired(self, of: Owned, ids: Sequence[str]) -> None:
         self._link.call("ZREM", f"retired:{of}", *ids)
         if of == "agents":
-            self._link.call("SREM", "retired:active", *ids)
+            self._link.each("SREM", ("retired:active", "absent"), *ids)
 
     def forget_undeclared(self, now: int) -> None:
         """Delete what is kept of sources that code no longer declares, a day after their last sync."""

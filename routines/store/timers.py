@@ -51,6 +51,7 @@ class Claim(Route, total=False):
     runs: Required[list[int | str]]  # Each slot to run, followed by its job's id.
     overlap: Required[str]
     missed: tuple[int, ...]  # The first, the last and their number.
+    deadline: tuple[int, int, int]  # The first and the last of all those slots, and the deadline.
     is_catching_up: bool
     is_once: bool
     agent: str
@@ -64,6 +65,7 @@ class Claim(Route, total=False):
 
 class Due(TypedDict):
     now: int
+    epoch: str | bool  # The store's birth.
     wake: int  # When there may be more.
     timers: list[str]  # Each id, followed by its score.
     entries: list[str]

@@ -67,6 +67,13 @@ class Traces(StorePart):
             if digests := [digest for digest, text in page.items() if agent in text]:
                 self._blank(agent, digests)
 
+    def remove_from_rolls(self, agent: str) -> None:
+        for page in self._link.scan("HSCAN", "rolls", count=20):
+            for name in (name for name, text in page.items() if agent in text):
+                while agent in (ids := (text := self._link.call("HGET", "rolls", name) or "").split("\n")):
+                    # A page keeps its name, and so its place in each roll.
+                    self._revise_field("rolls", name, text, "\n".join(id for id in ids if id != agent))
+
     def revise_list(self, key: str, revise: Callable[[Record], Record | None]) -> None:
         """Put what `revise` returns in place of each record. With None, the record goes."""
         revised = {}

@@ -69,7 +69,7 @@ class Upkeep(StorePart):
 
     def agenda(self, now: int) -> tuple[bool, list[int]]:
         """Return whether a timer or a delayed job is due, and when the next of each kind will be."""
-        keys = ("timers", "jobs:unsent", "jobs:waiting", "later", "resources")
+        keys = ("timers", "jobs:unsent", "jobs:waiting", "later", "resources", "deadlines")
         firsts = self._link.each("ZRANGEBYSCORE", keys, f"({now}", "(inf", "WITHSCORES", "LIMIT", 0, 1)
         is_due = any(self._link.each("ZCOUNT", keys, "-inf", now))
         return is_due, [int(float(first[1])) for first in firsts if first]

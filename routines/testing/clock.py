@@ -18,6 +18,7 @@ from routines.schedule.values import Duration, Moment, duration, moment, to_date
 from routines.testing.idle_syncs import IdleSyncs
 from routines.testing.patching import renewed
 from routines.testing.worker import Worker
+from routines_beat.deadlines import DeadlineKeeper
 from routines_beat.dispatcher import Dispatcher
 from routines_beat.reviewer import Reviewer
 from routines_beat.syncs import Syncs
@@ -46,6 +47,7 @@ class Clock:
         self._worker = Worker(rt.store, rt.catalog, lambda: self.now)
         self._syncs = Syncs(rt.store, rt.catalog, rt.sender)
         self._reviewer = Reviewer(rt.store, rt.catalog)
+        self._deadlines = DeadlineKeeper(rt.store, rt.catalog)
         self._code: dict[str, Declaration] = {}
 
     def __enter__(self) -> Self:
@@ -143,6 +145,7 @@ class Clock:
             if self._now >= end:  # A job may have moved the clock itself.
                 if self._catalog.registry.sources:
                     list(self._syncs.tidy())
+                self._deadlines.review_all()
                 return
             if workers and (eta := self._worker.next_due):
                 coming.append(moment("eta", eta) + bool(eta.microsecond % 1000))
@@ -165,6 +168,7 @@ class Clock:
                 has_run |= self._worker.run_one()
             if has_run:
                 continue
+            self._deadlines.judge_due()
             is_due, coming = self._store.upkeep.agenda(self._now)
             if not is_due:
                 return coming

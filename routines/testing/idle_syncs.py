@@ -42,14 +42,15 @@ class IdleSyncs:
         return [*work, *(slot for id, slot in slots.items() if not _is_paused(id, "", pauses))]
 
     def _next_live_slot(self, now: int, pauses: Collection[str]) -> list[int]:
-        """Return the next slot, if there is one, of a routine that is neither a source's sync nor paused."""
+        """Return the next slot that is no sync's, nor that of a paused routine with no deadline."""
         for offset in count(0, _PAGE):
             ids, _ = self._store.listing.soonest(offset, _PAGE)
             for id, stored in zip(ids, self._store.timers.read(ids), strict=True):
                 if stored.slot is None:
                     return []
                 agent = entry.definition.agent if (entry := entry_or_none(stored.entry)) else ""
-                if stored.slot > now and id not in self._ids and not _is_paused(id, agent, pauses):
+                is_live = not _is_paused(id, agent, pauses) or (entry and entry.definition.policy.deadline)
+                if stored.slot > now and id not in self._ids and is_live:
                     return [stored.slot]
             if not ids:
                 break

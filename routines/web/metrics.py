@@ -14,10 +14,11 @@ from prometheus_client.utils import floatToGoString
 
 from routines import Routines, StoreUnavailable
 from routines.api.stats import family, starts_within
+from routines.model.names import RETIRED
 from routines.model.states import ENDED, UNFINISHED
 from routines.web.inputs import Rt
 
-_SKIPS = ("missed", "paused", "inactive", "overlap", "deferred", "denied")
+_SKIPS = ("missed", "paused", "inactive", "overlap", "deferred", "denied", RETIRED)
 # The values listed are shown from zero, as Prometheus sees no increase in a series' first sample.
 _FAMILIES = (
     ("jobs", "Jobs that ended.", "job", "outcome", ENDED),
@@ -29,6 +30,7 @@ _FAMILIES = (
 _TOTALS = (
     ("retries", "Attempts that failed and were scheduled again.", "retry"),
     ("deferrals", "Jobs that were put off for lack of room.", "deferral"),
+    ("deadlines_missed", "Slots that had not succeeded for all by their deadline.", "deadline_missed"),
     ("duplicates", "Duplicate messages that were dropped.", "duplicate"),
 )
 

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from routines.definitions.local_slots import due_agents
-from routines.definitions.owed_agents import PAGE, candidates, is_gone, supplied_agents
+from routines.definitions.audience import awaited_agents
+from routines.definitions.owed_agents import PAGE, is_gone, supplied_agents
 from routines.definitions.registry import System
-from routines.errors import PermanentError
-from routines.model.batches import batched
+from routines.errors import ArchiveUnavailable, PermanentError
 from routines.model.checks import error_text
 from routines.model.entry import Definition
 from routines.model.routes import Route
-from routines.model.states import Kind, State
+from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.publish.sender import BrokerUnavailable, Outgoing, Sender
@@ -21,43 +20,45 @@ from routines.schedule.offset import stable_offset
 from routines.signals import logger
 from routines.store.fan_outs import Listed
 from routines.worker.attempt import Attempt, Superseded
+from routines.worker.fan_out_agents import FanOutAgents
+
+_LONGEST_WAIT = 60_000
 
 
 def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
     if (definition := attempt.definition) is None:
         raise PermanentError(f"the stored entry of {attempt.job.routine} cannot be read")
+    is_stored = not system.agents and attempt.record.get("trigger") != Trigger.MANUAL
+    if is_stored and (awaited := attempt.with_retries(awaited_agents, attempt.store, attempt.catalog)):
+        _wait(attempt, f"it waits for {awaited}")
+        return
     try:
-        supplied = supplied_agents(system)
-        pages = _agent_pages(attempt, definition, supplied)
+        agents = FanOutAgents(attempt, definition, supplied_agents(system))
+    except ArchiveUnavailable as error:
+        _wait(attempt, str(error))
+        return
     except Exception as error:
         logger.exception("The agent source of %s failed", attempt.job.routine)
         attempt.note().keep_traceback(error)
         attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
-    listing = _Listing(attempt, definition, system, supplied)
-    if listing.write(pages) or "cursor" in attempt.record:
+    listing = _Listing(attempt, definition, system, agents)
+    if listing.write() or agents.retired or "cursor" in attempt.record:
         listing.finish(sender)
-    elif "retry_of" in attempt.record:
+    elif "retry_of" in attempt.record and "makes_up" not in attempt.record:
         attempt.finish(State.SKIPPED, reason="no agent was left to retry")
+    elif "makes_up" in attempt.record or agents.has_excluded:
+        attempt.finish(State.SKIPPED, reason="no agent was left to serve")
     elif "zones" in attempt.record:
         attempt.finish(State.SKIPPED, reason="no active agent is in its zones")
     else:
         attempt.finish(State.REJECTED, reason="no active agent")
 
 
-def _agent_pages(attempt: Attempt, definition: Definition, supplied: set[str] | None) -> Iterable[list[str]]:
-    after = attempt.record.get("cursor")
-    if original := attempt.record.get("retry_of"):
-        agents = candidates(attempt.store, original, supplied)
-    elif supplied is None:
-        stored, zones = attempt.store.agents, attempt.record.get("zones")
-        # Agents with no zone are in no index, so a slot of the schedule's own zone looks at every agent.
-        if not zones or definition.recurrence.zone in zones:
-            return stored.active_pages(after, PAGE)
-        return map(stored.active, batched(stored.ever_in(zones, after), PAGE))
-    else:
-        agents = sorted(supplied)
-    return batched((agent for agent in agents if after is None or agent > after), PAGE)
+def _wait(attempt: Attempt, reason: str) -> None:
+    waited = attempt.started - attempt.record["created"]
+    delay = min(attempt.store.settings.lease // 10 + waited // 10, _LONGEST_WAIT)
+    attempt.finish(State.WAITING, reason=reason, delay=delay, is_uncharged=True)
 
 
 @dataclass
@@ -76,11 +77,12 @@ class _Listing:
     """Its lists count only once all are whole, so an attempt that breaks off leaves nothing half done."""
 
     def __init__(
-        self, attempt: Attempt, definition: Definition, system: System, supplied: set[str] | None
+        self, attempt: Attempt, definition: Definition, system: System, agents: FanOutAgents
     ) -> None:
         self._attempt = attempt
         self._definition = definition
-        self._supplied = supplied
+        self._agents = agents
+        self._supplied = agents.supplied
         self._lists: dict[tuple[object, ...], _List] = {}
         record, overlap = attempt.record, definition.policy.overlap
         self._spread = 0 if "trigger" in record else system.spread
@@ -91,10 +93,10 @@ class _Listing:
             filter(self._is_in_the_way, attempt.store.fan_outs.unfinished()), key=lambda job: job["slot"]
         )
 
-    def write(self, pages: Iterable[list[str]]) -> bool:
+    def write(self) -> bool:
         """Return whether there was any agent."""
         routes, routine = Routes(self._attempt.catalog), self._attempt.job.routine
-        for row in self._rows(pages):
+        for row in self._rows():
             route = routes.of(Kind.AGENT, routine, self._definition, row.agent)
             if not (each := self._lists.get(key := tuple(route.values()))):
                 each = self._lists[key] = _List(f"{self._attempt.token}:{len(self._lists)}", route)
@@ -108,24 +110,36 @@ class _Listing:
 
     def finish(self, sender: Sender) -> None:
         attempt, fan_outs = self._attempt, self._attempt.store.fan_outs
+        rolls = self._save_rolls()
         for earlier in self._earlier if self._overlap == "replace" else ():
             list(fan_outs.make_children(earlier["id"], is_replaced=True))
         attempt.finish(
             State.FANNED,
             listed=sum(each.listed for each in self._lists.values()),
             overlapped=sum(each.overlapped for each in self._lists.values()),
+            retired=len(self._agents.retired) or None,
+            rolls=rolls or None,
             stored_agents=self._supplied is None or None,
         )
         with suppress(BrokerUnavailable):  # A beat does what is left undone.
             for made in fan_outs.make_children(attempt.id, sends=True):
                 sender.send([Outgoing.of(job, self._definition) for job in made["ready"]])
 
+    def _save_rolls(self) -> dict[str, str]:
+        """All that were listed are noted, and not just those that overlap, as that differs less by slot."""
+        rolls = {"retired": self._agents.retired}
+        # The next fan-out may replace what is left of this one.
+        if self._definition.policy.overlap == "replace" or any(e.overlapped for e in self._lists.values()):
+            rolls["listed"] = self._agents.listed
+        save = self._attempt.store.rolls.save
+        return {kind: self._attempt.with_retries(save, agents) for kind, agents in rolls.items() if agents}
+
     def _is_in_the_way(self, other: StoredJob) -> bool:
         record = self._attempt.record
         is_alike = other["routine"] == record["routine"] and other.get("zones") == record.get("zones")
         return bool(self._overlap and is_alike)
 
-    def _rows(self, pages: Iterable[list[str]]) -> Iterable[Listed]:
+    def _rows(self) -> Iterable[Listed]:
         ahead = self._overdue_agents()
         rows = (
             Listed(
@@ -135,8 +149,7 @@ class _Listing:
                 ahead.get(agent, 0),
                 is_gone(agent, self._supplied),
             )
-            for page in pages
-            for agent, reason in self._due(page).items()
+            for agent, reason in self._agents.due()
         )
         if self._spread:
             return sorted(rows, key=lambda row: row.delay)
@@ -164,14 +177,6 @@ class _Listing:
 
     def _delay_of(self, agent: str) -> int:
         return self._spread and stable_offset(f"{self._attempt.job.routine}\t{agent}", self._spread)
-
-    def _due(self, agents: list[str]) -> dict[str, str | None]:
-        attempt = self._attempt
-        if "retry_of" in attempt.record:
-            return dict.fromkeys(agents)
-        return attempt.with_retries(
-            due_agents, attempt.store, attempt.record, self._definition.recurrence, agents
-        )
 
     def _write_page(self, each: _List) -> None:
         attempt, each.pages = self._attempt, each.pages + 1

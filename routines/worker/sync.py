@@ -1,5 +1,6 @@
 """Runs a source's job."""
 
+from routines.definitions.making_up import serve_returned
 from routines.definitions.registry import Source
 from routines.definitions.sync import Sync
 from routines.model.states import State
@@ -17,4 +18,6 @@ def run_sync(attempt: Attempt, source: Source) -> None:
     except SyncSuperseded as error:
         attempt.finish(State.SKIPPED, reason=str(error))
     else:
+        if source.of == "agents":
+            serve_returned(attempt.store, attempt.catalog)
         attempt.finish(State.SUCCEEDED, reason=sync.summary)

@@ -25,17 +25,18 @@ async def run_system_job(attempt: Attempt, sender: Sender) -> None:
         run_sync(attempt, system.source)
     elif is_tick and system.per_agent:
         fan_out(attempt, sender, system)
-    elif await _has_agent_left(attempt, system):
-        attempt.finish(State.SKIPPED, reason="inactive")
+    elif reason := await _why_agent_has_left(attempt, system):
+        attempt.finish(State.SKIPPED, reason=reason)
     else:
         if (result := await attempt.call(system.function, attempt.job)) is not None:
             attempt.note().keep_result(result)
         attempt.succeed()
 
 
-async def _has_agent_left(attempt: Attempt, system: System) -> bool:
-    """Say whether the agent was switched off or deleted while its job waited for the spread or a retry."""
+async def _why_agent_has_left(attempt: Attempt, system: System) -> str | None:
+    """Say if the agent was switched off or retired while its job waited for the spread or a retry."""
     job, record = attempt.job, attempt.record
     if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
-        return False
-    return not await attempt.ask(attempt.store.agents.active, [job.agent])
+        return None
+    present = await attempt.ask(attempt.store.agents.presence, [job.agent])
+    return "inactive" if not present else None if present[job.agent] else names.RETIRED

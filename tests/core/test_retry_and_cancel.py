@@ -106,7 +106,7 @@ def test_a_fan_out_that_broke_off_is_retried_for_those_it_never_reached(
         raise PermanentError("no")
 
     with monkeypatch.context() as patch:
-        patch.setattr("routines.worker.fan_out._agent_pages", break_off)
+        patch.setattr("routines.worker.fan_out_agents.FanOutAgents._candidates", break_off)
         parent = invoice(["ada", "bob", "cy", "di"], failing=["bob"])
     rt.agents.pause("di")
     rt.jobs.retry(parent)

@@ -1,6 +1,6 @@
 """The HTTP API's calls."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -245,3 +245,19 @@ def test_it_says_when_redis_is_down_and_recovers(project, own_redis):
     assert "routines_store_up 0.0" in client.get("/metrics").text
     own_redis.start()
     assert client.get("/").status_code == 200
+
+
+def test_who_was_missed_can_be_listed_backfilled_and_waived(rt, clock, client):
+    start = clock.now + timedelta(seconds=10)
+    rt.agents.save("ada")
+    rt.register("late", "shop.report", every="10s", start=start, agent="ada", missed="all")
+    clock.jump("30s")
+    page = client.get(
+        "/api/missing", params={"routine": "late", "agent": "ada", "until": str(start + timedelta(seconds=1))}
+    )
+    assert [(run["agent"], run["reason"]) for run in page.json()["items"]] == [("ada", "waiting")]
+    assert client.get("/api/routines/late/why?agent=bob").status_code == 422
+    slot = start.isoformat()
+    assert client.post("/api/routines/late/waive", json={"slot": slot, "note": "no"}).json() == {"slots": 1}
+    plan = client.post("/api/routines/late/backfill", json={"start": slot, "dry_run": True}).json()
+    assert (len(plan["waived"]), plan["jobs"], bool(plan["slots"])) == (1, [], True)

@@ -1,6 +1,6 @@
 -- Advances each timer that is still at its slot and generation, and gives each of its slots a job or a reason.
 -- Returns the jobs that the caller must send, as ids unless they may be packed. With `is_for_beats`, a beat sends them.
---@include admission tally sending
+--@include admission deadlines tally sending
 if input.sent then mark_sent(input.sent) end
 local rows = input.rows
 wakes_beats, caller_sends = input.is_for_beats, not input.is_for_beats and send_all
@@ -19,7 +19,8 @@ local timers = {}
 local function reason_against(row, slot)
   local pause = not row.is_once and pause_over(row.id, row.agent, slot)
   if pause then return 'paused', pause.note end
-  if row.agent and not is_active(row.agent) then return 'inactive', row.agent end
+  local inactive = row.agent and why_inactive(row.agent)
+  if inactive then return inactive, row.agent end
   if row.denied then
     extend_streak('rejected', row.id, 'denied: ' .. row.denied)
     return 'denied', row.denied
@@ -75,6 +76,7 @@ for position, row in ipairs(rows) do
   row.entry = entry
   suspect(row.id)
   local is_as_read = slots[position] == row.slot and entry and generation_of(entry) == row.gen
+  if is_as_read and row.deadline then watch_slots(row.id, unpack(row.deadline)) end
   if is_as_read and row.zones then
     if (field_of(entry, Entry.ZONES) or '{}') == row.zones_read then
       if row.missed then skip(row.id, 'missed', unpack(row.missed)) end

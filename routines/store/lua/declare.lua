@@ -2,7 +2,7 @@
 -- A row is {id, old entry, anchor and body, is a new generation, slot, flow, is code, old flow, differences}.
 -- A slot of false keeps the timer; a flow of true asks only that the flow still exists; an old flow must be the stored one.
 -- With `by`, each write is noted in the audit log. With `is_guess`, the plan only assumed that nothing is stored.
---@include entries audit damage zones owners
+--@include entries audit damage disabled zones owners
 if is_superseded() then return false end
 local rows = input.rows
 local stored = bulk('HMGET', 'routines', column(rows, 1))
@@ -10,6 +10,7 @@ local meta = call('HMGET', 'meta', 'generation', 'format')
 -- Following the clock keeps generations from repeating after a loss of data.
 local generation = digits(math.max((tonumber(meta[1]) or 0) + 1, now))
 local entries, timers, flows, index, written, renewed, stale = {}, {}, {}, {}, {}, {}, {}
+local has_deadlines = rows[1] and call('EXISTS', 'deadlines') == 1
 
 for position, row in ipairs(rows) do
   local id, old, body, is_new, slot, flow, is_code, old_flow, differences = unpack(row)
@@ -44,6 +45,8 @@ for position, row in ipairs(rows) do
       renewed[#renewed + 1] = id
     end
     if input.sync and not old then call('HDEL', 'retired', id .. '\t' .. field_of(entry, Entry.RECURRENCE)) end
+    if old and is_disabled(old) and (is_new or not is_disabled(entry)) then note_disabled_slots(id, old) end
+    if old and has_deadlines then call('ZADD', 'deadlines', 'XX', digits(now), id) end  -- Its own may have changed.
     reindex_entry(id, old, entry)
     written[#written + 1] = id
     add_pair(entries, id, entry)

@@ -12,6 +12,9 @@ end
 for _, routine in ipairs(call('SMEMBERS', 'have_guests')) do call('HDEL', 'memory:' .. routine, id) end
 call('HDEL', 'agent_weights', id)
 call('HDEL', 'agent_limits', id)
+call('ZREM', 'joined', id)
+call('SREM', 'absent', id)
+call('SREM', 'returned', id)
 drop_field('pauses', 'a:' .. id)
 local existed = call('HDEL', 'agents', id) == 1
 if input.is_erased then

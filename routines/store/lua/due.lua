@@ -75,4 +75,7 @@ local wake = math.min(
   input.can_send and first_score('jobs:unsent') or math.huge,
   input.can_send and first_score('resources') or math.huge
 )
-return {now = now, wake = wake, timers = timers, entries = bulk('HMGET', 'routines', ids), jobs = ready, job_entries = entries}
+return {
+  now = now, epoch = call('HGET', 'meta', 'epoch'), wake = wake, timers = timers, entries = bulk('HMGET', 'routines', ids),
+  jobs = ready, job_entries = entries,
+}

@@ -29,7 +29,7 @@ end
 
 for position, row in ipairs(input.rows) do
   local agent, delay, reason, ahead, is_gone = unpack(row)
-  if not (is_erased(agent, parent.started) or runs and why_not_owed(runs, agent)) then
+  if not (is_erased(agent, parent.started) or runs and why_not_owed(runs, agent, parent.makes_up)) then
     reason = reason or runs and why_barred(agent, input.stored_agents, is_gone)
       or not input.is_once and is_skipped_for_pause(agent) and 'paused'
     local does_overlap = not reason and input.overlap and (delay == 0 or ahead > 0) and overlaps(locks[position], ahead)

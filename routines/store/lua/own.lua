@@ -33,5 +33,11 @@ if input.of == 'agents' then
     if record then call('HSET', 'agents', adopted[position], '1' .. string.sub(record, 2)) end
   end
   commit('SREM', 'retired:active', adopted)
+  local returned = {}
+  for position, was_absent in ipairs(bulk('SMISMEMBER', 'absent', adopted)) do
+    if was_absent == 1 then returned[#returned + 1] = adopted[position] end
+  end
+  commit('SREM', 'absent', returned)
+  commit('SADD', 'returned', returned)
 end
 return taken

@@ -6,7 +6,10 @@ local key, retired = owned_key('agents', input.sync[1]), {}
 for _, id in ipairs(input.ids) do
   local record = not is_edited(id) and call('HDEL', key, id) == 1 and call('HGET', 'agents', id)
   if record then
-    if string.sub(record, 1, 1) == '1' then call('SADD', 'retired:active', id) end
+    if string.sub(record, 1, 1) == '1' then
+      call('SADD', 'retired:active', id)
+      if is_sync() then call('SADD', 'absent', id) end  -- To drop a row is no mistake.
+    end
     call('HSET', 'agents', id, '0' .. string.sub(record, 2))
     call('ZADD', 'retired:agents', now, id)
     retired[#retired + 1] = id

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Request, Security
 from fastapi.security import HTTPBearer
 
 from routines.model.checks import check_fields
-from routines.web.api import agents, backlogs, demand, flows, jobs, overall, routines, sources
+from routines.web.api import agents, backlogs, demand, flows, jobs, missing, overall, routines, sources
 from routines.web.api.shapes import Problem
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -37,5 +37,5 @@ async def _refuse_unknown_input(request: Request) -> None:
 # The gate checks the token. This only says so in the OpenAPI document.
 _BEARER = Security(HTTPBearer(auto_error=False))
 router = APIRouter(prefix="/api", responses=_PROBLEMS, dependencies=[_BEARER, Depends(_refuse_unknown_input)])
-for _module in (routines, flows, agents, jobs, backlogs, sources, demand, overall):
+for _module in (routines, flows, agents, jobs, missing, backlogs, sources, demand, overall):
     router.include_router(_module.router)

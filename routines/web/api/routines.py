@@ -112,9 +112,9 @@ def run_routine(
 
 
 @router.get("/{id}/why", response_model=Explanation)
-def explain_routine(rt: Rt, id: Id, at: str | None = None) -> object:
+def explain_routine(rt: Rt, id: Id, at: str | None = None, agent: str | None = None) -> object:
     """Explain the latest slot, or the one at a given time."""
-    return mask(rt.why(id, at=at))
+    return mask(rt.why(id, at=at, agent=agent))
 
 
 @router.get("/{id}/upcoming")

@@ -30,7 +30,7 @@ local function withdraw(job)
   local is_unstarted = not job.attempt and not job.saved
   local reason = objection or is_unstarted and (
     not job.trigger and policy_for(job).enabled == false and 'disabled'
-    or (not job.trigger or job.parent) and has_stored_agent and not is_active(job.agent) and 'inactive'
+    or (not job.trigger or job.parent) and has_stored_agent and why_inactive(job.agent)
   )
   if reason then end_job(job, objection and State.REFUSED or State.SKIPPED, reason) end
   return reason

@@ -13,7 +13,7 @@ end
 
 -- A retry is only for agents that are still owed their run, which may have changed since they were listed.
 local function take_place_of_earlier(parent, child)
-  local is_settled, last = why_not_owed(runs_of(job_by(parent.retry_of)), child.agent)
+  local is_settled, last = why_not_owed(runs_of(job_by(parent.retry_of)), child.agent, parent.makes_up)
   if last and not is_settled then
     touch(last)
     last.retried_as, child.retry_of = child.id, last.id

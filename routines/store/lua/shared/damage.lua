@@ -6,6 +6,10 @@ local function note_damage(what, routine)
   if math.abs(now - noted) > 60000 then emit('damage', routine, what) end
 end
 
+local function note_loss()
+  note_damage('Redis lost its data; only what code, sources and boot hooks declare comes back')
+end
+
 -- The caller passes the store's birth as it last saw it. Any process that outlives a loss reports it.
 local function detect_loss()
   local known_epoch = ARGV[4]
@@ -13,5 +17,5 @@ local function detect_loss()
   local meta = call('HMGET', 'meta', 'epoch', 'lost')
   if meta[1] == known_epoch or meta[2] == known_epoch then return end
   call('HSET', 'meta', 'lost', known_epoch)
-  note_damage('Redis lost its data; only what code, sources and boot hooks declare comes back')
+  note_loss()
 end

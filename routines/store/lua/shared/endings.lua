@@ -1,5 +1,5 @@
 -- The one way for a job to end, with all that follows from it.
---@include agent_lists checkpoints details gates streaks agent_streaks passes pings
+--@include agent_lists checkpoints deadlines details gates streaks agent_streaks passes pings
 local WHOLE_RUNS = Kinds.WHOLE_RUNS
 
 local function has_failed(job)
@@ -43,10 +43,12 @@ local function outcome_of(parent)
   local good, skipped, bad = tally.succeeded or 0, tally.skipped or 0, 0
   for _, children in pairs(tally) do bad = bad + children end
   bad = bad - good - skipped
-  local of_all = ' of ' .. (good + bad + overlapped + parent.open) .. ' agents '
+  local left_out = (parent.left_out or 0) + (parent.retired or 0)
+  local of_all = ' of ' .. (good + bad + overlapped + parent.open + (bad == 0 and left_out or 0)) .. ' agents '
   if parent.open > 0 then return State.PARTIAL, parent.open .. of_all .. 'will run once their pause is lifted' end
   if bad > 0 then return good > 0 and State.PARTIAL or State.FAILED, bad .. of_all .. 'did not succeed' end
   if good == 0 then return State.SKIPPED, 'every agent was skipped' end
+  if left_out > 0 then return State.PARTIAL, left_out + overlapped .. of_all .. 'were left out' end
   if overlapped > 0 then return State.PARTIAL, overlapped .. of_all .. 'were skipped for overlap' end
   return State.SUCCEEDED
 end
@@ -99,6 +101,7 @@ function end_job(job, state, reason, pass_delay)
       touch(parent)
       if job.started and parent.state == State.FANNED then parent.last_served = job.agent end
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
+      if was_left_out(job) then parent.left_out = (parent.left_out or 0) + 1 end
       settle_parent(parent)
     end
   elseif job.kind == Kind.PASS then
@@ -107,6 +110,7 @@ function end_job(job, state, reason, pass_delay)
   elseif WHOLE_RUNS[job.kind] then
     track_streaks(job)
     ping_ending(job)
+    if state == State.SUCCEEDED then meet_deadline(job) end
   end
 end
 

@@ -85,6 +85,7 @@ local function finish_job(outcome, token)
     job.waits_for, job.listed_by, job.token, job.unknown_since = 'children', token, nil, nil
     job.open, job.unmade = (job.open or 0) + outcome.listed, nonzero((job.unmade or 0) + outcome.listed)
     job.children, job.overlapped, job.stored_agents = job.children or {}, nonzero(outcome.overlapped), outcome.stored_agents
+    job.left_out, job.retired, job.rolls = job.left_out or 0, outcome.retired, outcome.rolls
     clear_streak('rejected', job.routine)
     settle_parent(job)
   else

@@ -14,6 +14,12 @@ local function is_under_way(job)
   return UNFINISHED[job.state] or job.stopping
 end
 
+-- It was skipped though it was owed. `reason_of_job` in `model/missing.py` reads it likewise.
+local function was_left_out(job)
+  local reason = job.state == State.SKIPPED and job.reason or ''
+  return reason == Name.RETIRED or not job.started and (reason == 'paused' or string.find(reason, '^overlap with job '))
+end
+
 local function index_of(job)
   if job.is_later then return 'jobs:waiting:' .. job.routine end
   return job.state == State.QUEUED and 'jobs:queued:' .. job.queue or 'jobs:' .. job.state

@@ -71,6 +71,11 @@ local function is_active(agent)
   return string.sub(call('HGET', 'agents', agent) or '0', 1, 1) == '1'
 end
 
+-- An agent that a sync has retired may be absent by mistake, so it is still owed its slots.
+local function why_inactive(agent)
+  return not is_active(agent) and (call('SISMEMBER', 'absent', agent) == 1 and Name.RETIRED or 'inactive')
+end
+
 local function are_same_pauses(these, those)
   for position = 1, math.max(#these, #those) do
     local this, that = these[position] or {}, those[position] or {}

@@ -36,16 +36,16 @@ end
 -- `is_gone` is for an agent that the application's function no longer gives.
 local function why_barred(agent, is_stored, is_gone)
   if is_gone or is_stored and call('HEXISTS', 'agents', agent) == 0 then return 'deleted' end
-  if is_stored and not is_active(agent) then return 'inactive' end
-  return is_agent_paused(agent) and 'paused' or nil
+  return is_stored and why_inactive(agent) or is_agent_paused(agent) and 'paused' or nil
 end
 
 -- Says why these fan-outs owe an agent nothing, if so. Also returns the agent's latest job, if it has one.
-local function why_not_owed(runs, agent)
+local function why_not_owed(runs, agent, makes_up)
   local child = child_in(runs, agent)
   if not child then return nil end
   local last = latest_of(child)
   -- A skip is no failure, unless it only put off a retry, or the job in question was skipped as a whole.
   local is_skipped = last and last.state == State.SKIPPED and (last.started or last.trigger ~= Trigger.RETRY)
+    and not (was_left_out(last) and (makes_up or last.trigger == Trigger.BACKFILL))
   return is_skipped and runs[#runs].state ~= State.SKIPPED and 'skipped' or why_settled(last), last
 end

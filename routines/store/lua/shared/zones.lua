@@ -58,9 +58,9 @@ local function set_stays(agent, old, new)
   if new then commit('HSET', 'agent_zones', {agent, new}) else commit('HDEL', 'agent_zones', {agent}) end
 end
 
-local function move_agent(agent, old, zone, is_new)
+local function move_agent(agent, old, zone, is_new, since)
   local stays = is_new and {} or stays_in(old or '0 ')
-  stays[#stays + 1] = digits(now) .. ' ' .. zone
+  stays[#stays + 1] = digits(since) .. ' ' .. zone
   if #stays > MOST_STAYS then
     table.remove(stays, 1)
     stays[1] = '0 ?'

@@ -1,0 +1,136 @@
+"""Listing the runs that were owed and have no success, and waiving them."""
+
+from collections.abc import Iterator
+from heapq import merge
+from itertools import chain, islice
+
+from routines.api.paging import read_batches
+from routines.definitions.accounts import Account, Debt
+from routines.definitions.catalog import Catalog
+from routines.definitions.describe import no_such_routine
+from routines.definitions.ledger import Ledger, check_agent_of
+from routines.definitions.overdue import review
+from routines.errors import Conflict, InvalidInput
+from routines.model import names
+from routines.model.actor import current_actor
+from routines.model.entry import Entry, entry_or_none
+from routines.model.missing import MissingRun, MissingRuns
+from routines.model.records import JobRecord, when
+from routines.model.words import clock
+from routines.schedule.values import Moment, moment, to_datetime
+from routines.store import Store
+from routines.store.history import change_record
+
+MOST_ROUTINES = 2000
+_MOST_WORK = (
+    200_000  # Slots. One whose children are read counts as `_A_FAN_OUT`, and each `_AGENTS` as one more.
+)
+_A_FAN_OUT, _AGENTS = 20, 10
+
+
+def find_missing(
+    store: Store,
+    catalog: Catalog,
+    id: str | None,
+    agent: str | None,
+    since: Moment | None,
+    until: Moment | None,
+    offset: int,
+    limit: int,
+) -> MissingRuns:
+    entries = {id: _entry(store, id, agent)} if id else _entries(store, agent)
+    zone = entries[id].definition.recurrence.zone if id else None
+    first = 0 if since is None else moment("since", since, zone)
+    last = store.link.now() if until is None else moment("until", until, zone) - 1
+    if until is not None and last + 1 < first:
+        raise InvalidInput("until: lies before since")
+    records = store.records
+    ledgers = [
+        Ledger(store, catalog, records, *each, agent) for each in islice(entries.items(), MOST_ROUTINES)
+    ]
+    known_since = max((ledger.known_since for ledger in ledgers), default=0)
+    is_partial, work, total = len(entries) > MOST_ROUTINES, 0, 0
+    rows: list[tuple[str, str, int, Debt]] = []
+    for routine, account in merge(
+        *(_accounts(each, first, last) for each in ledgers), key=lambda p: -p[1].slot
+    ):
+        if work > _MOST_WORK:
+            is_partial, known_since = True, max(known_since, account.slot + 1)
+            break
+        work += (
+            1
+            + _A_FAN_OUT * bool(account.records_read)
+            + (account.records_read + len(account.debts)) // _AGENTS
+        )
+        if account.waiver:
+            continue
+        if not account.is_whole:
+            known_since = max(known_since, account.slot + 1)
+        if len(rows) < limit and total + len(account.debts) > offset:
+            agents = sorted(account.debts)[max(offset - total, 0) :][: limit - len(rows)]
+            rows += [(routine, each, account.slot, account.debts[each]) for each in agents]
+        total += len(account.debts)
+    if stopped_at := max((ledger.stopped_at for ledger in ledgers), default=0):
+        is_partial, known_since = True, max(known_since, stopped_at + 1)
+    found = read_batches(records.read, (debt.job for *_, debt in rows if debt.job))
+    jobs = {job["id"]: JobRecord.read(job) for job in found}
+    items = [
+        MissingRun(routine, each or None, to_datetime(slot), debt.reason, jobs.get(debt.job or ""))
+        for routine, each, slot, debt in rows
+    ]
+    return MissingRuns(
+        items, total, offset, limit, is_partial, when(known_since if known_since > first else None)
+    )
+
+
+def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: str) -> int:
+    entry, now = _entry(store, id, None), store.link.now()
+    recurrence, policy = entry.definition[:2]
+    if slot is not None:
+        first = moment("slot", slot, recurrence.zone)
+        last = first + (0 if first % 1000 else 999)  # Slots are shown to the second.
+    elif policy.deadline:
+        spans = filter(None, (store.deadlines.overdue(id), store.deadlines.unjudged(id)))
+        first, last = min((span.first for span in spans), default=now), now - policy.deadline
+    else:
+        raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive")
+    accounts = Ledger(store, catalog, store.records, id, entry).accounts(first, last)
+    slots = {account.slot for account in accounts if account.debts and not account.waiver}
+    if (overdue := store.deadlines.overdue(id)) and first <= overdue.last <= last:
+        review(store, catalog, id)
+        slots.update(store.deadlines.overdue(id) or ())  # Their records may be gone.
+        slots = {each for each in slots if first <= each <= last}
+    if not slots:
+        raise Conflict(
+            f"slot: {id!r} owes nothing {'past its deadline' if slot is None else 'for that slot'}"
+        )
+    target = clock(min(slots)) + (f" to {clock(max(slots))}" if len(slots) > 1 else "")
+    waiver = {"first": min(slots), "last": max(slots), "note": note, "by": current_actor()}
+    store.deadlines.waive(id, waiver, change_record("waive", id, f"{target}: {note}"))
+    review(store, catalog, id)
+    return len(slots)
+
+
+def _accounts(ledger: Ledger, first: int, last: int) -> Iterator[tuple[str, Account]]:
+    return ((ledger.id, account) for account in ledger.accounts(first, last, most=_MOST_WORK))
+
+
+def _entry(store: Store, id: str, agent: str | None) -> Entry:
+    (stored,) = store.timers.read([id])
+    if not (entry := entry_or_none(stored.entry)):
+        raise (
+            Conflict(f"id: the stored entry of {id!r} cannot be read")
+            if stored.entry
+            else no_such_routine(store, id)
+        )
+    check_agent_of(id, entry, agent)
+    return entry
+
+
+def _entries(store: Store, agent: str | None) -> dict[str, Entry]:
+    """A sync that is skipped is made up by the next, so sources are left out."""
+    code = sorted(id for id in store.timers.code_ids() if not id.startswith(names.SOURCE))
+    others = store.listing.owned_by(agent) if agent else chain.from_iterable(store.timers.pages_of_ids())
+    ids = [*code, *islice((id for id in others if not names.is_code(id)), MOST_ROUTINES + 1)]
+    entries = store.timers.entries(ids).items()
+    return {id: e for id, e in entries if not agent or e.definition.fans_out or e.definition.agent == agent}

@@ -1,0 +1,29 @@
+"""The check on deadlines."""
+
+from itertools import chain, islice
+from shlex import quote
+
+from routines.definitions.overdue import in_words, latest_late
+from routines.diagnostics.survey import Finding, Survey
+from routines.store.vitals import SAMPLE
+
+_MOST_NAMED = 3
+
+
+def deadlines(survey: Survey) -> Finding:
+    """It looks at the records itself, so it waits for no beat either to fail or to clear."""
+    store = survey.store
+    suspects = chain(
+        islice(store.deadlines.overdue_routines(), SAMPLE), store.deadlines.due(survey.now, SAMPLE)
+    )
+    found = ((id, latest_late(store, survey.catalog, id, survey.now)) for id in dict.fromkeys(suspects))
+    late = list(islice(((id, account) for id, account in found if account), _MOST_NAMED))
+    others = store.deadlines.overdue_count() - (len(late) if len(late) == _MOST_NAMED else SAMPLE)
+    lines = [f"{id} is past its deadline: {in_words(account)}." for id, account in late]
+    if others > 0:
+        lines.append(f"Routines that are past theirs too: up to {others:,}.")
+    if not lines:
+        return Finding("ok", "No slot is past its deadline.")
+    id = quote(late[0][0]) if late else "ID"
+    advice = f"See `routines missing {id}`. Backfill or retry them, or `routines waive {id} --note TEXT`."
+    return Finding("failure", " ".join(lines), advice)

@@ -1,0 +1,99 @@
+"""What `why` says of one agent, and of the runs that a routine still owes."""
+
+from itertools import islice
+from shlex import quote
+
+from routines.definitions.accounts import Account, Debt
+from routines.definitions.ledger import Ledger
+from routines.definitions.overdue import in_words
+from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
+from routines.diagnostics.slot_stories import backfill_command
+from routines.diagnostics.survey import Survey
+from routines.model.states import Kind
+from routines.model.words import clock
+from routines.store.listing import pause_scope
+
+_SLOTS_SEARCHED = 2000
+_RETRIABLE = ("failed", "lost", "cancelled")
+_CHILDLESS = {
+    "overlapped": ("overlap", "It was skipped for {agent!r}, whose job of an earlier slot had not ended."),
+    "retired": ("inactive", "It was skipped for {agent!r}, whom a source had retired."),
+    "paused": ("paused", "It is skipped for {agent!r}, who was paused."),
+    "waiting": ("blocked", "{agent!r} waits for its turn among the agents."),
+}
+
+
+def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole: Story) -> tuple[int, Story]:
+    """Tell of an agent's last slot up to this one. `whole` is the story of that for all agents."""
+    is_local = ledger.entry.definition.recurrence.is_local
+    for account in ledger.accounts(0 if is_local else slot, slot, most=_SLOTS_SEARCHED):
+        debt, records = account.debts.get(agent), survey.records
+        jobs = [
+            job for job in records.read(records.ids_at(agent, [account.slot])) if job["routine"] == ledger.id
+        ]
+        own = next((job for job in jobs if debt is None or job["id"] == debt.job), None)
+        if own and own["kind"] == Kind.AGENT:
+            story = story_of_job(survey, own, alone=True)
+            if debt and not debt.is_under_way and debt.reason not in _RETRIABLE:
+                story = story._replace(advice=_advice(survey, ledger, account, agent))
+            return account.slot, story if debt or story.verdict == "ran" else story._replace(advice=NOTHING)
+        if debt:
+            return account.slot, _story_of_debt(
+                survey, ledger, account, agent, debt, whole if account.slot == slot else None
+            )
+        if not account.is_whole or not is_local:
+            break
+    else:
+        return slot, whole
+    fan_outs = [job for job in account.jobs if "children" in job]
+    if not account.is_whole or any(not survey.records.ids_of("parent", j["id"], 0, 1)[1] for j in fan_outs):
+        return account.slot, Story("unknown", f"The records no longer tell whether it ran for {agent!r}.")
+    return account.slot, Story("inactive", f"{agent!r} was not among its active agents, or is no longer.")
+
+
+def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | None, story: Story) -> Story:
+    """Add who the slot still owes a run. Failing that, and unless there is advice, add any other slot's."""
+    account = ledger.account(slot) if slot is not None and slot <= survey.now else None
+    if account and account.debts and (waiver := account.waiver):
+        waived = f"{waiver.by} waived that slot at {clock(waiver.at)}: “{waiver.note}”."
+        story = story._replace(details=(*story.details, waived), advice=NOTHING)
+    elif account and account.debts and ledger.entry.definition.fans_out and not agent:
+        debts = account.debts.values()
+        story = story._replace(details=(*story.details, f"So far, {in_words(account)}."))
+        if story.verdict == "ran":
+            story = story._replace(verdict="partial")
+        is_left_out = any(debt.reason not in _RETRIABLE and not debt.is_under_way for debt in debts)
+        if story.advice == NOTHING or (is_left_out and story.verdict in ("partial", "skipped")):
+            story = story._replace(advice=_advice(survey, ledger, account, None))
+    if story.advice != NOTHING:
+        return story
+    for other in ledger.accounts(0, survey.now, most=_SLOTS_SEARCHED):
+        is_new = survey.now - other.slot < survey.grace
+        if not other.waiver and any(not is_new or debt.reason != "waiting" for debt in other.debts.values()):
+            only = f" --agent {quote(agent)}" if agent else ""
+            advice = f"See what is still owed: `routines missing {quote(ledger.id)}{only}`."
+            return story._replace(details=(*story.details, f"But {in_words(other)}."), advice=advice)
+    return story
+
+
+def _story_of_debt(
+    survey: Survey, ledger: Ledger, account: Account, agent: str, debt: Debt, whole: Story | None
+) -> Story:
+    advice = _advice(survey, ledger, account, agent)
+    if debt.reason in _CHILDLESS and any("children" in job for job in account.jobs):
+        verdict, summary = _CHILDLESS[debt.reason]
+        advice = whole.advice if whole and debt.is_under_way else advice
+        return Story(verdict, summary.format(agent=agent), advice)
+    if whole:
+        return whole if debt.job or debt.reason == "waiting" else whole._replace(advice=advice)
+    return Story(debt.reason, f"It has not run for {agent!r}: {debt.reason}.", advice)
+
+
+def _advice(survey: Survey, ledger: Ledger, account: Account, agent: str | None) -> str:
+    if all(debt.is_under_way for debt in account.debts.values()):
+        return f"Wait, or see who waits: `routines missing {quote(ledger.id)}`."
+    options = (f" --agent {quote(agent)}" if agent else "") + ("" if account.is_whole else " --force")
+    command = f"`{backfill_command(ledger.id, account.slot)}{options}`"
+    if survey.store.listing.pauses([pause_scope(agent=each) for each in islice(account.debts, 1000) if each]):
+        return f"Resume those that are paused, and then run it for them: {command}."
+    return f"To run it for those that it missed: {command}."

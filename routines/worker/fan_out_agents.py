@@ -1,0 +1,97 @@
+"""Which agents a fan-out is for."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from routines.definitions.accounts import ALL
+from routines.definitions.ledger import Ledger
+from routines.definitions.local_slots import due_agents
+from routines.definitions.owed_agents import PAGE, candidates
+from routines.model.batches import batched
+from routines.model.entry import Definition, Entry
+from routines.model.states import Trigger
+from routines.worker.attempt import Attempt
+
+
+class FanOutAgents:
+    """Making one raises if the records cannot tell. Going through `due` fills `listed` and `retired`."""
+
+    def __init__(self, attempt: Attempt, definition: Definition, supplied: set[str] | None) -> None:
+        self._attempt = attempt
+        self._store = attempt.store
+        self._record = record = attempt.record
+        self._definition = definition
+        self.supplied = supplied
+        self.listed: list[str] = []
+        self.retired: list[str] = []
+        self._is_retry = "retry_of" in record and "makes_up" not in record
+        self._pages = self._candidates()
+        self._excluded = attempt.with_retries(self._already_accounted_for)
+
+    @property
+    def has_excluded(self) -> bool:
+        return bool(self._excluded)
+
+    def due(self) -> Iterator[tuple[str, str | None]]:
+        """Yield each agent with any reason to skip it."""
+        for page in self._pages:
+            agents = [agent for agent in page if agent not in self._excluded]
+            for agent, reason in self._attempt.with_retries(self._sift, agents).items():
+                self.listed.append(agent)
+                yield agent, reason
+
+    def _sift(self, agents: list[str]) -> dict[str, str | None]:
+        if self._is_retry:  # The script says why it bars any.
+            return dict.fromkeys(agents)
+        present = (
+            self._store.agents.presence(agents) if self.supplied is None else dict.fromkeys(agents, True)
+        )
+        due: dict[str, str | None] = dict.fromkeys(present)
+        if "makes_up" not in self._record:
+            due = due_agents(self._store, self._record, self._definition.recurrence, list(present))
+        self.retired += [agent for agent, reason in due.items() if not present[agent] and not reason]
+        return {agent: reason for agent, reason in due.items() if present[agent]}
+
+    def _candidates(self) -> Iterable[list[str]]:
+        record, after = self._record, self._record.get("cursor")
+        if "makes_up" in record:
+            agents = self._attempt.with_retries(self._left_out)
+        elif self._is_retry:
+            agents = candidates(self._store, record["retry_of"], self.supplied)
+        elif self.supplied is None:
+            stored, zones = self._store.agents, record.get("zones")
+            # Agents with no zone are in no index, so a slot of the schedule's own zone looks at every agent.
+            if not zones or self._definition.recurrence.zone in zones:
+                return stored.pages(after, PAGE)
+            return batched(stored.ever_in(zones, after), PAGE)
+        else:
+            agents = sorted(self.supplied)
+        return batched((agent for agent in agents if after is None or agent > after), PAGE)
+
+    def _left_out(self) -> list[str]:
+        account = self._ledger.account(self._record["slot"], but=self._attempt.id)
+        return sorted(
+            agent
+            for agent, debt in (account.debts if account else {}).items()
+            if agent and not debt.is_under_way and self._record["makes_up"] in (ALL, debt.reason)
+        )
+
+    def _already_accounted_for(self) -> set[str]:
+        """Return the agents that another job of the slot has, and those that have come since a past slot."""
+        record, slot = self._record, self._record["slot"]
+        if "makes_up" in record or record.get("trigger") == Trigger.MANUAL:
+            return set()
+        agents = self._ledger.taken(slot, but=self._attempt.id)
+        # A slot from before the schedule was nobody's, so a backfill of it is for all.
+        if record.get("trigger") == Trigger.BACKFILL and self.supplied is None and slot > record["gen"]:
+            agents.update(self._store.agents.joined_between(slot, self._attempt.now()))
+        return agents
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        store, record = self._store, self._record
+        entry = store.timers.entry(record["routine"]) or Entry(record["gen"], 0, self._definition)
+        # Only what a person has asked for may wait for the archive.
+        is_asked = record.get("trigger") == Trigger.BACKFILL and record.get("makes_up", ALL) == ALL
+        records = store.records if is_asked else store.history
+        return Ledger(store, self._attempt.catalog, records, record["routine"], entry)

@@ -1,0 +1,53 @@
+"""`missing`, `why` and `backfill` read on into the archive."""
+
+from tests.core.shop import at, contents, hours
+from tests.core.test_missing import ID, invoice, rows, served  # noqa: F401
+from tests.harness.archives import copy_all, move_to_archive
+
+
+def test_who_was_missed_is_known_once_redis_has_no_record(shop, rt, clock, invoice):  # noqa: F811
+    invoice()
+    invoice.failing = {"bob"}
+    rt.agents.pause("cy")
+    clock.advance("90m")
+    invoice.failing.clear()
+    rt.agents.resume("cy")
+    move_to_archive(rt, clock)
+    assert clock.jobs() == []
+
+    page = rt.missing(ID)
+    assert (rows(page), page.known_since) == ([("bob", 1, "failed"), ("cy", 1, "paused")], None)
+    assert [rt.why(ID, agent=agent).verdict for agent in ("ada", "bob")] == ["ran", "failed"]
+    assert [rt.backfill(ID, at(), agent=agent).slots for agent in ("ada", "bob")] == [[], hours(1)]
+    rt.backfill(ID, at())
+    clock.advance()
+    move_to_archive(rt, clock)
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1), ("cy", 1)], [])
+
+
+def test_a_fan_out_that_redis_lost_halfway_owes_those_that_the_archive_lacks(shop, rt, clock, invoice, store):  # noqa: F811
+    rt.limit("vendor", rate="4/d")
+    invoice(limits=["vendor"])
+    clock.advance("150m")
+    copy_all(rt, clock)
+    store.flushall()
+    rt.store.outages.note_loss(rt.store.link.now())
+    clock.advance()
+    rt.agents.save_many(["ada", "bob", "cy"])
+
+    assert rows(rt.missing(ID)) == [("bob", 2, "lost"), ("cy", 2, "lost")]
+    assert rt.backfill(ID, at()).forgotten == hours(2)
+    rt.backfill(ID, at(), force=True)
+    clock.advance()
+    assert served(shop) == [(agent, hour) for agent in ("ada", "bob", "cy") for hour in (1, 2)]
+    assert rows(rt.missing(ID)) == []
+
+
+def test_an_erased_agent_is_on_no_roll(rt, clock, invoice, store):  # noqa: F811
+    rt.limit("vendor", rate="1/d")
+    invoice(["ada", "bob", "zelda"], limits=["vendor"])
+    clock.advance("150m")
+    assert ("zelda", 2, "overlapped") in rows(rt.missing(ID))
+    rt.agents.erase("zelda")
+    assert "zelda" not in str(contents(store))
+    assert rows(rt.missing(ID)) == [("ada", 2, "waiting"), ("bob", 2, "overlapped"), ("bob", 1, "waiting")]

@@ -1,0 +1,272 @@
+"""Who was owed a run and has not had it, and how a backfill serves exactly those."""
+
+from collections import Counter
+
+import pytest
+
+from routines import Conflict, InvalidInput, NotFound, PermanentError, Skip
+from tests.core.shop import PREFIX, at, contents, hours
+
+ID = "system-invoice"
+
+
+@pytest.fixture
+def invoice(shop, rt):
+    """Declare an hourly schedule for these agents. It fails for those in `failing`."""
+
+    def declare(agents=("ada", "bob", "cy"), supplied=None, **timing):
+        timing = {"every": "hourly", "start": at("01:00"), **timing}
+
+        @rt.system("invoice", per_agent=True, agents=supplied, **timing)
+        def run(job):
+            if job.agent in declare.failing:
+                raise PermanentError("no card")
+            if job.agent in declare.skipping:
+                raise Skip("paused")
+            shop.note(job, job.agent)
+
+        shop.clock.advance()
+        rt.agents.save_many(agents)
+
+    declare.failing, declare.skipping = set(), set()
+    return declare
+
+
+def rows(page):
+    return [(run.agent, run.slot.hour, run.reason) for run in page]
+
+
+def served(shop):
+    return sorted((run.value, run.slot.hour) for run in shop.ran)
+
+
+def test_each_agent_is_listed_with_its_reason_and_a_backfill_serves_exactly_those(
+    shop, rt, clock, invoice, store
+):
+    invoice(["fine", "failing", "paused", "skipping", "inactive"])
+    invoice.failing, invoice.skipping = {"failing"}, {"skipping"}
+    rt.agents.pause("paused")
+    rt.agents.save("inactive", active=False)
+    clock.advance("90m")
+    rt.agents.save_many(["newcomer", {"id": "inactive", "active": True}])
+    before = contents(store)
+
+    page = rt.missing(ID)
+    assert rows(page) == [("failing", 1, "failed"), ("paused", 1, "paused")]
+    assert (page[0].job.error, page.total, page.known_since) == ("PermanentError: no card", 2, None)
+    assert (
+        rows(rt.missing(agent="paused")) == rows(rt.missing(limit=1, offset=1)) == [("paused", 1, "paused")]
+    )
+    assert rows(rt.missing(ID, until=at("01:00"))) == rows(rt.missing(ID, since=at("01:01"))) == []
+    assert contents(store) == before
+
+    invoice.failing.clear()
+    rt.agents.resume("paused")
+    assert rt.backfill(ID, at()).slots == hours(1)
+    assert (rt.backfill(ID, at()).jobs, {run.reason for run in rt.missing(ID)}) == ([], {"waiting"})
+    clock.advance()
+    assert served(shop) == [("failing", 1), ("fine", 1), ("paused", 1)]
+    assert (rows(rt.missing(ID)), rt.backfill(ID, at()).already_ran) == ([], hours(1))
+    assert rt.why(ID).verdict == "ran"
+
+
+def test_an_agent_that_was_paused_over_a_slot_is_backfilled_alone(shop, rt, clock, invoice):
+    invoice()
+    rt.agents.pause("bob")
+    rt.agents.pause("cy")
+    clock.advance("90m")
+    parent = clock.jobs(ID)[0]
+    assert (parent.state, parent.reason) == ("partial", "2 of 3 agents were left out")
+    assert rt.why(ID).advice.startswith("Resume those that are paused")
+    rt.agents.resume("bob")
+    rt.agents.resume("cy")
+    answer = rt.why(ID, agent="bob")
+    assert (answer.verdict, "--agent bob`" in answer.advice) == ("paused", True)
+    assert rt.why(ID, agent="ada").verdict == "ran"
+
+    assert [rt.backfill(ID, at(), agent=agent).slots for agent in ("ada", "bob", "bob")] == [[], hours(1), []]
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1)], [("cy", 1, "paused")])
+    assert (rt.why(ID).verdict, rt.why(ID, agent="bob").verdict) == ("partial", "ran")
+    rt.backfill(ID, at())
+    clock.advance()
+    assert served(shop) == [("ada", 1), ("bob", 1), ("cy", 1)]
+
+
+@pytest.mark.parametrize("first", ["retry", "retry child", "backfill", "backfill agent"])
+def test_a_retry_and_a_backfill_each_clear_a_row_and_never_both_run_it(shop, rt, clock, invoice, first):
+    invoice()
+    invoice.failing = {"bob"}
+    clock.advance("90m")
+    invoice.failing.clear()
+    parent, child = clock.jobs(ID)[0], rt.missing(ID)[0].job
+    ways = {
+        "retry": lambda: rt.jobs.retry(parent.id),
+        "retry child": lambda: rt.jobs.retry(child.id),
+        "backfill": lambda: rt.backfill(ID, at()),
+        "backfill agent": lambda: rt.backfill(ID, at(), agent="bob"),
+    }
+    ways[first]()
+    for _ in range(2):
+        for way in ways.values():
+            clock.jump("3s")
+            try:
+                way()
+            except Conflict:
+                continue
+        clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1), ("cy", 1)], [])
+
+
+def test_a_slot_that_no_beat_ran_is_owed_to_those_that_were_there(shop, rt, clock, invoice):
+    invoice(["ada", "bob"])
+    clock.jump("90m")
+    rt.agents.save("cy")
+    clock.jump("1h")
+    assert Counter((run.slot.hour, run.reason) for run in rt.missing(ID)) == {
+        (2, "waiting"): 3,
+        (1, "missed"): 2,
+    }
+    clock.advance()
+    assert rows(rt.missing(ID)) == [("ada", 1, "missed"), ("bob", 1, "missed")]
+    answer = rt.why(ID)
+    assert (answer.verdict, f"routines missing {ID}" in answer.advice) == ("ran", True)
+
+    assert [rt.backfill(ID, at(), agent=agent).slots for agent in ("ada", "cy")] == [hours(1), []]
+    rt.backfill(ID, at())
+    clock.advance()
+    assert [agent for agent, hour in served(shop) if hour == 1] == ["ada", "bob"]
+    assert rows(rt.missing(ID)) == []
+    assert "missing" not in rt.why(ID).advice
+
+
+@pytest.mark.parametrize("overlap", ["skip", "replace"])
+def test_an_overloaded_fan_out_accounts_for_every_agent_in_level_memory(
+    shop, rt, clock, invoice, store, overlap
+):
+    agents = [f"agent-{n}" for n in range(600)]
+    rt.limit("vendor", rate="20/h")
+    invoice(agents, limits=["vendor"], overlap=overlap)
+    clock.advance("150m")
+    rolls = store.hgetall(PREFIX + "rolls")
+    clock.advance("3h")
+
+    assert store.hgetall(PREFIX + "rolls") == rolls
+    page = rt.missing(ID)
+    assert {"waiting", "overlapped"} <= {run.reason for run in page}
+    everyone = sorted((agent, hour) for agent in agents for hour in range(1, 6))
+    assert sorted(served(shop) + [(run.agent, run.slot.hour) for run in page]) == everyone
+    left_out = next(run for run in page if run.reason == "overlapped")
+    assert rt.why(ID, left_out.slot, agent=left_out.agent).verdict == "overlap"
+
+
+def test_a_pause_that_holds_a_child_and_a_cancel_are_reasons_too(rt, clock, invoice):
+    rt.limit("vendor", rate="1/d")
+    invoice(limits=["vendor"])
+    clock.advance("61m")
+    rt.agents.pause("bob")
+    clock.advance("1m")
+    assert rows(rt.missing(ID)) == [("bob", 1, "paused"), ("cy", 1, "waiting")]
+    assert rt.backfill(ID, at()).jobs == []
+    rt.jobs.cancel(clock.jobs(ID)[0].id)
+    assert rows(rt.missing(ID)) == [("bob", 1, "cancelled"), ("cy", 1, "cancelled")]
+
+
+def test_a_routine_with_one_job_a_slot(shop, rt, clock):
+    rt.agents.save("ada")
+    shop.hourly(agent="ada", attempts=1)
+    shop.error = ValueError("no")
+    clock.advance("1h")
+    shop.error = None
+    rt.pause("flow-news")
+    clock.advance("1h")
+    rt.flows.run("news")  # At the very time of a slot, whose work it is not.
+    clock.advance()
+    rt.resume("flow-news")
+    clock.jump("150m")
+    clock.advance()
+    assert rows(rt.missing(agent="ada")) == [("ada", 3, "missed"), ("ada", 2, "paused"), ("ada", 1, "failed")]
+    rt.jobs.retry(rt.missing("flow-news")[2].job.id)
+    assert rt.backfill("flow-news", at(), agent="ada").slots == hours(2, 3)
+    clock.advance()
+    assert rows(rt.missing("flow-news")) == []
+
+
+def test_an_agent_that_was_switched_off_or_deleted_is_owed_nothing(rt, clock, invoice):
+    invoice()
+    invoice.failing = {"ada", "bob", "cy"}
+    clock.advance("90m")
+    rt.agents.save("ada", active=False)
+    rt.agents.delete("bob")
+    assert rows(rt.missing(ID)) == [("cy", 1, "failed")]
+
+
+def test_it_says_where_the_records_end_and_a_backfill_stops_there(make_shop):
+    shop = make_shop(routines_keep_jobs=2)
+    rt = shop.rt
+    rt.agents.save_many(["ada", "bob"])
+    rt.system("invoice", per_agent=True, every="hourly", start=at("01:00"))(shop.note)
+    shop.clock.advance("270m")
+    rt.run("system-routines.retention")
+    page = rt.missing(ID)
+    assert (page.total, at("02:00") < page.known_since < at("04:00")) == (0, True)
+    assert rt.missing(ID, since=at("04:00")).known_since is None
+    for agent in (None, "ada"):
+        plan = rt.backfill(ID, at(), agent=agent)
+        assert (plan.jobs, plan.forgotten[:2]) == ([], hours(1, 2))
+
+
+def test_a_local_schedule_owes_each_agent_its_own_slot(shop, rt, clock, invoice):
+    zones = {"ada": "UTC", "bob": "Europe/Berlin", "cy": "Europe/Berlin"}
+    agents = [{"id": id, "tz": zone} for id, zone in zones.items()]
+    invoice(agents, every=None, start=None, cron="0 9 * * *", local=True)
+    rt.agents.pause("bob")
+    clock.advance("10h")
+    rt.agents.resume("bob")
+    assert rows(rt.missing(ID)) == [("bob", 8, "paused")]
+    assert [rt.why(ID, agent=agent).slot.hour for agent in zones] == [9, 8, 8]
+    assert rt.backfill(ID, at(), agent="ada").slots == []
+    rt.backfill(ID, at())
+    clock.advance()
+    assert served(shop) == [("ada", 9), ("bob", 8), ("cy", 8)]
+
+
+def test_an_agent_that_the_function_leaves_out_is_refused_and_not_listed(rt, clock, invoice):
+    wanted = ["ada", "bob"]
+    invoice(supplied=lambda: wanted)
+    rt.run(ID, agent="bob")
+    wanted.remove("bob")
+    for call in (lambda: rt.run(ID, agent="bob"), lambda: rt.backfill(ID, at(), agent="bob")):
+        with pytest.raises(NotFound, match="does not give 'bob'"):
+            call()
+    clock.jump("150m")
+    clock.advance()
+    assert rows(rt.missing(ID)) == [("ada", 1, "missed")]
+    assert [len(rt.agents.schedules(agent)) for agent in ("ada", "bob")] == [1, 0]
+
+
+def test_why_tells_of_a_slot_from_while_the_routine_was_disabled_though_it_was_retimed(shop, rt, clock):
+    shop.hourly()
+    clock.advance("90m")
+    shop.hourly(enabled=False)
+    clock.advance("2h")
+    shop.hourly(every="30m")
+    clock.advance("1h")
+    answer = rt.why("flow-news", at("02:10"))
+    assert (answer.slot, answer.verdict) == (at("02:00"), "disabled")
+    assert (rt.why("flow-news", at("01:10")).verdict, rows(rt.missing("flow-news"))) == ("ran", [])
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        ({"id": "flow-new"}, NotFound, "flow-news"),
+        ({"id": "flow-news", "agent": "ada"}, InvalidInput, "agent: 'flow-news' is neither"),
+        ({"since": at("02:00"), "until": at("01:00")}, InvalidInput, "until: lies before since"),
+        ({"limit": 0}, InvalidInput, "limit"),
+    ],
+)
+def test_a_bad_question_is_refused(shop, rt, given, error, message):
+    shop.hourly()
+    with pytest.raises(error, match=message):
+        rt.missing(**given)
