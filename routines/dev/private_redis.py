@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import quote
 
 from celery import Celery
 
@@ -43,9 +42,10 @@ def adopt_private_redis(app: Celery) -> None:
     elif not (conf.broker_write_url or conf.get("routines_url") or os.environ.get("ROUTINES_URL")):
         os.environ["CELERY_BROKER_URL"] = private_redis_url()
     if is_used_by(app) and conf.get("routines_archive_url") is None and find_spec("sqlalchemy"):
-        os.environ.setdefault(
-            "ROUTINES_ARCHIVE_URL", f"sqlite:///{quote(str(state_folder() / ARCHIVE_FILE))}"
-        )
+        from sqlalchemy import URL
+
+        url = URL.create("sqlite", database=str(state_folder() / ARCHIVE_FILE))
+        os.environ.setdefault("ROUTINES_ARCHIVE_URL", url.render_as_string())
 
 
 def is_used_by(app: Celery) -> bool:

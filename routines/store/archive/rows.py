@@ -61,7 +61,9 @@ class Archive:
         while rows:
             yield [job_of(row.record) for row in rows]
             last, id, _ = rows[-1]
-            later = query.where(key >= last, or_(key > last, jobs.c.id > id)).limit(size)
+            # One parent's children all have an agent, or none has.
+            after = jobs.c.id > id if last is None else and_(key >= last, or_(key > last, jobs.c.id > id))
+            later = query.where(after).limit(size)
             rows = self._rows(later) if len(rows) == size else []
 
     def put(self, connection: Connection, ended: Sequence[Copy]) -> None:
