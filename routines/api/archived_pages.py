@@ -1,14 +1,18 @@
-"""A page of a listing that goes on from Redis into the archive."""
+"""Listings and exports that go on from Redis into the archive."""
 
-from routines.api.job_ranges import MOST_FILTERED, JobFilter, find_page
+from collections.abc import Iterator
+
+from routines.api.job_ranges import MOST_FILTERED, JobFilter, find_page, walk
 from routines.api.paging import LARGEST_PAGE, read_batches
 from routines.errors import ArchiveUnavailable, InvalidInput
+from routines.model.batches import batched
 from routines.model.match import Match, Order
 from routines.model.states import ENDED
 from routines.model.stored_job import StoredJob
 from routines.store import Store
 from routines.store.records import MOST_COUNTED, NEWEST
 
+_WITH_DETAILS = 200  # Jobs that an export holds at once.
 _Found = tuple[list[StoredJob], int, bool]
 
 
@@ -20,6 +24,24 @@ def find_page_in_both(store: Store, wanted: JobFilter, offset: int, most: int, d
     except ArchiveUnavailable:
         return *find_page(store.history, wanted, offset, most, depth)[:2], True
     return find_page(store.history, wanted, offset, most, depth)
+
+
+def walk_both(store: Store, wanted: JobFilter, *, children: bool) -> Iterator[list[StoredJob]]:
+    """Like `walk`. The archive's jobs come first, oldest first, and then those that it lacked."""
+    pages = walk(store.history, wanted, children=children)
+    if not (archive := store.archive):
+        yield from pages
+        return
+    live = dict.fromkeys(job["id"] for page in pages for job in page)
+    for rows in archive.pages(_match(wanted)._replace(is_child=None if children else False)):
+        for page in batched(rows, _WITH_DETAILS):
+            jobs = {job["id"]: job for job in page}
+            jobs |= {job["id"]: job for job in store.history.read(list(jobs))}
+            for id in jobs:
+                live.pop(id, None)
+            yield wanted.among(store.records, jobs.values())
+    for ids in batched(live, _WITH_DETAILS):
+        yield wanted.among(store.records, store.records.read(ids))
 
 
 def _find(store: Store, wanted: JobFilter, end: int, depth: int) -> _Found | None:
@@ -42,10 +64,15 @@ def _find(store: Store, wanted: JobFilter, end: int, depth: int) -> _Found | Non
     if order != "agent":
         jobs.reverse()
     jobs.sort(key=lambda job: _place(job, order))
-    if total <= reach or is_sifted:
-        return jobs, max(len(jobs), 0 if is_sifted else live_total), is_partial or total > reach
-    uncopied = sum(job["id"] not in copied for job in jobs[:reach])
-    return jobs, max(min(total, MOST_COUNTED) + uncopied, live_total), total > MOST_COUNTED
+    if order == "end":  # Unfinished jobs come first, in Redis's order.
+        jobs = [job for job in live if job["state"] not in ENDED] + [j for j in jobs if j["state"] in ENDED]
+    if is_sifted:
+        return jobs, len(jobs), is_partial or total > reach
+    uncopied = sum(job["id"] not in copied for job in (jobs if total <= reach else jobs[:reach]))
+    # Those that only Redis has are the latest. If they fill all that was read, there may be more.
+    is_partial = total > MOST_COUNTED or (is_partial and not total) or (total > 0 and uncopied >= reach)
+    known = len(jobs) if total <= reach else min(total, MOST_COUNTED) + uncopied
+    return jobs, max(known, live_total), is_partial
 
 
 def _match(wanted: JobFilter) -> Match:
@@ -72,5 +99,5 @@ def _place(job: StoredJob, order: Order) -> tuple[str, int, int]:
     if order == "agent":
         return job.get("agent", ""), 0, 0
     if order == "end":
-        return "", job["state"] in ENDED, -job["since"]
+        return "", 0, -job["since"]
     return "", -job["slot"], -job["created"]

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Literal
 
-from routines.api.archived_pages import find_page_in_both
+from routines.api.archived_pages import find_page_in_both, walk_both
 from routines.api.job_export import FORMATS, export_lines
 from routines.api.job_marks import FAILURES, marked
-from routines.api.job_ranges import MOST_FILTERED, JobFilter, StateFilter, TimeFilter, find_page, walk
+from routines.api.job_ranges import MOST_FILTERED, JobFilter, StateFilter, TimeFilter, find_page
 from routines.api.paging import check_page
 from routines.api.retrying import CANNOT_RUN, Retrier, latest_failures, refused, retry_each
 from routines.definitions.catalog import Catalog
@@ -153,7 +153,7 @@ class Jobs:
         filter raises `InvalidInput` at once.
         """
         wanted = JobFilter.read(since, until, by, state, parent=parent, agent=agent, routine=routine)
-        pages = walk(self._store.records, wanted, children=flag("children", children))
+        pages = walk_both(self._store, wanted, children=flag("children", children))
         jobs = (job for page in pages for job in self._with_details(page))
         return export_lines(jobs, choice("format", format, FORMATS))
 

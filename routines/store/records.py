@@ -70,7 +70,7 @@ class Records(History):
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the archive's jobs, and then those that it lacked. It holds the ids of those in Redis."""
         live = dict.fromkeys(self._live.walk(owner, id, slots))
-        for job in chain.from_iterable(self._archive.pages(_match(owner, id, slots))):
+        for job in chain.from_iterable(self._archive.pages(_match(owner, id, slots), NEWEST)):
             live.pop(job["id"], None)
             yield job["id"]
         yield from live

@@ -77,6 +77,15 @@ def test_pages_go_from_redis_into_the_archive_without_gaps(days, rt, clock, monk
         assert {page.total for page in pages} == {total}
 
 
+def test_a_total_is_exact_or_says_that_it_is_partial(days, rt, clock, monkeypatch):
+    monkeypatch.setattr("routines.api.archived_pages.NEWEST", 12)
+    move_to_archive(rt, clock)
+    later = {rt.enqueue("shop.report", agent="ada", delay=f"{20 - n}d") for n in range(15)}
+    first, whole = rt.jobs.list(limit=5), rt.jobs.list(limit=20)
+    assert (first.is_partial, whole.is_partial, whole.total) == (True, False, 27 + 15)
+    assert {job.id for offset in (0, 5, 10) for job in rt.jobs.list(limit=5, offset=offset)} == later
+
+
 def test_a_retry_still_mends_its_failure_once_both_are_archived(days, shop, rt, clock):
     fan_out = rt.jobs.list(routine="system-invoice")[0]
     copy_all(rt, clock)
