@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import archive, beats, mixed, packs, sharing, sources, work
+from . import archive, beats, mixed, on_demand, packs, sharing, sources, work
 from .faces import faces
-from .stage import DJANGO, DRAMATIQ, OURS, REDBEAT, STOCK, TASKIQ
+from .stage import DBOS, DJANGO, DOCKET, DRAMATIQ, OURS, PROCRASTINATE, REDBEAT, STOCK, TASKIQ
 
 
 class Case(NamedTuple):
@@ -31,6 +31,7 @@ def cases(scale):
     each = partial(case, measure=packs.first_to_last, peers=(TASKIQ, DRAMATIQ), schedule="each-async")
     turns = partial(case, measure=sharing.small_tenants_wait)
     backlogged = partial(case, measure=mixed.behind_own_backlog, peers=(STOCK,))
+    recording = (DOCKET, PROCRASTINATE, DBOS)
     stored = int(1_000_000 * scale)
     return [
         dispatch("dispatch", "Dispatch {:,} due intervals", 10_000, peers=(REDBEAT, DJANGO, STOCK)),
@@ -112,6 +113,11 @@ def cases(scale):
             behind="each-async",
             at_once=100,
         ),
+        case("enqueue", "Enqueue {:,}, one call each", 10_000, on_demand.singly, (STOCK, *recording)),
+        case("enqueue-many", "Enqueue {:,} in bulk", 50_000, on_demand.in_bulk, (DOCKET, PROCRASTINATE)),
+        case("call-to-start", "Call to start, {:,} times", 500, on_demand.call_to_start, (STOCK,)),
+        case("drain", "Drain {:,} async flows on demand", 20_000, on_demand.drain, recording),
+        case("next-week", "{:,} jobs for next week", 1_000_000, on_demand.waiting, (STOCK,), is_long=True),
         case("backlog", "Drain {:,} backlog items", 100_000, work.backlog, (STOCK,)),
         case("archive", "Copy {:,} jobs to PostgreSQL", 100_000, archive.copy),
         case("archive-cost", "Slot to finished, {:,} messages, with an archive", 10_000, archive.cost),

@@ -15,7 +15,11 @@ from tests.harness import Process, RedisServer, clean_environment, free_port, wa
 
 OURS, REDBEAT, DJANGO, STOCK = "celery-routines", "RedBeat", "django-celery-beat", "Celery alone"
 TASKIQ, DRAMATIQ = "taskiq", "Dramatiq"
+DOCKET, PROCRASTINATE, DBOS = "docket", "procrastinate", "DBOS"
 _MODULES = {
+    DOCKET: "docket_peer",
+    PROCRASTINATE: "procrastinate_peer",
+    DBOS: "dbos_peer",
     OURS: "ours",
     REDBEAT: "redbeat_peer",
     DJANGO: "django_peer",

@@ -138,3 +138,11 @@ def test_revoking_a_fan_out_cancels_children_that_wait_for_a_retry(rt, flower):
     (child,) = wait_until(lambda: rt.jobs.list(parent=parent, state="waiting").items)
     flower.revoke(parent)
     assert ending(rt, parent) == ending(rt, child.id) == ("cancelled", "revoked")
+
+
+def test_an_enqueued_task_shows_under_its_own_name_and_can_be_revoked_before_its_time(rt, flower):
+    soon, later = (rt.enqueue("shop.report", args=[0], agent="ada", delay=delay) for delay in (0.1, "1d"))
+    shown = flower.task(soon, "SUCCESS")
+    assert (shown["name"], shown["args"], bool(shown["sent"])) == ("shop.report", "[0]", True)
+    flower.revoke(later)
+    assert ending(rt, later) == ("cancelled", "revoked")

@@ -7,5 +7,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("routines/", include("routines.django.urls")),
     path("tenants/<slug:slug>", views.sign_up),
+    path("tenants/<slug:slug>/reminder", views.reminder),
     path("static/<path:path>", serve, {"insecure": True}),  # The admin's. A real site has a server for them.
 ]

@@ -8,7 +8,10 @@ from saas import rt
 
 from routines import PermanentError, Skip
 
-from . import schedules  # noqa: F401  It declares the sources.
+from . import (
+    reminders,  # noqa: F401  It declares a task.
+    schedules,  # noqa: F401  It declares the sources.
+)
 from .models import Digest, Holiday, Invoice, Order, Switch, TaskRun, Tenant
 
 

@@ -2,6 +2,9 @@ from django.http import JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
+from routines import InvalidInput
+
+from . import reminders
 from .models import Order, Tenant
 
 
@@ -12,4 +15,18 @@ def sign_up(request, slug):
     fields = {"has_card": request.POST.get("has_card") != "no"}
     tenant, _ = Tenant.objects.update_or_create(slug=slug, defaults=fields)
     Order.objects.create(tenant=tenant)
+    reminders.remind(slug)
     return JsonResponse({"tenant": tenant.pk})
+
+
+@csrf_exempt
+@require_POST
+def reminder(request, slug):
+    """Move the tenant's reminder to `delay` from now or, with no delay, cancel it."""
+    if "delay" not in request.POST:
+        reminders.call_off(slug)
+        return JsonResponse({"job": None})
+    try:
+        return JsonResponse({"job": reminders.remind(slug, request.POST["delay"], move=True)})
+    except InvalidInput as error:
+        return JsonResponse({"error": str(error)}, status=400)
