@@ -17,7 +17,7 @@ _FOLDER = files(__package__) / "lua"
 _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
 _COMMENT = re.compile(r"(?<!\S)--.*")
-_FUNCTION = re.compile(r"^(?:local function |function gate\.)(\w+)\(.*\n(?:(?:  .*)?\n)*?end$", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:local function |function gate\.)(\w+)\((?:\) |.*\n(?:(?:  .*)?\n)*?)end$", re.MULTILINE)
 _DECLARATION = re.compile(r"^local (?:function )?(?P<names>\w+(?:, \w+)*)(?P<rest>\(| =)?", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _POSITION = re.compile(r"@?user_script: ?(\d+)")
@@ -29,8 +29,8 @@ _CONSTANTS: dict[str, dict[str, object]] = {
     "States": {
         "UNFINISHED": set(states.UNFINISHED),
         "ENDED": states.ENDED,
-        # As text, because a script builds each of its tables anew at every call.
-        "TRANSITIONS": {state: f" {' '.join(sorted(to))} " for state, to in states.TRANSITIONS.items()},
+        # As text, because a script builds its tables anew at every call. No state's name is within another's.
+        "TRANSITIONS": {state: " ".join(sorted(to)) for state, to in states.TRANSITIONS.items()},
     },
     "Kinds": {
         "PLAIN": set(states.PLAIN_KINDS),

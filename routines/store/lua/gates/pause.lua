@@ -23,6 +23,7 @@ end
 
 function gate.try(job)
   local scope = scope_holding(job)
+  if not (scope or job.holds) then return nil end
   set_aside(job, scope and scope == 'a:' .. (job.agent or '') or nil)
   if not scope then return nil end
   local list = 'pause\t' .. scope

@@ -9,7 +9,7 @@ local GROWTH = 5000  -- For each process: the most that one long wait adds to a 
 local joined = {}
 
 local function wait_list_of(job, queue, pack)
-  return 'turn\t' .. queue .. '\t' .. (pack > 1 and 'packs' or '') .. '\t' .. tenant_of(job)
+  return 'turn\t' .. queue .. (pack > 1 and '\tpacks\t' or '\t\t') .. tenant_of(job)
 end
 
 -- The time for which a job of this length keeps a process from other work.

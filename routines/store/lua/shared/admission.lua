@@ -37,7 +37,8 @@ local function withdraw(job)
 end
 
 local function pass_gates(job)
-  for _, gate in ipairs(GATES) do
+  for position = 1, #GATES do
+    local gate = GATES[position]
     local list = gate.try(job)
     if job.state ~= 'new' and not UNFINISHED[job.state] then return end
     if list and gate ~= turn_gate and job.holds then step_back(job) end

@@ -36,8 +36,10 @@ local function wake_by(moment)
 end
 
 -- Lua's own formatting would round, and pads nothing. Padded times sort as text.
+local digits_of = {}
 local function digits(moment)
-  return string.format('%013d', moment)
+  digits_of[moment] = digits_of[moment] or string.format('%013d', moment)
+  return digits_of[moment]
 end
 
 -- A count of zero is not stored.

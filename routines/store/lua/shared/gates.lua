@@ -13,7 +13,9 @@ local function step_back(job)
 end
 
 local function release_all(job)
-  for _, gate in ipairs(job.holds and GATES or {}) do gate.release(job) end
+  for position = #GATES, 1, -1 do
+    if job.holds then GATES[position].release(job) end
+  end
   job.pack = nil
 end
 

@@ -76,7 +76,7 @@ end
 
 -- `score` is when the job next needs attention in its new state: a due time, or the end of a lease.
 local function move(job, state, score)
-  if not string.find(TRANSITIONS[job.state] or '', ' ' .. state .. ' ', 1, true) then
+  if not string.find(TRANSITIONS[job.state] or '', state, 1, true) then
     error('job ' .. job.id .. ' cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   touch(job)
@@ -90,7 +90,7 @@ end
 
 local function write_jobs()
   local records, history, removals, additions = {}, {}, {}, {}
-  local texts, ended, later = {}, {}, {}
+  local ended, later = {}, {}
   for _, job in ipairs(changed) do
     local id, from, to, score = job.id, was_in[job], index_of(job), scores[job]
     suspect(nil, id)
@@ -114,8 +114,7 @@ local function write_jobs()
     end
     if score then
       local list = additions[to] or {}
-      texts[score] = texts[score] or digits(score)
-      additions[to], list[#list + 1] = list, texts[score]
+      additions[to], list[#list + 1] = list, digits(score)
       list[#list + 1] = id
     end
   end

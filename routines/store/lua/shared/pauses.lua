@@ -4,7 +4,7 @@
 -- skips the slots that fell within them.
 --@include entry
 local SCOPES = {'all', 'routine', 'agent'}
-local any_pause
+local NONE, any_pause = {}, nil
 local known_pauses, last_skips = {}, {}
 
 -- Returns one row for each pause in a scope's record, oldest first. `model/pauses.py` reads it likewise.
@@ -46,9 +46,9 @@ end
 
 -- Returns the pauses that were in force at any time from `first` to `last`.
 local function pauses_between(routine, agent, first, last)
-  local found = {}
   if any_pause == nil then any_pause = call('EXISTS', 'pauses') == 1 end
-  if not any_pause then return found end
+  if not any_pause then return NONE end
+  local found = {}
   for position, key in ipairs({'*', 'r:' .. routine, 'a:' .. (agent or '')}) do
     known_pauses[key] = known_pauses[key] or spans_of(decode(call('HGET', 'pauses', key)), SCOPES[position], key)
     for _, pause in ipairs(known_pauses[key]) do

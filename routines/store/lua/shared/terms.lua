@@ -1,13 +1,17 @@
 -- The terms on which a job runs. They are read from its routine each time, so a job that waits follows any change.
 --@include owed
-local policies, steps_by_routine = {}, {}
+local policies, steps_by_routine = {}, {}  -- The first by entry, and by the text that many entries share.
 local async_code
 
 local function policy_for(job)
   if job.kind == Kind.CALL then return {limits = job.limits} end
-  local text = field_of(entry_for(job), Entry.POLICY) or '{}'
-  policies[text] = policies[text] or decode(text) or {}
-  return policies[text]
+  local entry = entry_for(job) or ''
+  if not policies[entry] then
+    local text = field_of(entry, Entry.POLICY) or '{}'
+    policies[text] = policies[text] or decode(text) or {}
+    policies[entry] = policies[text]
+  end
+  return policies[entry]
 end
 
 -- Its limits and its pack are its children's.

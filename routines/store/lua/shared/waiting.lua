@@ -138,9 +138,9 @@ end
 
 local function hold(job, gate, what)
   if job.state ~= 'new' then touch(job) end
-  local holds = job.holds or {}
-  holds[gate] = what
-  job.holds = next(holds) and holds
+  job.holds = job.holds or {}
+  job.holds[gate] = what
+  if not (what or next(job.holds)) then job.holds = nil end
 end
 
 closers[#closers + 1] = save_plans
