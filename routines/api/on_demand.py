@@ -43,7 +43,10 @@ class OnDemand:
         for request in requests:
             if by_id.setdefault(request.id, request) is not request and "replace" in request.row:
                 by_id[request.id] = request
-        rows = [request.row for request in by_id.values()]
+        # By agent, so that each script has few wait lists to see to.
+        rows = sorted(
+            (request.row for request in by_id.values()), key=lambda row: row["job"].get("agent", "")
+        )
         pages = list(_pages(rows))
         if len(pages) > 1 and not has_room:
             self.check_room(list(by_id.values()))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Required, TypedDict
 
+from routines.model.names import TASK
 from routines.model.states import Kind, State, Trigger
 
 
@@ -117,7 +118,8 @@ class StoredJob(TypedDict, total=False):
 
 
 # Millions of enqueued tasks may wait for their slots, so until then each is stored as a list of these, with
-# false for what is absent. It is indexed under its task, and only later joins that task's `history`.
+# false for what is absent. The routine has no prefix, and `created` counts back from the slot.
+# It is indexed under its task, and only later joins that task's `history`.
 LATER_FIELDS = ("routine", "slot", "created", "queue", "call", "agent", "key", "limits", "rank", "revision")
 
 
@@ -125,4 +127,5 @@ def from_later(values: Sequence[Any]) -> dict[str, Any]:
     """`lua/shared/enqueued.lua` reads it likewise."""
     job = {name: value for name, value in zip(LATER_FIELDS, values, strict=False) if value is not False}
     job.update(kind=Kind.CALL, trigger=Trigger.ENQUEUE, state=State.WAITING, waits_for="time", is_later=True)
+    job.update(routine=TASK + job["routine"], created=job["slot"] - job["created"])
     return job | {"due": job["slot"], "since": job["created"]}

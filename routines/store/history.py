@@ -233,7 +233,7 @@ class History(StorePart):
 
 def read_record(text: str | None) -> dict[str, Any] | None:
     """Decode a job's record, in either of its forms. One that was damaged by hand reads as absent."""
-    with suppress(orjson.JSONDecodeError, KeyError):
+    with suppress(orjson.JSONDecodeError, KeyError, TypeError):
         return from_later(orjson.loads(text)) if text and text[0] == "[" else read_object(text)
     return None
 

@@ -1,9 +1,10 @@
 -- What the store keeps of enqueued jobs. `model/stored_job.py` describes the short record of a task for later.
 local function record_of(text)
   local values = decode(text)
-  if not (values and values[3]) then return values end
+  if not (values and type(values[1]) == 'string' and tonumber(values[2]) and tonumber(values[3])) then return values end
   local job = {kind = Kind.CALL, trigger = Trigger.ENQUEUE, state = State.WAITING, waits_for = 'time', is_later = true}
   for position, name in ipairs(Job.LATER_FIELDS) do job[name] = values[position] or nil end
+  job.routine, job.created = Name.TASK .. job.routine, job.slot - job.created
   job.due, job.since = job.slot, job.created
   return job
 end
@@ -11,6 +12,7 @@ end
 local function short_record(job)
   local values = {}
   for position, name in ipairs(Job.LATER_FIELDS) do values[position] = job[name] or false end
+  values[1], values[3] = string.sub(job.routine, #Name.TASK + 1), job.slot - job.created
   while values[#values] == false do values[#values] = nil end
   return values
 end
