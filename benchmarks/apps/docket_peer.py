@@ -14,7 +14,7 @@ async def work(number):
 
 def _timed(action):
     async def run():
-        async with Docket(name="bench", url=f"{tally.URL}/0") as docket:
+        async with Docket(name="bench", url=f"{tally.URL}/0?max_connections=1000") as docket:
             docket.register(work)
             began = time.perf_counter()
             await action(docket)
