@@ -58,7 +58,7 @@ class JobFilter(NamedTuple):
 
     @property
     def slots(self) -> tuple[int, int]:
-        """Where the matches' slots lie. No job ends before its slot."""
+        """Where the matches' slots lie, unless they were cancelled ahead of their time."""
         return self.since if self.by == "slot" else 0, self.until
 
     def among(self, history: History, records: Iterable[StoredJob]) -> list[StoredJob]:
@@ -108,6 +108,9 @@ def _candidates(
             records = [job for job in records if "parent" not in job]
         return records, max(sizes) > depth
     records = read_batches(history.read, ids)
+    if wanted.by == "end" and State.CANCELLED in wanted.states and "parent" not in wanted.owners:
+        cancelled = read_batches(history.read, history.ids_near([State.CANCELLED], *near[1:], depth))
+        records += [job for job in cancelled if job["slot"] >= wanted.until]
     parents = [job["id"] for job in records if has_children and _may_hold(job, wanted.states)]
     room = depth
     for page in (page for id in parents for page in history.children(id)):
@@ -135,13 +138,13 @@ def _place(wanted: JobFilter, job: StoredJob) -> tuple[int, str, int]:
 
 def walk(history: History, wanted: JobFilter, *, children: bool) -> Iterator[list[StoredJob]]:
     """Yield every match once, and hold only a page of them."""
-    owners = wanted.owners
+    owners, slots = wanted.owners, wanted.slots if wanted.by == "slot" else None
     if "parent" in owners:
         ids = history.walk("parent", owners["parent"])
     elif "agent" in owners:
-        ids = history.walk("agent", owners["agent"], wanted.slots)
+        ids = history.walk("agent", owners["agent"], slots)
     else:
-        ids = history.walk("routine", owners.get("routine"), wanted.slots)
+        ids = history.walk("routine", owners.get("routine"), slots)
         if children and owners.get("routine", SYSTEM).startswith(SYSTEM):  # One may have outlived its parent.
             ids = chain(ids, history.walk("parent", None))
     for page in map(history.read, batched(ids, _PAGE)):

@@ -17,7 +17,9 @@ _FOLDER = files(__package__) / "lua"
 _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
 _COMMENT = re.compile(r"(?<!\S)--.*")
-_FUNCTION = re.compile(r"^(?:local function |function gate\.)(\w+)\((?:\) |.*\n(?:(?:  .*)?\n)*?)end$", re.MULTILINE)
+_FUNCTION = re.compile(
+    r"^(?:local function |function gate\.)(\w+)\((?:\) |.*\n(?:(?:  .*)?\n)*?)end$", re.MULTILINE
+)
 _DECLARATION = re.compile(r"^local (?:function )?(?P<names>\w+(?:, \w+)*)(?P<rest>\(| =)?", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _POSITION = re.compile(r"@?user_script: ?(\d+)")

@@ -347,3 +347,31 @@ def test_a_deleted_index_of_jobs_for_later_is_rebuilt(shop, rt, clock, store, ke
     list(rt.store.upkeep.reindex_jobs())
     clock.advance("1h")
     assert len(shop.ran) == 1
+
+
+def test_erasing_an_agent_leaves_nothing_of_its_jobs(shop, rt, clock, store):
+    rt.flows.save("orders", steps=["note"])
+    for delay in (0, "1d"):
+        rt.enqueue(REPORT, args=["zelda" * 100], agent="zelda", delay=delay)
+        rt.flows.run("orders", items=["zelda"], agent="zelda", delay=delay)
+    clock.advance()
+    rt.agents.erase("zelda")
+    assert "zelda" not in str({key: value for key, value in contents(store).items() if key != "audit"})
+    assert rt.store.enqueued.total() == 0
+
+
+def test_jobs_to_come_hide_none_of_an_agents_runs(shop, rt, clock):
+    rt.agents.save("ada")
+    rt.system("digest", every="daily", per_agent=True)(shop.note)
+    clock.advance("1d")
+    rt.enqueue_many([{"task": REPORT, "agent": "ada", "delay": "7d"}] * 600)
+    assert [run.state for run in rt.agents.schedules("ada")[0].recent] == ["succeeded"]
+
+
+def test_a_job_that_was_cancelled_before_its_slot_is_found_by_its_end(rt, clock):
+    rt.enqueue_many([{"task": REPORT, "agent": "cy", "delay": "1d"}] * 3)
+    for job in rt.jobs.list(agent="cy"):
+        rt.jobs.cancel(job.id)
+    rt.jobs.cancel(id := rt.enqueue(REPORT, agent="ada", delay="1d"))
+    assert [job.id for job in rt.jobs.list(agent="ada", by="end", until=at("01:00"))] == [id]
+    assert len(list(rt.jobs.export(agent="ada", by="end", until=at("01:00")))) == 1

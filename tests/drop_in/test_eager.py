@@ -33,3 +33,18 @@ def test_a_routine_that_is_run_eagerly_is_recorded(project):
     assert project.records(what="report") == [{"what": "report", "routine": "report"}]
     assert rt.jobs.get(rt.run("system-digest")).state == "succeeded"
     assert sorted(row["agent"] for row in project.records(what="digest")) == ["ada", "bob"]
+
+
+def test_an_enqueued_task_runs_eagerly_with_a_record(project):
+    source = """
+    @app.task(name="report")
+    def report(value):
+        record(value=value)
+
+    rt.allow(report)
+    """
+    rt = project.write(source, task_always_eager=True).rt
+    ids = [rt.enqueue("report", args=[value], agent="ada") for value in range(6)]
+
+    assert [row["value"] for row in project.records()] == list(range(6))
+    assert {rt.jobs.get(id).state for id in ids} == {"succeeded"}
