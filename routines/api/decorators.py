@@ -33,16 +33,17 @@ class Decorators:
     def _declare(self, add: Callable[[Catalog], object]) -> None:
         add(self.catalog)
 
-    def step(self, name: str) -> Callable[[StepFunction], StepFunction]:
+    def step(self, name: str, *, each: bool = False) -> Callable[[StepFunction], StepFunction]:
         """Declare a step: `function(job, items, *, parameters)` returns the next step's items.
 
+        With `each`, it is `function(job, item, *, parameters)`, and runs as a child job for each item.
         Raises `InvalidInput` if the name is taken or the function has another signature.
         """
         name = check_id("name", name)
 
         def declare(function: StepFunction) -> StepFunction:
             check_function(f"step {name!r}", function, "job", "items")
-            step = Step(name, function)
+            step = Step(name, function, is_each=flag("each", each))
             self._declare(lambda catalog: add_once(catalog.declared.steps, "step", name, step))
             return function
 
@@ -57,6 +58,7 @@ class Decorators:
         agents: Callable[[], Iterable[Id]] | None = None,
         enabled: bool | Callable[[], bool] = True,
         spread: Duration = 0,
+        then: Callable[[Job], object] | None = None,
         queue: str | None = None,
         priority: int | None = None,
         label: str = "",
@@ -66,8 +68,9 @@ class Decorators:
 
         With `per_agent`, each active agent gets a job; `agents` supplies their ids in place of the store.
         Their jobs are spaced over `spread`, and go `pack` to a message. `enabled` may be a function, which
-        beats ask. With `local`, a `cron` or `rrule` follows each agent's own zone. `timing` is as in
-        `RetriedTiming`. Raises as `step` does.
+        beats ask. With `local`, a `cron` or `rrule` follows each agent's own zone. `then(job)` runs once, when all
+        the agents' jobs have ended. `timing` is as in `RetriedTiming`.
+        Raises as `step` does.
         """
         name = check_id("name", name, names.SYSTEM)
         per_agent = flag("per_agent", per_agent) or agents is not None
@@ -83,6 +86,10 @@ class Decorators:
                 raise InvalidInput("local: needs cron or rrule, as only those follow a wall clock")
             if agents is not None and not callable(agents):
                 raise InvalidInput("agents: must be a function that returns the agents' ids")
+            if then is not None:
+                if not per_agent:
+                    raise InvalidInput("then: needs per_agent=True")
+                check_function("then", then, "job")
             refuse_async("agents", agents)
             refuse_async("enabled", enabled)
             make = partial(
@@ -91,6 +98,7 @@ class Decorators:
                 timing=timing,
                 per_agent=per_agent,
                 local=local,
+                then=then,
                 agents=agents,
                 enabled=enabled if callable(enabled) else flag("enabled", enabled),
                 spread=duration("spread", spread),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from routines.api.paging import read_batches
 from routines.model.records import JobRecord
-from routines.model.states import ENDED, State
+from routines.model.states import ENDED, Kind, State
 from routines.model.stored_job import StoredJob
 from routines.store.history import History
 
@@ -30,8 +30,8 @@ def marked(history: History, records: Sequence[StoredJob], jobs: Sequence[JobRec
 
 
 def still_open(history: History, failures: Sequence[StoredJob]) -> list[StoredJob]:
-    """Keep the failures that no later job has taken over. A fan-out's are those of its children."""
-    own = [job for job in failures if not _has_only_childrens_faults(job)]
+    """Keep the failures that no later job has taken over. A fan-out's are its children's, unlike a flow's."""
+    own = [job for job in failures if not (_has_only_childrens_faults(job) or job["kind"] == Kind.ITEM)]
     return [
         job
         for job, latest in zip(own, _latest(history, own), strict=True)
@@ -55,7 +55,8 @@ def _is_done(job: StoredJob) -> bool:
 
 
 def _faults(fan_out: StoredJob) -> dict[str, int]:
-    return {state: count for state, count in (fan_out.get("children") or {}).items() if state not in _FINE}
+    children = fan_out.get("children") if fan_out["kind"] == Kind.SYSTEM else None
+    return {state: count for state, count in (children or {}).items() if state not in _FINE}
 
 
 def _has_only_childrens_faults(job: StoredJob) -> bool:

@@ -9,7 +9,7 @@ from routines.api.paging import read_batches
 from routines.errors import InvalidInput
 from routines.model.batches import batched
 from routines.model.checks import check_id
-from routines.model.names import SYSTEM
+from routines.model.names import FLOW, SYSTEM
 from routines.model.states import ENDED, UNFINISHED, State, StateName
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT, Moment, choice, moment
@@ -101,7 +101,7 @@ def _candidates(
     sizes, owner = history.count_near(*near), next(iter(wanted.owners.items()), None)
     ids, total = history.ids_of(*owner, 0, depth, slots) if owner else ([], 0)
     has_children = wanted.owners.keys() == {"routine"} and wanted.state is not None
-    may_fan_out = has_children and wanted.owners["routine"].startswith(SYSTEM)
+    may_fan_out = has_children and wanted.owners["routine"].startswith((SYSTEM, FLOW))
     if not owner or sum(sizes) <= min(depth, max(total, MOST_FILTERED * may_fan_out)):
         records = read_batches(history.read, history.ids_near(*near, depth))
         if wanted.owners.keys() == {"routine"} and not has_children:
@@ -130,9 +130,9 @@ def _may_hold(fan_out: StoredJob, states: Sequence[str]) -> bool:
 
 def _place(wanted: JobFilter, job: StoredJob) -> tuple[int, str, int]:
     if "parent" in wanted.owners:
-        return 0, job["agent"], 0
+        return 0, f"{job.get('agent', '')}\t{job['id']}", 0
     is_by_end = wanted.by == "end" or not (wanted.owners or wanted.has_range)
-    agent = job["agent"] if "parent" in job and "agent" not in wanted.owners else ""
+    agent = job.get("agent", "") if "parent" in job and "agent" not in wanted.owners else ""
     return -job["since" if is_by_end else "slot"], agent, -job["created"]
 
 
@@ -145,7 +145,8 @@ def walk(history: History, wanted: JobFilter, *, children: bool) -> Iterator[lis
         ids = history.walk("agent", owners["agent"], slots)
     else:
         ids = history.walk("routine", owners.get("routine"), slots)
-        if children and owners.get("routine", SYSTEM).startswith(SYSTEM):  # One may have outlived its parent.
+        # One may have outlived its parent.
+        if children and owners.get("routine", SYSTEM).startswith((SYSTEM, FLOW)):
             ids = chain(ids, history.walk("parent", None))
     for page in map(history.read, batched(ids, _PAGE)):
         yield wanted.among(history, (job for job in page if children or "parent" not in job))

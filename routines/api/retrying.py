@@ -83,7 +83,9 @@ class Retrier:
         if not self._is_fan_out(job):
             return RetryPlan(latest, 1, {}, resumes=bool(answer.get("resumes")), refusal=None)
         left_out = weigh(self._store, latest, self._supplied, stored_agents=self._has_stored_agents(job))
-        count = left_out.pop(OWED, 0)
+        count = left_out.pop(OWED, 0) or sum(
+            "owes_then" in last for last in self._store.history.read([latest])
+        )
         why_none = f"no agent is left to retry ({left_out_text(left_out) or 'none has failed'}); {_RERUN}"
         return RetryPlan(latest, count, dict(left_out), resumes=False, refusal=None if count else why_none)
 
@@ -120,6 +122,8 @@ class Retrier:
     def _ask(
         self, job: StoredJob, *, is_rerun: bool = False, dry_run: bool = False, is_audited: bool = False
     ) -> Launched:
+        if job["kind"] == Kind.ITEM:
+            raise Conflict(f"id: an item is run again by a retry of its flow's job, {job['parent']}")
         again = self._next(job, is_rerun)
         if job["kind"] != Kind.AGENT and job.get("agent") != again.get("agent") and not is_rerun:
             raise Conflict(f"id: the routine has passed to another agent; {_RERUN}")
@@ -185,7 +189,7 @@ def latest_failures(jobs: Iterable[JobRecord]) -> list[JobRecord]:
 
     A fan-out stays though it has been retried, as that may have left agents out.
     """
-    latest = {job.id: job for job in jobs if job.children or not job.retried_as}
+    latest = {job.id: job for job in jobs if (job.children and job.kind == Kind.SYSTEM) or not job.retried_as}
     whole = {(job.routine, job.slot) for job in latest.values() if job.kind == Kind.SYSTEM}
     return [job for job in latest.values() if job.kind != Kind.AGENT or (job.routine, job.slot) not in whole]
 

@@ -38,7 +38,7 @@ _STATE = click.Choice(STATES, case_sensitive=False)
 _filter_options = stacked(
     click.option("--routine", metavar="ID", shell_complete=complete_routine),
     click.option("--agent", metavar="ID", shell_complete=complete_agent),
-    click.option("--parent", metavar="JOB", help="The children of this fan-out."),
+    click.option("--parent", metavar="JOB", help="The children of this fan-out or flow."),
     click.option("--state", type=_STATE, metavar="STATE", help=", ".join(STATES)),
     click.option(
         "--since", metavar="TIME", callback=parse_time, help='Slots from then on, such as "2h ago".'
@@ -100,6 +100,7 @@ def show(context: Context, id: str, as_json: bool) -> None:
             "Routine": job.routine,
             "Agent": job.agent,
             "Parent": job.parent,
+            "Item": job.step and f"{job.item} of the step {job.step}",
             "State": job.status,
             "Outcome": _outcome(job),
             "Retry of": job.retry_of,

@@ -126,7 +126,8 @@ def print_routine(routine: Routine, upcoming: Iterable[datetime], more: Mapping[
 
 def job_row(job: JobRecord) -> list[object]:
     detail = brief(job.error or job.reason or tally(job.children) or None)
-    return [job.id, job.routine, job.agent, local(job.slot), job.status, took(job), detail]
+    what = f"{job.routine} ({job.step} {job.item})" if job.step else job.routine
+    return [job.id, what, job.agent, local(job.slot), job.status, took(job), detail]
 
 
 def took(job: JobRecord) -> str | None:

@@ -28,6 +28,7 @@ class System:
     label: str
     source: "Source | None" = None  # Set if its jobs are that source's syncs.
     local: bool = False
+    then: Callable[..., object] | None = None
 
     @cached_property
     def is_async(self) -> bool:

@@ -23,8 +23,9 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 class Step:
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], *, is_each: bool = False) -> None:
         self.name = name
+        self.is_each = is_each
         self.function = function
         self.is_async = is_async(function)
         after_items = list(signature_of(function).parameters.values())[2:]

@@ -11,7 +11,7 @@ from routines.model.checks import error_text
 from routines.model.outcomes import RETRYING, SNOOZED
 from routines.model.records import JobRecord
 from routines.model.routes import Wait
-from routines.model.states import State, Trigger
+from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock, counted, span, tally
 from routines.store.listing import pause_scope
@@ -31,7 +31,7 @@ class Story(NamedTuple):
 def story_of_job(survey: Survey, job: StoredJob, *, alone: bool = False) -> Story:
     """Unless `alone`, a retry's story says how the slot's other agents stand."""
     story = (_stopping if "stopping" in job else _TELLERS.get(job["state"], _ended_early))(survey, job)
-    is_partial_retry = "part_of" in job or ("retry_of" in job and "children" in job)
+    is_partial_retry = "part_of" in job or ("retry_of" in job and "children" in job and job["kind"] == Kind.SYSTEM)
     if (
         job["state"] == State.SUCCEEDED
         and is_partial_retry
@@ -81,14 +81,16 @@ def _ran(survey: Survey, job: StoredJob) -> Story:
     if "started" not in job:
         return Story("failed", f"It failed before it could start: {cause}", retry)
     if job.get("children"):
-        retry = f"`routines jobs show {job['id']}` names the agents. {retry}"
+        retry = f"`routines jobs show {job['id']}` names the {_child_word(job)}s. {retry}"
     outcome = "failed" if job["state"] == State.FAILED else "partly failed"
     return Story(job["state"], f"It ran {_start(job)}, and {outcome} after {took}: {cause}", retry)
 
 
 def _running(survey: Survey, job: StoredJob) -> Story:
     if job["state"] == State.FANNED:
-        summary = f"It started {_start(job)}, and waits for {counted(job.get('open', 0), 'agent')}."
+        summary = f"It started {_start(job)}, and waits for {counted(job.get('open', 0), _child_word(job))}."
+        if "owes_then" in job:
+            summary += " Then its last function runs."
         holdup = survey.holdup(job.get("queue", ""), least_wait=survey.grace)
         if holdup and holdup.level == "failure":
             return Story("stalled", summary, holdup.advice or NOTHING, (holdup.message,))
@@ -114,7 +116,10 @@ def _waiting_children(survey: Survey, parent: StoredJob) -> list[tuple[str, Stor
         child for child in chain(store.history.read(heads), children) if child["state"] == State.BLOCKED
     )
     found = [
-        (f"The job of {child['agent']!r}", _blocked(survey, child))
+        (
+            f"The job of item {child['item']}" if "item" in child else f"The job of {child['agent']!r}",
+            _blocked(survey, child),
+        )
         for child in islice(blocked, len(heads) or 1)
     ]
     return sorted(found, key=lambda pair: pair[1].verdict != "stalled")
@@ -235,6 +240,10 @@ def _advice_for(reason: str) -> str | None:
     }.get(kind)
 
 
+def _child_word(parent: StoredJob) -> str:
+    return "item" if parent["kind"] == Kind.FLOW else "agent"
+
+
 def _start(job: StoredJob) -> str:
     started = job.get("started", job["since"])
     if job.get("trigger") == Trigger.ENQUEUE:
@@ -260,7 +269,8 @@ def _facts(job: StoredJob) -> list[str]:
     facts = [
         f"Job {record.id}{attempt}.",
         record.steps and f"Steps: {', '.join(steps)}.",
-        children and f"Agents: {children}.",
+        children and f"{_child_word(job).title()}s: {children}.",
+        "owes_then" in job and job["state"] != State.FANNED and "Its `then` function has yet to succeed.",
         record.was_deferred
         and record.state != State.DEFERRED
         and "It was deferred first, as workers were behind.",

@@ -13,6 +13,7 @@ KEEP_SKIPS = 100
 KEEP_PAUSES = 30  # A scope's lifted pauses, and those that one stretch of skipped slots names.
 KEEP_PAUSES_IN_FORCE = 10  # On one scope: the first, and the latest.
 LARGEST_ITEMS = 4 * 1024 * 1024  # Bytes, as JSON, that a step is given.
+MOST_ITEMS = 10_000  # Of one parallel step.
 LARGEST_MEMORY = 16 * 1024  # Bytes of `job.memory`, as JSON.
 KEEP_RETIRED = 86_400_000  # How long a retired routine, or a lifted pause, is remembered.
 LATENESS_BOUNDS = (50, 250, 1000, 5000, 30_000, 300_000)

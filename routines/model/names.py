@@ -22,6 +22,7 @@ RUN_SYSTEM_TASK = "routines.run_system_task"
 DRAIN_BACKLOG = "routines.drain_backlog"
 LIBRARY_TASKS: dict[str, str] = {
     Kind.FLOW: RUN_FLOW,
+    Kind.ITEM: RUN_FLOW,
     Kind.SYSTEM: DISPATCH_SYSTEM_TASK,
     Kind.AGENT: RUN_SYSTEM_TASK,
     Kind.PASS: DRAIN_BACKLOG,

@@ -31,6 +31,15 @@ def when(milliseconds: int | None) -> datetime | None:
     return None if milliseconds is None else to_datetime(milliseconds)
 
 
+def children_of(record: StoredJob) -> dict[str, int]:
+    children = dict(record.get("children") or {})
+    if childless := record.get("overlapped", 0) + record.get("retired", 0):
+        children["skipped"] = children.get("skipped", 0) + childless
+    if record.get("open"):
+        children["unfinished"] = record["open"]
+    return children
+
+
 @dataclass(frozen=True)
 class Page(Generic[Item]):
     """The items of a listing from `offset` on, which can be iterated over. `total` counts all that match."""
@@ -98,7 +107,7 @@ class JobRecord:
     rerun_of: str | None
     retried_as: str | None  # The retry or rerun that has taken its place.
     steps: list[StepOutcome]
-    children: dict[str, int]  # A fan-out's children by outcome; those that have not ended are "unfinished".
+    children: dict[str, int]  # Its children by outcome; those that have not ended are "unfinished".
     zones: list[str]  # Of a local schedule's fan-out: the time zones whose slot it is.
     progress: Progress | None  # As `job.progress` last reported it.
     items: dict[str, int] = field(default_factory=dict)  # A pass's items, by outcome.
@@ -106,6 +115,8 @@ class JobRecord:
     completed: bool = False  # The cancel came too late: it did all its work.
     mended: bool = False  # Retries have done all that it left undone.
     key: str | None = None  # That it was enqueued with.
+    step: str | None = None  # The parallel step of a flow's child.
+    item: int | None = None  # The position of its item, from 0.
 
     @property
     def status(self) -> str:
@@ -115,13 +126,10 @@ class JobRecord:
     @classmethod
     def read(cls, record: StoredJob, details: Mapping[str, Any] | None = None) -> "JobRecord":
         state = State(record["state"])
-        children = dict(record.get("children") or {})
-        if childless := record.get("overlapped", 0) + record.get("retired", 0):
-            children["skipped"] = children.get("skipped", 0) + childless
-        if record.get("open"):
-            children["unfinished"] = record["open"]
         is_first_message = state == State.QUEUED and "started" not in record
         steps = orjson.loads(record.get("steps") or "[]")
+        if steps and steps[-1]["state"] == State.FANNED and state in ENDED:  # It ended with its children.
+            steps[-1].update(state=state, ms=record["since"] - record.get("fanned_at", record["since"]))
         return cls(
             id=record["id"],
             routine=record["routine"],
@@ -152,7 +160,9 @@ class JobRecord:
                 StepOutcome(s["name"], s["state"], s["ms"] / 1000, s.get("items"), s.get("error"))
                 for s in steps
             ],
-            children=children,
+            children=children_of(record),
+            step=record.get("step"),
+            item=record.get("item"),
             zones=record.get("zones", []),
             items=dict(record.get("item_counts") or {}),
             details=None if details is None else JobDetails.read(record, details),

@@ -14,6 +14,7 @@ class Kind(StrEnum):
     CALL = "call"  # An enqueued Celery task, which has no routine.
     AGENT = "agent"  # A system schedule, for one agent.
     PASS = "pass"  # One pass over a backlog.
+    ITEM = "item"  # A flow's parallel step, for one item.
 
 
 class Traits(NamedTuple):
@@ -32,6 +33,7 @@ TRAITS: dict[str, Traits] = {
     Kind.CALL: Traits(is_plain=True, is_whole_run=False),
     Kind.AGENT: Traits(is_whole_run=False),
     Kind.PASS: Traits(is_whole_run=False, can_be_retried=False),
+    Kind.ITEM: Traits(is_whole_run=False, can_be_retried=False),
 }
 
 
@@ -100,7 +102,7 @@ _ONWARD = {
     State.WAITING: _ADMITTED,
     State.DEFERRED: _ADMITTED,
     State.BLOCKED: _ADMITTED,
-    State.FANNED: set(),
+    State.FANNED: {State.WAITING},
 }
 UNFINISHED = tuple(_ONWARD)
 ENDED = tuple(state for state in State if state not in UNFINISHED)

@@ -115,6 +115,16 @@ class StoredJob(TypedDict, total=False):
     stored_agents: bool  # Its agents are the store's, and not a function's.
     children: dict[str, int]  # Ended ones, by state.
     checked: str  # How far the watchdog has looked through them.
+    owes_then: bool  # Its schedule's `then` function has yet to succeed.
+
+    # A flow at a parallel step, which has a fan-out's counts too.
+    results: str  # The name of that step's hash of items and results.
+    results_size: int
+    kept_results: int  # The bytes for which that hash counts among the kept checkpoints.
+    fanned_at: int
+    dropped: int  # Children that were cancelled before they had a record.
+    step: str  # A child's.
+    item: int  # Its position among that step's items, from 0.
 
 
 # Millions of enqueued tasks may wait for their slots, so until then each is stored as a list of these, with

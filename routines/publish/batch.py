@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from routines.publish.sender import EntryScheduler, Outgoing
 
 _HARD_LIMIT_GRACE = 10
+_SHADOWS: dict[str, str] = {Kind.FLOW: "flow", Kind.ITEM: "flow-item"}
 
 
 class _Target(NamedTuple):
@@ -171,7 +172,7 @@ class Batch:
             timeout *= 2  # Its pack times each job itself, and takes on more for up to one timeout.
         limits = {"soft_time_limit": timeout / 1000, "time_limit": timeout / 1000 + _HARD_LIMIT_GRACE}
         # Flower turns the name into a Prometheus label, so it may hold only what code declares.
-        return {**read_options(options), **limits, "shadow": "flow" if job.kind == Kind.FLOW else job.routine}
+        return {**read_options(options), **limits, "shadow": _SHADOWS.get(job.kind, job.routine)}
 
 
 def _options(target: _Target, call: Call) -> dict[str, Any]:

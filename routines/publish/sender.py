@@ -158,7 +158,7 @@ def _packed(catalog: Catalog, jobs: Sequence[Outgoing]) -> Iterator[tuple[Outgoi
             continue
         queue = routes.queue(job.kind, job.routine, definition, job.agent)
         terms = definition.options, definition.policy.timeout, job.pack, job.is_async
-        key = queue, terms, job.kind == Kind.FLOW or job.routine
+        key = queue, terms, job.kind, job.kind == Kind.FLOW or job.routine
         _, ids = packs.setdefault(key, (job, []))
         ids.append(job.id)
         if len(ids) == job.pack:

@@ -27,6 +27,7 @@ from routines.store.outcomes import Outcomes
 from routines.store.pings import Pings
 from routines.store.predecessors import Predecessors
 from routines.store.records import Records
+from routines.store.results import Results
 from routines.store.retention import Retention
 from routines.store.rolls import Rolls
 from routines.store.roster import Roster
@@ -71,6 +72,7 @@ class Store:
         self.following = Following(link)
         self.moving = Moving(link)
         self.pings = Pings(link)
+        self.results = Results(link)
         self.retention = Retention(link)
         self.roster = Roster(link)
         self.scans = Scans(link)

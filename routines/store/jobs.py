@@ -17,6 +17,7 @@ class Started(TypedDict):
     flow: NotRequired[str]
     progress: NotRequired[str]
     memory: NotRequired[str]
+    each: NotRequired[list[str | Literal[False]]]  # A parallel step and one item, as JSON.
     stays: NotRequired[str]  # Its agent's zones.
     overlaps: NotRequired[bool]  # It has not started, as another job has its overlap lock.
 
@@ -78,6 +79,14 @@ class Noted(TypedDict, total=False):
     logged: int  # How many lines there have been.
 
 
+class Each(TypedDict):
+    """The parallel step at which a flow waits for its children."""
+
+    step: str
+    position: int
+    has_results: bool  # Some items were done by an earlier job.
+
+
 class Ending(TypedDict, total=False):
     """What an attempt says of its end, beside the state. None is the same as absent."""
 
@@ -101,6 +110,9 @@ class Ending(TypedDict, total=False):
     retired: int | None
     rolls: dict[str, str] | None
     stored_agents: bool | None
+    has_then: bool | None
+    each: Each
+    gave: str  # What a parallel step returned for one item, as JSON.
     pack_limit: int | None
     waited: int  # In a pack: how long after the pack's start it began, and how long it took.
     took: int
@@ -169,6 +181,7 @@ class JobStore(StorePart):
         steps: str | None = None,
         progress_made: tuple[int, int | bool] | None = None,
         remembers: bool = False,
+        keeps_results: bool = False,
     ) -> bool | Literal["unsaved"]:
         """Renew the lease, save any progress, and return something true if the attempt is still the job's."""
 

@@ -55,6 +55,7 @@ class Attempt:
         self.started: int = started["now"]
         self.flow: str | None = started.get("flow")
         self.progress: str | None = started.get("progress")
+        self.each = started.get("each")
         self.stays = started.get("stays")
         self._stored_memory = started.get("memory", "{}")
         entry = _cached_entry(entry_text or started.get("entry"))
@@ -171,13 +172,19 @@ class Attempt:
         if self.interruption or not self.is_current():
             raise self.interruption or Superseded
 
-    async def checkpoint(self, progress: str) -> bool:
+    async def checkpoint(self, progress: str, *, keeps_results: bool = False) -> bool:
         """Return whether there was room to save it. Raises `Superseded`."""
         save, remembers = self.store.jobs.checkpoint, bool(self.marks) or self.uses_memory
         if self.is_cut_short:
             raise Superseded
         reply = await self.ask(
-            save, self.id, self.token, progress=progress, steps=self._steps_text(), remembers=remembers
+            save,
+            self.id,
+            self.token,
+            progress=progress,
+            steps=self._steps_text(),
+            remembers=remembers,
+            keeps_results=keeps_results,
         )
         if not reply:
             raise Superseded

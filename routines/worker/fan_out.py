@@ -43,7 +43,8 @@ def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
         attempt.finish(State.REJECTED, reason=f"the agent source failed: {error_text(error)}")
         return
     listing = _Listing(attempt, definition, system, agents)
-    if listing.write() or agents.retired or "cursor" in attempt.record:
+    retries_then = system.then and "retry_of" in attempt.record and "makes_up" not in attempt.record
+    if listing.write() or agents.retired or "cursor" in attempt.record or retries_then:
         listing.finish(sender)
     elif "retry_of" in attempt.record and "makes_up" not in attempt.record:
         attempt.finish(State.SKIPPED, reason="no agent was left to retry")
@@ -83,6 +84,7 @@ class _Listing:
         self._definition = definition
         self._agents = agents
         self._supplied = agents.supplied
+        self._has_then = system.then is not None
         self._lists: dict[tuple[object, ...], _List] = {}
         record, overlap = attempt.record, definition.policy.overlap
         self._spread = 0 if "trigger" in record else system.spread
@@ -120,6 +122,7 @@ class _Listing:
             retired=len(self._agents.retired) or None,
             rolls=rolls or None,
             stored_agents=self._supplied is None or None,
+            has_then=self._has_then or None,
         )
         with suppress(BrokerUnavailable):  # A beat does what is left undone.
             for made in fan_outs.make_children(attempt.id, sends=True):

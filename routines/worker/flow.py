@@ -1,6 +1,7 @@
 """Runs a flow's steps in order, with a checkpoint after each."""
 
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from routines.definitions.steps import Step
@@ -12,6 +13,7 @@ from routines.model.outcomes import Skip, Snooze
 from routines.model.states import State
 from routines.store.link import read_object
 from routines.worker.attempt import Attempt
+from routines.worker.each import gather
 from routines.worker.shutdown import is_shutting_down
 
 
@@ -57,14 +59,12 @@ async def run_flow(attempt: Attempt) -> None:
 
     for step in remaining:
         is_last = len(attempt.steps) == len(steps) - 1
-        text = await _run_step(attempt, step, items, is_last)
+        text = await _run_step(attempt, step, items, is_last, partial(_save_before, attempt, steps, items))
+        if attempt.outcome:  # It waits for its children.
+            return
         if text is None:
             break
-        saved = {"steps": steps, "done": attempt.steps, "marks": list(attempt.marks)}
-        head = to_json(
-            "steps", saved | ({"memory": attempt.memory} if attempt.uses_memory else {}), LARGEST_ITEMS
-        )
-        is_saved = await attempt.checkpoint(f'{head[:-1]},"items":{text}}}')
+        is_saved = await attempt.checkpoint(_checkpoint(attempt, steps, attempt.steps, text))
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
         given += secret_fields(items)
         if attempt.is_overdue:
@@ -73,6 +73,42 @@ async def run_flow(attempt: Attempt) -> None:
             attempt.give_back()
             return
     attempt.succeed(seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None)
+
+
+async def run_item(attempt: Attempt) -> None:
+    """Run a parallel step for one item."""
+    texts = [text for text in attempt.each or () if text]
+    if len(texts) < 2:
+        raise PermanentError("its item is missing from the store")
+    described, item = map(from_json, texts)
+    given, attempt.job.step = described["given"], described["position"]
+    if lack := _lack(attempt.catalog.registry.steps, given):
+        attempt.wait_for_other_worker(lack)
+        return
+    attempt.parameters = [given, *secret_fields([item])]
+    try:
+        result = _as_items(given["use"], await _call_step(attempt, given, item), is_last=False)
+        attempt.succeed(gave=to_json("items", result, LARGEST_ITEMS) if result else "[]")
+    except InvalidInput as error:
+        attempt.note().keep_arguments(item)
+        raise PermanentError(str(error)) from error
+    except Exception:
+        attempt.note().keep_arguments(item)
+        raise
+
+
+def _checkpoint(attempt: Attempt, steps: list[Any], done: list[Any], items: str) -> str:
+    saved = {"steps": steps, "done": done, "marks": list(attempt.marks)}
+    head = to_json(
+        "steps", saved | ({"memory": attempt.memory} if attempt.uses_memory else {}), LARGEST_ITEMS
+    )
+    return f'{head[:-1]},"items":{items}}}'
+
+
+async def _save_before(attempt: Attempt, steps: list[Any], items: list[Any]) -> bool:
+    """Save a checkpoint from which the running step begins again."""
+    text = _checkpoint(attempt, steps, attempt.steps[:-1], to_json("items", items, LARGEST_ITEMS))
+    return await attempt.checkpoint(text, keeps_results=True)
 
 
 def _lack(known: Mapping[str, Step], given: Mapping[str, Any]) -> str | None:
@@ -85,22 +121,26 @@ def _lack(known: Mapping[str, Step], given: Mapping[str, Any]) -> str | None:
 
 
 async def _run_step(
-    attempt: Attempt, given: Mapping[str, Any], items: list[Any], is_last: bool
+    attempt: Attempt,
+    given: Mapping[str, Any],
+    items: list[Any],
+    is_last: bool,
+    save: Callable[[], Awaitable[bool]],
 ) -> str | None:
     """Run one step, and return as JSON the items that the next is to get, if any."""
-    parameters = dict(given)
-    step = attempt.catalog.registry.steps[parameters.pop("use")]
+    step = attempt.catalog.registry.steps[given["use"]]
     attempt.job.step = len(attempt.steps)
     outcome: dict[str, Any] = {"name": step.name, "state": State.FAILED}
     attempt.steps.append(outcome)
     attempt.note().keep_step(step.name)
     began = attempt.elapsed
     try:
-        result = await attempt.call(step.function, attempt.job, items, **step.arguments(parameters))
-        if isinstance(result, AsyncIterable):
-            result = await attempt.call(_collect, result)
-        elif isinstance(result, Iterator):  # Its body has yet to run.
-            result = await attempt.call(list, result)
+        if not step.is_each:
+            result = await _call_step(attempt, given, items)
+        elif (result := await gather(attempt, given, items, save)) is None:
+            return None
+        elif items:  # It began as the flow stopped to wait.
+            began -= attempt.started - attempt.record.get("fanned_at", attempt.started)
         if is_last and result is not None:
             attempt.note().keep_result(result)
         result = _as_items(step.name, result, is_last)
@@ -112,6 +152,7 @@ async def _run_step(
         attempt.steps.pop()
         raise
     except BaseException as error:
+        outcome["state"] = State.FAILED
         outcome["error"] = error_text(attempt.interruption or error, attempt.parameters)
         if isinstance(error, InvalidInput):
             raise PermanentError(str(error)) from error
@@ -121,6 +162,17 @@ async def _run_step(
     attempt.note().keep_step(None)
     outcome.update(state=State.SUCCEEDED, items=len(result))
     return text
+
+
+async def _call_step(attempt: Attempt, given: Mapping[str, Any], value: object) -> Any:
+    parameters = dict(given)
+    step = attempt.catalog.registry.steps[parameters.pop("use")]
+    result = await attempt.call(step.function, attempt.job, value, **step.arguments(parameters))
+    if isinstance(result, AsyncIterable):
+        return await attempt.call(_collect, result)
+    return (
+        await attempt.call(list, result) if isinstance(result, Iterator) else result
+    )  # Its body has yet to run.
 
 
 async def _collect(items: AsyncIterable[Any]) -> list[Any]:

@@ -127,7 +127,7 @@ def _trace(
         if is_legacy and Attempt.with_retries(store.moving.is_cancelled, id):
             return tracing.ignored()
         traced = tracer(id, args, kwargs, request)
-        if not (request.get("is_eager") or (header and header.kind in (Kind.FLOW, Kind.AGENT))):
+        if not (request.get("is_eager") or (header and header.kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT))):
             add_time(request, time.monotonic() - began)
         return traced
 

@@ -12,6 +12,7 @@ from routines.definitions.beat_entries import zone_of
 from routines.errors import InvalidInput, PermanentError, RoutinesError
 from routines.model.checks import to_json
 from routines.model.names import FLOW
+from routines.model.records import children_of
 from routines.model.states import Kind, Trigger
 from routines.schedule.local import UNKNOWN_ZONE, read_stays, zone_at
 from routines.schedule.values import to_datetime, whole_number
@@ -55,7 +56,7 @@ class Job:
         self.routine: str = record["routine"]
         self.agent: str | None = record.get("agent")
         self.attempt: int = record["attempt"]
-        self.flow = self.routine.removeprefix(FLOW) if record["kind"] == Kind.FLOW else None
+        self.flow = self.routine.removeprefix(FLOW) if record["kind"] in (Kind.FLOW, Kind.ITEM) else None
         self.step: int | None = None  # The position of the running step, from 0.
         self._reported = 0.0
 
@@ -105,9 +106,16 @@ class Job:
         self._check_has_memory()
         self._attempt.memory = value
 
+    @property
+    def children(self) -> dict[str, int]:
+        """In a `then` function, the number of the agents' jobs by outcome."""
+        return children_of(self._attempt.record)
+
     def _check_has_memory(self) -> None:
         if self._attempt.record["kind"] == Kind.CALL:
             raise RoutinesError("an enqueued task has no job.memory; keep what it needs in its arguments")
+        if self._attempt.record["kind"] == Kind.ITEM:
+            raise RoutinesError("a parallel step has no job.memory; use it in a step before or after")
         if self._attempt.record["kind"] == Kind.PASS:
             raise RoutinesError("a backlog's handler has no job.memory; keep what it needs in the item")
 
@@ -135,6 +143,8 @@ class Job:
         """
         if self.flow is None:
             raise RoutinesError("job.unseen() works only in the steps of a flow")
+        if self._attempt.record["kind"] == Kind.ITEM:
+            raise RoutinesError("a parallel step has no job.unseen(); use it in the step before")
         by_mark: dict[str, Item] = {}
         # Each step has marks of its own. They go by its name, so they outlast a change to the other steps.
         names = [step["name"] for step in self._attempt.steps]

@@ -13,7 +13,7 @@ from routines.publish.sender import Sender
 from routines.signals import logger
 from routines.worker.attempt import Attempt, Superseded
 from routines.worker.backlog import drain_backlog
-from routines.worker.flow import is_async_flow, run_flow
+from routines.worker.flow import is_async_flow, run_flow, run_item
 from routines.worker.job import running
 from routines.worker.system import run_system_job
 
@@ -22,6 +22,9 @@ def is_async_job(attempt: Attempt) -> bool:
     registry, kind, routine = attempt.catalog.registry, attempt.record["kind"], attempt.job.routine
     if kind == Kind.FLOW:
         return is_async_flow(attempt)
+    if kind == Kind.ITEM:
+        step = registry.steps.get(attempt.record["step"])
+        return bool(step and step.is_async)
     if kind == Kind.PASS:
         backlog = registry.backlog_of(routine)
         return bool(backlog and backlog.is_async)
@@ -50,6 +53,8 @@ async def _run_body(attempt: Attempt, sender: Sender, on_error: OnError) -> None
             match attempt.record["kind"]:
                 case Kind.FLOW:
                     await run_flow(attempt)
+                case Kind.ITEM:
+                    await run_item(attempt)
                 case Kind.PASS:
                     await drain_backlog(attempt, on_error)
                 case _:

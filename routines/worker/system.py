@@ -1,5 +1,7 @@
 """Runs a system schedule's job: its function, or a fan-out to the agents."""
 
+from collections.abc import Callable
+
 from routines.definitions.registry import System
 from routines.model import names
 from routines.model.states import Kind, State
@@ -15,6 +17,11 @@ async def run_system_job(attempt: Attempt, sender: Sender) -> None:
     is_tick = attempt.record["kind"] == Kind.SYSTEM
     if system is None:
         attempt.wait_for_other_worker(f"unknown task: no worker has the system schedule {name!r}")
+    elif "owes_then" in attempt.record:
+        if system.then:
+            await _run(attempt, system.then)
+        else:
+            attempt.wait_for_other_worker(f"unknown task: no worker has the `then` function of {name!r}")
     elif (
         is_tick
         and "trigger" not in attempt.record
@@ -28,9 +35,13 @@ async def run_system_job(attempt: Attempt, sender: Sender) -> None:
     elif reason := await _why_agent_has_left(attempt, system):
         attempt.finish(State.SKIPPED, reason=reason)
     else:
-        if (result := await attempt.call(system.function, attempt.job)) is not None:
-            attempt.note().keep_result(result)
-        attempt.succeed()
+        await _run(attempt, system.function)
+
+
+async def _run(attempt: Attempt, function: Callable[..., object]) -> None:
+    if (result := await attempt.call(function, attempt.job)) is not None:
+        attempt.note().keep_result(result)
+    attempt.succeed()
 
 
 async def _why_agent_has_left(attempt: Attempt, system: System) -> str | None:

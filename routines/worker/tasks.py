@@ -54,6 +54,7 @@ def prepare_for_jobs() -> None:
         "finish",
         "exchange_jobs",
         "list_agents",
+        "save_items",
         "make_children",
         "sent",
         "checkpoint",

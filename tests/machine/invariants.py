@@ -67,6 +67,7 @@ def check_store(store, sizes):
     _check_windows(store)
     _check_permits(store, sizes)
     _check_parents(store)
+    _check_results(store)
 
 
 def _is_under_way(job):
@@ -173,10 +174,22 @@ def _check_parents(store):
     for id, parent in store.having(lambda job: "open" in job).items():
         children = [job for job in store.jobs.values() if job.get("parent") == id]
         ended = Counter(job["state"] for job in children if job["state"] not in UNFINISHED)
-        own = (e for e in lists.get(id, ()) if e["token"] == parent["listed_by"] and "is_replaced" not in e)
+        ended += Counter(cancelled=parent.get("dropped", 0))
+        own = (
+            e for e in lists.get(id, ()) if e.get("token") == parent["listed_by"] and "is_replaced" not in e
+        )
         unmade = sum(each.get("left", 0) for each in own)
         assert parent.get("unmade", 0) == unmade
         assert dict(parent["children"]) == ended
         assert parent["open"] == len(children) - ended.total() + unmade
         assert parent.get("paused", 0) == sum("pause" in job.get("holds", ()) for job in children)
         assert parent["state"] != "fanned" or parent["open"], f"{id} was not settled"
+
+
+def _check_results(store):
+    checkpoints = {*store["progress"], *store["kept"]}
+    assert set(store.family("results:")) == {
+        job["results"] for id, job in store.having(lambda job: "results" in job).items() if id in checkpoints
+    }
+    kept = sum(len(text) + store.jobs[id].get("kept_results", 0) for id, text in store["kept"].items())
+    assert int(store["meta"].get("kept_bytes", 0)) == kept

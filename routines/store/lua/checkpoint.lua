@@ -16,6 +16,7 @@ if input.progress then
     emit('unsaved', job.routine, 'large checkpoints are at their limit, so a retry would repeat this step', job.id)
     return not is_stopping and 'unsaved'
   end
+  if not input.keeps_results then drop_results(job) end
   job.free_attempts, job.inherited, job.remembers = job.attempt > 1 and job.attempt - 1 or nil, nil, input.remembers or nil
 end
 return not is_stopping

@@ -32,6 +32,7 @@ if refusal or input.dry_run then return {id = (last or given).id, refusal = refu
 if resumes then
   if not save_checkpoint(job, call('HGET', 'kept', last.id)) then return {id = last.id, refusal = 'no room'} end
   job.inherited, job.items = true, last.items
+  job.results, job.results_size, last.results = last.results, last.results_size, nil
 end
 if job.call == true then commit('HSET', 'calls', {job.id, call('HGET', 'calls', given.id)}) end
 if last.kept then drop_kept(last.id) end

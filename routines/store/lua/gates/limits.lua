@@ -133,9 +133,10 @@ function gate.try(job)
     line_up('readers\t' .. queue, list)
     return list
   end
-  -- A child steps aside for its own agent's limit, so that it holds up no other's.
-  if job.parent and is_stopped(prefix .. 'a:' .. job.agent, own) then return prefix .. 'a:' .. job.agent end
-  if ahead_in(list, job) or is_stopped(list, job.parent and shared or all) then return list end
+  -- A fan-out's child steps aside for its own agent's limit, so that it holds up no other's.
+  local steps_aside = job.parent and not job.item
+  if steps_aside and is_stopped(prefix .. 'a:' .. job.agent, own) then return prefix .. 'a:' .. job.agent end
+  if ahead_in(list, job) or is_stopped(list, steps_aside and shared or all) then return list end
   take_permits(job, all)
 end
 

@@ -1,5 +1,5 @@
 -- A pause of its agent, its routine or everything holds a job until it is lifted. What a person asks for during a
--- pause passes that one. A child that its agent's pause holds is not waited for by its parent.
+-- pause passes that one. A fan-out does not wait for a child that its agent's pause holds.
 --@include pauses waiting
 local gate = {}
 
@@ -24,7 +24,7 @@ end
 function gate.try(job)
   local scope = scope_holding(job)
   if not (scope or job.holds) then return nil end
-  set_aside(job, scope and scope == 'a:' .. (job.agent or '') or nil)
+  set_aside(job, scope and not job.item and scope == 'a:' .. (job.agent or '') or nil)
   if not scope then return nil end
   local list = 'pause\t' .. scope
   line_up(list, list)

@@ -27,7 +27,7 @@ end
 local function withdraw(job)
   local entry, objection = entry_for(job)
   local has_stored_agent = job.agent and (not job.parent or (job_by(job.parent) or {}).stored_agents)
-  local is_unstarted = not job.attempt and not job.saved
+  local is_unstarted = not (job.attempt or job.saved or job.children or job.item)
   local reason = objection or is_unstarted and (
     not job.trigger and policy_for(job).enabled == false and 'disabled'
     or (not job.trigger or job.parent) and has_stored_agent and why_inactive(job.agent)

@@ -2,6 +2,7 @@
 -- A list is pages of lines, "agent<TAB>delay<TAB>reason to skip it". Lists that have a page alike store it once.
 --@include waiting
 local DIGEST_LENGTH = 16
+local ITEMS = 'items'  -- The name of a flow's one list, which has no pages: see items.lua.
 local agent_lists = {}
 
 local function list_resource(parent_id, name)

@@ -1,6 +1,6 @@
 -- A flow's checkpoint is in `progress` while its job is unfinished. If the job does not succeed, the checkpoint
 -- is kept for a retry, in room of its own, so that history never takes what work needs.
---@include jobs
+--@include results
 local function within_memory(bytes, part)
   local memory = redis.pcall('INFO', 'memory')  -- The user may lack the right to it.
   local most = type(memory) == 'string' and tonumber(string.match(memory, '\nmaxmemory:([1-9]%d*)')) or math.huge
@@ -33,7 +33,9 @@ end
 
 -- Returns the bytes that are still kept.
 local function drop_kept(id)
-  local size = call('HSTRLEN', 'kept', id)
+  local size, job = call('HSTRLEN', 'kept', id), job_by(id) or {}
+  if size > 0 then size = size + (job.kept_results or 0) end
+  if job.results then call('UNLINK', results_key(job)) end
   call('ZREM', 'kept:order', id)
   call('HDEL', 'kept', id)
   local total = call('HINCRBY', 'meta', 'kept_bytes', 0 - size)
@@ -49,8 +51,10 @@ local function retire_checkpoint(job)
   call('HDEL', 'progress', job.id)
   job.saved, job.inherited, job.kept = nil, nil, text and true or nil
   local room = text and within_memory(Limit.KEPT_CHECKPOINTS, 20)
-  if not text or #text > room then return end
-  local total = call('HINCRBY', 'meta', 'kept_bytes', #text)
+  job.kept_results = text and job.results and #text + (job.results_size or 0) or nil  -- It has the items again.
+  local size = text and #text + (job.kept_results or 0)
+  if not text or size > room then return drop_results(job) end
+  local total = call('HINCRBY', 'meta', 'kept_bytes', size)
   call('HSET', 'kept', job.id, text)
   call('ZADD', 'kept:order', now, job.id)
   while total > room do

@@ -1,6 +1,6 @@
 -- Makes a fan-out's children as they can go. The first that must wait for something that all of them need is its
 -- list's `head`, and the rest get no record until it has gone on.
---@include admission retries
+--@include admission items retries
 local MOST_WITH_PERMITS = 500
 
 local function holds_up_the_rest(child)
@@ -64,6 +64,7 @@ end
 local function make_children(parent_id, name)
   local list, parent, resource = agent_list(parent_id, name), job_by(parent_id), list_resource(parent_id, name)
   if not list then return drop_resource(resource) end
+  if parent and name == ITEMS then return make_items(parent, list) end
   if parent and list.token and parent.token == list.token then return serve_by(resource, now + settings.lease) end
   -- An attempt that broke off while it listed the agents leaves lists that count for nothing.
   local is_void = not parent or list.is_replaced or list.token and list.token ~= parent.listed_by

@@ -53,9 +53,28 @@ local function outcome_of(parent)
   return State.SUCCEEDED
 end
 
--- A parent waits for its children, but not for those whose agents are paused. It ends as partial without them, and
+-- A flow goes on with its children's results, or fails for want of some.
+local function settle_flow(flow)
+  local tally, all = flow.children, 0
+  for _, children in pairs(tally) do all = all + children end
+  local bad, objection = all - (tally.succeeded or 0) - (tally.skipped or 0), select(2, entry_for(flow))
+  if objection then return end_job(flow, State.REFUSED, objection) end
+  if bad == 0 then return put_off(flow, now) end
+  local reason = bad .. ' of ' .. all .. ' items did not succeed'
+  flow.error = flow.error or reason
+  end_job(flow, State.FAILED, reason)
+end
+
+-- A parent that has more to do goes on once all its children have ended.
+-- Any other waits for its children, but not for those whose agents are paused. It ends as partial without them, and
 -- gets its true outcome once they have run.
 function settle_parent(parent)
+  if parent.state == State.FANNED and (parent.kind == Kind.FLOW or parent.owes_then) then
+    if parent.open > 0 then return end
+    if not parent.owes_then then return settle_flow(parent) end
+    parent.attempt = nil  -- Its last function has attempts of its own.
+    return put_off(parent, now)
+  end
   local has_others = parent.open == 0 or next(parent.children)
   if parent.state == State.FANNED and parent.open == (parent.paused or 0) and has_others then
     end_job(parent, outcome_of(parent))
@@ -83,6 +102,10 @@ function end_job(job, state, reason, pass_delay)
     call('ZADD', 'stopping', now + settings.lease, job.id)
   end
   if job.agent_list and job.waits_for then serve_by(list_resource(job.parent, job.agent_list), now) end
+  if job.kind == Kind.FLOW and (job.open or 0) > 0 then  -- Its list stops its children.
+    add_page(job.id, ITEMS, {left = 0}, {})
+    serve_by(list_resource(job.id, ITEMS), now)
+  end
   move(job, state)
   stop_waiting(job)
   job.reason, job.overlap, job.agent_list = reason, nil, nil
@@ -99,9 +122,12 @@ function end_job(job, state, reason, pass_delay)
     local parent = job_by(job.parent)
     if parent then
       touch(parent)
-      if job.started and parent.state == State.FANNED then parent.last_served = job.agent end
+      if job.started and not job.item and parent.state == State.FANNED then parent.last_served = job.agent end
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
       if was_left_out(job) then parent.left_out = (parent.left_out or 0) + 1 end
+      if job.item and state == State.FAILED and parent.state == State.FANNED then
+        parent.error = parent.error or 'item ' .. job.item .. ' of ' .. job.step .. ': ' .. (job.error or reason or state)
+      end
       settle_parent(parent)
     end
   elseif job.kind == Kind.PASS then

@@ -42,7 +42,10 @@ local function delete_jobs(state, ids)
     if job and job.state == state then
       if job.kept then drop_kept(id) end
       if job.call == true then commit('HDEL', 'calls', {id}) end
-      if job.saved then call('HDEL', 'progress', id) end  -- It was still stopping.
+      if job.saved then  -- It was still stopping.
+        call('HDEL', 'progress', id)
+        drop_results(job)
+      end
       local own, agents = history_of(job)
       records[#records + 1], history[#history + 1] = id, own
       history[#history + 1] = agents

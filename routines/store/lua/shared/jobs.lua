@@ -51,7 +51,7 @@ end
 local function history_of(job)
   local may_share_slot = job.trigger and job.trigger ~= Trigger.ENQUEUE
   local order = digits(job.slot) .. (may_share_slot and '~' .. digits(job.created) or '') .. '\t' .. job.id
-  local own = job.parent and 'p:' .. job.parent .. '\t' .. job.agent .. '\t' .. job.id
+  local own = job.parent and 'p:' .. job.parent .. '\t' .. (job.agent or '') .. '\t' .. job.id
     or 'r:' .. job.routine .. '\t' .. order
   return own, job.agent and 'a:' .. job.agent .. '\t' .. order
 end

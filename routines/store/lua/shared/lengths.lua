@@ -8,7 +8,7 @@ local function length_record(name)
 end
 
 local function own_length_name(job, code)
-  return job.agent and not job.parent and code .. '\t' .. job.agent
+  return job.agent and (job.item or not job.parent) and code .. '\t' .. job.agent
 end
 
 -- Returns nothing if the code has not run lately.

@@ -21,7 +21,7 @@ end
 local function holder_of(lock)
   if holders[lock] == nil then load_locks({lock}) end
   local job = holders[lock] and job_by(holders[lock])
-  return job and (UNFINISHED[job.state] and job.state ~= State.FANNED or job.stopping) and job
+  return job and is_under_way(job) and job
 end
 
 local function set_holder(lock, id)

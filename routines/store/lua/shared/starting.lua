@@ -77,7 +77,7 @@ local function start_job(id, message, others)
       job.last_started, job.is_noted = job.started and now, nil
       job.last_sent = job.started and state == State.QUEUED and job.since or nil
     end
-    if not job.started and not job.trigger then
+    if not (job.started or job.trigger or job.item) then
       -- A generation is the time at which the recurrence was saved, and no earlier slot could have run before that.
       local due = math.max(job.slot, math.min(job.gen or generation_of(entry) or 0, job.created or now))
       local late, bucket = math.max(now - due - (job.delay or 0), 0), 'inf'
@@ -104,7 +104,8 @@ local function start_job(id, message, others)
     now = now,
     job = job,
     entry = not is_plain(job) and entry or nil,
-    memory = memory_of(job),
+    memory = not job.item and memory_of(job) or nil,
+    each = job.item and call('HMGET', results_key(job_by(job.parent) or {}), 'step', job.item) or nil,
     stays = stays_of(job),
     flow = job.kind == Kind.FLOW and flow_of(job.routine) or nil,
     progress = job.saved and call('HGET', 'progress', job.id) or nil,

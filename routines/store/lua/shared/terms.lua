@@ -28,18 +28,12 @@ local function is_scheduled_flow(job)
 end
 
 local function takes_turns(job)
-  return job.agent or job.kind == Kind.CALL or job.kind == Kind.FLOW and not is_manual(job)
+  return job.agent or job.item or job.kind == Kind.CALL or job.kind == Kind.FLOW and not is_manual(job)
 end
 
 -- Whose turn a job takes. A fan-out counts as one agent, and so do all flows and enqueued tasks that have none.
 local function tenant_of(job)
-  return job.parent and 'r:' .. job.routine or 'a:' .. (job.agent or '')
-end
-
--- The most jobs that it may share a message or a process with, itself included.
-local function pack_size_of(job)
-  local size = policy_for(job).pack
-  return size and not is_fan_out(job) and math.min(size, job.pack_limit or size) or 1
+  return job.parent and not job.item and 'r:' .. job.routine or 'a:' .. (job.agent or '')
 end
 
 local function steps_of(routine)
@@ -51,16 +45,25 @@ local function steps_of(routine)
   return steps_by_routine[routine]
 end
 
--- Names what a job runs: a task, a list of steps or a system schedule.
+-- Names what a job runs: a task, a list of steps, one parallel step or a system schedule.
 local function code_of(job)
+  if job.item then return 'each\t' .. job.step end
   if job.kind == Kind.FLOW then return table.concat(steps_of(job.routine), ' ') end
   return job.kind == Kind.TASK and field_of(entry_for(job), Entry.TASK) or job.routine
 end
 
 local function is_async(job)
   async_code = async_code or decode(call('HGET', 'meta', 'async_code')) or {}
-  if job.kind ~= Kind.FLOW then return async_code[job.routine] end
+  if job.kind ~= Kind.FLOW then return async_code[job.step or job.routine] end
   for _, name in ipairs(steps_of(job.routine)) do
     if async_code[name] then return true end
   end
+end
+
+-- The most jobs that it may share a message or a process with, itself included. The pack of an async flow is not
+-- meant for the items of a plain step.
+local function pack_size_of(job)
+  local size = policy_for(job).pack
+  if size and job.item and not is_async(job) and is_async({kind = Kind.FLOW, routine = job.routine}) then return 1 end
+  return size and not is_fan_out(job) and math.min(size, job.pack_limit or size) or 1
 end
