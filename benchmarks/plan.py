@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import archive, beats, mixed, on_demand, packs, sharing, sources, work
+from . import archive, beats, mixed, on_demand, packs, parallel, sharing, sources, work
 from .faces import faces
 from .stage import DBOS, DJANGO, DOCKET, DRAMATIQ, OURS, PROCRASTINATE, REDBEAT, STOCK, TASKIQ
 
@@ -117,6 +117,7 @@ def cases(scale):
         case("enqueue-many", "Enqueue {:,} in bulk", 50_000, on_demand.in_bulk, (DOCKET, PROCRASTINATE)),
         case("call-to-start", "Call to start, {:,} times", 500, on_demand.call_to_start, (STOCK,)),
         case("drain", "Drain {:,} async flows on demand", 20_000, on_demand.drain, recording),
+        case("children", "Drain {:,} async children", 20_000, parallel.drain, recording),
         case("next-week", "{:,} jobs for next week", 1_000_000, on_demand.waiting, (STOCK,), is_long=True),
         case("backlog", "Drain {:,} backlog items", 100_000, work.backlog, (STOCK,)),
         case("archive", "Copy {:,} jobs to PostgreSQL", 100_000, archive.copy),

@@ -68,9 +68,8 @@ class Decorators:
 
         With `per_agent`, each active agent gets a job; `agents` supplies their ids in place of the store.
         Their jobs are spaced over `spread`, and go `pack` to a message. `enabled` may be a function, which
-        beats ask. With `local`, a `cron` or `rrule` follows each agent's own zone. `then(job)` runs once, when all
-        the agents' jobs have ended. `timing` is as in `RetriedTiming`.
-        Raises as `step` does.
+        beats ask. With `local`, a `cron` or `rrule` follows each agent's own zone. `then(job)` runs once,
+        when all the agents' jobs have ended. `timing` is as in `RetriedTiming`. Raises as `step` does.
         """
         name = check_id("name", name, names.SYSTEM)
         per_agent = flag("per_agent", per_agent) or agents is not None

@@ -44,4 +44,6 @@ def needs_route(kind: str, definition: Definition) -> bool:
     """Other jobs go straight to the broker. A fan-out's limits are its children's, not its own."""
     if kind == Kind.SYSTEM and definition.fans_out:
         return False
-    return kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT, Kind.CALL) or bool(definition.agent or definition.policy.limits)
+    return kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT, Kind.CALL) or bool(
+        definition.agent or definition.policy.limits
+    )

@@ -129,6 +129,7 @@ class Clock:
             and not is_task_group(self._store, self._catalog, routine)
         ):
             self._rt.require(routine)  # A misspelt id must not pass for a routine that never ran.
+        found.sort(key=lambda job: job.id if job.step else "")  # The ids of a flow's children rise.
         return sorted(found, key=lambda job: (job.slot, job.routine, job.agent or "", job.created_at))
 
     def _move_to(self, now: int) -> None:

@@ -174,13 +174,12 @@ def _check_parents(store):
     for id, parent in store.having(lambda job: "open" in job).items():
         children = [job for job in store.jobs.values() if job.get("parent") == id]
         ended = Counter(job["state"] for job in children if job["state"] not in UNFINISHED)
-        ended += Counter(cancelled=parent.get("dropped", 0))
         own = (
             e for e in lists.get(id, ()) if e.get("token") == parent["listed_by"] and "is_replaced" not in e
         )
         unmade = sum(each.get("left", 0) for each in own)
         assert parent.get("unmade", 0) == unmade
-        assert dict(parent["children"]) == ended
+        assert dict(parent["children"]) == ended + Counter(cancelled=parent.get("dropped", 0))
         assert parent["open"] == len(children) - ended.total() + unmade
         assert parent.get("paused", 0) == sum("pause" in job.get("holds", ()) for job in children)
         assert parent["state"] != "fanned" or parent["open"], f"{id} was not settled"

@@ -48,7 +48,7 @@ plans = st.lists(
     st.tuples(
         one_of([0, 100]),
         st.lists(st.deferred(lambda: st.one_of(_steps)), max_size=3),
-        one_of([None, *_OUTCOMES]),
+        one_of([None, "ban", *_OUTCOMES]),
     ),
     max_size=3,
 )
@@ -143,9 +143,24 @@ class Machine(RuleBasedStateMachine):
         async def awaited(job, items):
             self.work(job, "first", is_async=True)
 
+        async def each_awaited(job, item):
+            self.work(job, "item", is_async=True)
+            return [item]
+
+        def gathered(job, items):
+            if items != sorted(set(items)):
+                self.faults.append(AssertionError(f"{job.id} gathered {items}"))
+            self.work(job, "gathered", is_async=True)
+
         self.rt.step("awaited")(awaited)
+        self.rt.step("each", each=True)(lambda job, item: self.work(job, "item") or [item])
+        self.rt.step("each-awaited", each=True)(each_awaited)
+        self.rt.step("gathered")(gathered)
         self.rt.limit("syncs", running=1, per_agent=True)
         self.rt.limit("vendor", running=2, rate="3/20s")
+
+    def ban(self):
+        return RetryAfter(30, limit="vendor")
 
     def make_ids_repeatable(self):
         self.stack.enter_context(patch("routines.definitions.requests._random_id", lambda: str(uuid.uuid4())))
@@ -183,7 +198,7 @@ class Machine(RuleBasedStateMachine):
         if outcome == "snooze":  # It costs no attempt, so the next has the same number.
             self.promises.begun -= {begun for begun in self.promises.begun if begun[0] == job.id}
         if outcome:
-            raise _OUTCOMES[outcome]()
+            raise _OUTCOMES.get(outcome, self.ban)()
 
     def check(self):
         self.is_sound = False
@@ -213,7 +228,14 @@ class Machine(RuleBasedStateMachine):
         async def awaited_fan(job):
             self.work(job, "fan", is_async=True)
 
-        fields = self.supported({**timing, **fields, "is_async": is_async})
+        def then(job):
+            if "unfinished" in job.children:
+                self.faults.append(AssertionError(f"{job.id} went on before its children had ended"))
+            self.work(job, "then")
+
+        fields = self.supported(
+            {**timing, **fields, "is_async": is_async, "then": then if timing["every"] == 90 else None}
+        )
         function = awaited_fan if fields.pop("is_async", False) else fan
         self.registry.systems.pop("fan", None)
         self.rt.system("fan", per_agent=True, **fields)(function)
@@ -268,6 +290,22 @@ class Machine(RuleBasedStateMachine):
     )
     def save_flow(self, id, timing, **fields):
         return self.save(f"flow-{id}", **timing, **fields)
+
+    @step(
+        id=flow_ids, agent=owners, timing=timings, limits=limit_names, each=one_of(["each", "each-awaited"])
+    )
+    def save_parallel_flow(self, id, timing, each, **fields):
+        steps = [{"use": "make", "count": 6}, each, "gathered"]
+        return self.save(f"flow-{id}", steps=steps, **timing, **fields)
+
+    @step(agent=one_of(AGENTS), weight=one_of([1, 3]), limits=one_of([{}, {"syncs": {"rate": "1/30s"}}]))
+    def change_plan(self, agent, **plan):
+        if self.rt.agents.get(agent):
+            self.rt.agents.save(agent, **plan)
+
+    @step(numbers=one_of([{}, {"running": 1}, {"rate": "1/20s"}]))
+    def set_limit(self, numbers):
+        self.rt.set_limit("vendor", **numbers)
 
     @step(id=flow_ids)
     def retime(self, id):

@@ -20,8 +20,11 @@ class ReleasedMachine(Machine):
     def declare_limits(self):
         self.rt.store = self.rt.core.store
 
+    def ban(self):
+        return routines.RetryAfter(30)
+
     def supported(self, fields):
-        newer = ("limits", "is_async", "pack") if "steps" in fields else ("limits", "is_async")
+        newer = ("limits", "is_async", "pack") if "steps" in fields else ("limits", "is_async", "then")
         return {name: value for name, value in fields.items() if name not in newer}
 
     def check_store(self):
@@ -31,6 +34,7 @@ class ReleasedMachine(Machine):
         pass
 
     retry_all = run_with_items = enqueue = enqueue_flow = make_ids_repeatable = rerun
+    save_parallel_flow = change_plan = set_limit = rerun
 
     def drain(self):
         self.advance(seconds=60)

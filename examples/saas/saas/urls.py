@@ -8,5 +8,6 @@ urlpatterns = [
     path("routines/", include("routines.django.urls")),
     path("tenants/<slug:slug>", views.sign_up),
     path("tenants/<slug:slug>/reminder", views.reminder),
+    path("tenants/<slug:slug>/imports", views.upload),
     path("static/<path:path>", serve, {"insecure": True}),  # The admin's. A real site has a server for them.
 ]

@@ -19,6 +19,9 @@ class Tenant(models.Model):
     is_active = models.BooleanField(default=True)
     has_card = models.BooleanField(default=True)
     tz = models.CharField(max_length=64, blank=True, db_default="")
+    plan = models.CharField(
+        max_length=8, choices=[("free", "Free"), ("pro", "Pro")], db_default="free", default="free"
+    )
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["slug"], name="one_tenant_a_slug"),)
@@ -61,6 +64,21 @@ class Report(models.Model):
 class Order(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE)
     is_shipped = models.BooleanField(default=False)
+    reference = models.CharField(max_length=64, unique=True, null=True, blank=True)
+
+
+class Import(models.Model):
+    """It stands for an uploaded file of orders."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    rows = models.PositiveIntegerField()
+    loaded = models.PositiveIntegerField(default=0)
+
+
+class BillingRun(models.Model):
+    job_id = models.CharField(max_length=64, unique=True)
+    billed = models.PositiveIntegerField()
+    failed = models.PositiveIntegerField()
 
 
 class Invoice(models.Model):

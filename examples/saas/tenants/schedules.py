@@ -6,6 +6,7 @@ from saas import rt
 from .models import Report, Tenant
 
 _TENANTS = {"every": settings.SYNC_PERIOD, "edit_at": "the admin, under Tenants"}
+PLANS = {"free": {"weight": 1, "limits": {}}, "pro": {"weight": 3, "limits": {"imports": {"running": 4}}}}
 
 
 def tenant_ids():
@@ -20,6 +21,7 @@ def tenants():
             "active": tenant.is_active,
             "tz": tenant.tz,
             "metadata": {"slug": tenant.slug},
+            **PLANS[tenant.plan],
         }
 
 

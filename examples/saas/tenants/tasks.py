@@ -9,10 +9,11 @@ from saas import rt
 from routines import PermanentError, Skip
 
 from . import (
+    imports,  # noqa: F401  It declares a flow.
     reminders,  # noqa: F401  It declares a task.
     schedules,  # noqa: F401  It declares the sources.
 )
-from .models import Digest, Holiday, Invoice, Order, Switch, TaskRun, Tenant
+from .models import BillingRun, Digest, Holiday, Invoice, Order, Switch, TaskRun, Tenant
 
 
 @shared_task
@@ -58,11 +59,17 @@ def is_billing_on():
     return not Switch.objects.filter(name="billing", is_on=False).exists()
 
 
+def sum_up_billing(job):
+    counts = {"billed": job.children.get("succeeded", 0), "failed": job.children.get("failed", 0)}
+    BillingRun.objects.get_or_create(job_id=job.id, defaults=counts)
+
+
 @rt.system(
     "billing",
     every=settings.PERIOD,
     per_agent=True,
     enabled=is_billing_on,
+    then=sum_up_billing,
     ping_url=settings.PING_URL,
     sentry_monitor=settings.SENTRY_MONITOR,
 )

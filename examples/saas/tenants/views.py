@@ -1,11 +1,12 @@
 from django.http import JsonResponse
+from django.shortcuts import get_object_or_404
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from routines import InvalidInput
 
-from . import reminders
-from .models import Order, Tenant
+from . import imports, reminders
+from .models import Import, Order, Tenant
 
 
 @csrf_exempt
@@ -30,3 +31,14 @@ def reminder(request, slug):
         return JsonResponse({"job": reminders.remind(slug, request.POST["delay"], move=True)})
     except InvalidInput as error:
         return JsonResponse({"error": str(error)}, status=400)
+
+
+@csrf_exempt
+@require_POST
+def upload(request, slug):
+    """Import as many orders as `rows` says."""
+    rows = request.POST.get("rows", "")
+    if not (rows.isdecimal() and 0 < int(rows[:8]) <= 1_000_000):
+        return JsonResponse({"error": "rows: must be from 1 to 1,000,000"}, status=400)
+    made = Import.objects.create(tenant=get_object_or_404(Tenant, slug=slug), rows=int(rows))
+    return JsonResponse({"job": imports.start(made)})
