@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from . import archive, beats, mixed, on_demand, packs, parallel, sharing, sources, work
+from . import archive, beats, missing, mixed, on_demand, packs, parallel, sharing, sources, work
 from .faces import faces
 from .stage import DBOS, DJANGO, DOCKET, DRAMATIQ, OURS, PROCRASTINATE, REDBEAT, STOCK, TASKIQ
 
@@ -123,5 +123,6 @@ def cases(scale):
         case("archive", "Copy {:,} jobs to PostgreSQL", 100_000, archive.copy),
         case("archive-cost", "Slot to finished, {:,} messages, with an archive", 10_000, archive.cost),
         case("archive-reads", "Read among {:,} archived jobs", 10_000_000, archive.reads, is_long=True),
+        case("missing", "Who one slot of {:,} agents has missed", 100_000, missing.one_slot, is_long=True),
         case("faces", "{:,} routines with ten records each", 100_000, faces, is_long=True),
     ]

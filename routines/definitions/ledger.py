@@ -100,6 +100,12 @@ class Ledger:
     def known_since(self) -> int:
         """The moment from which all its slots are on record, or 0."""
         since = self.forgotten_until and self.forgotten_until + 1
+        # Only code, sources and boot hooks bring a routine back with the slots that it has missed.
+        slot = self._loss and self.entry.definition.recurrence.latest(
+            self._unwatched_until, self.entry.anchor
+        )
+        if slot and slot > self._lost_until and not self.account(slot):
+            since = max(since, slot + 1)
         if len(skips := self._store.listing.skips(self.id)) >= KEEP_SKIPS:
             since = max(since, skips[-1]["first"])
         expired = self._store.link.now() - self._store.settings.keep_jobs_for

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from routines.model.batches import batched
+from routines.model.names import RETIRED
 from routines.model.plans import Plan
 from routines.schedule.local import Stay, read_stays
 from routines.store.link import read_object, under
@@ -82,15 +83,17 @@ class AgentStore(StorePart):
 
     def presence(self, ids: Sequence[str]) -> dict[str, bool]:
         """Return True for those that are active, and False for those that a sync has retired meanwhile."""
-        found, command = {}, self._link.command
-        for page in batched(ids, 5000):
-            records, absent = self._link.together(
-                command("HMGET", "agents", *page), command("SMISMEMBER", "absent", *page)
-            )
-            for id, record, is_absent in zip(page, records, absent, strict=True):
-                if record and (record[0] == "1" or is_absent):
-                    found[id] = record[0] == "1"
+        found = dict.fromkeys(ids, True)
+        for page in batched(ids, 2000):
+            for id, reason in self._find_inactive(page).items():
+                if reason == RETIRED:
+                    found[id] = False
+                else:
+                    del found[id]
         return found
+
+    @script("find_inactive")
+    def _find_inactive(self, ids: Sequence[str]) -> dict[str, str]: ...
 
     def joined_between(self, after: int, last: int) -> dict[str, int]:
         """Return the agents that were added or switched on in that time, each with when."""

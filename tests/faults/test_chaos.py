@@ -38,3 +38,23 @@ def test_the_checker_fails_without_a_safeguard(tmp_path, safeguard, finding):
 
     assert code == 1
     assert re.search(rf"^{finding}: [1-9]", report, re.MULTILINE), report
+
+
+@pytest.mark.slow
+def test_missing_knows_what_was_lost_with_redis(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "chaos.losses",
+        "--seed",
+        2,
+        "--minutes",
+        0.7,
+        "--every",
+        14,
+        "--lease",
+        3,
+    ]
+    with Process(command, tmp_path, env={"PYTHONPATH": ROOT, "TMPDIR": tmp_path}) as chaos:
+        assert chaos.wait(400) == 0, chaos.logs()
+        assert re.search(r"^Listed as missing: [1-9]", chaos.logs(), re.MULTILINE)
