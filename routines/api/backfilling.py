@@ -9,12 +9,13 @@ from routines.definitions.audience import Audience
 from routines.definitions.catalog import Catalog
 from routines.definitions.ledger import Ledger, account_of
 from routines.definitions.making_up import make_up
-from routines.errors import InvalidInput
+from routines.errors import Conflict, InvalidInput
 from routines.model.entry import Entry
 from routines.model.missing import is_under_way
 from routines.model.records import Backfill
 from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
+from routines.model.words import clock
 from routines.publish.sender import Sender
 from routines.schedule.local import LocalRecurrence
 from routines.schedule.slots import slots_from
@@ -22,6 +23,7 @@ from routines.schedule.values import Moment, moment, to_datetime
 from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
+_MOST_TRIES = 5
 _NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
 _Job = dict[str, Any]  # What `make_up` is to make.
 
@@ -52,20 +54,29 @@ class Backfiller:
 
     def run(self, start: Moment, end: Moment | None, *, dry_run: bool) -> Backfill:
         store, ledger, result = self._store, self._ledger, Backfill([], [], [], [])
-        for slot in _past_slots(store, ledger.id, self._entry, start, end):
-            while True:
-                account = ledger.account(slot) or account_of(
-                    slot, store.records.between(ledger.id, slot, slot)
-                )
-                wanted, outcome = self._plan(account, result)
-                # Whoever has given the slot a job meanwhile may have done all that it needs.
-                if not wanted or dry_run or self._start(account, wanted, result):
-                    break
-            outcome.append(to_datetime(slot))
+        slots = _past_slots(store, ledger.id, self._entry, start, end)
+        # The accounts of many fan-outs could fill the memory, so each is read in its turn.
+        is_light = slots and not self._entry.definition.fans_out
+        known = {each.slot: each for each in ledger.accounts(slots[0], slots[-1])} if is_light else {}
+        for slot in slots:
+            self._serve(known.get(slot, Account(slot, [])) if is_light else self._read(slot), result, dry_run)
         if result.jobs:
             whose = f" for {self._agent}" if self._agent else ""
             store.history.note_change("backfill", ledger.id, f"{len(result.slots)} slots{whose}")
         return result
+
+    def _read(self, slot: int) -> Account:
+        ledger = self._ledger
+        return ledger.account(slot) or account_of(slot, self._store.records.between(ledger.id, slot, slot))
+
+    def _serve(self, account: Account, result: Backfill, dry_run: bool) -> None:
+        for _ in range(_MOST_TRIES):
+            wanted, outcome = self._plan(account, result)
+            if not wanted or dry_run or self._start(account, wanted, result):
+                outcome.append(to_datetime(account.slot))
+                return
+            account = self._read(account.slot)  # Another job has come, and may do all that it needs.
+        raise Conflict(f"id: the slot of {clock(account.slot)} keeps getting other jobs; backfill it again")
 
     def _plan(self, account: Account, result: Backfill) -> tuple[_Job | None, list[Any]]:
         """Return the job that a slot needs, if any, and the list of the result that it belongs in."""

@@ -56,7 +56,7 @@ def make_up(
         seen=account.last_made,
         follows=follows,
     )
-    return None if made is None else (job_id, list(made["ready"]))
+    return None if made is None else (made["id"], [made["ready"]] if "ready" in made else [])
 
 
 def serve_returned(store: Store, catalog: Catalog) -> None:

@@ -47,9 +47,7 @@ class Launches(StorePart):
         """Record `job` as the one that follows the latest job for the work of `id`."""
 
     @script("make_up")
-    def make_up(
-        self, job: StoredJob, *, overlap: str, seen: int, follows: str | None
-    ) -> dict[str, list[Ready]] | None:
+    def make_up(self, job: StoredJob, *, overlap: str, seen: int, follows: str | None) -> Launched | None:
         """Record a job for a past slot, unless that has had one that was created after `seen`."""
 
     @script("weigh_agents")
