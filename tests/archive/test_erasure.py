@@ -18,7 +18,7 @@ def tenants(shop, *agents):
     rt.limit("vendor", running=1, rate="1/h", per_agent=True)
     rt.limit("api", rate="100/s", per_agent=True)
 
-    @rt.system("invoice", every="hourly", start=at("01:00"), per_agent=True)
+    @rt.system("invoice", every="hourly", start=at("01:00"), per_agent=True, deadline="10m")
     def invoice(job):
         logging.getLogger("shop").warning("Billing %s@example.com", job.agent)
         if job.agent == "zebra":
@@ -39,7 +39,13 @@ def tenants(shop, *agents):
     def ban(job, items):
         raise RetryAfter(86_400, f"{job.agent} is banned", limit="api")
 
-    for id in ("remember", "break", "ban"):
+    @rt.step("each", each=True)
+    def each(job, item):
+        if item[0] == "!":
+            raise RetryAfter(86_400, item) if item[1] == "!" else PermanentError(item)
+        return [item]
+
+    for id in ("remember", "break", "ban", "each"):
         rt.flows.save(id, steps=[id])
     for agent in agents:
         rt.agents.save(
@@ -53,6 +59,7 @@ def tenants(shop, *agents):
         )
         rt.pause(f"flow-old-{agent}", note=agent)
         rt.flows.run("remember", agent=agent)
+        rt.flows.run("each", items=[agent, f"!{agent}"], agent=agent)
         rt.flows.run("break", items=[agent], agent=agent)
         rt.enqueue("shop.report", args=[agent * 100], agent=agent, delay="3d", key=agent)
         rt.enqueue("shop.report", args=[agent], agent=agent, key="welcome")
@@ -65,9 +72,12 @@ def busy(shop, *agents):
     move_to_archive(rt, clock)
     clock.advance("2h")
     copy_all(rt, clock)
+    assert rt.backfill("system-invoice", at("04:00"), agent="zebra").jobs
     for agent in agents:
         rt.agents.save(agent, metadata={"mail": f"{agent}@example.com"})
         rt.run("system-invoice", agent=agent)
+        rt.flows.run("each", items=[agent, f"!{agent}"], agent=agent)
+        rt.flows.run("each", items=[agent, f"!!{agent}"], agent=agent)
         rt.flows.run("ban", agent=agent)
         rt.flows.delete(f"old-{agent}")
     clock.advance()
@@ -88,6 +98,7 @@ def test_no_key_or_row_has_a_trace_of_an_erased_agent(shop, rt, clock, store, ur
     assert (rt.audit()[0].action, rt.audit()[0].target) == ("agent erased", "an agent")
     assert rt.agents.erase("zebra") == Erasure(agent=False, routines=0, jobs=0)
     assert (rt.jobs.list(agent="bo").total, rt.agents.require("bo").routines) == (others, 2)
+    assert "zebra" not in {run.agent for run in rt.missing("system-invoice")}
     assert "agent bo" in [change.target for change in rt.audit()]
 
     rt.agents.resume("bo")

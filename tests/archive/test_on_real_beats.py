@@ -104,6 +104,7 @@ def test_a_database_that_is_away_is_named_without_its_password(project):
     assert "hunter22" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_the_command_asks_and_then_erases_an_agent_whose_jobs_are_running(project, redis_server, tmp_path):
     url = f"sqlite:///{tmp_path}/archive.db"
     source = """

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from routines import Conflict, PermanentError
+from routines.model.match import Match
 from tests.core.shop import at
 from tests.harness.archives import copy_all, move_to_archive
 
@@ -84,6 +85,17 @@ def test_a_total_is_exact_or_says_that_it_is_partial(days, rt, clock, monkeypatc
     first, whole = rt.jobs.list(limit=5), rt.jobs.list(limit=20)
     assert (first.is_partial, whole.is_partial, whole.total) == (True, False, 27 + 15)
     assert {job.id for offset in (0, 5, 10) for job in rt.jobs.list(limit=5, offset=offset)} == later
+
+
+def test_a_parallel_steps_children_are_read_in_order_though_they_have_no_agent(shop, rt, clock):
+    rt.step("double", each=True)(lambda job, item: [2 * item])
+    rt.flows.save("doubles", steps=["double"])
+    flow = rt.flows.run("doubles", items=[*range(5)])
+    clock.advance()
+    children = [job.id for job in rt.jobs.list(parent=flow)]
+    move_to_archive(rt, clock)
+    assert [job.id for job in rt.jobs.list(parent=flow)] == children
+    assert [job["id"] for page in rt.store.archive.pages(Match(parent=flow), 2) for job in page] == children
 
 
 def test_a_retry_still_mends_its_failure_once_both_are_archived(days, shop, rt, clock):
