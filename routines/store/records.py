@@ -30,9 +30,11 @@ class Records(History):
         super().__init__(link)
         self._live = History(link)
         self._archive = archive
+        self._listed: dict[str, StoredJob] = {}  # The rows of the latest `ids_of`, which are read next.
 
     def read(self, ids: Sequence[str]) -> list[StoredJob]:
         found = {job["id"]: job for job in self._live.read(ids)}
+        found = {id: self._listed[id] for id in ids if id in self._listed} | found
         found |= self._archive.read([id for id in ids if id not in found])
         return [found[id] for id in ids if id in found]
 
@@ -50,7 +52,7 @@ class Records(History):
         ids, live_total = self._live.ids_of(owner, id, 0, depth, slots)
         live = self._live.read(ids)
         old = self._archive.find(match, "agent" if owner == "parent" else "slot", depth)
-        both = _joined(live, old)
+        both, self._listed = _joined(live, old), {job["id"]: job for job in old}
         jobs = (sorted(both, key=_by_agent) if owner == "parent" else _newest_first(both))[:depth]
         total = len(old) if len(old) < depth else self._archive.count(match, max(depth, MOST_COUNTED))
         total += len({job["id"] for job in jobs} - {job["id"] for job in old})
