@@ -3,9 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import Semaphore
 from typing import Any, NamedTuple, Protocol
 
 from routines.signals import logger
+
+# Set on the thread of an async job's plain function. It acquires a semaphore at no cost to the job's timeout.
+wait_for_turn: ContextVar[Callable[[Semaphore], None]] = ContextVar("wait_for_turn")
 
 
 class OnError(Protocol):

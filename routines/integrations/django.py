@@ -6,15 +6,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-from routines.definitions.wrappers import OnError
+from routines.definitions.wrappers import OnError, wait_for_turn
 
 # A process may have a hundred synchronous steps of async flows under way, each on its own thread.
 _connected_steps = threading.Semaphore(5)
-_is_in_async_job = ContextVar("is_in_async_job", default=False)
 
 
 class _OrmThread:
@@ -49,17 +47,21 @@ _orm_thread = _OrmThread()
 def wrap_callback() -> Iterator[None]:
     """For a function on one of the library's threads, as a connection belongs to its thread."""
     with ExitStack() as stack:
-        if _is_in_async_job.get():
-            stack.enter_context(_connecting_in_turn())
+        if acquire := wait_for_turn.get(None):
+            stack.enter_context(_connecting_in_turn(acquire))
         stack.callback(_close_all)
         yield
 
 
 @contextmanager
-def _connecting_in_turn() -> Iterator[None]:
+def _connecting_in_turn(acquire: Callable[[threading.Semaphore], None]) -> Iterator[None]:
     """Make this thread wait for its turn before it connects. A step that uses no database never waits."""
     with ExitStack() as stack:
-        take_turn = cache(lambda: stack.enter_context(_connected_steps))
+
+        @cache
+        def take_turn() -> None:
+            acquire(_connected_steps)
+            stack.callback(_connected_steps.release)
 
         def connect(connection: Any) -> None:
             take_turn()
@@ -81,12 +83,8 @@ def wrap_job(db: Any, name: str, tags: dict[str, str]) -> Iterator[OnError]:
                 connection.close_if_unusable_or_obsolete()
 
     if _is_async():
-        token = _is_in_async_job.set(True)
-        try:
-            with _orm_thread.used_by_job() as on_async_error:
-                yield on_async_error
-        finally:
-            _is_in_async_job.reset(token)
+        with _orm_thread.used_by_job() as on_async_error:
+            yield on_async_error
     else:
         yield on_error
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 import time
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -13,6 +14,7 @@ from celery.exceptions import SoftTimeLimitExceeded
 from routines.callbacks import call_inside
 from routines.definitions.catalog import Catalog
 from routines.definitions.steps import is_async
+from routines.definitions.wrappers import wait_for_turn
 from routines.errors import PermanentError, RetryAfter, StoreUnavailable
 from routines.model.checks import error_text, from_json, stored_json
 from routines.model.entry import entry_or_none
@@ -35,6 +37,8 @@ Result = TypeVar("Result")
 _LONGEST_OUTAGE = 600  # Seconds that a worker waits for the store before it gives a job up to the watchdog.
 _DEFAULT_POLICY = Policy()
 _LONGEST_RETRY_DELAY = 7 * 86_400
+_LOOK_UP_EVERY = 0.5  # Seconds after which a thread that waits its turn sees whether it is to stop.
+_counting_waits = threading.Lock()
 
 
 class Superseded(Exception):
@@ -43,6 +47,8 @@ class Superseded(Exception):
 
 class Attempt:
     _notes: Notes | None = None
+    waits = 0  # How many of its calls wait for a thread or a turn, which other jobs have.
+    _waiting_since = 0.0
 
     def __init__(
         self, store: Store, catalog: Catalog, token: str, started: Started, entry_text: str | None = None
@@ -71,7 +77,7 @@ class Attempt:
         self.interruption: BaseException | None = None  # Why its pack has told it to stop.
         self.has_begun = False
         self.company = 0  # The jobs that share its message or its process, if any do, with itself.
-        self.held_up = 0.0  # Seconds for which another job has blocked its event loop.
+        self.held_up = 0.0  # Seconds for which other jobs have blocked its event loop, or made it wait.
         self.is_cut_short = False  # Its code has been told of a cancel, so a return proves nothing.
         self.job = Job(self)
         self._received = self._began = time.monotonic()
@@ -85,8 +91,7 @@ class Attempt:
         """Call the application's function, plain or async, without ever blocking the event loop."""
         try:
             if self.is_async and not is_async(function):
-                call = partial(function, *args, **kwargs)
-                result = await _in_thread(partial(call_inside, self.catalog.callbacks.wrappers, call))
+                result = await self._in_thread(partial(self._call_plain, partial(function, *args, **kwargs)))
             else:
                 result = function(*args, **kwargs)
             if result is not None and inspect.isawaitable(result) and not isinstance(result, Unseen):
@@ -102,6 +107,42 @@ class Attempt:
             raise
         return result
 
+    def _call_plain(self, function: Callable[[], Result]) -> Result:
+        wait_for_turn.set(self._wait_for_turn)
+        return call_inside(self.catalog.callbacks.wrappers, function)
+
+    def _wait_for_turn(self, turns: threading.Semaphore) -> None:
+        self._count_wait(1)
+        try:
+            while not turns.acquire(timeout=_LOOK_UP_EVERY):
+                if self.interruption:  # Its message's time is up, say, and the process would be killed.
+                    raise asyncio.CancelledError
+        finally:
+            self._count_wait(-1)
+
+    async def _in_thread(self, function: Callable[[], Result]) -> Result:
+        """A thread cannot be interrupted, so a job that is cancelled has not stopped until it returns."""
+
+        def begin() -> Result:
+            self._count_wait(-1)
+            return function()
+
+        self._count_wait(1)
+        future = asyncio.ensure_future(asyncio.to_thread(begin))
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            await asyncio.wait([future])
+            raise
+
+    def _count_wait(self, change: int) -> None:
+        with _counting_waits:
+            now = time.monotonic()
+            if self.waits:
+                self.held_up += now - self._waiting_since
+            self._waiting_since = now
+            self.waits += change
+
     def hold_limit(self, error: RetryAfter) -> None:
         """Hold at once the limit that the error names. Raises `InvalidInput` if there is no such limit."""
         if error.limit is not None:
@@ -112,7 +153,7 @@ class Attempt:
     ) -> Result:
         """Call the store, with retries."""
         ask = partial(self.with_retries, call, *args, **kwargs)
-        return await _in_thread(ask) if self.is_async else ask()
+        return await self._in_thread(ask) if self.is_async else ask()
 
     @property
     def uses_memory(self) -> bool:
@@ -144,8 +185,14 @@ class Attempt:
         return int((time.monotonic() - self._began) * 1000)
 
     @property
+    def time_left(self) -> float:
+        """The milliseconds until its timeout. They stand still while it waits."""
+        until = self._waiting_since if self.waits else time.monotonic()
+        return float(self.policy.timeout - (until - self._began - self.held_up) * 1000)
+
+    @property
     def is_overdue(self) -> bool:
-        return bool(self.elapsed - self.held_up * 1000 >= self.policy.timeout)
+        return self.time_left <= 0
 
     def now(self) -> int:
         """Return the store's time, without asking it."""
@@ -263,16 +310,6 @@ class Attempt:
 
 
 _cached_entry = lru_cache(maxsize=16)(entry_or_none)  # A pack's jobs share theirs.
-
-
-async def _in_thread(function: Callable[[], Result]) -> Result:
-    """A thread cannot be interrupted, so a job that is cancelled has not stopped until it returns."""
-    future = asyncio.ensure_future(asyncio.to_thread(function))
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        await asyncio.wait([future])
-        raise
 
 
 def _verdict_in(group: ExceptionGroup[Exception]) -> Exception | None:

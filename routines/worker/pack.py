@@ -177,7 +177,7 @@ class Pack:
         blocked_for, blocker = self._loop_watch.look() if self._tasks else (0, None)
         for attempt in self._unfinished.values():
             if blocked_for and attempt.company > 1 and self._tasks.get(attempt.id) is not blocker:
-                attempt.held_up += blocked_for
+                attempt.held_up += 0 if attempt.waits else blocked_for  # A wait is counted as it ends.
             if attempt.is_async and attempt.has_begun and not attempt.outcome and attempt.is_overdue:
                 self._interrupt(attempt, attempt.timeout_error())
 

@@ -70,7 +70,7 @@ def _ask(attempt: "Attempt", name: str, limit: Limit, member: str) -> float | No
     wait = answer["again"] - answer["now"]
     if not TRAITS[attempt.record["kind"]].is_plain:  # Only Celery times and stops a plain task.
         attempt.stop_if_unwanted()
-        if attempt.elapsed + wait >= attempt.policy.timeout:
+        if wait >= attempt.time_left:
             raise RetryAfter(wait / 1000, f"the limit {name!r} has no permit within the job's timeout")
     if store.link.turn_clock:
         store.link.turn_clock(answer["again"])

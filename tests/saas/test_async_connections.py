@@ -85,3 +85,47 @@ def test_synchronous_steps_of_200_async_flows_share_a_few_connections(tmp_path):
 
         wait_until(have_ended, 120, interval=0.2)
         assert 5 <= max(querying) <= 12  # A backend outlives its connection by a moment.
+
+
+CONNECTED_STEP = """
+import time
+from django.db import connection
+
+@rt.step("begin")
+async def begin(job, items):
+    return [1]
+
+@rt.step("hold")
+def hold(job, items):
+    connection.ensure_connection()
+    time.sleep({seconds})
+
+@rt.on_boot
+def save_flows():
+    policy = dict(at="2020-01-01T00:00Z", attempts=1, timeout="3s", pack={count})
+    rt.flows.save_many(dict(id=f"held-{{n}}", steps=["begin", "hold"], **policy) for n in range({count}))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("count", "seconds"),
+    [
+        pytest.param(40, 0.5, id="past the timeout"),
+        pytest.param(160, 0.6, id="for a thread too, past the hard time limit"),
+    ],
+)
+def test_a_wait_for_a_connection_fails_no_job(tmp_path, count, seconds):
+    with deployed(tmp_path, env={"SAAS_PERIOD": 86_400, "SENTRY_DSN": ""}) as site:
+        with (tmp_path / "tenants/tasks.py").open("a") as tasks:
+            tasks.write(CONNECTED_STEP.format(count=count, seconds=seconds))
+        site.beat()
+        worker = site.worker(concurrency=1)
+
+        def have_ended():
+            jobs = [job for job in site.rt.jobs.list() if job.routine.startswith("flow-held")]
+            assert not [job.error for job in jobs if job.error]
+            return sum(job.state == "succeeded" for job in jobs) == count
+
+        wait_until(have_ended, 90, interval=0.3)
+        assert "Hard time limit" not in worker.logs()
