@@ -9,7 +9,7 @@ from typing import Any
 from a2wsgi import ASGIMiddleware
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from fastapi import FastAPI
 
 from routines.django.project import project_routines
@@ -19,6 +19,10 @@ from routines.web import Viewer, create_app
 
 def forward(request: Any, path: str, viewer: Viewer | None) -> Any:
     """`path` is what follows the mount. With no viewer, the request needs a bearer token."""
+    is_asgi = isinstance(request, ASGIRequest)
+    if "Transfer-Encoding" in request.headers and not (is_asgi or request.body):
+        # Django has dropped the body, and a run or a retry without its filters would cover everybody.
+        return JsonResponse({"detail": "body: send it with a Content-Length, not in chunks"}, status=411)
     root = request.path.removesuffix(path).rstrip("/")
     environ = {
         # Without cookies, only Django's session can sign a browser in.
@@ -48,7 +52,7 @@ def forward(request: Any, path: str, viewer: Viewer | None) -> Any:
     chunks = chain([next(chunks)], chunks)  # The head comes with the first.
     if "content-length" in head["headers"]:
         return HttpResponse(b"".join(chunks), **head)
-    return StreamingHttpResponse(_awaitable(chunks) if isinstance(request, ASGIRequest) else chunks, **head)
+    return StreamingHttpResponse(_awaitable(chunks) if is_asgi else chunks, **head)
 
 
 def _body(environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:

@@ -124,6 +124,14 @@ def test_an_id_may_hold_slashes_and_percent_signs(site, visit):
     assert client.get("/no/such/page").status_code == 404
 
 
+def test_a_body_in_chunks_is_never_taken_for_none(visit):
+    client, headers = with_csrf(visit("root")), {"content-type": "application/json"}
+
+    answer = client.post("/api/routines/beat-close-books/run", content=[b'{"agent": "x"}'], headers=headers)
+
+    assert answer.status_code == (422 if answer.headers["server"] == "uvicorn" else 411)
+
+
 def test_an_export_is_streamed(site, visit):
     job = site.wait_for_job("beat-count-tenants")
 
