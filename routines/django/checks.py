@@ -15,6 +15,7 @@ from routines.django.project import project_routines
 from routines.errors import InvalidInput
 from routines.importers import django_rows
 from routines.model.settings import SETTINGS, Settings
+from routines.store.address import address_of
 
 _MOST_TASKS = 20
 
@@ -28,7 +29,8 @@ def check_project(**_: object) -> list[Any]:
         return []
     found = [*_other_schedulers(rt), *_settings_without_namespace(rt)]
     try:
-        Settings(rt.app).load()
+        if (ours := Settings(rt.app)).url:  # Reading one checks them all.
+            address_of(rt.app, ours)
     except InvalidInput as error:
         return [*found, checks.Error(str(error), id="routines.E002")]
     return [*found, *_denied_tasks(rt)]

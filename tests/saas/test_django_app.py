@@ -188,6 +188,8 @@ with transaction.atomic():
     show()
     transaction.set_rollback(True)
 print("---")
+settings.CELERY_ROUTINES_URL = "rediss//:hunter2@127.0.0.1"
+show()
 settings.CELERY_ROUTINES_NAMESPCE = "shop"
 os.environ["CELERY_BEAT_SCHEDULER"] = "django"
 show()
@@ -200,6 +202,8 @@ show()
     for words in ("beat_scheduler names tenants.Own", "CELERY_ROUTINES_LEASE", "rt.allow('billing.charge')"):
         assert words in first
     assert "E002: CELERY_ROUTINES_NAMESPCE: not a setting; did you mean 'routines_namespace'" in second
+    assert "E002: routines_url: " in second
+    assert "hunter2" not in second
     assert "variable CELERY_BEAT_SCHEDULER names django" in second
 
 
