@@ -35,3 +35,16 @@ def test_a_limit_is_changed_on_the_workers_page(rt, tab):
     tab.wait_for("#limit-vendor", "3 at once and 5 starts")
     tab.act("#limit-vendor [data-method=DELETE]")
     assert rt.limits()[1].set_to is None
+
+
+def test_a_flows_page_lists_its_items(rt, clock, client):
+    rt.step("load", each=True)(lambda job, item: [1 / item])
+    rt.flows.save("import", steps=["load"], attempts=1)
+    id = rt.run("flow-import", items=[1, 0])
+    clock.advance()
+    page = client.get(f"/jobs/{id}").text
+    assert all(text in page for text in ("By item", "load 1", "1 of 2 items did not succeed", "Retry"))
+    (child,) = client.get(f"/api/jobs?parent={id}&state=failed").json()["items"]
+    page = client.get(f"/jobs/{child['id']}").text
+    assert ("load, for item 1" in page, "Run again" in page) == (True, False)
+    assert "names the items" in rt.why("flow-import").advice
