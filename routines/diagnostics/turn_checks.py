@@ -56,7 +56,11 @@ def _overlapping(survey: Survey) -> dict[str, str]:
 def _overdue(survey: Survey) -> dict[str, str]:
     """Find the schedules with agents that have had no turn by the time of the next slot."""
     store, found = survey.store, dict[str, str]()
-    parents = [job for job in store.fan_outs.unfinished() if "unmade" in job and "trigger" not in job]
+    parents = [
+        job
+        for job in store.fan_outs.unfinished()
+        if "unmade" in job and not {"trigger", "results"} & job.keys()
+    ]
     entries = store.timers.entries(list({job["routine"] for job in parents}))
     for job in sorted(parents, key=lambda job: job["slot"]):
         if (routine := job["routine"]) in found or routine not in entries:

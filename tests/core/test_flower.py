@@ -20,6 +20,11 @@ def hold(job, items):
 def note(job, items):
     record(noted=job.id)
 
+@rt.step("each", each=True)
+def each(job, item):
+    if item == "stuck":
+        raise RetryAfter(3600)
+
 @rt.system("digest", cron="0 0 29 2 *", per_agent=True)
 def digest(job): ...
 
@@ -146,3 +151,12 @@ def test_an_enqueued_task_shows_under_its_own_name_and_can_be_revoked_before_its
     assert (shown["name"], shown["args"], bool(shown["sent"])) == ("shop.report", "[0]", True)
     flower.revoke(later)
     assert ending(rt, later) == ("cancelled", "revoked")
+
+
+def test_a_parallel_steps_items_have_a_name_and_revoking_their_flow_cancels_them(rt, flower):
+    rt.flows.save("import", steps=["each"])
+    flow = rt.run("flow-import", items=["fine", "stuck"])
+    (stuck,) = wait_until(lambda: rt.jobs.list(parent=flow, state="waiting").items)
+    assert flower.task(rt.jobs.list(parent=flow)[0].id, "SUCCESS")["name"] == "flow-item"
+    flower.revoke(flow)
+    assert ending(rt, flow) == ending(rt, stuck.id) == ("cancelled", "revoked")

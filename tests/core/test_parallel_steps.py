@@ -267,3 +267,21 @@ def test_an_async_then_is_awaited(shop, clock):
 def test_mistakes_are_refused(rt, fields, message):
     with pytest.raises(InvalidInput, match=message):
         rt.system("x", every="1h", **fields)
+
+
+def test_a_flow_with_a_failed_item_is_missing_until_its_retry_and_can_be_erased(rt, clock, loader, store):
+    loader.save(3)
+    loader.errors = {1: [PermanentError("bad row")]}
+    clock.advance("130m")
+    (missed,) = rt.missing("flow-news")
+    assert (missed.slot, missed.agent, missed.job.kind) == (at("01:00"), "ada", "flow")
+    assert [run.job.id for run in rt.missing(agent="ada")] == [missed.job.id]
+    assert rt.why("flow-news", at("01:00"), agent="ada").verdict == "failed"
+    rt.jobs.retry(missed.job.id)
+    clock.advance()
+    assert not rt.missing("flow-news")
+
+    loader.errors = {1: [PermanentError("bad row")]}
+    clock.advance("1h")
+    rt.agents.erase("ada")
+    assert (clock.jobs(), leftovers(store)) == ([], [])

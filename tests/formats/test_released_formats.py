@@ -110,3 +110,15 @@ def test_an_export(format, routines_clock):
     shop.rt.import_(FOLDER / f"export-{format}.json")
 
     assert_is_whole(shop)
+
+
+def test_an_export_with_plans_and_jobs_for_later(routines_clock):
+    shop = old_shop(routines_clock, SAVED_AT)
+    shop.rt.limit("syncs", running=1, per_agent=True)
+
+    shop.rt.import_(FOLDER / "export-2.json")
+
+    agent = shop.rt.agents.get("pro")
+    assert (agent.weight, agent.limits) == (3, {"syncs": {"rate": "4/h"}})
+    assert shop.rt.limits()[0].set_to == {"running": 2}
+    assert shop.rt.jobs.by_key("shop.report", "later", agent="pro").slot == at("02:30", day=7)
