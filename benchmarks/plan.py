@@ -42,6 +42,7 @@ def cases(scale):
             "dispatch-check-ins", "Dispatch {:,} with Sentry's check-ins too", 10_000, sentry="check-ins"
         ),
         dispatch("dispatch-two-beats", "The same {:,}, by two beats", 10_000, sentry="check-ins", beats=2),
+        dispatch("entries", "Dispatch {:,} due entries of beat_schedule", 10_000, kind="entry"),
         dispatch("cron", "Dispatch {:,} due crons", 10_000, kind="cron", peers=(REDBEAT, STOCK)),
         dispatch("cron-100k", "Dispatch {:,} due crons", 100_000, kind="cron", is_long=True),
         dispatch("cron-late", "Dispatch {:,} crons, 8 days late", 10_000, kind="late cron"),

@@ -4,7 +4,9 @@ import os
 import random
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from itertools import islice
+from pathlib import Path
 
 from routines import Routines
 from routines.model.entry import read_entry
@@ -18,6 +20,14 @@ PACK = int(os.environ.get("BENCHMARK_PACK") or 0) or None
 app = make_app()
 rt = Routines(app)
 rt.allow("bench.noop")
+_ENTRIES = Path("entries")
+if _ENTRIES.exists():
+    entry = {
+        "task": "bench.noop",
+        "schedule": 30 * DAY,
+        "last_run_at": datetime.now(UTC) - timedelta(days=31),
+    }
+    app.conf.beat_schedule = {f"due-{n}": {**entry, "args": [n]} for n in range(int(_ENTRIES.read_text()))}
 
 
 @rt.step("noop")
@@ -59,6 +69,9 @@ def routine(name, number, **timing):
 
 
 def add_due(count, kind="interval"):
+    if kind == "entry":
+        _ENTRIES.write_text(str(count))
+        return
     with days_ago(8):
         if kind == "interval":
             in_batches(rt.register_many, (routine("due", n, every=30 * DAY) for n in range(count)))
