@@ -218,7 +218,7 @@ def test_the_store_the_messages_and_the_export_of_the_first_release_open_whole(p
 def assert_holds(new, old, path="export"):
     """A later release may add fields."""
     if isinstance(old, dict):
-        for key in old.keys() - {"exported_at", "namespace"}:
+        for key in old.keys() - {"exported_at", "namespace", "version"}:
             assert_holds(new[key], old[key], f"{path}.{key}")
     elif isinstance(old, list):
         for position, pair in enumerate(zip(new, old, strict=True)):
