@@ -76,6 +76,7 @@ class Attempt:
         self.outcome: Outcome | None = None
         self.interruption: BaseException | None = None  # Why its pack has told it to stop.
         self.has_begun = False
+        self.has_held_limit = False
         self.company = 0  # The jobs that share its message or its process, if any do, with itself.
         self.held_up = 0.0  # Seconds for which other jobs have blocked its event loop, or made it wait.
         self.is_cut_short = False  # Its code has been told of a cancel, so a return proves nothing.
@@ -146,6 +147,7 @@ class Attempt:
     def hold_limit(self, error: RetryAfter) -> None:
         """Hold at once the limit that the error names. Raises `InvalidInput` if there is no such limit."""
         if error.limit is not None:
+            self.has_held_limit = True
             permits.hold(self, error.limit, retry_delay(error, self.id, 1, self.policy.retry_delay) or 0)
 
     async def ask(

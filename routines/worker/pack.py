@@ -87,6 +87,8 @@ class Pack:
                 reporter.start()
                 for attempt in _drain(self._not_begun):
                     run_here(self._run(attempt))
+                    if attempt.has_held_limit:  # The rest may be under it too.
+                        self._give_back(self._not_begun)
             reporter.join() if reporter else self._report_all()
         except BaseException as error:  # The time limit, or the process is told to exit.
             self._is_stopping = True

@@ -153,6 +153,14 @@ def test_a_ban_holds_every_agent_also_those_on_their_way(shop, rt, clock):
     assert [run.at for run in shop.ran[1:]] == [at("01:01")] * 20
 
 
+def test_a_ban_holds_the_rest_of_a_pack(shop, rt, clock):
+    rt.limit("vendor", running=50)
+    digest(shop, 20, limits=["vendor"], pack=10)
+    shop.error = RetryAfter(60, limit="vendor")
+    clock.advance("3630s")
+    assert len(shop.ran) == 1
+
+
 def test_a_ban_under_a_per_agent_limit_is_that_agents_and_a_reset_lifts_it(shop, rt, clock):
     rt.limit("api", running=1, per_agent=True)
 
