@@ -104,7 +104,12 @@ class Ledger:
         slot = self._loss and self.entry.definition.recurrence.latest(
             self._unwatched_until, self.entry.anchor
         )
-        if slot and slot > self._lost_until and not self.account(slot):
+        if (
+            slot
+            and slot > self._lost_until
+            and self.entry.definition.policy.bound(slot)
+            and not self.account(slot)
+        ):
             since = max(since, slot + 1)
         if len(skips := self._store.listing.skips(self.id)) >= KEEP_SKIPS:
             since = max(since, skips[-1]["first"])
