@@ -17,6 +17,7 @@ from tests.harness import Beat, Process, RedisServer, Worker, wait_until
 from .changes import Changes
 from .checker import check
 from .faults import BEATS, FILLED, MAXMEMORY, WORKERS, Fault
+from .on_demand import Errands
 from .scenario import OWN_BACKLOG, Scenario
 from .workload import build, declare
 
@@ -57,6 +58,7 @@ class Driver:
             self._rt = build(scenario, self._folder)
             declare(self._rt, scenario)
             self._changes = Changes(self._rt, scenario, self._note)
+            self._errands = Errands(self._rt, scenario, self._note)
             for process in self._processes.values():
                 process.wait_ready()
             self._inflict(faults, seconds)
@@ -123,6 +125,7 @@ class Driver:
                 process.start(wait=False)
 
     def _push(self) -> None:
+        self._errands.enqueue()
         items = list(islice(self._items, _ITEMS_A_PUSH))
         try:
             self._rt.backlogs.push("items", items)

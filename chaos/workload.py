@@ -21,6 +21,7 @@ from kombu.exceptions import OperationalError
 from routines import Job, Routines, current_job
 from routines.signals import repaired
 
+from . import on_demand
 from .faults import BEATS
 from .scenario import LARGE_TENANT, LIMIT, Scenario
 
@@ -112,6 +113,7 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         did(f"item {item}")
 
     rt.allow(report)
+    on_demand.add_code(rt, did)
     _add_hanging_callbacks(rt, scenario)
     return rt
 

@@ -58,7 +58,7 @@ class StoredJob(TypedDict, total=False):
     had_lock: bool  # It held its overlap lock when it was lost, and needs it again to run.
     deferred: bool  # It has been in that state.
     rank: int  # Its priority among its agent's jobs. The lowest goes first.
-    rerouted: str  # The queue that it has been moved to while it waited.
+    reroutes: int  # How often it has been moved to another queue after it had passed the gates.
     pack_limit: int  # It was in a pack that was cut short, and now shares a process with fewer.
     counted: bool  # It has used up one of `max_runs`.
     next_slot: str  # Where the timer resumes if the last of `max_runs` is skipped after all.

@@ -32,7 +32,9 @@ class Ready(TypedDict):
     retries: NotRequired[int]
     pack: int  # The most jobs that its message may have.
     is_async: NotRequired[bool]  # Only if that is more than one.
-    queue: NotRequired[str]  # The one whose turn it took, unless it has been moved there already.
+    queue: NotRequired[
+        str
+    ]  # The one whose turn it took, if the sender is to check that it is still the job's.
     call: NotRequired[str | bool]
     revision: NotRequired[int]
 

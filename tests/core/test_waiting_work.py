@@ -138,6 +138,21 @@ def test_a_fan_out_follows_a_renamed_queue_with_the_messages_that_it_has_sent(ma
     assert {job.queue for job in clock.jobs() if job.parent} == {"new"}
 
 
+def test_a_job_follows_a_queue_that_is_renamed_back_and_forth(shop, rt, clock):
+    add_worker(rt, "celery")
+    clock._reviewer.count_readers()
+    shop.hourly(queue="unread")
+    clock.advance("1h", workers=False)
+    for queue in ("unread", None):
+        clock._worker._waiting.clear()
+        shop.hourly()
+        list(clock._reviewer.review_unread(["unread"]))
+        shop.hourly(queue=queue)
+        clock.advance(workers=False)
+    clock.advance()
+    assert [(job.state, job.queue) for job in clock.jobs()] == [("succeeded", "celery")]
+
+
 @pytest.mark.parametrize("overlap", ["skip", "buffer", "replace"])
 def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt, clock, overlap):
     rt.limit("vendor", rate="7/10s")

@@ -79,10 +79,7 @@ def test_every_owed_job_runs_once(tmp_path):
         wait_until(lambda: "system-census 0" in ledger(), 90)
         rt.pause_all("midway")
         site.shell(DECLARE.format(start=start, limit="new-vendor"))
-        wait_until(
-            lambda: rt.why("flow-slow-5").verdict == "paused" or rt.why("flow-async-99").verdict == "paused",
-            90,
-        )
+        wait_until(lambda: "paused" in {rt.why(f"flow-limited-{n}").verdict for n in (0, 1)}, 90)
         rt.resume_all()
 
         owed = {f"system-census {n}" for n in range(300)}

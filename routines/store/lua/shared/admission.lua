@@ -62,7 +62,8 @@ local function send_all()
   return true
 end
 
--- What a sender needs to know of a job, as `Ready` in `store/jobs.py`.
+-- What a sender needs to know of a job, as `Ready` in `store/jobs.py`. A router may answer differently each time,
+-- so only a few times is the sender asked to check the queue.
 local function as_ready(job)
   local pack = pack_size_of(job)
   local is_packed_async = pack > 1 and is_async(job) or nil
@@ -70,7 +71,7 @@ local function as_ready(job)
   if held(job, 'limits') and not is_packed_async and limits_gate.has_rate(job) then pack = 1 end
   return {
     id = job.id, kind = job.kind, routine = job.routine, agent = job.agent, retries = job.retries, pack = pack,
-    is_async = is_packed_async, queue = not job.rerouted and (held(job, 'turn') or job).queue or nil,
+    is_async = is_packed_async, queue = (job.reroutes or 0) < 3 and (held(job, 'turn') or job).queue or nil,
     call = job.call, revision = job.revision,
   }
 end

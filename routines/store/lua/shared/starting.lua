@@ -94,7 +94,7 @@ local function start_job(id, message, others)
     job.started, job.attempt = job.started or now, (job.attempt or 0) + 1
     job.retries = message.retries > 0 and message.retries or nil
     job.queue, job.acks_late = job.queue or message.queue, message.acks_late or nil
-    job.pack, job.agent_list, job.rerouted = message.pack, nil, nil
+    job.pack, job.agent_list, job.reroutes = message.pack, nil, nil
     job.broadcast, job.eta = job.broadcast or message.broadcast or nil, nil
     limits_gate.start(job)
     turn_gate.start(job, sent, others)
