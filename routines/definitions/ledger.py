@@ -190,8 +190,13 @@ class Ledger:
     def _last_archived_generation(self) -> int:
         """When the lost store got this routine, if the archive shows that it had the present slots. Or 0."""
         jobs = self._records.between(self.id, 0, self._lost_until, _FIRST_PAGE) if self._archive else []
-        timed = [job for job in jobs if "trigger" not in job and "gen" in job]
+        timed = [job for job in jobs if "trigger" not in job and 0 < job.get("gen", 0) <= self._lost_until]
         recurrence, anchor = self.entry.definition.recurrence, self.entry.anchor
+        if self._archive and not timed:  # None of its fan-outs had ended, but some children may have.
+            children = self._archive.pages(Match(self.id, is_child=True, slots=(0, self._lost_until + 1)), 1)
+            timed = [
+                {**child, "gen": child["slot"] - 1} for child in next(children, []) if "trigger" not in child
+            ]
         alike = [job["slot"] for job in timed if job["gen"] == timed[0]["gen"]]
         return timed[0]["gen"] if alike and all(recurrence.latest(s, anchor) == s for s in alike) else 0
 
