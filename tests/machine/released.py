@@ -19,6 +19,7 @@ class ReleasedMachine(Machine):
 
     def declare_limits(self):
         self.rt.store = self.rt.core.store
+        self.promises.waiting_ends_no_job = lambda store: None  # That release did not promise it.
 
     def ban(self):
         return routines.RetryAfter(30)
