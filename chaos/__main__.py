@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from .archive import archive_faults
 from .checker import check
 from .driver import Driver
 from .faults import plan
@@ -27,7 +28,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     seconds = minutes * 60
     if every > seconds:
         raise click.BadParameter("is longer than the run", param_hint="--every")
-    faults = plan(seed, seconds, lease)
+    faults = plan(seed, seconds, lease) + archive_faults(seed, seconds, lease)
     folder = Path(tempfile.mkdtemp(prefix="routines-chaos-"))
     click.echo(f"Seed {seed}, {minutes:g} minutes. Logs and output: {folder}")
     _show("Faults", Counter(f"{fault.action} {fault.target.partition('-')[0]}" for fault in faults))
@@ -40,6 +41,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     _show("Repairs", repairs)
     ended = sum(count for name, count in driver.counters.items() if name.startswith("job:"))
     click.echo(f"Records that retention left: {driver.records} of {ended}")
+    click.echo(f"Records dropped for lack of memory before the archive had them: {driver.dropped}")
     click.echo(f"Duplicate messages refused: {driver.counters.get('duplicate', 0)}")
     click.echo(f"Done again after a kill or freeze cut the run short: {verdict.redone_after_fault}")
     if delays := verdict.delays:
@@ -49,6 +51,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     problems = {
         "Missing": verdict.missing,
         "Finished and run again": verdict.run_again,
+        "Done and not archived": driver.unarchived[driver.dropped :],
         "Never scheduled": verdict.unexpected,
         "More at once than the limit": verdict.over_limit,
         "Processes that exited by themselves": list(driver.crashes.elements()),

@@ -28,6 +28,7 @@ class Verdict:
     unexpected: list[str]
     over_limit: list[str]
     redone_after_fault: int
+    done: set[str]  # The slots and agents' shares that have run.
     delays: list[float]  # Seconds from each slot to the start of its first run, in order.
 
 
@@ -68,6 +69,7 @@ def check(folder: Path) -> Verdict:
         unexpected=sorted(runs.keys() - expected - unconfirmed),
         over_limit=[found for rows in _by_limit(output) for found in _over_limit(rows, freezes)],
         redone_after_fault=len(repeated) - len(run_again),
+        done=(slots | agent_slots) & runs.keys(),
         delays=sorted(
             runs[work][0]["began"] - int(work.split()[-1]) / 1000
             for work in (slots | agent_slots) & runs.keys()

@@ -14,6 +14,7 @@ from redis import RedisError
 from routines import StoreUnavailable
 from tests.harness import Beat, Process, RedisServer, Worker, wait_until
 
+from .archive import ARCHIVE, ArchiveServer
 from .changes import Changes
 from .checker import check
 from .faults import BEATS, FILLED, MAXMEMORY, WORKERS, Fault
@@ -35,7 +36,8 @@ class Driver:
         self._items = count()
         self.crashes: Counter[str] = Counter()
         self.counters: dict[str, int] = {}
-        self.records = 0
+        self.records = self.dropped = 0
+        self.unarchived: list[str] = []
 
     def run(
         self, faults: list[Fault], seconds: float, every: float, lease: float, sabotage: str | None
@@ -46,11 +48,12 @@ class Driver:
             redis = stack.enter_context(
                 RedisServer(self._folder, "--appendfsync", "always", "--maxmemory", MAXMEMORY)
             )
+            archive = stack.enter_context(ArchiveServer(self._folder))
             start = round((time.time() + _BOOT) * 1000)
             end = start + round(seconds * 1000)
-            scenario = Scenario(redis.url, lease, start, end, round(every * 1000), sabotage)
+            scenario = Scenario(redis.url, lease, start, end, round(every * 1000), sabotage, archive.url)
             scenario.save(self._folder)
-            self._processes = {"redis": redis}
+            self._processes = {"redis": redis, ARCHIVE: archive}
             for name in (*BEATS, *WORKERS):
                 self._processes[name] = process = self._process(name)
                 stack.callback(process.kill)
@@ -147,6 +150,11 @@ class Driver:
             time.sleep(scenario.lease / 3)
         wait_until(lambda: not redis.client.llen("celery"), 120, what="the queue to empty")
         time.sleep(scenario.lease / 3)
+        archive, copying = self._processes[ARCHIVE].wait_ready(), self._rt.store.copying
+        done, deadline = check(self._folder).done, time.time() + _PATIENCE * scenario.lease
+        while len(archive.lacks(done)) > copying.status().dropped and time.time() < deadline:
+            time.sleep(scenario.lease / 3)
+        self.unarchived, self.dropped = archive.lacks(done), copying.status().dropped
         self.counters = self._rt.counters()
         self.records = sum(self._rt.jobs.counts().values())
 

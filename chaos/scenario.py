@@ -22,6 +22,7 @@ class Scenario:
     end: int
     every: int
     sabotage: str | None
+    archive: str
 
     @classmethod
     def load(cls, folder: Path) -> "Scenario":

@@ -34,6 +34,7 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     app = Celery("chaos", broker=scenario.broker)
     # Backpressure rightly skips slots while both workers are down, and the checker wants every slot.
     app.conf.update(routines_lease=scenario.lease, routines_flow_limit=10**6)
+    app.conf.routines_archive_url = scenario.archive
     rt = Routines(app)
     for name in ("vendor", "limit-renamed"):
         rt.limit(name, running=LIMIT, rate="40/s")
