@@ -14,6 +14,7 @@ from routines.publish.sender import BrokerUnavailable, Sender
 from routines.store import Store
 
 _EXACT_COUNTERS = ("redis", "amqp", "sql")  # kombu's driver types.
+_QUEUES_A_LOOK = 20
 
 Workers = Mapping[str, Mapping[str, Any]]
 
@@ -36,6 +37,7 @@ class LostMessages:
         self._store = store
         self._sender = sender
         self._marks: dict[str, _Mark] = {}
+        self._asked_at: dict[str, int] = {}
         heartbeat = round(store.settings.heartbeat * 1000)
         self._suspicion = 2 * heartbeat
         # Long enough for a worker to report several times what it has prefetched.
@@ -57,8 +59,11 @@ class LostMessages:
         self._marks = {q: mark for q, mark in self._marks.items() if suspects.get(q, now) < mark.before}
         if not suspects or not self._is_count_exact or 0 < self._quiet_until - now <= lease:
             return
+        # Each takes a round trip within the tick, so with many queues they take turns.
+        asked = sorted(suspects, key=lambda queue: self._asked_at.get(queue, 0))[:_QUEUES_A_LOOK]
+        self._asked_at = {q: now if q in asked else self._asked_at.get(q, 0) for q in suspects}
         try:
-            depths = {queue: self._sender.depth(queue) for queue in suspects}
+            depths = {queue: self._sender.depth(queue) for queue in asked}
         except BrokerUnavailable:
             # Asking a silent broker blocks the tick, and workers will need time to reconnect.
             self._marks.clear()

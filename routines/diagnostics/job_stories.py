@@ -82,6 +82,13 @@ def _ran(survey: Survey, job: StoredJob) -> Story:
     retry = f"Fix the cause, then run the slot again: `routines jobs retry {job['id']}`."
     if "started" not in job:
         return Story("failed", f"It failed before it could start: {cause}", retry)
+    if (
+        job["state"] == State.PARTIAL
+        and "children" in job
+        and job["children"].keys() <= {"succeeded", "skipped"}
+    ):
+        advice = f"`routines missing {quote(job['routine'])}` names the agents, and says how to serve them."
+        return Story("partial", f"It ran {_start(job)}, but {cause}.", advice)
     if job.get("children"):
         retry = f"`routines jobs show {job['id']}` names the {_child_word(job)}s. {retry}"
     outcome = "failed" if job["state"] == State.FAILED else "partly failed"

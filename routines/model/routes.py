@@ -41,9 +41,6 @@ class Wait(NamedTuple):
 
 
 def needs_route(kind: str, definition: Definition) -> bool:
-    """Other jobs go straight to the broker. A fan-out's limits are its children's, not its own."""
-    if kind == Kind.SYSTEM and definition.fans_out:
-        return False
-    return kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT, Kind.CALL) or bool(
-        definition.agent or definition.policy.limits
-    )
+    """Other jobs go straight to the broker."""
+    takes_turns = kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT, Kind.CALL) or definition.fans_out
+    return takes_turns or bool(definition.agent or definition.policy.limits)

@@ -24,6 +24,8 @@ from routines.worker.fan_out_agents import FanOutAgents
 
 _LONGEST_WAIT = 60_000
 
+_TOO_MANY_AHEAD = {"skip": 1, "buffer": 2}  # By overlap policy.
+
 
 def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
     if (definition := attempt.definition) is None:
@@ -86,6 +88,7 @@ class _Listing:
         self._supplied = agents.supplied
         self._has_then = system.then is not None
         self._lists: dict[tuple[object, ...], _List] = {}
+        self._still_waiting = 0  # Agents that overlap for certain, and so need not go to the store.
         record, overlap = attempt.record, definition.policy.overlap
         self._spread = 0 if "trigger" in record else system.spread
         # Otherwise each child waits for its agent's earlier one, or runs beside it.
@@ -108,7 +111,7 @@ class _Listing:
         for each in self._lists.values():
             if each.rows:
                 self._write_page(each)
-        return bool(self._lists)
+        return bool(self._lists or self._still_waiting)
 
     def finish(self, sender: Sender) -> None:
         attempt, fan_outs = self._attempt, self._attempt.store.fan_outs
@@ -118,7 +121,7 @@ class _Listing:
         attempt.finish(
             State.FANNED,
             listed=sum(each.listed for each in self._lists.values()),
-            overlapped=sum(each.overlapped for each in self._lists.values()),
+            overlapped=self._overlapped(),
             retired=len(self._agents.retired) or None,
             rolls=rolls or None,
             stored_agents=self._supplied is None or None,
@@ -128,11 +131,14 @@ class _Listing:
             for made in fan_outs.make_children(attempt.id, sends=True):
                 sender.send([Outgoing.of(job, self._definition) for job in made["ready"]])
 
+    def _overlapped(self) -> int:
+        return self._still_waiting + sum(each.overlapped for each in self._lists.values())
+
     def _save_rolls(self) -> dict[str, str]:
         """All that were listed are noted, and not just those that overlap, as that differs less by slot."""
         rolls = {"retired": self._agents.retired}
         # The next fan-out may replace what is left of this one.
-        if self._definition.policy.overlap == "replace" or any(e.overlapped for e in self._lists.values()):
+        if self._definition.policy.overlap == "replace" or self._overlapped():
             rolls["listed"] = self._agents.listed
         save = self._attempt.store.rolls.save
         return {kind: self._attempt.with_retries(save, agents) for kind, agents in rolls.items() if agents}
@@ -144,22 +150,26 @@ class _Listing:
 
     def _rows(self) -> Iterable[Listed]:
         ahead = self._overdue_agents()
-        rows = (
-            Listed(
-                agent,
-                self._delay_of(agent),
-                reason or False,
-                ahead.get(agent, 0),
-                is_gone(agent, self._supplied),
-            )
-            for agent, reason in self._agents.due()
-        )
+        rows = self._unless_still_waiting(ahead)
+        if self._spread and self._overlap == "replace":  # Or each slot would drop the same last agents.
+            places = {agent: place for place, agent in enumerate(ahead)}
+            rows = (row._replace(delay=0) if row.ahead else row for row in rows)
+            return sorted(rows, key=lambda row: (places.get(row.agent, len(places)), row.delay))
         if self._spread:
             return sorted(rows, key=lambda row: row.delay)
         # Going round from where the earlier ones have got to, all agents are served equally often.
         if last := next((job["last_served"] for job in self._earlier if "last_served" in job), None):
             return sorted(rows, key=lambda row: row.agent <= last)
         return rows
+
+    def _unless_still_waiting(self, ahead: dict[str, int]) -> Iterator[Listed]:
+        too_many = _TOO_MANY_AHEAD.get(self._overlap or "")
+        for agent, reason in self._agents.due():
+            if too_many and not reason and ahead.get(agent, 0) >= too_many:
+                self._still_waiting += 1
+            else:
+                gone = is_gone(agent, self._supplied)
+                yield Listed(agent, self._delay_of(agent), reason or False, ahead.get(agent, 0), gone)
 
     def _overdue_agents(self) -> dict[str, int]:
         """Count for each agent the earlier fan-outs that are late in making its child."""
@@ -175,7 +185,7 @@ class _Listing:
         return (
             agent
             for agent, delay in self._attempt.store.fan_outs.agents_left(earlier["id"])
-            if age >= 2 * delay
+            if age >= 2 * delay or self._overlap == "replace"
         )
 
     def _delay_of(self, agent: str) -> int:

@@ -127,7 +127,7 @@ def _trace(
         if is_legacy and Attempt.with_retries(store.moving.is_cancelled, id):
             return tracing.ignored()
         traced = tracer(id, args, kwargs, request)
-        if not (request.get("is_eager") or (header and header.kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT))):
+        if not (request.get("is_eager") or (header and _takes_turns(header, catalog))):
             add_time(request, time.monotonic() - began)
         return traced
 
@@ -162,6 +162,12 @@ def _trace(
         attempt.note().keep_result(traced.retval)
     _record(attempt, task, seen_by_task, run.retry, *tracing.outcome_of(traced))
     return traced
+
+
+def _takes_turns(header: Header, catalog: Catalog) -> bool:
+    if header.kind == Kind.SYSTEM:
+        return bool((system := catalog.registry.system_of(header.routine)) and system.per_agent)
+    return header.kind in (Kind.FLOW, Kind.ITEM, Kind.AGENT)
 
 
 def _is_store_ready(store: Store) -> bool:

@@ -169,6 +169,24 @@ def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt
     assert check(rt, "fan_outs").message.startswith("system-digest cannot keep up")
 
 
+def test_replacing_with_a_spread_still_reaches_every_agent(shop, rt, clock):
+    rt.limit("vendor", rate="7/10s")
+    digest(shop, 30, every="10s", spread="8s", limits=["vendor"], overlap="replace")
+    clock.advance_to(at("01:03:19"))
+    assert min(Counter(shop.values())[f"agent-{n:03}"] for n in range(30)) >= 2
+
+
+def test_fan_outs_that_are_due_together_leave_the_queue_short_for_other_jobs(shop, rt, clock):
+    rt.store.waiting.set_readers({"celery": 2})
+    rt.agents.save("ada")
+    for number in range(20):
+        rt.system(f"each-{number}", at=at("01:00"), per_agent=True)(shop.note)
+    clock.advance("1h", workers=False)
+    assert clock.messages == 2
+    clock.advance()
+    assert len(shop.ran) == 20
+
+
 def test_slots_that_pile_up_store_their_agents_once(shop, rt, clock, store):
     rt.limit("vendor", rate="1/1d")
     digest(shop, 1200, every="1m", limits=["vendor"], overlap="allow")

@@ -9,6 +9,7 @@ local GROWTH = 5000  -- For each process: the most that one long wait adds to a 
 local joined = {}
 
 local function wait_list_of(job, queue, pack)
+  if job.kind == Kind.SYSTEM then return 'turn\t' .. queue .. '\tlisting\tr:' .. job.routine end
   return 'turn\t' .. queue .. (pack > 1 and '\tpacks\t' or '\t\t') .. tenant_of(job)
 end
 
@@ -64,7 +65,9 @@ local function take_turn(window, list, job, place, length)
 end
 
 function gate.try(job)
-  if not takes_turns(job) or held(job, 'turn') then return nil end
+  -- Listing a fan-out's agents is work too, and many due at once must not take every process.
+  local is_listing = not job.trigger and is_fan_out(job) and processes_of(job.queue or '') > 0
+  if not (takes_turns(job) or is_listing) or held(job, 'turn') then return nil end
   local window, pack = window_of(job.queue or ''), pack_size_of(job)
   local list = wait_list_of(job, window.queue, pack)
   if has_turn(list) or not is_awaited(window.resource) then

@@ -47,6 +47,7 @@ end
 
 -- Names what a job runs: a task, a list of steps, one parallel step or a system schedule.
 local function code_of(job)
+  if job.kind == Kind.SYSTEM then return 'listing of ' .. job.routine end
   if job.item then return 'each\t' .. job.step end
   if job.kind == Kind.FLOW then return table.concat(steps_of(job.routine), ' ') end
   return job.kind == Kind.TASK and field_of(entry_for(job), Entry.TASK) or job.routine
