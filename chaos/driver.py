@@ -19,6 +19,7 @@ from .changes import Changes
 from .checker import check
 from .faults import BEATS, FILLED, MAXMEMORY, WORKERS, Fault
 from .on_demand import Errands
+from .parallel import Imports
 from .scenario import OWN_BACKLOG, Scenario
 from .workload import build, declare
 
@@ -60,6 +61,7 @@ class Driver:
                 process.start(wait=False)
             self._rt = build(scenario, self._folder)
             declare(self._rt, scenario)
+            self._imports = Imports(self._rt, scenario, self._note)
             self._changes = Changes(self._rt, scenario, self._note)
             self._errands = Errands(self._rt, scenario, self._note)
             for process in self._processes.values():
@@ -128,6 +130,7 @@ class Driver:
                 process.start(wait=False)
 
     def _push(self) -> None:
+        self._imports.start()
         self._errands.enqueue()
         items = list(islice(self._items, _ITEMS_A_PUSH))
         try:

@@ -21,7 +21,7 @@ from kombu.exceptions import OperationalError
 from routines import Job, Routines, current_job
 from routines.signals import repaired
 
-from . import on_demand
+from . import on_demand, parallel
 from .faults import BEATS
 from .scenario import LARGE_TENANT, LIMIT, Scenario
 
@@ -98,7 +98,12 @@ def build(scenario: Scenario, folder: Path) -> Routines:
     def own() -> None:
         time.sleep(0.05)
 
-    @rt.system("digest", per_agent=True, **_timing(scenario, scenario.start, scenario.fan_out_every))
+    @rt.system(
+        "digest",
+        per_agent=True,
+        then=parallel.last_function(did),
+        **_timing(scenario, scenario.start, scenario.fan_out_every),
+    )
     def digest(job: Job) -> None:
         time.sleep(0.05)
         did_slot(job)
@@ -114,6 +119,7 @@ def build(scenario: Scenario, folder: Path) -> Routines:
         did(f"item {item}")
 
     rt.allow(report)
+    parallel.add_code(rt, did)
     on_demand.add_code(rt, did)
     _add_hanging_callbacks(rt, scenario)
     return rt

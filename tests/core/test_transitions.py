@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.harness import clean_environment
@@ -27,6 +27,7 @@ def test_the_promises_hold_and_all_work_ends(make_shop, routines_redis, caplog):
         derandomize=not EXAMPLES,
         stateful_step_count=30,
         report_multiple_bugs=False,
+        phases=list(Phase) if EXAMPLES else [Phase.generate],  # Shrinking a failure takes many minutes.
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(lambda: Machine(routines_redis), settings=chosen)

@@ -19,13 +19,15 @@ local function release_all(job)
   job.pack = nil
 end
 
--- The one way past the gates: a job that has passed them needs its message made again.
-local function resend(job)
-  move(job, State.UNSENT)
-end
-
 -- Has a job go through the gates again, from that moment on.
 local function put_off(job, moment)
   step_back(job)
   wait_until(moment, job)
+end
+
+-- The one way past the gates: a job that has passed them needs its message made again. One that has started since has
+-- used up its permits.
+local function resend(job)
+  if held(job, 'limits') and job.attempt and not held(job, 'turn') then return put_off(job, now) end
+  move(job, State.UNSENT)
 end
