@@ -1,4 +1,4 @@
-# The ready-made app with two beats, a worker, an archive, the dashboard and Flower. See docs/docker.md.
+# The ready-made app with two beats, a worker, an archive, the dashboard and Flower. See docs/operating/docker.md.
 
 x-environment: &environment
   ROUTINES_URL: redis://redis:6379/0
@@ -82,7 +82,7 @@ services:
     command: [routines, web, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *environment
-      ROUTINES_WEB_TOKEN: ${ROUTINES_WEB_TOKEN:?set it to a long random string, as docs/docker.md shows}
+      ROUTINES_WEB_TOKEN: ${ROUTINES_WEB_TOKEN:?set it to a long random string, as docs/operating/docker.md shows}
       ROUTINES_WEB_READ_TOKEN: ${ROUTINES_WEB_READ_TOKEN:-}
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:

@@ -1,4 +1,4 @@
-"""Finds the public names, and writes docs/reference.md from their signatures and docstrings."""
+"""Finds the public names, and writes docs/reference/reference.md from their signatures and docstrings."""
 
 import ast
 import inspect
@@ -16,7 +16,7 @@ from celery.utils.dispatch import Signal
 import routines.public
 import routines.web
 
-PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/reference.md"
 HEAD = """\
 # Reference
 

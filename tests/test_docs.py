@@ -9,7 +9,7 @@ from routines.model.settings import SETTINGS
 from tests.harness import wait_until
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md")]}
 OWN_APP = ("README.md", "quick-start.md")
 # What a page takes for granted, beyond `app` and `rt`.
 GIVEN = {
@@ -95,4 +95,5 @@ def test_every_setting_is_documented():
 
 def test_the_readme_lists_every_page():
     text = PAGES["README.md"].read_text()
-    assert [path.name for path in ROOT.glob("docs/*.md") if f"(docs/{path.name})" not in text] == []
+    pages = [path.relative_to(ROOT) for path in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in text] == []

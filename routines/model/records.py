@@ -400,7 +400,7 @@ class Health:
 
 @dataclass(frozen=True)
 class Explanation:
-    """What became of one slot. docs/operations.md lists the verdicts."""
+    """What became of one slot. docs/operating/operations.md lists the verdicts."""
 
     routine: str
     slot: datetime | None

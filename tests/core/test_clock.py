@@ -117,7 +117,7 @@ def test_the_plugin_loads_neither_celery_nor_redis():
 
 
 def test_the_manuals_example_passes_in_a_project_of_its_own(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/learn/testing.md").read_text()
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", manual, re.DOTALL):
         (tmp_path / name).write_text(code.replace("redis://localhost", "nowhere://"))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "routines"]

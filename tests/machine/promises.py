@@ -1,4 +1,4 @@
-"""The five promises of docs/guarantees.md, judged by snapshots and by what jobs say as they run."""
+"""The five promises of docs/learn/guarantees.md, judged by snapshots and by what jobs say as they run."""
 
 import json
 import math

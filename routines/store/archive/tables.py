@@ -1,4 +1,4 @@
-"""The archive's tables, as docs/archive.md describes them, and a job as one of their rows."""
+"""The archive's tables, as docs/operating/archive.md describes them, and a job as one of their rows."""
 
 from collections.abc import Mapping
 from typing import Any, cast
