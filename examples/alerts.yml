@@ -1,4 +1,4 @@
-# Prometheus alert rules for the figures at /metrics. docs/operating/web.md shows how to scrape them.
+# Prometheus alert rules for the figures at /metrics. docs/reference/http-api.md shows how to scrape them.
 groups:
   - name: routines
     rules:

@@ -1,16 +1,20 @@
 """The manual's examples run, its links lead somewhere, and it names every setting."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from routines.model.settings import SETTINGS
-from tests.harness import wait_until
+from tests.harness import clean_environment, wait_until
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md")]}
 OWN_APP = ("README.md", "quick-start.md")
+# These pages have an app and its tests, each in a block that begins with its file's name.
+WITH_TESTS = ["testing.md", *sorted(path.name for path in ROOT.glob("docs/recipes/*.md"))]
 # What a page takes for granted, beyond `app` and `rt`.
 GIVEN = {
     "cron.md": 'rt.allow("shop.report")',
@@ -32,10 +36,7 @@ def examples(page, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
 
 
-# The examples of testing.md are tests themselves, and run with the clock's.
-@pytest.mark.parametrize(
-    "page", sorted(p for p in PAGES if examples(p) and p not in (*OWN_APP, "testing.md"))
-)
+@pytest.mark.parametrize("page", sorted(p for p in PAGES if examples(p) and p not in (*OWN_APP, *WITH_TESTS)))
 def test_a_pages_examples_run_in_order(page, project):
     project.write("\n".join([GIVEN.get(page, ""), *examples(page)]))
     for number, text in enumerate(examples(page, "toml")):
@@ -58,6 +59,22 @@ def test_the_first_example_runs_on_a_beat_and_a_worker(page, project):
 
     wait_until(lambda: routines_that_succeeded() == {"flow", "system"})
     assert rt.jobs.list(state="failed").total == 0
+
+
+def test_the_pages_own_tests_pass_in_a_new_project(tmp_path):
+    tests = 0
+    for page in WITH_TESTS:
+        app, test = examples(page)
+        tests += test.count("\ndef test_")
+        for code in (app, test):
+            name = code.partition("\n")[0].removeprefix("# ")
+            (tmp_path / name).write_text(code.replace("redis://localhost", "nowhere://"))
+
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "routines"]
+    env = clean_environment({"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
+
+    assert f"\n{tests} passed" in done.stdout, done.stdout + done.stderr
 
 
 @pytest.mark.slow
@@ -86,6 +103,10 @@ def test_links_lead_somewhere(page):
 def anchors(path):
     headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_no_two_pages_share_a_name():
+    assert len(PAGES) == len([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def test_every_setting_is_documented():

@@ -1,11 +1,9 @@
 """The fixture that users get for their own tests."""
 
 import gc
-import re
 import subprocess
 import sys
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from celery import Celery, chain
@@ -14,7 +12,6 @@ from celery.schedules import crontab
 from routines import InvalidInput, NotFound, Routines, RoutinesError
 from routines.testing.clock import Clock
 from tests.core.shop import START, at, hours
-from tests.harness import clean_environment
 
 
 def test_three_days_run_every_slot_at_its_time(shop, clock):
@@ -114,13 +111,3 @@ def test_work_that_never_ends_is_an_error_rather_than_a_hang(shop, clock, monkey
 def test_the_plugin_loads_neither_celery_nor_redis():
     code = "import sys, routines.testing; print(sorted({'celery', 'redis'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
-
-
-def test_the_manuals_example_passes_in_a_project_of_its_own(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/learn/testing.md").read_text()
-    for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", manual, re.DOTALL):
-        (tmp_path / name).write_text(code.replace("redis://localhost", "nowhere://"))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "routines"]
-    env = clean_environment({"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
-    assert "2 passed" in done.stdout, done.stdout + done.stderr
