@@ -9,7 +9,7 @@ from routines.store.scripts import StorePart, script
 
 LARGEST_PAGE = 8192  # Characters, give or take one id.
 _MEAN_AGENTS = 200
-_AT_ONCE = 50
+_AT_ONCE = 10
 
 
 class Rolls(StorePart):

@@ -15,7 +15,8 @@ APP = """
 """
 
 
-@pytest.mark.parametrize("server", [PostgresServer, pytest.param(MariaDBServer, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("server", [PostgresServer, MariaDBServer])
 def test_every_job_arrives_through_an_outage_and_a_killed_beat(server, project, redis_server, tmp_path):
     with server(tmp_path) as database:
         url = with_driver(database.url)

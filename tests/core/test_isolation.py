@@ -73,7 +73,7 @@ def test_a_job_that_makes_a_script_fail_is_failed_and_passed_over(shop, rt, cloc
     assert ".lua:" in rt.jobs.get(job.id).error
 
 
-@pytest.mark.parametrize("key", ["history", "lanes", "counters", "agents"])
+@pytest.mark.parametrize("key", ["history", "locks", "counters", "agents"])
 def test_a_script_that_fails_on_a_shared_key_writes_nothing_and_blames_no_row(shop, rt, clock, store, key):
     rt.agents.save("ada")
     shop.hourly("counted", max_runs=3)

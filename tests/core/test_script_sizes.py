@@ -20,7 +20,7 @@ def most_commands(shop, client, *, queues, workers, agents):
         return result
 
     def route(name, args, kwargs, options, **_):
-        return {"queue": names[int(kwargs.get("agent", 0)) % queues]}
+        return {"queue": names[int(kwargs["agent"]) % queues] if "agent" in kwargs else "parents"}
 
     def look():
         for number in range(workers):

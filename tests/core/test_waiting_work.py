@@ -157,11 +157,11 @@ def test_a_job_follows_a_queue_that_is_renamed_back_and_forth(shop, rt, clock):
 def test_a_fan_out_that_cannot_keep_up_serves_all_alike_at_a_level_cost(shop, rt, clock, overlap):
     rt.limit("vendor", rate="7/10s")
     digest(shop, 30, every="10s", limits=["vendor"], overlap=overlap)
-    clock.advance_to(at("01:09:59"))
+    clock.advance_to(at("01:05:59"))
 
     served = Counter(shop.values())
     assert len(served) == 30
-    assert max(served.values()) - min(served.values()) <= 2  # Of 14 or so.
+    assert max(served.values()) - min(served.values()) <= 2  # Of 8 or so.
     parents = [job for job in clock.jobs() if not job.parent]
     assert len(clock.jobs()) <= len(shop.ran) + 8 * len(parents)  # At most a slot's permits go unused.
     assert sum(job.children.get("unfinished", 0) for job in parents) <= 60

@@ -24,8 +24,8 @@ class PostgresServer(Process):
 
     def __init__(self, folder):
         programs, port = _programs(), free_port()
-        # Not under `folder`, which another user cannot enter.
-        self._data_folder = tempfile.TemporaryDirectory()
+        # Not under `folder` or a test's TMPDIR, which another user cannot enter.
+        self._data_folder = tempfile.TemporaryDirectory(dir="/tmp")
         data = self._data_folder.name
         settings = ["-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
         command = [programs / "postgres", "-D", data, *settings]

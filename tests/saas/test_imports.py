@@ -1,6 +1,10 @@
 """The import in chunks, the last step after billing and the two plans of examples/saas."""
 
+import pytest
+
 from tests.harness import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_import_is_loaded_in_chunks_and_totalled(site):

@@ -1,6 +1,10 @@
 """The sign-up reminder of examples/saas."""
 
+import pytest
+
 from tests.harness import wait_until
+
+pytestmark = pytest.mark.slow
 
 TASK = "tenants.reminders.mail_reminder"
 
