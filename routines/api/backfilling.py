@@ -4,7 +4,7 @@ from itertools import islice, takewhile
 from typing import Any
 
 from routines.api.launching import send
-from routines.definitions.accounts import ALL, Account, has_listed
+from routines.definitions.accounts import ALL, NOBODY, Account, has_listed
 from routines.definitions.audience import Audience
 from routines.definitions.catalog import Catalog
 from routines.definitions.ledger import Ledger, account_of
@@ -24,6 +24,7 @@ from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
 _MOST_TRIES = 5
+_JOBS_SEARCHED = 200
 _NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
 _Job = dict[str, Any]  # What `make_up` is to make.
 
@@ -54,7 +55,7 @@ class Backfiller:
 
     def run(self, start: Moment, end: Moment | None, *, dry_run: bool) -> Backfill:
         store, ledger, result = self._store, self._ledger, Backfill([], [], [], [])
-        slots = _past_slots(store, ledger.id, self._entry, start, end)
+        slots = self._slots(*_past_range(store, ledger.id, self._entry, start, end))
         # The accounts of many fan-outs could fill the memory, so each is read in its turn.
         is_light = slots and not self._entry.definition.fans_out
         known = {each.slot: each for each in ledger.accounts(slots[0], slots[-1])} if is_light else {}
@@ -64,6 +65,29 @@ class Backfiller:
             whose = f" for {self._agent}" if self._agent else ""
             store.history.note_change("backfill", ledger.id, f"{len(result.slots)} slots{whose}")
         return result
+
+    def _slots(self, first: int, last: int) -> list[int]:
+        """Return those of the present recurrence, and those of an earlier one that are still owed."""
+        recurrence, policy = self._entry.definition[:2]
+        coming = slots_from(recurrence, policy, self._entry.anchor, first)
+        slots = set(islice(takewhile(lambda slot: slot <= last, coming), LARGEST_BACKFILL + 1))
+        if first <= (began := self._entry.generation) and len(slots) <= LARGEST_BACKFILL:
+            accounts = self._ledger.accounts(first, min(last, began))
+            owes = {each.slot: bool(each.debts) for each in islice(accounts, LARGEST_BACKFILL + 1)}
+            if len(owes) > LARGEST_BACKFILL:
+                raise _too_many()
+            if self._entry.definition.fans_out and not self._force and self._had_other_slots():
+                slots = {slot for slot in slots if slot > began or slot in owes}
+            slots.update(slot for slot, is_owed in owes.items() if is_owed)
+        if len(slots) > LARGEST_BACKFILL:
+            raise _too_many()
+        return sorted(slots)
+
+    def _had_other_slots(self) -> bool:
+        """Whether it was retimed. Its agents were then served at other times, and are not owed these too."""
+        began = self._entry.generation
+        jobs = self._store.records.between(self._ledger.id, 0, began, _JOBS_SEARCHED)
+        return any(job.get("gen", began) < began for job in jobs)
 
     def _read(self, slot: int) -> Account:
         ledger = self._ledger
@@ -111,7 +135,9 @@ class Backfiller:
         is_listed = any(map(has_listed, account.jobs))
         if not account.is_whole:
             return {"zones": self._zones_at(account.slot)}
-        if is_listed and any(not debt.is_under_way for debt in account.debts.values()):
+        # A whole fan-out would take a slot from before this recurrence to be for all, newcomers too.
+        is_named = is_listed or (account.slot <= self._entry.generation and NOBODY not in account.debts)
+        if is_named and any(not debt.is_under_way for debt in account.debts.values()):
             return {"makes_up": ALL, "zones": self._zones_at(account.slot)}
         if zones := self._zones_left(account):
             return {"zones": zones}
@@ -145,8 +171,8 @@ def _has_had_its_zones(job: StoredJob) -> bool:
     return job["kind"] == Kind.SYSTEM and (has_listed(job) or is_under_way(job))
 
 
-def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment | None) -> list[int]:
-    recurrence, policy = entry.definition[:2]
+def _past_range(store: Store, id: str, entry: Entry, start: Moment, end: Moment | None) -> tuple[int, int]:
+    recurrence = entry.definition.recurrence
     if recurrence.custom or recurrence.text == "{}":
         raise InvalidInput(f"id: {id!r} has no slots that can be worked out")
     zone = recurrence.zone
@@ -154,8 +180,8 @@ def _past_slots(store: Store, id: str, entry: Entry, start: Moment, end: Moment 
     first, last = moment("start", start, zone), now if end is None else moment("end", end, zone)
     if last < first:
         raise InvalidInput("start: lies in the future" if end is None else "end: lies before start")
-    coming = slots_from(recurrence, policy, entry.anchor, first)
-    slots = list(islice(takewhile(lambda slot: slot <= min(last, now), coming), LARGEST_BACKFILL + 1))
-    if len(slots) > LARGEST_BACKFILL:
-        raise InvalidInput(f"start: the range holds more than {LARGEST_BACKFILL:,} slots; split it")
-    return slots
+    return first, min(last, now)
+
+
+def _too_many() -> InvalidInput:
+    return InvalidInput(f"start: the range holds more than {LARGEST_BACKFILL:,} slots; split it")

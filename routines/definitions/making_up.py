@@ -39,7 +39,7 @@ def make_up(
     if agent and (debt := account.debts.get(agent)) and debt.job not in _fan_outs(account):
         follows = debt.job
     elif makes_up:
-        follows = _fan_outs(account)[-1]
+        follows = next(reversed(_fan_outs(account)), None)
         zones = sorted({*(zones or ()), *(zone for job in account.jobs for zone in job.get("zones", ()))})
     # The id that a beat would give, so that a slot runs once whoever gets to it first.
     job_id = names.slot_job_id(store.namespace, id, entry.generation, slot)

@@ -270,3 +270,33 @@ def test_a_bad_question_is_refused(shop, rt, given, error, message):
     shop.hourly()
     with pytest.raises(error, match=message):
         rt.missing(**given)
+
+
+def test_a_backfill_after_a_retiming_serves_the_old_slots_and_invents_none(shop, rt, clock, invoice):
+    invoice(["ada", "bob"])
+    invoice.failing = {"bob"}
+    clock.advance("90m")
+    invoice.failing.clear()
+    rt.pause(ID)
+    clock.advance("1h")
+    rt.resume(ID)
+    del rt.catalog.registry.systems["invoice"]
+    invoice(["newcomer"], every=None, start=None, cron="15 * * * *")
+    assert rows(rt.missing(ID)) == [("ada", 2, "paused"), ("bob", 2, "paused"), ("bob", 1, "failed")]
+
+    assert rt.backfill(ID, at()).slots == hours(1, 2)
+    assert rt.backfill(ID, at()).slots == []
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("ada", 2), ("bob", 1), ("bob", 2)], [])
+
+
+def test_a_backfill_runs_a_plain_routines_missing_slot_after_a_retiming(rt, clock):
+    rt.step("nothing")(lambda job, items: None)
+    rt.flows.save("report", cron="0 1 * * *", steps=["nothing"])
+    rt.pause("flow-report")
+    clock.advance("2h")
+    rt.resume("flow-report")
+    rt.flows.save("report", cron="0 20 * * *", steps=["nothing"])
+    assert rt.backfill("flow-report", at()).slots == hours(1)
+    clock.advance()
+    assert rows(rt.missing("flow-report")) == []
