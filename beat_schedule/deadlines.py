@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from routines import StoreUnavailable
+from routines import ArchiveUnavailable, StoreUnavailable
 from routines.definitions.catalog import Catalog
-from routines.definitions.overdue import judge, review
+from routines.definitions.overdue import judge, loss_to_mend, restore, review
 from routines.store import Store
 
 _PAGE = 100
@@ -25,12 +25,16 @@ class DeadlineKeeper:
 
     def keep(self) -> None:
         deadlines = self._store.deadlines
-        if deadlines.due(self._store.link.now(), 1) or deadlines.overdue_count():
+        has_work = deadlines.due(self._store.link.now(), 1) or deadlines.overdue_count()
+        if has_work or loss_to_mend(self._store, self._catalog):
             timeout = self._store.settings.stall_after / 1000
             self._catalog.callbacks.submit("Judging deadlines", self._work, key=self, timeout=timeout)
 
     def judge_due(self) -> None:
         store = self._store
+        if loss := loss_to_mend(store, self._catalog):
+            with suppress(ArchiveUnavailable):  # Health tells of that, and the next turn tries again.
+                restore(store, self._catalog, loss)
         while routines := store.deadlines.due(now := store.link.now(), _PAGE):
             for routine in routines:
                 judge(store, self._catalog, routine, now)

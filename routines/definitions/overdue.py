@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from routines.definitions.accounts import NOBODY, Account, Debt
+from routines.definitions.audience import awaited_agents
 from routines.definitions.catalog import Catalog
 from routines.definitions.ledger import Ledger
 from routines.model.entry import Entry
@@ -12,6 +13,9 @@ from routines.model.words import clock, counted, some, tally
 from routines.store import Store
 from routines.store.deadlines import Slots
 from routines.store.history import History
+from routines.store.outages import Loss
+
+_SLOTS_RESTORED = 2000  # With their jobs, for each routine.
 
 
 def judge(store: Store, catalog: Catalog, routine: str, now: int) -> None:
@@ -46,6 +50,29 @@ def review(store: Store, catalog: Catalog, routine: str) -> None:
         account = _latest_overdue(store, catalog, routine, slots)
         if not account or account.slot < slots.last:
             store.deadlines.narrow(routine, tuple(slots), account.slot if account else None)
+
+
+def loss_to_mend(store: Store, catalog: Catalog) -> Loss | None:
+    """Return a loss of data whose deadlines the archive can bring back, once routines and agents are back."""
+    loss = store.outages.loss() if store.archive else None
+    if not loss or loss.are_deadlines_back:
+        return None
+    is_synced = all("synced" in store.sources.report(name) for name in catalog.registry.sources)
+    wait = store.settings.lease if is_synced else store.settings.stall_after
+    return None if store.link.now() < loss.found_at + wait or awaited_agents(store, catalog) else loss
+
+
+def restore(store: Store, catalog: Catalog, loss: Loss) -> None:
+    """Watch the lost store's slots that are still owed. Raises `ArchiveUnavailable`."""
+    for page in store.timers.pages_of_ids():
+        for routine, entry in store.timers.entries(page).items():
+            if deadline := entry.definition.policy.deadline:
+                first = max(loss.used_until - deadline - store.settings.keep_jobs_for, 0)
+                ledger = Ledger(store, catalog, store.records, routine, entry)
+                accounts = ledger.accounts(first, loss.used_until, most=_SLOTS_RESTORED)
+                if owed := [account.slot for account in accounts if account.debts]:
+                    store.deadlines.rewatch(routine, owed[-1], owed[0], deadline)
+    store.outages.note_deadlines_back()
 
 
 def latest_late(store: Store, catalog: Catalog, routine: str, now: int) -> Account | None:

@@ -54,6 +54,9 @@ class Deadlines(StorePart):
     ) -> None:
         """With no `deadline`, the routine is watched no longer. `slots` counts those that are `late`."""
 
+    @script("rewatch_slots")
+    def rewatch(self, routine: str, first: int, last: int, deadline: int) -> None: ...
+
     @script("narrow_overdue")
     def narrow(self, routine: str, seen: Sequence[int], last: int | None) -> None: ...
 

@@ -15,6 +15,7 @@ class Loss(NamedTuple):
     used_until: int  # No later slot was claimed in the lost store.
     found_at: int
     have_hooks_run: bool
+    are_deadlines_back: bool
 
 
 class Outages(StorePart):
@@ -32,12 +33,16 @@ class Outages(StorePart):
 
     def loss(self) -> Loss | None:
         """Return the loss of data with which this store began, if it did."""
-        fields = "lost", "epoch", "lost_used_until", "hooks_ran"
-        lost, epoch, used_until, hooks_ran = self._link.call("HMGET", "meta", *fields)
+        fields = "lost", "epoch", "lost_used_until", "hooks_ran", "deadlines_back"
+        lost, epoch, used_until, hooks_ran, deadlines_back = self._link.call("HMGET", "meta", *fields)
         if lost is None:
             return None
         found_at = int(epoch or self._link.now())
-        return Loss(min(int(used_until or found_at), found_at), found_at, bool(hooks_ran))
+        used_until = min(int(used_until or found_at), found_at)
+        return Loss(used_until, found_at, bool(hooks_ran), bool(deadlines_back))
 
     def note_hooks_ran(self) -> None:
         self._link.call("HSET", "meta", "hooks_ran", 1)
+
+    def note_deadlines_back(self) -> None:
+        self._link.call("HSET", "meta", "deadlines_back", 1)

@@ -1,6 +1,9 @@
 """`missing`, `why` and `backfill` read on into the archive."""
 
-from tests.core.shop import at, contents, hours
+import pytest
+
+from tests.core.shop import PREFIX, at, contents, hours
+from tests.core.test_deadlines import check
 from tests.core.test_missing import ID, invoice, rows, served  # noqa: F401
 from tests.harness.archives import copy_all, move_to_archive
 
@@ -51,3 +54,25 @@ def test_an_erased_agent_is_on_no_roll(rt, clock, invoice, store):  # noqa: F811
     rt.agents.erase("zelda")
     assert "zelda" not in str(contents(store))
     assert rows(rt.missing(ID)) == [("ada", 2, "waiting"), ("bob", 2, "overlapped"), ("bob", 1, "waiting")]
+
+
+@pytest.mark.parametrize("lost_at", ["01:04", "01:20"])
+def test_a_deadline_outlives_redis(rt, clock, invoice, store, lost_at):  # noqa: F811
+    invoice(deadline="5m")
+    invoice.failing = {"bob"}
+    clock.advance_to(at(lost_at))
+    invoice.failing.clear()
+    copy_all(rt, clock)
+    store.flushall()
+    rt.store.outages.note_loss(rt.store.link.now())
+    store.hset(PREFIX + "meta", "epoch", rt.store.link.now())  # As a beat's heartbeat would.
+    clock.advance()
+    rt.agents.save_many(["ada", "bob", "cy"])
+
+    clock.advance("20s")
+    assert check(rt).level == ("ok" if lost_at == "01:04" else "failure")
+    clock.advance("1m")
+    assert check(rt).message.endswith("for 1 agent (1 failed): bob.")
+    rt.backfill(ID, at())
+    clock.advance()
+    assert check(rt).level == "ok"
