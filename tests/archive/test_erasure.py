@@ -243,3 +243,17 @@ def test_a_tenant_that_takes_a_deleted_ones_slug_starts_clean(shop, rt, clock, s
     assert failure.details.attempts[0].log[0].message == "Billing zebra@example.com"
     assert rt.agents.erase(old).jobs == jobs
     assert rt.agents.get("zebra")
+
+
+@on_sqlite
+def test_sqlites_files_have_nothing_of_an_erased_agent(shop, rt, clock, tmp_path):
+    tenants(shop, "ada", "zebra")
+    clock.advance("90m")
+    copy_all(rt, clock)
+
+    def has_trace():
+        return any(b"zebra" in file.read_bytes() for file in tmp_path.glob("archive.db*"))
+
+    assert has_trace()
+    rt.agents.erase("zebra")
+    assert not has_trace()

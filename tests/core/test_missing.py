@@ -300,3 +300,12 @@ def test_a_backfill_runs_a_plain_routines_missing_slot_after_a_retiming(rt, cloc
     assert rt.backfill("flow-report", at()).slots == hours(1)
     clock.advance()
     assert rows(rt.missing("flow-report")) == []
+
+
+def test_erasing_the_one_that_failed_leaves_the_fan_outs_end_where_it_was(rt, clock, invoice):
+    invoice()
+    invoice.failing = {"bob"}
+    clock.advance("90m")
+    rt.agents.erase("bob")
+    job = rt.why(ID).job
+    assert (job.state, job.ended_at) == ("succeeded", at("01:00"))

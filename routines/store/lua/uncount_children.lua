@@ -10,7 +10,11 @@ for _, row in ipairs(input.rows) do
     touch(parent)
     parent.children[state], parent.checked = nonzero(parent.children[state] - 1), nil
     if parent.last_served == input.agent then parent.last_served = nil end
-    if parent.state == State.PARTIAL then settle_parent(parent) end
+    if parent.state == State.PARTIAL then
+      local ended = parent.since
+      settle_parent(parent)
+      if scores[parent] then parent.since, scores[parent] = ended, ended end  -- It has not ended anew.
+    end
   end
 end
 return orphans
