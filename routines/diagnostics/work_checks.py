@@ -10,6 +10,9 @@ from routines.model.words import clock, counted, some, span
 from routines.store.listing import pause_scope
 from routines.store.vitals import SAMPLE
 
+_ENQUEUED_STREAK_LASTS = 86_400_000  # No later job may ever come to end it.
+_MOST_ENQUEUED_STREAKS = 1000
+
 
 def timers(survey: Survey) -> Finding:
     count, oldest = survey.store.vitals.overdue(survey.now - survey.grace)
@@ -47,7 +50,8 @@ def rejections(survey: Survey) -> Finding:
 
 
 def failures(survey: Survey) -> Finding:
-    return _streaks(survey, "failed") or Finding("ok", "No routine keeps failing.")
+    found = [_streaks(survey, "failed"), *_enqueued_streaks(survey)]
+    return worst(found) or Finding("ok", "No routine keeps failing.")
 
 
 def pauses(survey: Survey) -> Finding:
@@ -102,3 +106,20 @@ def _streaks(survey: Survey, kind: str) -> Finding | None:
         some(lines, total, "; "),
         f"See `routines why {quote(routines[0].id)}`.",
     )
+
+
+def _enqueued_streaks(survey: Survey) -> list[Finding]:
+    listing = survey.store.listing
+    streaks = listing.enqueued_streaks(at_least=DEGRADED_AT, limit=_MOST_ENQUEUED_STREAKS)
+    ids = [id for id, streak in streaks.items() if survey.now - streak["last"] < _ENQUEUED_STREAK_LASTS]
+    pauses = listing.pauses([pause_scope(), *(pause_scope(routine=id) for id in ids)])
+    found = []
+    for id in ids:
+        is_paused = pause_scope() in pauses or pause_scope(routine=id) in pauses
+        message = (
+            f"{streaks[id]['count']:,} enqueued jobs of {id}{' (paused)' if is_paused else ''} "
+            f"failed in a row: {streaks[id]['reason'][:200]}"
+        )
+        advice = f"See `routines jobs list --routine {quote(id)} --state failed`."
+        found.append(Finding("advice" if is_paused else "failure", message, advice))
+    return found

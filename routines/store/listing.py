@@ -114,6 +114,12 @@ class Listing(StorePart):
         """Return the routines with the longest streaks of a kind, and how many reach the length."""
         return self._highest(f"streaks:{kind}", at_least, limit)
 
+    def enqueued_streaks(self, *, at_least: int, limit: int) -> dict[str, dict[str, Any]]:
+        """Return the longest streaks of failures among enqueued jobs, by their task or flow."""
+        ids, _ = self.in_streak("enqueued", at_least=at_least, limit=limit)
+        texts = self._link.many("HMGET", "streaks", [f"enqueued\t{id}" for id in ids])
+        return {id: read for id, text in zip(ids, texts, strict=True) if text and (read := read_object(text))}
+
     def among_streaks(self, kind: str, routines: Sequence[str], *, at_least: int) -> list[str]:
         lengths = self._link.many("ZMSCORE", f"streaks:{kind}", routines)
         return list(compress(routines, (float(length or 0) >= at_least for length in lengths)))

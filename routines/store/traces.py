@@ -91,11 +91,12 @@ class Traces(StorePart):
 
     def drop_error(self, routine: str, error: str) -> None:
         """A routine that runs for many agents may give one's error as the reason for its streak."""
-        self._revise(
-            "streaks",
-            f"failed\t{routine}",
-            lambda streak: streak | {"reason": "failed"} if streak.get("reason") == error else streak,
-        )
+        for kind in ("failed", "enqueued"):
+            self._revise(
+                "streaks",
+                f"{kind}\t{routine}",
+                lambda streak: streak | {"reason": "failed"} if streak.get("reason") == error else streak,
+            )
 
     def _revise(self, key: str, field: str, revise: Callable[[Any], Any]) -> None:
         while text := self._link.call("HGET", key, field):

@@ -43,7 +43,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
     for _, hash in ipairs({'routines', 'invalid', 'polled', 'forgotten', 'deferrals'}) do
       call('HDEL', hash, id)
     end
-    for _, kind in ipairs({'rejected', 'failed', 'empty'}) do clear_streak(kind, id) end
+    for _, kind in ipairs({'rejected', 'failed', 'empty', 'enqueued'}) do clear_streak(kind, id) end
     if string.sub(id, 1, #Name.SYSTEM) == Name.SYSTEM then
       call('UNLINK', 'agent_streaks:' .. id)
       call('UNLINK', 'failing_agents:' .. id)

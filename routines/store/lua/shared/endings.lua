@@ -14,6 +14,14 @@ local function track_agent_streak(job)
   end
 end
 
+local function track_enqueued_streak(job)
+  if job.state == State.SUCCEEDED then
+    clear_streak('enqueued', job.routine)
+  elseif is_enqueued(job) and (has_failed(job) or job.state == State.REJECTED) then
+    extend_streak('enqueued', job.routine, job.error or job.reason or job.state)
+  end
+end
+
 local function track_streaks(job)
   local routine, state = job.routine, job.state
   if state == State.REJECTED then
@@ -117,6 +125,7 @@ function end_job(job, state, reason, pass_delay)
   end
   count('job:' .. state)
   if job.kind == Kind.CALL then count(job.routine .. '\t' .. state) end
+  if job.kind == Kind.CALL or job.kind == Kind.FLOW then track_enqueued_streak(job) end
   if job.kind == Kind.AGENT then track_agent_streak(job) end
   if job.parent then
     local parent = job_by(job.parent)

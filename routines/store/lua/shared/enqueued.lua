@@ -17,13 +17,17 @@ local function short_record(job)
   return values
 end
 
+local function is_enqueued(job)
+  return (job.trigger == Trigger.ENQUEUE or job.is_revived) and not job.parent
+end
+
 -- Counts the enqueued jobs that have not ended: in all ('*'), for each agent ('a:') and for each routine ('r:').
 local count_enqueued
 do
   local changes = {}
 
   function count_enqueued(job, change)
-    if change == 0 or job.trigger ~= Trigger.ENQUEUE or job.parent then return end
+    if change == 0 or not is_enqueued(job) then return end
     for _, field in ipairs({'*', 'r:' .. tostring(job.routine), job.agent and 'a:' .. tostring(job.agent)}) do
       changes[field] = (changes[field] or 0) + change
     end
