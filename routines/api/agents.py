@@ -160,8 +160,8 @@ class Agents:
             for page in batched(owned, 500):  # Their jobs may wait for a worker that never comes.
                 ids = [job["id"] for jobs in store.history.recent(page, 2) for job in jobs]
                 store.jobs.cancel(ids, "the routine is no longer registered", state=State.REFUSED)
+        store.enqueued.cancel_for(id, "its agent was deleted")  # Such jobs need no stored agent.
         if outcome == "deleted":
-            store.enqueued.cancel_for(id, "its agent was deleted")
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
 

@@ -81,8 +81,13 @@ class Jobs:
         name = check_id("task", getattr(task, "name", task))
         whose, key = None if agent is None else check_id("agent", agent), check_id("key", key)
         if entry := name.startswith(FLOW) and self._store.timers.entry(name):
-            return self.get(keyed_id(self._store.namespace, name, whose or entry.definition.agent, key))
-        return self.get(keyed_id(self._store.namespace, TASK + name, whose, key))
+            job = self.get(keyed_id(self._store.namespace, name, whose or entry.definition.agent, key))
+        else:
+            job = self.get(keyed_id(self._store.namespace, TASK + name, whose, key))
+        # The retry of one that never started has its key.
+        while job and job.retried_as and (retry := self.get(job.retried_as)) and retry.key == key:
+            job = retry
+        return job
 
     def find(self, text: str) -> JobRecord:
         """Like `require`, for an id as it is shown: `flow[ID]` or `job=ID` in a log, or its first 8 digits.

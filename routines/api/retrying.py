@@ -22,6 +22,7 @@ from routines.model.stored_job import StoredJob
 from routines.model.words import tally
 from routines.publish.sender import Outgoing, Sender
 from routines.store import Store
+from routines.store.enqueued import is_enqueued
 from routines.store.history import change_record
 from routines.store.launches import Launched
 
@@ -38,6 +39,7 @@ _REFUSALS = {
     "no checkpoint": f"the checkpoint of {{id}} is no longer kept, so a retry would repeat steps; {_RERUN}",
     "no items": "the items that {id} was given are no longer kept; run the flow with them again",
     "no room": NO_ROOM,
+    "too many": "too many enqueued jobs wait; see routines_agent_enqueue_limit and routines_enqueue_limit",
 }
 
 
@@ -115,8 +117,6 @@ class Retrier:
         again = new_job(self._routine, entry, trigger, agent=agent, slot=job["slot"], zones=job.get("zones"))
         if job["kind"] == Kind.CALL or ("is_guest" in job and not definition.agent):
             again.update(cast(StoredJob, {name: job.get(name) for name in _ON_DEMAND if name in job}))
-        if _is_on_demand(job) and "started" not in job:  # It was called off before its time.
-            again["due"] = job["slot"]
         return routed(self._catalog, entry, again)
 
     def _ask(
@@ -233,7 +233,7 @@ def left_out_text(reasons: Mapping[str, int]) -> str:
 
 
 def _is_on_demand(job: StoredJob) -> bool:
-    return job["kind"] == Kind.CALL or "is_guest" in job or job.get("trigger") == Trigger.ENQUEUE
+    return job["kind"] == Kind.CALL or "is_guest" in job or is_enqueued(job)
 
 
 def _may_owe(fan_out: StoredJob) -> bool:

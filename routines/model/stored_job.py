@@ -39,6 +39,7 @@ class StoredJob(TypedDict, total=False):
     limits: Sequence[str]  # Likewise, as it has no routine to name them.
     revision: int  # How many jobs with its id it has replaced.
     is_later: bool  # An enqueued task that waits for its slot: see `LATER_FIELDS`.
+    is_revived: bool  # It follows an enqueued job that never started, and counts as enqueued itself.
     is_guest: bool  # It runs a flow that has no owner, for an agent.
 
     state: State

@@ -94,10 +94,12 @@ class Enqueued(StorePart):
         return list(islice((job for job in jobs if job["state"] in UNFINISHED), most))
 
     def cancel_for(self, agent: str, reason: str) -> None:
-        """Cancel the agent's enqueued jobs that have yet to start."""
+        """Cancel the agent's enqueued jobs that have yet to start, or that are at a parallel step."""
         history = History(self._link)
         for ids in batched(history.walk("agent", agent) if self.of_agent(agent) else (), 500):
-            JobStore(self._link).cancel([job["id"] for job in history.read(ids) if is_coming(job)], reason)
+            jobs = filter(is_enqueued, history.read(ids))
+            owed = [job["id"] for job in jobs if is_coming(job) or job["state"] == State.FANNED]
+            JobStore(self._link).cancel(owed, reason)
 
     def checkpoints(self, ids: Sequence[str]) -> list[str | None]:
         return self._link.many("HMGET", "progress", ids)
@@ -118,6 +120,10 @@ def definition_of(
     return call.definition(job["routine"], job.get("agent")) if (call := calls.get(job["id"])) else None
 
 
+def is_enqueued(job: StoredJob) -> bool:
+    return (job.get("trigger") == Trigger.ENQUEUE or "is_revived" in job) and "parent" not in job
+
+
 def is_coming(job: StoredJob) -> bool:
     is_unstarted = job["state"] in UNFINISHED and job["state"] != State.RUNNING and "started" not in job
-    return is_unstarted and job.get("trigger") == Trigger.ENQUEUE and "parent" not in job
+    return is_unstarted and is_enqueued(job)

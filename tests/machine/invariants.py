@@ -95,7 +95,8 @@ def _check_indexes(store):
 def _check_enqueued(store):
     counts = Counter()
     for job in store.jobs.values():
-        if job.get("trigger") == "enqueue" and job["state"] in UNFINISHED and "parent" not in job:
+        is_enqueued = job.get("trigger") == "enqueue" or "is_revived" in job
+        if is_enqueued and job["state"] in UNFINISHED and "parent" not in job:
             counts.update(["*", f"r:{job['routine']}", *([f"a:{job['agent']}"] if "agent" in job else [])])
     assert {field: int(count) for field, count in store["enqueued"].items()} == counts
     assert set(store["calls"]) == set(store.having(lambda job: job.get("call") is True))

@@ -23,6 +23,8 @@ class Promises:
         """A repeat changes nothing, unless it replaces a job that has not started."""
         for id, call in calls:
             job = before.jobs.get(id, {})
+            while "started" not in job and "is_revived" in before.jobs.get(job.get("retried_as"), {}):
+                job = before.jobs[job["retried_as"]]
             if id not in self.calls or (replace and not {"started", "retried_as"} & job.keys()):
                 self.calls[id] = call
                 self.stopped.discard(id)

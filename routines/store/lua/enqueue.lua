@@ -1,6 +1,6 @@
 -- Records jobs on demand, all or none. A job whose id is on record is a repeat, unless it replaces one that has not
 -- started. `store/enqueued.py` declares the rows and the answer.
---@include admission room
+--@include admission retries room
 caller_sends = input.sends and send_all
 local ids, fresh, repeats = {}, {}, {}
 local needs = {jobs = 0, agents = {}, large_items = 0}
@@ -9,14 +9,20 @@ for _, row in ipairs(input.rows) do
 end
 load_jobs(ids)
 
+local function is_still_to_come(retry)
+  return retry and retry.is_revived and not retry.started and retry.state ~= State.LOST
+end
+
 for _, row in ipairs(input.rows) do
   local old, agent = jobs[row.job.id], row.job.agent
-  local has_started = old and (old.started or old.retried_as or old.state == State.LOST)
-  if old and (has_started or not row.replace) then
+  local last = latest_of(old)
+  local has_started = old and (old.started or old.state == State.LOST or not (last == old or is_still_to_come(last)))
+  local is_void = old and old.kind == Kind.FLOW and not entry_for(old)  -- Its flow was deleted, and made anew.
+  if old and (has_started or not (row.replace or is_void)) then
     repeats[#repeats + 1] = old.id
   else
     fresh[#fresh + 1] = row
-    if not (old and UNFINISHED[old.state]) then
+    if not (last and UNFINISHED[last.state]) then
       needs.jobs = needs.jobs + 1
       if agent then needs.agents[agent] = (needs.agents[agent] or 0) + 1 end
     end
@@ -28,6 +34,13 @@ if refusal then return {refusal = refusal} end
 
 -- A message that was made for the old job has its `revision`, by which a worker knows not to run it.
 local function make_way(old, job)
+  local last = latest_of(old)
+  if last ~= old then
+    if UNFINISHED[last.state] then end_job(last, State.CANCELLED, 'replaced') end
+    if last.kept then drop_kept(last.id) end
+    touch(last)
+    last.retried_as, last.kept = job.id, nil  -- So that the work has one latest job.
+  end
   release_all(old)
   stop_waiting(old)
   count_enqueued(old, UNFINISHED[old.state] and -1 or 0)

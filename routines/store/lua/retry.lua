@@ -1,6 +1,6 @@
 -- Follows an ended job with a retry, or with a rerun. Returns the id of the job that now has the work, and
 -- that job if it is to be sent. With a refusal, or in a dry run, the id is that of the work's latest job.
---@include retries creation
+--@include retries creation room
 local given, job = job_by(input.id), input.job
 if not given then return {id = input.id, refusal = 'forgotten'} end
 
@@ -26,6 +26,11 @@ refusal = refusal or job.agent and why_barred(job.agent, input.stored_agents, in
 local resumes = not refusal and not input.is_rerun and last.kept and (last.items or not input.starts_over)
 if not refusal and (resumes and call('HEXISTS', 'kept', last.id) == 0 or input.is_rerun and last.items) then
   refusal = last.items and 'no items' or 'no checkpoint'
+end
+job.is_revived = not refusal and is_enqueued(last) and not last.started or nil
+if job.is_revived then
+  job.key, job.due = last.key, last.slot
+  if why_no_room({jobs = 1, agents = job.agent and {[job.agent] = 1} or {}, large_items = 0}) then refusal = 'too many' end
 end
 if refusal or input.dry_run then return {id = (last or given).id, refusal = refusal, resumes = resumes} end
 

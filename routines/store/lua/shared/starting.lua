@@ -63,6 +63,9 @@ local function start_job(id, message, others)
 
     if is_awaited and message.retries == 0 and limits_gate.has_closed_to(job) then return put_off(job, now) end
 
+    local may_be_held = job.trigger == Trigger.ENQUEUE and not job.started and state ~= State.LOST
+    if may_be_held and pause_over(job.routine, job.agent, now) then return put_off(job, now) end
+
     if job.had_lock then  -- It was taken for lost, and gave up its overlap lock.
       if holder_of(lock_of(job)) then return {now = now, job = job, overlaps = true} end
       take_lock(job)
