@@ -76,16 +76,18 @@ def load(client, path):
                 client.rpush(key, *value)
 
 
-@pytest.mark.parametrize("format", [1])
+@pytest.mark.parametrize("format", [1, 2])
 def test_a_store(format, routines_clock, routines_redis):
     shop = old_shop(routines_clock, SAVED_AT)
     routines_redis.client.flushall()
     load(routines_redis.client, FOLDER / f"store-{format}.json")
     rt = shop.rt
+    rt.store.link._is_format_checked = False  # As in a process that has just started.
 
     first = shop.clock.jobs("flow-news")[0]
     assert (first.slot, first.state, first.agent) == (at("01:00"), "succeeded", "ada")
     assert [(step.name, step.items) for step in first.steps] == [("new", 2), ("note", 2)]
+    assert rt.store.link.call("HGET", "meta", "format") == "2"
     assert shop.skips("flow-held") == [("paused", at("01:00"), at("02:00"), 2)]
     assert [(dead.item, dead.error) for dead in rt.backlogs.dead("warm")] == [
         ("bad", "PermanentError: no such page")
@@ -93,8 +95,9 @@ def test_a_store(format, routines_clock, routines_redis):
     assert rt.backlogs.push("warm", ["/waiting"]) == 0
     assert any(change.action == "pause" for change in rt.audit())
 
-    # It holds a routine for retention, which the first beat retires.
-    assert [finding.routine for finding in rt.reconcile(apply=True).findings] == ["system-routines.retention"]
+    # The first holds a routine for retention, which the first beat retires.
+    retired = ["system-routines.retention"] if format == 1 else []
+    assert [finding.routine for finding in rt.reconcile(apply=True).findings] == retired
     assert_is_whole(shop)
 
     values = {
