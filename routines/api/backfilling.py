@@ -19,7 +19,7 @@ from routines.model.words import clock
 from routines.publish.sender import Sender
 from routines.schedule.local import LocalRecurrence
 from routines.schedule.slots import slots_from
-from routines.schedule.values import Moment, moment, to_datetime
+from routines.schedule.values import LAST_MOMENT, Moment, moment, to_datetime
 from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
@@ -52,6 +52,8 @@ class Backfiller:
         self._ledger = Ledger(store, catalog, store.records, id, entry, self._agent)
         self._audience = Audience(store, catalog, id, entry, self._agent)
         self._is_sendable = True
+        # Up to here, the recurrence may have had other slots. A local one changes with its agents' zones.
+        self._unsure_until = LAST_MOMENT if entry.definition.recurrence.is_local else entry.generation
 
     def run(self, start: Moment, end: Moment | None, *, dry_run: bool) -> Backfill:
         store, ledger, result = self._store, self._ledger, Backfill([], [], [], [])
@@ -67,17 +69,17 @@ class Backfiller:
         return result
 
     def _slots(self, first: int, last: int) -> list[int]:
-        """Return those of the present recurrence, and those of an earlier one that are still owed."""
+        """Return those of the present recurrence, and those that it lacks but that are still owed."""
         recurrence, policy = self._entry.definition[:2]
         coming = slots_from(recurrence, policy, self._entry.anchor, first)
         slots = set(islice(takewhile(lambda slot: slot <= last, coming), LARGEST_BACKFILL + 1))
-        if first <= (began := self._entry.generation) and len(slots) <= LARGEST_BACKFILL:
-            accounts = self._ledger.accounts(first, min(last, began))
+        if first <= self._unsure_until and len(slots) <= LARGEST_BACKFILL:
+            accounts = self._ledger.accounts(first, min(last, self._unsure_until))
             owes = {each.slot: bool(each.debts) for each in islice(accounts, LARGEST_BACKFILL + 1)}
             if len(owes) > LARGEST_BACKFILL:
                 raise _too_many()
             if self._entry.definition.fans_out and not self._force and self._had_other_slots():
-                slots = {slot for slot in slots if slot > began or slot in owes}
+                slots = {slot for slot in slots if slot > self._entry.generation or slot in owes}
             slots.update(slot for slot, is_owed in owes.items() if is_owed)
         if len(slots) > LARGEST_BACKFILL:
             raise _too_many()
@@ -135,8 +137,8 @@ class Backfiller:
         is_listed = any(map(has_listed, account.jobs))
         if not account.is_whole:
             return {"zones": self._zones_at(account.slot)}
-        # A whole fan-out would take a slot from before this recurrence to be for all, newcomers too.
-        is_named = is_listed or (account.slot <= self._entry.generation and NOBODY not in account.debts)
+        # A whole fan-out goes by the present recurrence, which may not tell whose the slot was.
+        is_named = is_listed or (account.slot <= self._unsure_until and NOBODY not in account.debts)
         if is_named and any(not debt.is_under_way for debt in account.debts.values()):
             return {"makes_up": ALL, "zones": self._zones_at(account.slot)}
         if zones := self._zones_left(account):

@@ -309,3 +309,16 @@ def test_erasing_the_one_that_failed_leaves_the_fan_outs_end_where_it_was(rt, cl
     rt.agents.erase("bob")
     job = rt.why(ID).job
     assert (job.state, job.ended_at) == ("succeeded", at("01:00"))
+
+
+def test_a_backfill_serves_an_agent_whose_old_zone_nobody_is_in(shop, rt, clock, invoice):
+    invoice([{"id": "ada", "tz": "Asia/Tokyo"}], every=None, start=None, cron="0 11 * * *", local=True)
+    rt.pause(ID)
+    clock.advance("3h")
+    rt.resume(ID)
+    rt.agents.save("ada", tz="Europe/Berlin")
+    assert rows(rt.missing(ID)) == [("ada", 2, "paused")]
+    rt.backfill(ID, at())
+    rt.backfill(ID, at())
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 2)], [])
