@@ -25,7 +25,7 @@ class DeadlineKeeper:
 
     def keep(self) -> None:
         deadlines = self._store.deadlines
-        has_work = deadlines.due(self._store.link.now(), 1) or deadlines.overdue_count()
+        has_work = deadlines.due(self._store.link.now(), 1) or deadlines.has_any_to_review()
         if has_work or loss_to_mend(self._store, self._catalog):
             timeout = self._store.settings.stall_after / 1000
             self._catalog.callbacks.submit("Judging deadlines", self._work, key=self, timeout=timeout)
@@ -40,7 +40,7 @@ class DeadlineKeeper:
                 judge(store, self._catalog, routine, now)
 
     def review_all(self) -> None:
-        for routine in self._store.deadlines.overdue_routines():
+        for routine in self._store.deadlines.routines_to_review():
             review(self._store, self._catalog, routine)
 
     def _work(self) -> None:
@@ -49,7 +49,7 @@ class DeadlineKeeper:
             if (began := time.monotonic()) < self._next_review:
                 return
             if not (page := list(islice(self._overdue, _PAGE))):
-                self._overdue = self._store.deadlines.overdue_routines()
+                self._overdue = self._store.deadlines.routines_to_review()
                 page = list(islice(self._overdue, _PAGE))
             for routine in page:
                 review(self._store, self._catalog, routine)

@@ -95,7 +95,7 @@ def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: st
     else:
         raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive")
     accounts = Ledger(store, catalog, store.records, id, entry).accounts(first, last)
-    slots = {account.slot for account in accounts if account.debts and not account.waiver}
+    slots = {account.slot for account in accounts if account.is_undone and not account.waiver}
     if (overdue := store.deadlines.overdue(id)) and first <= overdue.last <= last:
         review(store, catalog, id)
         slots.update(store.deadlines.overdue(id) or ())  # Their records may be gone.

@@ -45,6 +45,12 @@ class Account:
     is_whole: bool = True  # The records suffice to tell who has been served.
     waiver: Waiver | None = None
     records_read: int = 0
+    may_owe_absent: bool = False  # An agent that comes back may turn out to be owed it.
+    then: Debt | None = None  # Set until its schedule's `then` function has succeeded.
+
+    @property
+    def is_undone(self) -> bool:
+        return bool(self.debts or self.then)
 
 
 def is_original(job: StoredJob) -> bool:
@@ -95,6 +101,7 @@ class FanOutBooks:
                 self._apply_children(account, job, opens=False)
             elif is_under_way(job) and not is_original(job):
                 _await_listing(account, job)
+        account.then = _debt_of_then(account.jobs)
         if not account.is_whole and not account.debts and account.jobs and not self._agent:
             account.debts = (
                 {} if is_served(last := account.jobs[-1]) else {NOBODY: Debt("unknown", last["id"])}
@@ -112,7 +119,7 @@ class FanOutBooks:
         return agents
 
     def _owe_everyone(self, account: Account, zones: Sequence[str] | None, debt: Debt) -> None:
-        agents = self._audience.at(account.slot, zones)
+        agents, account.may_owe_absent = self._audience.at(account.slot, zones), True
         account.debts.update(dict.fromkeys([self._agent or NOBODY] if agents is None else agents, debt))
 
     def _apply_children(self, account: Account, fan_out: StoredJob, *, opens: bool) -> None:
@@ -208,6 +215,17 @@ class FanOutBooks:
             plain = []
         found = [(name, Debt("failed", job) if state == State.FAILED else None) for name, job, state in plain]
         return found + [(job["agent"], Debt.of(job)) for job in jobs], on_record
+
+
+def _debt_of_then(jobs: Sequence[StoredJob]) -> Debt | None:
+    """Each fan-out that lists agents runs the function, so a later one's success does for an earlier."""
+    done: list[StoredJob] = []
+    for job in filter(has_listed, reversed(jobs)):
+        if "owes_then" not in job:
+            done.append(job)
+        elif not _is_replaced(job, done) and (debt := Debt.of(job)):
+            return debt
+    return None
 
 
 def _update(account: Account, agent: str, debt: Debt | None) -> None:

@@ -14,6 +14,7 @@ from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT
 from routines.signals import logger
 from routines.store import Store
+from routines.store.agents import Tenure
 
 _PAGE = 5000
 _HOOKS_HAVE = 6  # Leases in which to bring agents back, since a hook may hang.
@@ -50,7 +51,7 @@ class Audience:
         self._system = catalog.registry.system_of(routine) if entry.definition.fans_out else None
         self._is_supplied = bool(self._system and self._system.agents)
         self._is_member: dict[str, bool] = {}
-        self._joined: dict[str, int] = {}
+        self._joined: dict[str, Tenure] = {}
         self._joined_after = LAST_MOMENT
 
     def at(self, slot: int, zones: Sequence[str] | None, *, has_joined: bool = True) -> list[str] | None:
@@ -58,7 +59,7 @@ class Audience:
 
         With `has_joined`, only those that were there by then.
         """
-        if self._is_unknown:
+        if self.is_unknown:
             return None
         agents = self.there_at(slot, self._everyone) if has_joined else self._everyone
         if not zones:
@@ -71,15 +72,15 @@ class Audience:
         return [agent for agent, reason in due.items() if not reason]
 
     def there_at(self, slot: int, agents: Iterable[str]) -> list[str]:
-        """Leave out those that were added or switched on after a slot, perhaps under a deleted one's id."""
+        """Leave out those that were off at a slot, or came after it, perhaps under a deleted one's id."""
         if slot < self._joined_after and not self._is_supplied:
             self._joined |= self._store.agents.joined_between(slot, self._joined_after)
             self._joined_after = slot
-        return [agent for agent in agents if self._joined.get(agent, 0) <= slot]
+        return [agent for agent in agents if agent not in self._joined or self._joined[agent].covers(slot)]
 
     def former(self, agents: Iterable[str]) -> list[str]:
         """Return those that the application has since deleted or switched off."""
-        if not (named := [agent for agent in agents if agent]) or self._is_unknown:
+        if not (named := [agent for agent in agents if agent]) or self.is_unknown:
             return []
         if self._supplied is not None:
             return [agent for agent in named if agent not in self._supplied]
@@ -89,7 +90,7 @@ class Audience:
         return [agent for agent in named if not self._is_member[agent]]
 
     @cached_property
-    def _is_unknown(self) -> bool:
+    def is_unknown(self) -> bool:
         if self._is_supplied:
             return self._supplied is None
         return awaited_agents(self._store, self._catalog) is not None

@@ -48,8 +48,8 @@ class Ledger:
         self._records = records
         self._archive = None if records is store.history else store.archive
         self._agent = agent
-        self._audience = Audience(store, catalog, id, entry, agent)
-        self._books = FanOutBooks(store, records, self._audience, agent)
+        self.audience = Audience(store, catalog, id, entry, agent)
+        self._books = FanOutBooks(store, records, self.audience, agent)
 
     def accounts(
         self, first: int, last: int, *, but: str | None = None, most: float = math.inf
@@ -128,8 +128,9 @@ class Ledger:
                 account.debts.clear()
         if gap and gap.reason == "lost" and not account.jobs:
             account.is_whole = False
-        for agent in self._audience.former(account.debts):
+        for agent in self.audience.former(account.debts):
             del account.debts[agent]
+            account.may_owe_absent = True
         return account
 
     def _jobs(self, first: int, last: int) -> Iterator[_Sign]:

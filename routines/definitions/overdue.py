@@ -1,7 +1,7 @@
 """Slots that have not succeeded for all their agents by their deadline."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from routines.definitions.accounts import NOBODY, Account, Debt
@@ -11,7 +11,7 @@ from routines.definitions.ledger import Ledger
 from routines.model.entry import Entry
 from routines.model.words import clock, counted, some, tally
 from routines.store import Store
-from routines.store.deadlines import Slots
+from routines.store.deadlines import Slots, Verdict
 from routines.store.history import History
 from routines.store.outages import Loss
 
@@ -24,10 +24,8 @@ def judge(store: Store, catalog: Catalog, routine: str, now: int) -> None:
     if not (slots and entry and (deadline := entry.definition.policy.deadline)):
         store.deadlines.judge(routine, first=slots.first if slots else None)
         return
-    through, late, detail = now - deadline, [], None
-    for account in _late(store, catalog, routine, entry, Slots(slots.first, through)):
-        late.append(account.slot)
-        detail = detail or in_words(account)
+    through = now - deadline
+    verdict = _verdict(_ledger(store, catalog, routine, entry).accounts(slots.first, through))
     # The slots of an earlier recurrence are on no grid that is known.
     is_on_grid = entry.generation <= through and not entry.definition.recurrence.custom
     following = entry.definition.recurrence.after(through, entry.anchor) if is_on_grid else None
@@ -38,18 +36,16 @@ def judge(store: Store, catalog: Catalog, routine: str, now: int) -> None:
         following=max(following or through + store.settings.lease, slots.first),
         is_on_grid=following is not None,
         deadline=deadline,
-        late=(late[-1], late[0]) if late else None,
-        slots=len(late),
-        detail=detail,
+        verdict=verdict,
     )
 
 
 def review(store: Store, catalog: Catalog, routine: str) -> None:
-    """Take those that have been served or waived off a routine's overdue slots."""
+    """Take those that have been served or waived off a routine's overdue slots, and add any owed again."""
+    if slots := store.deadlines.excused(routine):
+        _review_excused(store, catalog, routine, slots)
     if slots := store.deadlines.overdue(routine):
-        account = _latest_overdue(store, catalog, routine, slots)
-        if not account or account.slot < slots.last:
-            store.deadlines.narrow(routine, tuple(slots), account.slot if account else None)
+        _review_overdue(store, catalog, routine, slots)
 
 
 def loss_to_mend(store: Store, catalog: Catalog) -> Loss | None:
@@ -70,7 +66,7 @@ def restore(store: Store, catalog: Catalog, loss: Loss) -> None:
                 first = max(loss.used_until - deadline - store.settings.keep_jobs_for, 0)
                 ledger = Ledger(store, catalog, store.records, routine, entry)
                 accounts = ledger.accounts(first, loss.used_until, most=_SLOTS_RESTORED)
-                if owed := [account.slot for account in accounts if account.debts]:
+                if owed := [account.slot for account in accounts if account.is_undone]:
                     store.deadlines.rewatch(routine, owed[-1], owed[0], deadline)
     store.outages.note_deadlines_back()
 
@@ -88,10 +84,58 @@ def latest_late(store: Store, catalog: Catalog, routine: str, now: int) -> Accou
 def in_words(account: Account) -> str:
     reasons = Counter[str](debt.reason for debt in account.debts.values())
     slot = f"the slot of {clock(account.slot)} has not succeeded"
+    if account.then and not account.debts:
+        return f"{slot} in its `then` function ({account.then.reason}): see job {account.then.job}"
     if NOBODY in account.debts:
         return f"{slot} ({', '.join(reasons)})"
     agents = some(sorted(islice(account.debts, 1000)), len(account.debts))
     return f"{slot} for {counted(len(account.debts), 'agent')} ({tally(reasons)}): {agents}"
+
+
+def _review_overdue(store: Store, catalog: Catalog, routine: str, slots: Slots) -> None:
+    account = _latest_overdue(store, catalog, routine, slots)
+    if account and account.slot == slots.last:
+        return
+    entry, first = store.timers.entry(routine), account.slot + 1 if account else slots.first
+    cleared = _ledger(store, catalog, routine, entry).accounts(first, slots.last) if entry else ()
+    # One is late here only if its agent has come back this moment.
+    excused = [each.slot for each in cleared if _is_late(each) or _is_excused(each)]
+    span = (excused[-1], excused[0]) if excused else None
+    store.deadlines.narrow(routine, tuple(slots), account.slot if account else None, span)
+
+
+def _review_excused(store: Store, catalog: Catalog, routine: str, slots: Slots) -> None:
+    verdict, entry = Verdict(), store.timers.entry(routine)
+    if entry and (deadline := entry.definition.policy.deadline):
+        ledger = _ledger(store, catalog, routine, entry)
+        if ledger.audience.is_unknown:  # Those that have left would all seem to be back.
+            return
+        first = max(slots.first, store.link.now() - deadline - store.settings.keep_jobs_for)
+        verdict = _verdict(ledger.accounts(first, slots.last), told=store.deadlines.overdue(routine))
+    if verdict != {"excused": slots}:
+        store.deadlines.rejudge(routine, tuple(slots), verdict)
+
+
+def _verdict(accounts: Iterable[Account], told: Slots | None = None) -> Verdict:
+    """The accounts come newest first. Those that have been `told` of are overdue already."""
+    verdict = Verdict()
+    for account in accounts:
+        slot = account.slot
+        if _is_excused(account):
+            verdict["excused"] = slot, verdict.get("excused", (slot, slot))[1]
+        elif _is_late(account) and not (told and told.first <= slot <= told.last):
+            verdict["late"] = slot, verdict.get("late", (slot, slot))[1]
+            verdict["slots"] = verdict.get("slots", 0) + 1
+            verdict["detail"] = verdict.get("detail") or in_words(account)
+    return verdict
+
+
+def _is_late(account: Account) -> bool:
+    return account.is_undone and not account.waiver
+
+
+def _is_excused(account: Account) -> bool:
+    return account.may_owe_absent and not (account.is_undone or account.waiver)
 
 
 def _latest_overdue(store: Store, catalog: Catalog, routine: str, slots: Slots) -> Account | None:
@@ -101,15 +145,18 @@ def _latest_overdue(store: Store, catalog: Catalog, routine: str, slots: Slots) 
     for account in _late(store, catalog, routine, entry, slots):
         return account
     # That its records are gone is no sign that it was served.
-    ledger = Ledger(store, catalog, store.read_on(_reachable), routine, entry)
+    ledger = _ledger(store, catalog, routine, entry)
     if ledger.waiver_of(slots.last) or ledger.account(slots.last):
         return None
     return Account(slots.last, [], debts={NOBODY: Debt("unknown")})
 
 
 def _late(store: Store, catalog: Catalog, routine: str, entry: Entry, slots: Slots) -> Iterator[Account]:
-    accounts = Ledger(store, catalog, store.read_on(_reachable), routine, entry).accounts(*slots)
-    return (account for account in accounts if account.debts and not account.waiver)
+    return filter(_is_late, _ledger(store, catalog, routine, entry).accounts(*slots))
+
+
+def _ledger(store: Store, catalog: Catalog, routine: str, entry: Entry) -> Ledger:
+    return Ledger(store, catalog, store.read_on(_reachable), routine, entry)
 
 
 def _reachable(records: History) -> History:

@@ -11,7 +11,7 @@ _MOST_NAMED = 3
 
 
 def deadlines(survey: Survey) -> Finding:
-    """It looks at the records itself, so it waits for no beat either to fail or to clear."""
+    """It looks at the records itself, so it waits for a beat only to notice that an agent is back."""
     store = survey.store
     suspects = chain(
         islice(store.deadlines.overdue_routines(), SAMPLE), store.deadlines.due(survey.now, SAMPLE)

@@ -9,7 +9,8 @@ from routines.definitions.overdue import in_words
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
 from routines.diagnostics.slot_stories import backfill_command
 from routines.diagnostics.survey import Survey
-from routines.model.states import Kind
+from routines.model.missing import is_served
+from routines.model.states import Kind, State
 from routines.model.words import clock
 from routines.store.listing import pause_scope
 
@@ -52,9 +53,9 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
 
 
 def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | None, story: Story) -> Story:
-    """Add who the slot still owes a run. Failing that, and unless there is advice, add any other slot's."""
+    """Add who the slot still owes a run, and the latest other slot that owes any."""
     account = ledger.account(slot) if slot is not None and slot <= survey.now else None
-    if account and account.debts and (waiver := account.waiver):
+    if account and account.is_undone and (waiver := account.waiver):
         waived = f"{waiver.by} waived that slot at {clock(waiver.at)}: “{waiver.note}”."
         story = story._replace(details=(*story.details, waived), advice=NOTHING)
     elif account and account.debts and ledger.entry.definition.fans_out and not agent:
@@ -65,14 +66,31 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
         is_left_out = any(debt.reason not in _RETRIABLE and not debt.is_under_way for debt in debts)
         if story.advice == NOTHING or (is_left_out and story.verdict in ("partial", "skipped")):
             story = story._replace(advice=_advice(survey, ledger, account, None))
-    if story.advice != NOTHING:
-        return story
+    elif account and account.is_whole and not account.is_undone and not agent:
+        story = _unless_served(account, story)
+    has_advice = story.advice != NOTHING
     for other in ledger.accounts(0, survey.now, most=_SLOTS_SEARCHED):
+        if has_advice and other.slot == slot:
+            continue
         is_new = survey.now - other.slot < survey.grace
         if not other.waiver and any(not is_new or debt.reason != "waiting" for debt in other.debts.values()):
             only = f" --agent {quote(agent)}" if agent else ""
             advice = f"See what is still owed: `routines missing {quote(ledger.id)}{only}`."
+            if has_advice:
+                return story._replace(details=(*story.details, f"Also, {in_words(other)}. {advice}"))
             return story._replace(details=(*story.details, f"But {in_words(other)}."), advice=advice)
+    return story
+
+
+def _unless_served(account: Account, story: Story) -> Story:
+    """A fan-out that served nobody does not speak for a slot whose other jobs have served all."""
+    job = story.job
+    if not (job and job["kind"] == Kind.SYSTEM and job["state"] == State.SKIPPED):
+        return story
+    for other in reversed(account.jobs):
+        if is_served(other) or other.get("children", {}).get(State.SUCCEEDED):
+            detail = f"Job {job['id']} served nobody, but the slot has had others."
+            return Story("ran", "It has run for every agent that is owed it.", details=(detail,), job=other)
     return story
 
 

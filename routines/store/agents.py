@@ -29,6 +29,21 @@ class AgentRow(NamedTuple):
     limits: str | None = None
 
 
+class Tenure(NamedTuple):
+    """When an agent has been active, as `lua/shared/spells.lua` has it."""
+
+    joined: int
+    earlier: tuple[range, ...]
+
+    @classmethod
+    def read(cls, score: str, spells: str | None) -> "Tenure":
+        earlier = (range(*map(int, spell.split())) for spell in spells.split("\t")) if spells else ()
+        return cls(int(float(score)), tuple(earlier))
+
+    def covers(self, moment: int) -> bool:
+        return self.joined <= moment or any(moment in spell for spell in self.earlier)
+
+
 class AgentStore(StorePart):
     def save(
         self,
@@ -95,13 +110,14 @@ class AgentStore(StorePart):
     @script("find_inactive")
     def _find_inactive(self, ids: Sequence[str]) -> dict[str, str]: ...
 
-    def joined_between(self, after: int, last: int) -> dict[str, int]:
-        """Return the agents that were added or switched on in that time, each with when."""
-        found: dict[str, int] = {}
+    def joined_between(self, after: int, last: int) -> dict[str, Tenure]:
+        """Return the agents that were added or switched on in that time, each with its tenure."""
+        found: dict[str, Tenure] = {}
         start, end = self._link.send(*(self._link.command("ZCOUNT", "joined", 0, at) for at in (after, last)))
         for place in range(start, end, 5000):
             flat = self._link.call("ZRANGE", "joined", place, min(place + 5000, end) - 1, "WITHSCORES")
-            found.update(zip(flat[::2], (int(float(score)) for score in flat[1::2]), strict=True))
+            spells = self._link.many("HMGET", "spells", flat[::2])
+            found.update(zip(flat[::2], map(Tenure.read, flat[1::2], spells), strict=True))
         return found
 
     def returned(self) -> set[str]:

@@ -1,7 +1,7 @@
 """The slots whose deadline is to come or has passed, as `lua/shared/deadlines.lua` has them, and waivers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import orjson
 
@@ -11,6 +11,13 @@ from routines.store.scripts import StorePart, script
 class Slots(NamedTuple):
     first: int
     last: int
+
+
+class Verdict(TypedDict, total=False):
+    late: tuple[int, int]  # The first and the last of the slots that have missed their deadline.
+    slots: int  # How many have.
+    detail: str
+    excused: tuple[int, int]  # Likewise of those that may yet, if an agent comes back.
 
 
 class Waiver(NamedTuple):
@@ -35,6 +42,16 @@ class Deadlines(StorePart):
     def overdue_routines(self) -> Iterator[str]:
         return (id for page in self._link.scan("HSCAN", "overdue", count=100) for id in page)
 
+    def excused(self, routine: str) -> Slots | None:
+        return _slots(self._link.call("HGET", "excused", routine))
+
+    def routines_to_review(self) -> Iterator[str]:
+        yield from self.overdue_routines()
+        yield from (id for page in self._link.scan("HSCAN", "excused", count=100) for id in page)
+
+    def has_any_to_review(self) -> bool:
+        return any(self._link.send(*(self._link.command("EXISTS", key) for key in ("overdue", "excused"))))
+
     def overdue_count(self) -> int:
         return int(self._link.call("HLEN", "overdue"))
 
@@ -48,17 +65,20 @@ class Deadlines(StorePart):
         following: int | None = None,
         is_on_grid: bool = False,
         deadline: int | None = None,
-        late: Sequence[int] | None = None,
-        slots: int | None = None,
-        detail: str | None = None,
+        verdict: Verdict | None = None,
     ) -> None:
-        """With no `deadline`, the routine is watched no longer. `slots` counts those that are `late`."""
+        """With no `deadline`, the routine is watched no longer."""
 
     @script("rewatch_slots")
     def rewatch(self, routine: str, first: int, last: int, deadline: int) -> None: ...
 
     @script("narrow_overdue")
-    def narrow(self, routine: str, seen: Sequence[int], last: int | None) -> None: ...
+    def narrow(
+        self, routine: str, seen: Sequence[int], last: int | None, excused: Sequence[int] | None
+    ) -> None: ...
+
+    @script("rejudge_excused")
+    def rejudge(self, routine: str, seen: Sequence[int], verdict: Verdict) -> None: ...
 
     @script("waive")
     def waive(self, routine: str, waiver: Mapping[str, object], change: Mapping[str, str | None]) -> None: ...

@@ -77,14 +77,15 @@ class FanOutAgents:
         )
 
     def _already_accounted_for(self) -> set[str]:
-        """Return the agents that another job of the slot has, and those that have come since a past slot."""
+        """Return the agents that another job of the slot has, and those that were absent at a past slot."""
         record, slot = self._record, self._record["slot"]
         if "makes_up" in record or record.get("trigger") == Trigger.MANUAL:
             return set()
         agents = self._ledger.taken(slot, but=self._attempt.id)
         # A slot from before the schedule was nobody's, so a backfill of it is for all.
         if record.get("trigger") == Trigger.BACKFILL and self.supplied is None and slot > record["gen"]:
-            agents.update(self._store.agents.joined_between(slot, self._attempt.now()))
+            joined = self._store.agents.joined_between(slot, self._attempt.now())
+            agents.update(agent for agent, tenure in joined.items() if not tenure.covers(slot))
         return agents
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import pytest
 
-from routines import Conflict, InvalidInput, acting_as
+from routines import Conflict, InvalidInput, PermanentError, acting_as
 from routines.signals import deadline_missed
 from tests.core.shop import PREFIX, at
 from tests.core.test_missing import ID, invoice  # noqa: F401
@@ -110,3 +110,75 @@ def test_a_late_slot_stays_late_when_retention_deletes_its_record(make_shop):
     assert "(unknown)" in check(shop.rt).message
     shop.rt.waive("flow-news", note="too late now")
     assert check(shop.rt).level == "ok"
+
+
+@pytest.mark.parametrize("is_supplied", [False, True])
+@pytest.mark.parametrize("cause", ["failed", "missed"])
+@pytest.mark.parametrize("leaves_at", ["02:10", "02:40"])
+def test_the_alarm_comes_back_with_the_agent(rt, clock, invoice, told, is_supplied, cause, leaves_at):  # noqa: F811
+    wanted = ["bob"]
+
+    def switch(is_active):
+        wanted[:] = ["bob"] * is_active
+        rt.agents.save("bob", active=is_active)
+        clock.advance()
+
+    invoice(["bob"], supplied=(lambda: wanted) if is_supplied else None, deadline="90m")
+    if cause == "failed":
+        invoice.failing = {"bob"}
+        clock.advance("90m")
+        invoice.failing.clear()
+    else:
+        clock.jump("2h")
+    clock.advance_to(at(leaves_at))
+    switch(False)
+    clock.advance_to(at("02:45"))
+    assert check(rt).level == "ok"
+    told.clear()
+    switch(True)
+    clock.advance("1m")
+    assert (check(rt).level, [detail.endswith(f"{cause}): bob") for _, detail in told]) == ("failure", [True])
+    rt.backfill(ID, at())
+    clock.advance()
+    assert (check(rt).level, len(told)) == ("ok", 1)
+
+
+def test_an_agent_that_stays_away_raises_no_alarm_and_is_not_awaited_for_ever(make_shop):
+    shop = make_shop(routines_keep_jobs_for="2h")
+    rt, wanted = shop.rt, [["bob"]]
+    rt.system("invoice", per_agent=True, agents=lambda: wanted[0], cron="0 1 * * *", deadline="10m")(
+        shop.note
+    )
+    shop.error = PermanentError("no card")
+    shop.clock.advance("90m")
+    assert check(rt).level == "failure"
+    for wanted[:] in ([[]], []):  # With the second, the function raises.
+        shop.clock.advance("1m")
+        assert (check(rt).level, bool(rt.store.deadlines.excused(ID))) == ("ok", True)
+    wanted.append([])
+    shop.clock.advance("2h")
+    assert not rt.store.deadlines.has_any_to_review()
+
+
+@pytest.mark.parametrize("remedy", ["retry", "waive"])
+def test_a_slot_is_late_until_its_then_function_has_succeeded(rt, clock, invoice, told, remedy):  # noqa: F811
+    errors = [PermanentError("no ledger")] * 2
+
+    def close(job):
+        if errors:
+            raise errors.pop()
+
+    invoice(deadline="10m", then=close)
+    clock.advance("75m")
+    job = clock.jobs(ID)[0]
+    assert (check(rt).level, len(told), rt.missing(ID).total) == ("failure", 1, 0)
+    assert f"`then` function (failed): see job {job.id}" in check(rt).message
+    again = rt.jobs.retry(job.id)
+    clock.advance("1m")
+    assert again in check(rt).message
+    if remedy == "retry":
+        rt.jobs.retry(again)
+    else:
+        assert rt.waive(ID, note="closed by hand") == 1
+    clock.advance()
+    assert (check(rt).level, rt.store.deadlines.overdue(ID)) == ("ok", None)

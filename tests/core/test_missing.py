@@ -322,3 +322,50 @@ def test_a_backfill_serves_an_agent_whose_old_zone_nobody_is_in(shop, rt, clock,
     rt.backfill(ID, at())
     clock.advance()
     assert (served(shop), rows(rt.missing(ID))) == ([("ada", 2)], [])
+
+
+@pytest.mark.parametrize("agent", [None, "bob"])
+def test_an_agent_that_was_off_for_a_while_is_owed_the_slots_at_which_it_was_on(
+    shop, rt, clock, invoice, agent
+):
+    invoice(["ada"])
+    clock.jump("90m")
+    for is_active in (True, False, True, False, True):  # From 01:30, an hour each.
+        rt.agents.save("bob", active=is_active)
+        clock.jump("1h")
+    clock.advance()
+    assert rows(rt.missing(ID, agent="bob")) == [("bob", 4, "missed"), ("bob", 2, "missed")]
+    rt.backfill(ID, at(), agent=agent)
+    clock.advance()
+    assert [hour for name, hour in served(shop) if name == "bob"] == [2, 4, 6]
+
+
+@pytest.mark.parametrize("removal", ["delete", "erase"])
+def test_an_agents_spells_are_bounded_and_go_with_it(rt, clock, invoice, store, removal):
+    invoice(["bob"])
+    clock.jump("150m")
+    for is_active in (False, True) * 25:
+        rt.agents.save("bob", active=is_active)
+    assert len(store.hget(PREFIX + "spells", "bob").split()) == 2 * 20
+    getattr(rt.agents, removal)("bob")
+    assert not store.exists(PREFIX + "spells")
+
+
+def test_why_says_that_a_slot_ran_though_its_last_job_served_nobody(rt, clock, invoice):
+    invoice()
+    rt.agents.pause("bob")
+    clock.advance("90m")
+    rt.backfill(ID, at())
+    clock.advance()
+    rt.agents.save("bob", active=False)
+    answer = rt.why(ID)
+    assert (answer.verdict, answer.summary) == ("ran", "It has run for every agent that is owed it.")
+
+
+def test_why_names_an_older_owed_slot_beside_other_advice(rt, clock, invoice):
+    invoice()
+    invoice.failing = {"bob"}
+    clock.advance("150m")
+    answer = rt.why(ID)
+    assert "jobs retry" in answer.advice
+    assert any("01:00:00" in line and f"routines missing {ID}" in line for line in answer.details)

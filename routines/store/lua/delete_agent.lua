@@ -13,6 +13,7 @@ for _, routine in ipairs(call('SMEMBERS', 'have_guests')) do call('HDEL', 'memor
 call('HDEL', 'agent_weights', id)
 call('HDEL', 'agent_limits', id)
 call('ZREM', 'joined', id)
+call('HDEL', 'spells', id)
 call('SREM', 'absent', id)
 call('SREM', 'returned', id)
 drop_field('pauses', 'a:' .. id)

@@ -17,7 +17,7 @@ for position, entry in ipairs(bulk('HMGET', 'routines', input.ids)) do
       retire_timer(id, entry)  -- Its pause and its count of runs stay too: no deploy undoes them.
     else
       drop_field('pauses', 'r:' .. id)
-      for _, hash in ipairs({'runs', 'waivers', 'overdue', 'deadline_slots'}) do call('HDEL', hash, id) end
+      for _, hash in ipairs({'runs', 'waivers', 'overdue', 'excused', 'deadline_slots'}) do call('HDEL', hash, id) end
       call('ZREM', 'deadlines', id)
     end
     reindex_entry(id, entry, nil)
