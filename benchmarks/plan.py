@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from . import archive, beats, missing, mixed, on_demand, packs, parallel, sharing, sources, work
-from .faces import faces
+from .faces import faces, tenants
 from .stage import DBOS, DJANGO, DOCKET, DRAMATIQ, OURS, PROCRASTINATE, REDBEAT, STOCK, TASKIQ
 
 
@@ -126,4 +126,5 @@ def cases(scale):
         case("archive-reads", "Read among {:,} archived jobs", 10_000_000, archive.reads, is_long=True),
         case("missing", "Who one slot of {:,} agents has missed", 100_000, missing.one_slot, is_long=True),
         case("faces", "{:,} routines with ten records each", 100_000, faces, is_long=True),
+        case("tenant-pages", "{:,} agents with ten records each", 100_000, tenants, is_long=True),
     ]

@@ -10,6 +10,7 @@ from routines.model.match import Match, Order
 from routines.model.states import ENDED
 from routines.model.stored_job import StoredJob
 from routines.store import Store
+from routines.store.history import A_WHILE
 from routines.store.records import MOST_COUNTED, NEWEST
 
 _WITH_DETAILS = 200  # Jobs that an export holds at once.
@@ -64,8 +65,10 @@ def _find(store: Store, wanted: JobFilter, end: int, depth: int) -> _Found | Non
     if order != "agent":
         jobs.reverse()
     jobs.sort(key=lambda job: _place(job, order))
-    if order == "end":  # Unfinished jobs come first, in Redis's order.
+    if order == "end":  # Unfinished jobs keep the places that they have in Redis's order.
+        soon = store.link.recent_now() + A_WHILE
         jobs = [job for job in live if job["state"] not in ENDED] + [j for j in jobs if j["state"] in ENDED]
+        jobs.sort(key=lambda job: job["state"] not in ENDED and job.get("due", 0) > soon)
     if is_sifted:
         return jobs, len(jobs), is_partial or total > reach
     uncopied = sum(job["id"] not in copied for job in (jobs if total <= reach else jobs[:reach]))

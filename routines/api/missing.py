@@ -37,22 +37,25 @@ def find_missing(
     until: Moment | None,
     offset: int,
     limit: int,
+    *,
+    routines: int | None = None,
+    slots: int | None = None,
 ) -> MissingRuns:
-    entries = {id: _entry(store, id, agent)} if id else _entries(store, agent)
+    """It looks at up to so many `routines`, and at the latest `slots` of each."""
+    routines = routines or MOST_ROUTINES
+    entries = {id: _entry(store, id, agent)} if id else _entries(store, agent, routines)
     zone = entries[id].definition.recurrence.zone if id else None
     first = 0 if since is None else moment("since", since, zone)
     last = store.link.now() if until is None else moment("until", until, zone) - 1
     if until is not None and last + 1 < first:
         raise InvalidInput("until: lies before since")
     records = store.records
-    ledgers = [
-        Ledger(store, catalog, records, *each, agent) for each in islice(entries.items(), MOST_ROUTINES)
-    ]
+    ledgers = [Ledger(store, catalog, records, *each, agent) for each in islice(entries.items(), routines)]
     known_since = max((ledger.known_since for ledger in ledgers), default=0)
-    is_partial, work, total = len(entries) > MOST_ROUTINES, 0, 0
+    is_partial, work, total = len(entries) > routines, 0, 0
     rows: list[tuple[str, str, int, Debt]] = []
     for routine, account in merge(
-        *(_accounts(each, first, last) for each in ledgers), key=lambda p: -p[1].slot
+        *(_accounts(each, first, last, slots or _MOST_WORK) for each in ledgers), key=lambda p: -p[1].slot
     ):
         if work > _MOST_WORK:
             is_partial, known_since = True, max(known_since, account.slot + 1)
@@ -111,8 +114,8 @@ def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: st
     return len(slots)
 
 
-def _accounts(ledger: Ledger, first: int, last: int) -> Iterator[tuple[str, Account]]:
-    return ((ledger.id, account) for account in ledger.accounts(first, last, most=_MOST_WORK))
+def _accounts(ledger: Ledger, first: int, last: int, most: int) -> Iterator[tuple[str, Account]]:
+    return ((ledger.id, account) for account in ledger.accounts(first, last, most=most))
 
 
 def _entry(store: Store, id: str, agent: str | None) -> Entry:
@@ -127,10 +130,10 @@ def _entry(store: Store, id: str, agent: str | None) -> Entry:
     return entry
 
 
-def _entries(store: Store, agent: str | None) -> dict[str, Entry]:
+def _entries(store: Store, agent: str | None, most: int) -> dict[str, Entry]:
     """A sync that is skipped is made up by the next, so sources are left out."""
     code = sorted(id for id in store.timers.code_ids() if not id.startswith(names.SOURCE))
     others = store.listing.owned_by(agent) if agent else chain.from_iterable(store.timers.pages_of_ids())
-    ids = [*code, *islice((id for id in others if not names.is_code(id)), MOST_ROUTINES + 1)]
+    ids = [*code, *islice((id for id in others if not names.is_code(id)), most + 1)]
     entries = store.timers.entries(ids).items()
     return {id: e for id, e in entries if not agent or e.definition.fans_out or e.definition.agent == agent}

@@ -15,7 +15,9 @@ DEMO_APP = "routines_workers.demo.app:app"
 DEMO_INTRODUCTION = """\
 The flow `news` fetches a local feed every 4 s, saves the new stories and posts them to a webhook.
 The system schedule `digest` runs every 6 s for each active agent. Both write to .routines/demo/.
-In another terminal, in this folder, try `routines list` or `routines pause flow-news`.
+The mailbox of the agent dee is full for the first 15 s, so its first digests fail. After that, open
+system-digest on the dashboard and press "Serve those left out".
+In another terminal, in this folder, try `routines missing`, `routines list` or `routines pause flow-news`.
 """
 
 

@@ -35,8 +35,9 @@ def start_worker_for(queue: str) -> str:
 
 
 class Survey:
-    def __init__(self, store: Store, catalog: Catalog) -> None:
-        store.vitals.require_room()  # Nothing moves in a full Redis, and that explains all else.
+    def __init__(self, store: Store, catalog: Catalog, *, needs_room: bool = True) -> None:
+        if needs_room:
+            store.vitals.require_room()  # Nothing moves in a full Redis, and that explains all else.
         self.store = store
         self.catalog = catalog
         self.records = store.history  # `why` reads on into the archive.

@@ -10,6 +10,7 @@ from a2wsgi import ASGIMiddleware
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.urls import NoReverseMatch, reverse
 from fastapi import FastAPI
 
 from routines.django.project import project_routines
@@ -40,6 +41,7 @@ def forward(request: Any, path: str, viewer: Viewer | None) -> Any:
             "raw_path": raw_path(request, root, path, _web_app()),
             "client": (request.META.get("REMOTE_ADDR") or "local", 0),
             "viewer": viewer,
+            "admin_url": _admin_url(),
             "has_site_csrf": True,
         },
     }
@@ -53,6 +55,13 @@ def forward(request: Any, path: str, viewer: Viewer | None) -> Any:
     if "content-length" in head["headers"]:
         return HttpResponse(b"".join(chunks), **head)
     return StreamingHttpResponse(_awaitable(chunks) if is_asgi else chunks, **head)
+
+
+def _admin_url() -> str | None:
+    try:
+        return str(reverse("admin:index"))
+    except NoReverseMatch:
+        return None
 
 
 def _body(environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:

@@ -18,6 +18,7 @@ from routines.schedule.values import LAST_MOMENT
 from routines.store.link import pairs, read_object, under
 from routines.store.scripts import StorePart, script
 
+A_WHILE = 3_600_000  # Jobs that are due later than this would crowd the top of a listing.
 _MOST_CHILDREN = 5000
 _MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
@@ -185,22 +186,43 @@ class History(StorePart):
         return [orjson.loads(text or "[]") for text in self._link.many("HMGET", "forgotten", routines)]
 
     def ids_in(self, state: str | None, offset: int, limit: int) -> tuple[list[str], int]:
-        """Return a page of the jobs in a state or in any: unfinished ones first, then the latest to end."""
-        groups = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
+        """Return a page of the jobs in a state or in any.
+
+        Unfinished ones come first, then the latest to end, and last those that are not due for a while.
+        """
+        indexes = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
         if state == State.RUNNING:
-            groups.append(["stopping"])
+            indexes.append(["stopping"])
+        waiting = [] if state else [key for key in indexes[0] if key.split(":")[1] == State.WAITING]
+        counts = self._link.each("ZCOUNT", waiting, f"({self._link.recent_now() + A_WHILE}", "+inf")
+        far = dict(zip(waiting, counts, strict=True))
+        # Each part is an index, how many of its highest to pass over, and how many to take.
+        groups = [
+            [
+                (key, far.get(key, 0), size - far.get(key, 0))
+                for key, size in zip(keys, self._link.each("ZCARD", keys), strict=True)
+            ]
+            for keys in indexes
+        ]
+        groups.append([(key, 0, size) for key, size in far.items()])
         ids: list[str] = []
         total = 0
-        for keys in groups:
-            sizes = self._link.each("ZCARD", keys)
-            keys = [key for key, size in zip(keys, sizes, strict=True) if size]
+        for group in groups:
+            parts = [part for part in group if part[2] > 0]
+            count = sum(size for *_, size in parts)
             start, stop = max(offset - total, 0), offset + limit - total
-            if keys and start < min(stop, sum(sizes)):
-                first = start if len(keys) == 1 else 0
-                ranges = self._link.each("ZREVRANGE", keys, first, stop - 1, "WITHSCORES")
-                newest = merge(*(pairs(flat).items() for flat in ranges), key=lambda row: -float(row[1]))
+            if start < min(stop, count):
+                first = start if len(parts) == 1 else 0
+                reads = (
+                    self._link.command(
+                        "ZREVRANGE", key, skip + first, skip + min(stop, size) - 1, "WITHSCORES"
+                    )
+                    for key, skip, size in parts
+                )
+                ranges = (pairs(flat).items() for flat in self._link.send(*reads))
+                newest = merge(*ranges, key=lambda row: -float(row[1]))
                 ids += [id for id, _ in islice(newest, start - first, stop - first)]
-            total += sum(sizes)
+            total += count
         return ids, total
 
     def counts(self) -> dict[str, int]:

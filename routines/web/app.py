@@ -14,6 +14,7 @@ from routines.web import api, metrics, pages, sign_in
 from routines.web.gate import Gate
 from routines.web.problems import HANDLERS
 from routines.web.rendering import compile_templates
+from routines.web.slot_grid import Grids
 from routines.web.tokens import Tokens, new_token
 
 
@@ -50,6 +51,7 @@ def create_app(
     )
     compile_templates()
     app.state.rt = rt
+    app.state.grids = Grids()
     app.state.authenticate = authenticate
     app.state.tokens = Tokens(token, read_token or settings.web_read_token)
     app.add_middleware(Gate)

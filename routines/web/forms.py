@@ -16,6 +16,7 @@ from routines.schedule.timing import DURATIONS, FIELDS, MOMENTS, RECURRENCES, Re
 
 _REPEATS = {"every": "at an interval", "cron": "by cron", "rrule": "by a calendar rule", "at": "once"}
 _TIME_HINT = "2027-03-01 09:00, read in tz"
+_HINTS = {"deadline": "6h: how soon each slot must have succeeded"}
 _FLAG = ("true", "false")
 
 
@@ -124,7 +125,8 @@ def _policy_field(name: str) -> FormField:
     is_duration = name in DURATIONS and declared.default is not None
     default = declared.default / 1000 if is_duration else declared.default  # type: ignore[operator]
     choices = _FLAG if declared.read is values.flag else declared.limits.get("choices", ())
-    return FormField(name, "value", _TIME_HINT if name in MOMENTS else "", _text(name, default), choices)
+    hint = _TIME_HINT if name in MOMENTS else _HINTS.get(name, "")
+    return FormField(name, "value", hint, _text(name, default), choices)
 
 
 def _filled(fields: Sequence[FormField], spec: Mapping[str, Any]) -> list[FormField]:

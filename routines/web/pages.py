@@ -2,23 +2,27 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain, islice
 from typing import Any, Literal, get_args
 
 from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
-from routines import Conflict, Routines
+from routines import Conflict, NotFound, Routines
 from routines.api.agent_slots import LATEST_JOBS
 from routines.api.job_ranges import STATES
+from routines.api.missing import find_missing
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
 from routines.definitions.pausing import read_pause
 from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand
+from routines.errors import ArchiveUnavailable
 from routines.model import names
 from routines.model.masking import mask, mask_records
+from routines.model.missing import MissingRuns
 from routines.model.records import Item, JobRecord, Page
 from routines.model.sources import SourceStatus
 from routines.model.states import Kind
@@ -33,9 +37,10 @@ from routines.web.paths import Id, url
 from routines.web.rendering import render
 from routines.web.scheduled_queues import scheduled_queues
 from routines.web.specs import routine_spec
-from routines.web.waiters import waiters_of
+from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
 
 ROWS = 25
+_GLANCE = 30  # The routines, and the slots of each, in which an agent's page looks for missing runs.
 router = APIRouter(include_in_schema=False)
 
 
@@ -152,6 +157,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
     if not rt.get(id, recent=1) and is_task_group(rt.store, rt.catalog, id):
         return _task_page(request, rt, id, offset)
     found = rt.require(id, recent=30)
+    fans_out = found.kind == Kind.SYSTEM and bool(found.kwargs)
     return _page(
         request,
         rt,
@@ -160,6 +166,13 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
         flow=rt.flows.get(found.id.removeprefix(names.FLOW)) if found.kind == Kind.FLOW else None,
         owner=where_to_edit(rt, found),
         at=at,
+        fans_out=fans_out,
+        grid=request.app.state.grids.get(rt, found.id) if fans_out else None,
+        overdue=[to_datetime(slot) for slot in rt.store.deadlines.overdue(found.id) or ()],
+        waivers=[
+            (to_datetime(waiver.first), to_datetime(waiver.last), waiver.by, waiver.note)
+            for waiver in rt.store.deadlines.waivers(found.id)
+        ],
         why=rt.why(id, at=at or None),
         upcoming=rt.upcoming(id),
         skips=_first(rt.skips(id), skips, 5),
@@ -186,6 +199,28 @@ def jobs(request: Request, rt: Rt, chosen: JobFilters, offset: Offset = 0) -> Re
 
 def _times(chosen: dict[str, str]) -> dict[str, datetime]:
     return {name: to_datetime(moment(name, chosen[name])) for name in ("since", "until") if chosen.get(name)}
+
+
+@router.get("/missing")
+def missing(
+    request: Request,
+    rt: Rt,
+    routine: str = "",
+    agent: str = "",
+    since: str = "",
+    until: str = "",
+    offset: Offset = 0,
+) -> Response:
+    chosen = {"routine": routine, "agent": agent, "since": since, "until": until}
+    page = rt.missing(
+        routine or None,
+        agent=agent or None,
+        since=since or None,
+        until=until or None,
+        limit=ROWS,
+        offset=offset,
+    )
+    return _page(request, rt, "missing.html", page=page, chosen=chosen, times=_times(chosen))
 
 
 @router.get("/retry-failures")
@@ -234,6 +269,8 @@ def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0)
     shown = {
         "schedules": schedules,
         "coming": coming,
+        "missing": _latest_missing(rt, id.strip()),
+        "lines": lines_of(rt, id, 5),
         "latest": [job for run in runs if run.job and (job := rt.jobs.get(run.job))],
         "skips": _first(rt.agents.skips(id), skips, 10),
         "is_busy": page.total > LATEST_JOBS,
@@ -241,6 +278,15 @@ def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0)
         "bad_rows": _bad_rows(sources, id.strip(), rt.store.listing.owned_by(id.strip())),
     }
     return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state, **shown)
+
+
+def _latest_missing(rt: Routines, agent: str) -> MissingRuns | None:
+    try:
+        return find_missing(
+            rt.store, rt.catalog, None, agent, None, None, 0, 5, routines=_GLANCE, slots=_GLANCE
+        )
+    except ArchiveUnavailable:
+        return None
 
 
 def _first(items: list[Item], wanted: str, few: int) -> Page[Item]:
@@ -277,8 +323,19 @@ def sources(request: Request, rt: Rt) -> Response:
     return _page(request, rt, "sources.html", sources=rt.sources.list())
 
 
+@router.get("/sources/{name}")
+def source(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
+    if not (found := next((each for each in rt.sources.list() if each.name == name), None)):
+        raise NotFound(f"name: no source is called {name!r}")
+    ids = chain.from_iterable(
+        rt.store.sources.owned_pages(name, "agents" if found.of == "agents" else "routines")
+    )
+    page = Page(sorted(islice(ids, offset, offset + ROWS)), found.owned, offset, ROWS)
+    return _page(request, rt, "source.html", source=found, page=page)
+
+
 @router.get("/workers")
-def workers(request: Request, rt: Rt, queues: str = "", offset: Offset = 0) -> Response:
+def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, offset: Offset = 0) -> Response:
     page = page_of(rt.stats.workers(), ROWS, offset)
     scheduled = scheduled_queues(rt)
     known = {name: QueueDemand(name, 0, 0, 0, 0, 0, 0, 0) for name in scheduled}
@@ -288,8 +345,9 @@ def workers(request: Request, rt: Rt, queues: str = "", offset: Offset = 0) -> R
     }
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
     shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
-    limits = rt.limits()
-    shown |= {"limits": limits, "waiters": waiters_of(rt), "scheduled": scheduled}
+    waiting = rt.store.waiting.for_workers_and_limits()
+    shown |= {"limits": rt.limits(), "waiters": waiters_of(waiting), "scheduled": scheduled}
+    shown |= {"shares": page_of(shares_of(rt, waiting), shares, 0), "most_read": MOST_READ}
     return _page(request, rt, "workers.html", page=page, **shown)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -35,7 +35,17 @@ _TONES = {
         "overdue",
         "unread",
     ),
-    "warn": ("partial", "expired", "degraded", "paused", "advice", "missed", "retried", "interrupted"),
+    "warn": (
+        "partial",
+        "expired",
+        "degraded",
+        "paused",
+        "advice",
+        "missed",
+        "overlapped",
+        "retried",
+        "interrupted",
+    ),
     "busy": ("running", "fanned", "stopping"),
     "wait": ("unsent", "queued", "waiting", "deferred", "blocked"),
 }
@@ -106,7 +116,7 @@ def _change_url(context: Context, change: AuditRecord) -> str | None:
         return None
     if subject in ("agent", "routine"):
         return url(request, f"{subject}s", change.target)
-    if subject not in ("pause", "resume", "run", "retry", "rerun", "cancel", "discard", "backfill"):
+    if subject not in ("pause", "resume", "run", "retry", "rerun", "cancel", "discard", "backfill", "waive"):
         return None
     if kind in ("agent", "backlog") and name:
         return url(request, f"{kind}s", name)
@@ -140,6 +150,7 @@ _templates.filters.update(
     prose=_prose,
     json=_as_json,
     in_words=lambda length: in_words(round(length * 1000)),
+    iso=lambda moment, later_ms=0: (moment + timedelta(milliseconds=later_ms)).isoformat(),
     from_iso=datetime.fromisoformat,
     owner_url=_owner_url,
     change_url=_change_url,
@@ -158,6 +169,7 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: A
         request=request,
         viewer=getattr(request.state, "viewer", None),
         is_apps_user=getattr(request.state, "is_apps_user", False),
+        admin_url=request.scope.get("admin_url"),
         takes_tokens=bool(request.app.state.tokens),
         url=partial(url, request),
         this_url=partial(this_url, request),

@@ -1,15 +1,110 @@
-"""Whose jobs are held in the store under each limit."""
+"""Whose jobs have the workers' time, and whose wait in the store and for what."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime
 
 from routines import Routines
+from routines.api.job_ranges import JobFilter, find_page
+from routines.diagnostics.job_stories import story_of_job
+from routines.diagnostics.survey import Survey
 from routines.model.names import AGENT_LIMIT
+from routines.model.records import Page
+from routines.model.routes import Wait
+from routines.model.states import State
+from routines.model.stored_job import StoredJob
+from routines.schedule.values import to_datetime
+from routines.store.waiting import Waiting
+
+MOST_READ = 500  # Jobs.
+_RECENT = 300_000
+_WORKED = (State.SUCCEEDED, State.FAILED)
 
 
-def waiters_of(rt: Routines) -> dict[str, Counter[tuple[str, str]]]:
+@dataclass
+class Share:
+    """An agent's part of the workers, or with no agent a routine's."""
+
+    agent: str
+    routine: str
+    time: float = 0  # Its fraction of the time that the latest jobs took.
+    running: int = 0
+    for_workers: int = 0
+    for_limits: int = 0
+
+
+@dataclass(frozen=True)
+class Line:
+    """One agent's jobs of a routine that wait for the same thing."""
+
+    routine: str
+    state: str
+    jobs: int
+    oldest: str
+    slot: datetime
+    why: str
+
+
+def waiters_of(waiting: list[Waiting]) -> dict[str, Counter[tuple[str, str]]]:
     """Count each limit's jobs by their agent and their fan-out's routine. One of those is empty, or both."""
     by_limit: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for wait, limit, jobs in rt.store.waiting.for_workers_and_limits():
+    for wait, limit, jobs in waiting:
         if limit is not None:
             by_limit[limit or AGENT_LIMIT][wait.agent, wait.routine] += jobs
     return by_limit
+
+
+def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
+    """Return the heaviest first, by its part of the time and of the waiting jobs together."""
+    history, now = rt.store.history, rt.store.link.now()
+    shares: dict[tuple[str, str], Share] = {}
+
+    def share(agent: str, routine: str) -> Share:
+        owner = (agent, "") if agent else ("", routine)
+        return shares.setdefault(owner, Share(*owner))
+
+    ids = history.ids_in(State.RUNNING, 0, MOST_READ)[0]
+    ids += history.ids_near(_WORKED, now - _RECENT, now + 1, now, MOST_READ)
+    jobs = [job for job in history.read(list(set(ids))) if "started" in job and "children" not in job]
+    lengths = [max((job["since"] if job["state"] in _WORKED else now) - job["started"], 1) for job in jobs]
+    total = sum(lengths)
+    for job, length in zip(jobs, lengths, strict=True):
+        # A fan-out takes its turns as one, whichever agent each child is for.
+        own = share("" if "parent" in job and "item" not in job else job.get("agent", ""), job["routine"])
+        own.time += length / total
+        own.running += job["state"] not in _WORKED
+    for wait, limit, count in waiting:
+        if limit is None:
+            share(wait.agent, wait.routine).for_workers += count
+        else:
+            share(wait.agent, wait.routine).for_limits += count
+    waiters = sum(each.jobs for each in waiting) or 1
+    return sorted(
+        shares.values(), key=lambda s: (-s.time - (s.for_workers + s.for_limits) / waiters, s.agent)
+    )
+
+
+def lines_of(rt: Routines, agent: str, most: int) -> Page[Line]:
+    """Return what an agent's jobs wait for, the longest wait first. Those for later are left out."""
+    until = to_datetime(rt.store.link.now() + 1)
+    wanted = JobFilter.read(None, until, "slot", "unfinished", agent=agent)
+    jobs, _, is_partial = find_page(rt.store.history, wanted, 0, MOST_READ, MOST_READ)
+    groups: dict[tuple[str, str, Wait], list[StoredJob]] = defaultdict(list)
+    for job in reversed(jobs):
+        if job["state"] not in (State.RUNNING, State.FANNED) and "stopping" not in job:
+            groups[job["routine"], job["state"], Wait.read(job.get("waits_for", ""))].append(job)
+    if not groups:
+        return Page([], 0, 0, most, is_partial)
+    survey = Survey(rt.store, rt.catalog, needs_room=False)
+    lines = [
+        Line(
+            routine,
+            state,
+            len(group),
+            group[0]["id"],
+            to_datetime(group[0]["slot"]),
+            story_of_job(survey, group[0]).summary,
+        )
+        for (routine, state, _), group in list(groups.items())[:most]
+    ]
+    return Page(lines, len(groups), 0, most, is_partial)

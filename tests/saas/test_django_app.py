@@ -97,6 +97,7 @@ def test_permissions_open_it_to_staff(visit, user, reading, changing):
     assert client.post("/api/routines/beat-close-books/resume").status_code == changing
     index = client.get(client.base_url.join("/admin/")).text
     assert ('href="/admin/routines/dashboard/"' in index) == (reading == 200)
+    assert ('href="/admin/">Admin</a>' in client.get("/").text) == (reading == 200)
 
 
 def test_a_change_needs_djangos_csrf_token_and_carries_the_users_name(site, visit):

@@ -44,6 +44,8 @@ def test_the_demo_runs_stops_and_carries_on(tmp_path):
     with Up(tmp_path, "--demo", "--no-web") as up:
         up.wait_for_demo_runs()
         assert "dormant" not in up.logs()
+        up.wait_for_match(r"system-digest +dee +failed .*the mailbox is full", 60)
+        assert "dee" in up.cli("missing", "system-digest").stdout
         assert "flow-news" in up.cli("list").stdout
         assert (tmp_path / ".routines").stat().st_mode & 0o077 == 0
         assert not child_running(up, "-server").net_connections("inet")

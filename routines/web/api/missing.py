@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from pydantic import Field
 
+from routines import Conflict
 from routines.model.masking import mask
 from routines.model.missing import MissingRuns
 from routines.model.records import Backfill
-from routines.web.api.shapes import Body, given
+from routines.web.api.shapes import Body, Counted, given
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
 
@@ -21,6 +22,11 @@ class BackfillBody(Body):
     agent: str | int | None = None
     dry_run: bool = False
     force: bool = Field(False, description="Include slots that are waived, or whose records are gone.")
+
+
+class ServeBody(Body):
+    slots: list[str] = Field(min_length=1, max_length=100)
+    agent: str | int | None = None
 
 
 class WaiverBody(Body):
@@ -51,6 +57,20 @@ def list_missing_runs(
 def backfill_routine(rt: Rt, id: Id, body: BackfillBody) -> Backfill:
     """Run past slots for those that they have missed."""
     return rt.backfill(id, **given(body))
+
+
+@router.post("/routines/{id}/serve")
+def serve_slots(rt: Rt, id: Id, body: ServeBody) -> Counted:
+    """Backfill just these slots, and none between them. It counts those that were given a job."""
+    due = [
+        s for slot in body.slots for s in rt.backfill(id, slot, slot, agent=body.agent, dry_run=True).slots
+    ]
+    if not due:
+        raise Conflict(
+            "slots: none can be served now; each has run or is under way, is waived, has lost its records, "
+            "or is no longer a slot of this routine"
+        )
+    return Counted(sum(len(rt.backfill(id, slot, slot, agent=body.agent).slots) for slot in due))
 
 
 @router.post("/routines/{id}/waive")

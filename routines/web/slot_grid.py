@@ -1,0 +1,115 @@
+"""A per-agent schedule's latest slots against its agents, with those that it has served worst first."""
+
+import time
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from heapq import nsmallest
+from itertools import islice
+from threading import Lock
+
+from routines import Routines
+from routines.definitions.accounts import Account, Debt, is_original
+from routines.definitions.ledger import Ledger
+from routines.model.records import children_of
+from routines.schedule.values import to_datetime
+from routines.store.history import History
+
+SLOTS, AGENTS = 24, 10
+MOST_AT_ONCE = 200  # The grid of more agents is drawn in the background.
+_MOST_READ = 2_000_000  # Runs. Older slots are left off.
+_REST = 4  # Times as long as it took to draw, so that an open page keeps Redis mostly free.
+_KEPT_FOR = 120  # Seconds.
+
+
+@dataclass(frozen=True)
+class Column:
+    slot: datetime
+    agents: int  # That it was for, as far as is known.
+    left_out: dict[str, int]  # By reason.
+    under_way: int
+    is_waived: bool
+    debts: dict[str, Debt]  # Of the agents that have a row.
+
+
+@dataclass(frozen=True)
+class Grid:
+    at: datetime
+    columns: list[Column]  # Oldest first.
+    worst: list[tuple[str, int]]  # Agents, each with the number of slots that left it out.
+    agents_left_out: int
+    runs_left_out: int
+
+    @property
+    def unserved(self) -> list[datetime]:
+        return [column.slot for column in self.columns if column.left_out and not column.is_waived]
+
+
+class Grids:
+    """A large grid takes seconds, so a page shows the last one while the next is drawn."""
+
+    def __init__(self) -> None:
+        self._painter = ThreadPoolExecutor(1, "routines-grid")
+        self._lock = Lock()
+        self._drawing: dict[str, Future[None]] = {}
+        self._drawn: dict[str, tuple[Grid | None, float, float]] = {}  # With when it began and ended.
+
+    def get(self, rt: Routines, id: str) -> Grid | None:
+        """Return None until there is a recent one."""
+        (latest,) = rt.store.history.recent([id], SLOTS)
+        if (
+            max([rt.store.agents.count(), *(sum(children_of(job).values()) for job in latest)])
+            <= MOST_AT_ONCE
+        ):
+            return draw(rt, id)
+        with self._lock:
+            if id in self._drawing and self._drawing[id].done():
+                self._drawing.pop(id).result()  # Raises what it met.
+            grid, began, ended = self._drawn.get(id, (None, 0, 0))
+            age = time.monotonic() - ended
+            if id not in self._drawing and age > min(_REST * (ended - began), _KEPT_FOR / 2):
+                self._drawing[id] = self._painter.submit(self._redraw, rt, id)
+        return grid if age < _KEPT_FOR else None
+
+    def _redraw(self, rt: Routines, id: str) -> None:
+        began = time.monotonic()
+        self._drawn[id] = draw(rt, id), began, time.monotonic()
+
+
+def draw(rt: Routines, id: str) -> Grid:
+    now = rt.store.link.now()
+    accounts = rt.store.read_on(lambda records: _latest_accounts(rt, records, id, now))
+    counts = Counter(
+        agent
+        for account in accounts
+        for agent, debt in account.debts.items()
+        if not (account.waiver or debt.is_under_way)
+    )
+    worst = nsmallest(AGENTS, counts.items(), key=lambda row: (-row[1], row[0]))
+    columns = [_column(account, [agent for agent, _ in worst]) for account in reversed(accounts)]
+    return Grid(to_datetime(now), columns, worst, len(counts), counts.total())
+
+
+def _latest_accounts(rt: Routines, records: History, id: str, now: int) -> list[Account]:
+    accounts, room = [], _MOST_READ
+    if entry := rt.store.timers.entry(id):
+        for account in islice(Ledger(rt.store, rt.catalog, records, id, entry).accounts(0, now), SLOTS):
+            accounts.append(account)
+            if (room := room - account.records_read - len(account.debts)) < 0:
+                break
+    return accounts
+
+
+def _column(account: Account, shown: list[str]) -> Column:
+    debts = account.debts
+    left_out = Counter[str](debt.reason for debt in debts.values() if not debt.is_under_way)
+    listed = sum(sum(children_of(job).values()) for job in account.jobs if is_original(job))
+    return Column(
+        slot=to_datetime(account.slot),
+        agents=max(listed, len(debts)),
+        left_out=dict(left_out.most_common()),
+        under_way=len(debts) - left_out.total(),
+        is_waived=bool(account.waiver),
+        debts={agent: debts[agent] for agent in shown if agent in debts},
+    )
