@@ -40,7 +40,7 @@ from routines.web.specs import routine_spec
 from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
 
 ROWS = 25
-_GLANCE = 30  # The routines, and the slots of each, in which an agent's page looks for missing runs.
+_GLANCE = {"routines": 20, "slots": 100}  # How far an agent's page looks for missing runs.
 router = APIRouter(include_in_schema=False)
 
 
@@ -282,9 +282,7 @@ def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0)
 
 def _latest_missing(rt: Routines, agent: str) -> MissingRuns | None:
     try:
-        return find_missing(
-            rt.store, rt.catalog, None, agent, None, None, 0, 5, routines=_GLANCE, slots=_GLANCE
-        )
+        return find_missing(rt.store, rt.catalog, None, agent, None, None, 0, 5, **_GLANCE)
     except ArchiveUnavailable:
         return None
 

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from heapq import nsmallest
-from itertools import islice
 from threading import Lock
 
 from routines import Routines
@@ -16,7 +15,8 @@ from routines.model.records import children_of
 from routines.schedule.values import to_datetime
 from routines.store.history import History
 
-SLOTS, AGENTS = 24, 10
+AGENTS = 10
+_LATEST, _COLUMNS, _MOST_SLOTS = 16, 32, 500  # Past the latest, only a slot that owes a run is a column.
 MOST_AT_ONCE = 200  # The grid of more agents is drawn in the background.
 _MOST_READ = 2_000_000  # Runs. Older slots are left off.
 _REST = 4  # Times as long as it took to draw, so that an open page keeps Redis mostly free.
@@ -40,6 +40,7 @@ class Grid:
     worst: list[tuple[str, int]]  # Agents, each with the number of slots that left it out.
     agents_left_out: int
     runs_left_out: int
+    slots_read: int
 
     @property
     def unserved(self) -> list[datetime]:
@@ -57,7 +58,7 @@ class Grids:
 
     def get(self, rt: Routines, id: str) -> Grid | None:
         """Return None until there is a recent one."""
-        (latest,) = rt.store.history.recent([id], SLOTS)
+        (latest,) = rt.store.history.recent([id], _LATEST)
         if (
             max([rt.store.agents.count(), *(sum(children_of(job).values()) for job in latest)])
             <= MOST_AT_ONCE
@@ -79,7 +80,8 @@ class Grids:
 
 def draw(rt: Routines, id: str) -> Grid:
     now = rt.store.link.now()
-    accounts = rt.store.read_on(lambda records: _latest_accounts(rt, records, id, now))
+    read = rt.store.read_on(lambda records: _latest_accounts(rt, records, id, now))
+    accounts = [*read[:_LATEST], *filter(_owes, read[_LATEST:])]
     counts = Counter(
         agent
         for account in accounts
@@ -88,17 +90,23 @@ def draw(rt: Routines, id: str) -> Grid:
     )
     worst = nsmallest(AGENTS, counts.items(), key=lambda row: (-row[1], row[0]))
     columns = [_column(account, [agent for agent, _ in worst]) for account in reversed(accounts)]
-    return Grid(to_datetime(now), columns, worst, len(counts), counts.total())
+    return Grid(to_datetime(now), columns, worst, len(counts), counts.total(), len(read))
 
 
 def _latest_accounts(rt: Routines, records: History, id: str, now: int) -> list[Account]:
-    accounts, room = [], _MOST_READ
-    if entry := rt.store.timers.entry(id):
-        for account in islice(Ledger(rt.store, rt.catalog, records, id, entry).accounts(0, now), SLOTS):
-            accounts.append(account)
-            if (room := room - account.records_read - len(account.debts)) < 0:
-                break
+    accounts: list[Account] = []
+    entry, runs, columns = rt.store.timers.entry(id), 0, 0
+    for account in Ledger(rt.store, rt.catalog, records, id, entry).accounts(0, now) if entry else ():
+        accounts.append(account)
+        runs += account.records_read + len(account.debts)
+        columns += len(accounts) <= _LATEST or _owes(account)
+        if runs > _MOST_READ or columns == _COLUMNS or len(accounts) == _MOST_SLOTS:
+            break
     return accounts
+
+
+def _owes(account: Account) -> bool:
+    return bool(account.debts) and not account.waiver
 
 
 def _column(account: Account, shown: list[str]) -> Column:

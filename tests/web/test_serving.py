@@ -5,7 +5,7 @@ import re
 import pytest
 
 from routines import PermanentError
-from routines.web import slot_grid
+from routines.web import pages, slot_grid
 from tests.harness import wait_until
 from tests.web.reading import words
 from tests.web.shop import MARKUP, SECRET
@@ -85,13 +85,15 @@ def test_an_agent_is_served_from_its_page(rt, clock, tab, full):
     assert owed(rt) == ["ada", "zed", "zed", "zed"]
 
 
-def test_lists_of_missing_runs_are_safe_and_admit_their_bounds(client, clock, full):
-    pages = [client.get(path).text for path in ("/agents/zed", "/missing", f"/missing?routine={ID}")]
-    assert all("is full" in page and SECRET not in page and MARKUP not in page for page in pages)
+def test_lists_of_missing_runs_are_safe_and_admit_their_bounds(client, clock, full, monkeypatch):
+    texts = [client.get(path).text for path in ("/agents/zed", "/missing", f"/missing?routine={ID}")]
+    assert all("is full" in page and SECRET not in page and MARKUP not in page for page in texts)
     link = re.search(r'href="(/missing[^"]*until[^"]*)" tabindex', client.get(PAGE).text)[1]
     assert "Missing runs 1 " in words(client, link.replace("&amp;", "&"))
     full.clear()
-    clock.advance("31h")
+    monkeypatch.setitem(pages._GLANCE, "slots", 10)
+    clock.advance("20h")
+    assert "zed 2 missing" in words(client, PAGE)
     assert "Older slots, or some of its routines, were not looked at" in words(client, "/agents/zed")
     assert "Missing runs 2 " in words(client, "/missing?agent=zed")
 
