@@ -200,6 +200,8 @@ class FanOutBooks:
     def _children(self, fan_out: StoredJob, *, names_all: bool) -> tuple[list[tuple[str, Debt | None]], int]:
         """Return agents with what their child owes, and how many children are on record in all."""
         id, agent = fan_out["id"], self._agent
+        if not (names_all or agent) and (few := self._store.outcomes.few_without_success(fan_out)):
+            return [(job["agent"], Debt.of(job)) for job in few], _children_made(fan_out)
         on_record, plain, others = self._store.outcomes.of_children(
             id, agent=agent, names_all=names_all or bool(agent)
         )

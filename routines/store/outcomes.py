@@ -3,11 +3,13 @@
 from typing import NamedTuple, TypedDict
 
 from routines.model.states import State
+from routines.model.stored_job import StoredJob
 from routines.store.history import History
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
 
 _PAGE = 2000
+_LARGE, _FEW_IN = 1000, 20  # Reading a record costs several times as much as sorting it.
 
 
 class _Sorted(TypedDict):
@@ -43,6 +45,21 @@ class Outcomes(StorePart):
         return Children(
             History(self._link).ids_of("parent", parent, 0, 0)[1] if agent else count, plain, others
         )
+
+    def few_without_success(self, parent: StoredJob) -> list[StoredJob] | None:
+        """Find a large fan-out's few such children by when they ended. Return None unless that gives all."""
+        history, counts = History(self._link), parent["children"]
+        others = {state: count for state, count in counts.items() if state != State.SUCCEEDED}
+        wanted, made = sum(others.values()), sum(counts.values())
+        if parent.get("open") or not 0 < wanted * _FEW_IN <= made or made < _LARGE:
+            return None
+        found: list[StoredJob] = []
+        if history.ids_of("parent", parent["id"], 0, 0)[1] == made:
+            for page in history.ended_children(parent, list(others)):
+                found += page
+                if len(found) == wanted:
+                    return found
+        return None
 
     @script("sort_children")
     def _sort(self, parent: str, low: str, high: str, limit: int, names_all: bool) -> _Sorted: ...

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from routines import PermanentError
+from routines.store import outcomes
 from routines.web import pages, slot_grid
 from tests.harness import wait_until
 from tests.web.reading import words
@@ -68,6 +69,14 @@ def test_a_large_picture_is_drawn_in_the_background(client, full, monkeypatch):
     monkeypatch.setattr(slot_grid, "AGENTS", 1)
     assert "takes a few seconds" in words(client, PAGE)
     wait_until(lambda: "the worst 1 of the 2 agents" in words(client, PAGE))
+
+
+def test_a_large_fan_outs_few_failures_are_found_without_going_through_it(rt, full, monkeypatch):
+    expected = list(rt.missing(ID))
+    monkeypatch.setattr(outcomes, "_LARGE", 3)
+    monkeypatch.setattr(outcomes, "_FEW_IN", 1)
+    monkeypatch.delattr(outcomes.Outcomes, "of_children")
+    assert list(rt.missing(ID)) == expected != []
 
 
 def test_an_agent_is_served_from_its_page(rt, clock, tab, full):
