@@ -62,7 +62,7 @@ def _check_names(context: Context, routine: str | None, parent: str | None) -> N
 @paging(50)
 @reporting
 def list_jobs(context: Context, /, limit: int, offset: int, as_json: bool, **filters: Any) -> None:
-    """List jobs: unfinished ones first, then the newest."""
+    """List jobs: unfinished ones first, then the newest, and last those for later."""
     _check_names(context, filters["routine"], filters["parent"])
     page = context.rt.jobs.list(limit=limit, offset=offset, **filters)
     views.print_listing(page, as_json, views.JOB_COLUMNS, views.job_row, "No jobs.")
