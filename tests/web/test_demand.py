@@ -14,6 +14,7 @@ from routines_beat.reviewer import Reviewer
 from tests.core.shop import Shop, at
 from tests.core.test_fairness import digest, save_flows
 from tests.operating.checks import check
+from tests.web.reading import words
 from tests.web.shop import TOKEN, bearer
 from tests.web.test_figures import scrape
 
@@ -51,7 +52,7 @@ def test_demand_counts_what_waits_for_workers_and_not_what_waits_for_a_limit(sit
         assert [client.get(f"/api/queues/{name}").json()["demand"] for name in ("slow", "no")] == [30, 0]
         (use,) = client.get("/api/limits").json()["items"]
         assert (use["held"], use["starts"], use["waiting"]) == (2, 2, 7)
-        metrics, page = scrape(client), client.get("/workers").text
+        metrics, page = scrape(client), words(client, "/workers")
     assert (metrics["routines_queue_demand", "slow"], metrics["routines_limit_waiting", "vendor"]) == (30, 7)
     assert "4 queued, 0 unsent, 26 waiting their turn; no worker reads it" in page
     assert "2 of 2 places, 2 of 10 starts" in page
