@@ -65,17 +65,21 @@ def _find(store: Store, wanted: JobFilter, end: int, depth: int) -> _Found | Non
     if order != "agent":
         jobs.reverse()
     jobs.sort(key=lambda job: _place(job, order))
+    far: list[StoredJob] = []
     if order == "end":  # Unfinished jobs keep the places that they have in Redis's order.
         soon = store.link.recent_now() + A_WHILE
-        jobs = [job for job in live if job["state"] not in ENDED] + [j for j in jobs if j["state"] in ENDED]
-        jobs.sort(key=lambda job: job["state"] not in ENDED and job.get("due", 0) > soon)
+        unfinished = [job for job in live if job["state"] not in ENDED]
+        far = [job for job in unfinished if job.get("due", 0) > soon]
+        jobs = [j for j in unfinished if j.get("due", 0) <= soon] + [j for j in jobs if j["state"] in ENDED]
     if is_sifted:
         return jobs, len(jobs), is_partial or total > reach
     uncopied = sum(job["id"] not in copied for job in (jobs if total <= reach else jobs[:reach]))
     # Those that only Redis has are the latest. If they fill all that was read, there may be more.
     is_partial = total > MOST_COUNTED or (is_partial and not total) or (total > 0 and uncopied >= reach)
     known = len(jobs) if total <= reach else min(total, MOST_COUNTED) + uncopied
-    return jobs, max(known, live_total), is_partial
+    if order == "end" and wanted.by == "slot" and not wanted.state:
+        known += sum(store.history.far_off().values())
+    return jobs + far, max(known, live_total), is_partial
 
 
 def _match(wanted: JobFilter) -> Match:

@@ -193,9 +193,7 @@ class History(StorePart):
         indexes = [self.indexes([state])] if state else [self.indexes(UNFINISHED), self.indexes(ENDED)]
         if state == State.RUNNING:
             indexes.append(["stopping"])
-        waiting = [] if state else [key for key in indexes[0] if key.split(":")[1] == State.WAITING]
-        counts = self._link.each("ZCOUNT", waiting, f"({self._link.recent_now() + A_WHILE}", "+inf")
-        far = dict(zip(waiting, counts, strict=True))
+        far = {} if state else self.far_off()
         # Each part is an index, how many of its highest to pass over, and how many to take.
         groups = [
             [
@@ -224,6 +222,12 @@ class History(StorePart):
                 ids += [id for id, _ in islice(newest, start - first, stop - first)]
             total += count
         return ids, total
+
+    def far_off(self) -> dict[str, int]:
+        """Count the jobs that are not due for a while, by their index."""
+        keys = self.indexes([State.WAITING])
+        counts = self._link.each("ZCOUNT", keys, f"({self._link.recent_now() + A_WHILE}", "+inf")
+        return dict(zip(keys, counts, strict=True))
 
     def counts(self) -> dict[str, int]:
         """Return the number of records in each state."""

@@ -81,10 +81,12 @@ def test_pages_go_from_redis_into_the_archive_without_gaps(days, rt, clock, monk
 def test_a_total_is_exact_or_says_that_it_is_partial(days, rt, clock, monkeypatch):
     monkeypatch.setattr("routines.api.archived_pages.NEWEST", 12)
     move_to_archive(rt, clock)
-    later = {rt.enqueue("shop.report", agent="ada", delay=f"{20 - n}d") for n in range(15)}
+    later = {rt.enqueue("shop.report", agent="ada", delay=f"{20 - n}m") for n in range(15)}
     first, whole = rt.jobs.list(limit=5), rt.jobs.list(limit=20)
     assert (first.is_partial, whole.is_partial, whole.total) == (True, False, 27 + 15)
     assert {job.id for offset in (0, 5, 10) for job in rt.jobs.list(limit=5, offset=offset)} == later
+    next_week = rt.enqueue("shop.report", delay="7d")
+    assert (rt.jobs.list(limit=20).total, rt.jobs.list().items[-1].id) == (27 + 15 + 1, next_week)
 
 
 def test_a_parallel_steps_children_are_read_in_order_though_they_have_no_agent(shop, rt, clock):
