@@ -66,7 +66,7 @@ def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
     ids = history.ids_in(State.RUNNING, 0, MOST_READ)[0]
     ids += history.ids_near(_WORKED, now - _RECENT, now + 1, now, MOST_READ)
     jobs = [job for job in history.read(list(set(ids))) if "started" in job and "children" not in job]
-    lengths = [max((job["since"] if job["state"] in _WORKED else now) - job["started"], 1) for job in jobs]
+    lengths = [_length_of_latest_attempt(job, now) for job in jobs]
     total = sum(lengths)
     for job, length in zip(jobs, lengths, strict=True):
         # A fan-out takes its turns as one, whichever agent each child is for.
@@ -82,6 +82,12 @@ def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
     return sorted(
         shares.values(), key=lambda s: (-s.time - (s.for_workers + s.for_limits) / waiters, s.agent)
     )
+
+
+def _length_of_latest_attempt(job: StoredJob, now: int) -> int:
+    """A job holds no worker between its attempts, so its first start is no measure."""
+    end = job["since"] if job["state"] in _WORKED else now
+    return max(end - job.get("last_started", job["started"]), 1)
 
 
 def lines_of(rt: Routines, agent: str, most: int) -> Page[Line]:

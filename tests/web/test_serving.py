@@ -130,6 +130,24 @@ def test_pages_say_who_waits_for_what(rt, clock, client):
     assert 'href="/jobs?state=blocked&amp;agent=ada">2<' in client.get("/workers").text
 
 
+def test_the_wait_between_attempts_is_not_the_workers_time(rt, clock, client):
+    @rt.system("flaky", every="1d")
+    def flaky(job):
+        raise OSError("down")
+
+    @rt.system("slow", every="1d")
+    def slow(job):
+        clock.jump(10)
+
+    clock.advance()
+    failed = rt.run("system-flaky")
+    clock.advance("1m")
+    rt.run("system-slow")
+    clock.advance()
+    assert rt.jobs.require(failed).attempts == 3
+    assert "system-slow 100%" in words(client, "/workers")
+
+
 def test_next_weeks_jobs_come_last(rt, clock):
     rt.flows.save("orders", steps=["fetch"])
     ended = rt.enqueue("shop.report")
