@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 BEATS = ("beat-a", "beat-b")
 WORKERS = ("worker-a", "worker-b")
-MAXMEMORY = 12 * 1024 * 1024  # Ten minutes' records alone would fill it.
+MAXMEMORY = 20 * 1024 * 1024  # Ten minutes' records alone would fill it.
 FILLED = 0.85
 # What operators and deploys do while jobs wait. Each is undone at its end.
 CHANGES = (

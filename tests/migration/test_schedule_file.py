@@ -134,6 +134,7 @@ def test_a_failed_adoption_stops_no_tick_and_is_made_good(project):
     beat.kill()
     phase = rt.get("beat-often").next_run
 
+    dbm.open(str(project.folder / "celerybeat-schedule"), "n").close()  # Celery 5.5.0 cannot mend it.
     run_stock_beat(project, weekly=2, often=1)
     beat.start().wait_for_log("Adopted")
 
