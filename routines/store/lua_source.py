@@ -1,7 +1,6 @@
 """Builds a Lua script from its file, the shared pieces that it includes, and the model's constants."""
 
 import re
-from collections import Counter
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -16,7 +15,7 @@ from routines.schedule.policy import Policy
 _FOLDER = files(__package__) / "lua"
 _INCLUDE = re.compile(r"^--@include (.+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\b([A-Z][a-z]+)\.([A-Z][A-Z_]*)\b")
-_COMMENT = re.compile(r"(?<!\S)--.*")
+_COMMENT = re.compile(r"--(?<!\S--).*")
 _FUNCTION = re.compile(
     r"^(?:local function |function gate\.)(\w+)\((?:\) |.*\n(?:(?:  .*)?\n)*?)end$", re.MULTILINE
 )
@@ -50,70 +49,105 @@ class LuaSource(NamedTuple):
     text: str
     sha: str
     settings: frozenset[str]  # Those that it reads, as `settings.<name>`.
-    origins: list[str]  # The file and line that each of its lines came from.
+    paths: list[str]
     may_end_jobs: bool
+
+    @property
+    def origins(self) -> list[str]:
+        """The file and line that each of its lines came from."""
+        lines = [f"{path}:{n}" for path in self.paths for n in range(1, _read(path).count("\n") + 1)]
+        return [*lines, lines[-1]]
 
     def locate(self, message: str) -> str:
         """Put files and lines in place of the positions in a message of Redis's."""
         return _POSITION.sub(lambda found: self.origins[int(found[1]) - 1], message)
 
 
+class _Part(NamedTuple):
+    """A function, or the text between two."""
+
+    text: str
+    words: frozenset[str]
+    name: str | None = None
+
+
 @cache
 def lua_source(name: str) -> LuaSource:
-    pieces: dict[str, str] = {}
+    paths: dict[str, None] = {}
 
     def include(path: str) -> None:
-        if path not in pieces:
-            text = (_FOLDER / path).read_text()
-            for piece in " ".join(_INCLUDE.findall(text)).split():
+        if path not in paths:
+            for piece in " ".join(_INCLUDE.findall(_read(path))).split():
                 include(f"{piece}.lua" if "/" in piece else f"shared/{piece}.lua")
-            pieces[path] = text
+            paths[path] = None
 
     for path in ("shared/transaction.lua", "shared/base.lua", f"{name}.lua"):
         include(path)
-    origins = [f"{path}:{n}" for path, text in pieces.items() for n in range(1, text.count("\n") + 1)]
-    transaction, base, *shared, body = _without_unused("\0\n".join(pieces.values()), kept="run").split("\0\n")
-    paths = list(pieces)[2:-1]
-    scoped = (_scoped(path, shared[n], "".join([*shared[n + 1 :], body])) for n, path in enumerate(paths))
+    used = _words_in_use([part for path in paths for part in _parts(path)])
+    pieces, later = list[str](), set[str]()
+    for position, path in reversed(list(enumerate(paths))):
+        # A function that the script never calls is blanked, as making it would cost time at every call.
+        kept = [
+            part if not part.name or part.name in used else _part("\n" * part.text.count("\n"))
+            for part in _parts(path)
+        ]
+        text = "".join(part.text for part in kept)
+        pieces.insert(0, _scoped(path, text, later) if 2 <= position < len(paths) - 1 else text)
+        later.update(*(part.words for part in kept))
+    transaction, base, *shared, body = pieces
     # Lua finds the names that a function uses by going through all locals of its scope, so keep that short.
-    rest = f"return (function() {''.join(scoped)}return run(function() {body} end) end)()"
-    text = _CONSTANT.sub(_constant, transaction + base + rest)
+    text = f"{transaction}{base}return (function() {''.join(shared)}return run(function() {body} end) end)()"
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
-    settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
-    return LuaSource(text, sha, settings, [*origins, origins[-1]], "emit('ended'" in text)
+    settings = frozenset(re.findall(r"settings\.(\w+)", text))
+    return LuaSource(text, sha, settings, list(paths), "emit('ended'" in text)
 
 
-def _scoped(path: str, text: str, later: str) -> str:
+@cache
+def _read(path: str) -> str:
+    return (_FOLDER / path).read_text()
+
+
+@cache
+def _parts(path: str) -> list[_Part]:
+    """Scripts share most of their files, so a process takes each apart once."""
+    text, parts, position = _COMMENT.sub("", _read(path)), [], 0
+    for function in _FUNCTION.finditer(text):
+        parts += [_part(text[position : function.start()]), _part(function[0], function[1])]
+        position = function.end()
+    return [*parts, _part(text[position:])]
+
+
+def _part(text: str, name: str | None = None) -> _Part:
+    return _Part(_CONSTANT.sub(_constant, text), frozenset(_WORD.findall(text)), name)
+
+
+def _words_in_use(parts: list[_Part]) -> set[str]:
+    """Return the words outside functions, those of the functions that they name, and so on."""
+    used = {"run"}
+    while reached := [part for part in parts if not part.name or part.name in used]:
+        parts = [part for part in parts if part.name and part.name not in used]
+        used.update(*(part.words for part in reached))
+    return used
+
+
+def _scoped(path: str, text: str, later: set[str]) -> str:
     """Give a piece a scope of its own, from which only the names that later ones use come out.
 
     Lua allows 200 names in one scope. A gate gives out its table alone.
     """
     if path.startswith("gates/"):
         return f"local {Path(path).stem}_gate = (function() {text}end)() "
-    used, exported = set(_WORD.findall(later)), list[str]()
+    exported: list[str] = []
 
     def export(declaration: re.Match[str]) -> str:
         names = declaration["names"].split(", ")
-        if used.isdisjoint(names):
+        if later.isdisjoint(names):
             return declaration[0]
         exported.extend(names)
         return declaration[0].removeprefix("local ") if declaration["rest"] else ""
 
     text = _DECLARATION.sub(export, text)
     return (f"local {', '.join(exported)} " if exported else "") + f"do {text}end "
-
-
-def _without_unused(text: str, kept: str) -> str:
-    """Blank the shared functions that a script never calls. Each would cost time."""
-    text = _COMMENT.sub("", text)
-    functions = list(_FUNCTION.finditer(text))
-    uses = Counter([kept, *_WORD.findall(text)]) - Counter(function[1] for function in functions)
-    for function in reversed(functions):  # Each is called only from below.
-        own = Counter(_WORD.findall(function[0])) - Counter([function[1]])
-        if uses[function[1]] == own[function[1]]:
-            uses -= own
-            text = text[: function.start()] + "\n" * function[0].count("\n") + text[function.end() :]
-    return text
 
 
 def _constant(found: re.Match[str]) -> str:
