@@ -1,12 +1,11 @@
 """Runs the cases, and prints medians and ratios."""
 
-from pathlib import Path
 from statistics import median
 
 import click
 
 from .plan import cases
-from .report import HEADER, Row, chart
+from .report import HEADER, Row
 from .stage import OURS, Stage
 
 
@@ -15,11 +14,9 @@ from .stage import OURS, Stage
 @click.option("--runs", default=3, help="Runs of each case, of which the median is shown.")
 @click.option("--scale", default=1.0, help="Multiplies every size.")
 @click.option("--alone", is_flag=True, help="Leave out the peers.")
-@click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Write an SVG of the ratios.")
-def main(names, runs, scale, alone, chart_path):
+def main(names, runs, scale, alone):
     """Measure celery-routines and its peers, each on a fresh Redis. Run nothing else meanwhile."""
     click.echo(HEADER)
-    rows = []
     for case in cases(scale):
         if names and case.name not in names:
             continue
@@ -30,13 +27,8 @@ def main(names, runs, scale, alone, chart_path):
                 for unit, value in case.measure(contender).items():
                     samples.setdefault(unit, {}).setdefault(contender, []).append(value)
         for unit, by_contender in samples.items():
-            rows.append(
-                Row(case.title, unit, {name: median(values) for name, values in by_contender.items()})
-            )
-            click.echo(str(rows[-1]))
+            click.echo(Row(case.title, unit, {name: median(values) for name, values in by_contender.items()}))
     click.echo(f"\nThe longest that {OURS} held Redis: {Stage.slowest[0]:.1f} ms, in {Stage.slowest[1]}")
-    if chart_path:
-        chart_path.write_text(chart(rows))
 
 
 main(prog_name="scripts/benchmark")

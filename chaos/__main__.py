@@ -1,27 +1,18 @@
 """python -m chaos --seed 1 --minutes 10"""
 
-import shutil
-import sys
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import click
 
 from .archive import archive_faults
 from .checker import check
+from .command import chaos_command, conclude, new_folder
 from .driver import Driver
 from .faults import plan
 from .sabotage import SABOTAGE
 
 
-@click.command(context_settings={"show_default": True})
-@click.option("--seed", default=1, help="Decides the faults.")
-@click.option("--minutes", default=10.0, type=click.FloatRange(0.1, 120), help="How long slots fall due.")
-@click.option(
-    "--every", default=60.0, type=click.FloatRange(1, 600), help="Each routine's interval, seconds."
-)
-@click.option("--lease", default=10.0, type=click.FloatRange(2, 60), help="Seconds. Faults scale with it.")
+@chaos_command(minutes=10, every=60)
 @click.option("--without", type=click.Choice(list(SABOTAGE)), help="Remove a safeguard. The run should fail.")
 def main(seed: int, minutes: float, every: float, lease: float, without: str | None) -> None:
     """Kill and freeze beats, workers and Redis, then check that all work was done and none done twice."""
@@ -29,8 +20,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
     if every > seconds:
         raise click.BadParameter("is longer than the run", param_hint="--every")
     faults = plan(seed, seconds, lease) + archive_faults(seed, seconds, lease)
-    folder = Path(tempfile.mkdtemp(prefix="routines-chaos-"))
-    click.echo(f"Seed {seed}, {minutes:g} minutes. Logs and output: {folder}")
+    folder = new_folder(seed, minutes)
     _show("Faults", Counter(f"{fault.action} {fault.target.partition('-')[0]}" for fault in faults))
     driver = Driver(folder)
     driver.run(faults, seconds, every, lease, without)
@@ -56,13 +46,7 @@ def main(seed: int, minutes: float, every: float, lease: float, without: str | N
         "More at once than the limit": verdict.over_limit,
         "Processes that exited by themselves": list(driver.crashes.elements()),
     }
-    for name, found in problems.items():
-        click.echo(f"{name}: {len(found)}" + (f", such as {found[0]}" if found else ""))
-    if any(problems.values()):
-        click.echo("FAILED")
-        sys.exit(1)
-    shutil.rmtree(folder)
-    click.echo("PASSED")
+    conclude(problems, folder)
 
 
 def _show(title: str, counts: dict[str, int]) -> None:

@@ -1,8 +1,5 @@
 """python -m chaos.losses --seed 1 --minutes 3"""
 
-import shutil
-import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +13,7 @@ from tests.harness import Process, wait_until
 
 from .accounts import Audit, audit
 from .archive import ARCHIVE, ArchiveServer, archive_faults
+from .command import chaos_command, conclude, new_folder
 from .driver import Driver
 from .faults import Fault, plan
 from .scenario import Scenario
@@ -71,34 +69,21 @@ class LossDriver(Driver):
         self.audit = audit(rt, self._folder)
 
 
-@click.command(context_settings={"show_default": True})
-@click.option("--seed", default=1, help="Decides the faults.")
-@click.option("--minutes", default=3.0, type=click.FloatRange(0.5, 120), help="How long slots fall due.")
-@click.option(
-    "--every", default=30.0, type=click.FloatRange(1, 600), help="Each routine's interval, seconds."
-)
-@click.option("--lease", default=10.0, type=click.FloatRange(2, 60), help="Seconds. Faults scale with it.")
+@chaos_command(minutes=3, every=30)
 def main(seed: int, minutes: float, every: float, lease: float) -> None:
     """Also kill the archive's database and empty Redis, then check `missing` against what was done."""
-    seconds, folder = minutes * 60, Path(tempfile.mkdtemp(prefix="routines-chaos-"))
-    click.echo(f"Seed {seed}, {minutes:g} minutes. Logs and output: {folder}")
+    seconds = minutes * 60
     faults = [fault for fault in plan(seed, seconds, lease) if fault.action != "fill"]
     if not any(fault.target == "redis" for fault in faults):
         raise click.BadParameter("is too short for Redis to be killed", param_hint="--minutes")
+    folder = new_folder(seed, minutes)
     with ArchiveServer(folder) as archive:
         driver = LossDriver(folder, archive)
         driver.run(faults + archive_faults(seed, seconds, lease), seconds, every, lease, None)
     found = driver.audit
     click.echo(f"Listed as missing: {found.listed}")
     click.echo(f"Undone, and from before where the records begin: {found.beyond_records}")
-    problems = {"Undone and not listed": found.unlisted, "Listed wrongly": found.wrongly_listed}
-    for name, works in problems.items():
-        click.echo(f"{name}: {len(works)}" + (f", such as {', '.join(works[:3])}" if works else ""))
-    if any(problems.values()):
-        click.echo("FAILED")
-        sys.exit(1)
-    shutil.rmtree(folder)
-    click.echo("PASSED")
+    conclude({"Undone and not listed": found.unlisted, "Listed wrongly": found.wrongly_listed}, folder)
 
 
 if __name__ == "__main__":
