@@ -66,6 +66,14 @@ def read_skips(store: Store, routine: str) -> list[Stretch]:
     return stretches[::-1]
 
 
+def counted_since(store: Store, routine: str, moment: int) -> Iterator[Stretch]:
+    """Yield the stretches as the counters have them, newest first. Missed slots are counted all at once."""
+    for record in store.listing.skips(routine):
+        if record["slots"] and record["last"] >= moment:
+            whole = _stretch(record)
+            yield whole if whole.reason == "missed" else whole.since(moment) or whole
+
+
 def _stretch(record: Mapping[str, Any]) -> Stretch:
     try:
         grid = with_zones(read_recurrence(record["grid"]), record.get("zones"))

@@ -1,7 +1,7 @@
 """What each queue has to do, and how each limit is used. A broker sees only the windows of either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,7 @@ from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.store import Store
 
-_MOST_READ = 2000  # Unsent or running jobs. Past this many, their division is estimated from these.
+MOST_READ = 2000  # Unsent or running jobs. Past this many, their division is estimated from these.
 
 
 @dataclass(frozen=True)
@@ -111,17 +111,22 @@ def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
 
 def _sample(store: Store, state: State) -> Iterator[tuple[StoredJob, float]]:
     """Yield jobs in a state, each with the number of jobs that it stands for."""
-    ids, total = store.history.ids_in(state, 0, _MOST_READ)
+    ids, total = store.history.ids_in(state, 0, MOST_READ)
     return ((job, total / len(ids)) for job in store.history.read(ids))
 
 
-def _by_queue(store: Store, catalog: Catalog, state: State) -> dict[str, int]:
-    sample = [(job, job.get("queue"), weight) for job, weight in _sample(store, state)]
-    unrouted = {job["routine"]: job for job, queue, _ in sample if not queue}
+def queues_of(store: Store, catalog: Catalog, jobs: Sequence[StoredJob]) -> list[str]:
+    """Return each job's queue, or where the router would send one that has none yet."""
+    unrouted = {job["routine"]: job for job in jobs if not job.get("queue")}
     routes, routed = Routes(catalog), {}
     for id, entry in store.timers.entries(list(unrouted)).items():
         routed[id] = routes.queue(unrouted[id]["kind"], id, entry.definition, unrouted[id].get("agent"))
+    return [job.get("queue") or routed.get(job["routine"], "") for job in jobs]
+
+
+def _by_queue(store: Store, catalog: Catalog, state: State) -> dict[str, int]:
+    sample = list(_sample(store, state))
     counts: dict[str, float] = defaultdict(float)
-    for job, queue, weight in sample:
-        counts[queue or routed.get(job["routine"], "")] += weight
+    for queue, (_, weight) in zip(queues_of(store, catalog, [job for job, _ in sample]), sample, strict=True):
+        counts[queue] += weight
     return {queue: round(count) for queue, count in counts.items()}

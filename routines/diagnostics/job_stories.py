@@ -213,7 +213,9 @@ def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
         return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(wait.queue))
     entry = survey.store.timers.entry(job["routine"])
     limit = survey.store.waiting.limit_awaited(
-        job, entry.definition.policy.limits if entry else job.get("limits", ())
+        job["waits_for"],
+        job.get("agent", ""),
+        entry.definition.policy.limits if entry else job.get("limits", ()),
     )
     if limit is not None:
         named = f"the limit {limit!r}" if limit else "`routines_agent_limit`"

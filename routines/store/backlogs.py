@@ -66,6 +66,16 @@ class BacklogStore(StorePart):
             for (id, died), item, tried in zip(deaths.items(), items, tries, strict=True)
         ]
 
+    def alive(self, name: str, offset: int, limit: int, *, leased: bool) -> list[str]:
+        """Return the JSON of a page of the items that wait, soonest first, or of a pass's batch."""
+        if leased:
+            ids = sorted(self._link.call("SMEMBERS", _key(name, "leased")))[offset : offset + limit]
+        else:
+            ids = self._link.call("ZRANGE", _key(name, "ready"), offset, offset + limit - 1)
+        return [
+            item.partition("\t")[2] for item in self._link.many("HMGET", _key(name, "items"), ids) if item
+        ]
+
     def dead_ids(self, name: str, until: int, limit: int | None) -> list[str]:
         """Return the items that had died by a moment, oldest first."""
         bounds = ("-inf", until, "LIMIT", 0, -1 if limit is None else limit)

@@ -223,6 +223,9 @@ class History(StorePart):
             total += count
         return ids, total
 
+    def ids_queued(self, queue: str, offset: int, limit: int) -> list[str]:
+        return list(self._link.call("ZRANGE", f"jobs:queued:{queue}", offset, offset + limit - 1))
+
     def far_off(self) -> dict[str, int]:
         """Count the jobs that are not due for a while, by their index."""
         keys = self.indexes([State.WAITING])

@@ -129,9 +129,11 @@ class Listing(StorePart):
             compress(routines, self._link.each("EXISTS", (f"failing_agents:{id}" for id in routines)))
         )
 
-    def failing_agents(self, routine: str, *, since: int, limit: int) -> tuple[list[str], int]:
+    def failing_agents(
+        self, routine: str, *, since: int, limit: int, offset: int = 0
+    ) -> tuple[list[str], int]:
         """Return the latest to fail of the agents that keep failing, and how many have since the moment."""
-        return self._highest(f"failing_agents:{routine}", since, limit)
+        return self._highest(f"failing_agents:{routine}", since, limit, offset)
 
     def agent_streaks(self, owners: Sequence[tuple[str, str]]) -> list[dict[str, Any] | None]:
         """Return the streak of failures of each (routine, agent)."""
@@ -156,9 +158,9 @@ class Listing(StorePart):
         """Return how many routines target each task."""
         return self._link.numbers("targets")
 
-    def _highest(self, key: str, least: int, limit: int) -> tuple[list[str], int]:
+    def _highest(self, key: str, least: int, limit: int, offset: int = 0) -> tuple[list[str], int]:
         ids, total = self._link.send(
-            self._link.command("ZREVRANGEBYSCORE", key, "+inf", least, "LIMIT", 0, limit),
+            self._link.command("ZREVRANGEBYSCORE", key, "+inf", least, "LIMIT", offset, limit),
             self._link.command("ZCOUNT", key, least, "+inf"),
         )
         return ids, total

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal, TypeVar
 
-from routines.store.link import under
+from routines.store.link import read_object, under
 from routines.store.scripts import StorePart
 
 _PAGE = 5000
@@ -15,6 +15,16 @@ class Scans(StorePart):
     def routine_ids(self) -> set[str]:
         """Return every id. A scan misses none, though timers move meanwhile."""
         return {id for page in self._link.scan("ZSCAN", "timers", count=_PAGE) for id in page}
+
+    def some_routine_ids(self, cursor: int, count: int) -> tuple[int, list[str]]:
+        """Return the next cursor, which is 0 at the end, and about `count` ids."""
+        further, flat = self._link.call("ZSCAN", "timers", cursor, "COUNT", count)
+        return int(further), flat[::2]
+
+    def last_skipped(self, routines: list[str]) -> list[int]:
+        """Return each routine's latest skipped slot, or -1."""
+        texts = self._link.each("LINDEX", (f"skips:{id}" for id in routines), 0)
+        return [(read_object(text) or {}).get("last", -1) if text else -1 for text in texts]
 
     def sift(
         self, key: Literal["routines", "agents"], keep: Callable[[list[str]], Iterator[Row]]

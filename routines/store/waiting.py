@@ -68,7 +68,7 @@ class WaitingStore(StorePart):
             for resource, lists in zip(resources, rotas, strict=True):
                 gate, name, *_ = resource.split("\t")
                 limits.update(dict.fromkeys(lists, name if gate == "limit" else None))
-        unmade, found = self._unmade_by_list(), []
+        unmade, found = self.unmade_by_list(), []
         for names in batched(limits, 2000):
             sizes = self._link.send(*(self._link.command("ZLEXCOUNT", "waiting", *_within(n)) for n in names))
             for name, size in zip(names, sizes, strict=True):
@@ -76,11 +76,11 @@ class WaitingStore(StorePart):
                     found.append(Waiting(Wait.read(name), limits[name], size + unmade[name]))
         return found
 
-    def limit_awaited(self, job: StoredJob, names: Sequence[str]) -> str | None:
+    def limit_awaited(self, waits_for: str, agent: str, names: Sequence[str]) -> str | None:
         """Return which of its limits a job's wait list stands in line for."""
-        resources = [(name, agent) for name in ("", *names) for agent in (job.get("agent", ""), "")]
-        rotas = (f"rota:limit\t{name}\t{agent}" for name, agent in resources)
-        places = self._link.each("ZSCORE", rotas, job["waits_for"].partition("\n")[0])
+        resources = [(name, whose) for name in ("", *names) for whose in (agent, "")]
+        rotas = (f"rota:limit\t{name}\t{whose}" for name, whose in resources)
+        places = self._link.each("ZSCORE", rotas, waits_for.partition("\n")[0])
         return next((name for (name, _), place in zip(resources, places, strict=True) if place), None)
 
     def permits(self, limit: str) -> tuple[int, int]:
@@ -102,7 +102,7 @@ class WaitingStore(StorePart):
                 members = self._link.call("ZRANGEBYLEX", "waiting", *under(prefix), "LIMIT", 0, 1)
                 yield from History(self._link).read([member[-36:] for member in members])
 
-    def _unmade_by_list(self) -> Counter[str]:
+    def unmade_by_list(self) -> Counter[str]:
         fan_outs, counts = FanOuts(self._link), Counter[str]()
         parents = (parent["id"] for parent in fan_outs.unfinished() if "unmade" in parent)
         behind = {each.head: each.left for id in parents for each in fan_outs.lists(id) if each.head}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 
@@ -21,13 +21,14 @@ from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand
 from routines.errors import ArchiveUnavailable
 from routines.model import names
-from routines.model.masking import mask, mask_records
+from routines.model.checks import check_id, from_json
+from routines.model.masking import mask, mask_data, mask_records
 from routines.model.missing import MissingRuns
-from routines.model.records import Item, JobRecord, Page
+from routines.model.records import Item, JobRecord, Page, Streak
 from routines.model.sources import SourceStatus
-from routines.model.states import Kind
+from routines.model.states import Kind, State
 from routines.schedule.timing import MOMENTS
-from routines.schedule.values import moment, to_datetime
+from routines.schedule.values import choice, moment, to_datetime
 from routines.web import charts
 from routines.web.editing import version_of
 from routines.web.forms import build_form, on_clock
@@ -36,7 +37,9 @@ from routines.web.owners import where_to_edit
 from routines.web.paths import Id, url
 from routines.web.rendering import render
 from routines.web.scheduled_queues import scheduled_queues
+from routines.web.skipped import by_reason, skipping
 from routines.web.specs import routine_spec
+from routines.web.under_way import STAGES, Wanted, under_way
 from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
 
 ROWS = 25
@@ -79,6 +82,20 @@ def overview(request: Request, rt: Rt, window: str = "1h") -> Response:
         most_examined=MOST_EXAMINED,
         failures=rt.jobs.list(state="failed", limit=5),
     )
+
+
+@router.get("/skipped")
+def skipped(
+    request: Request,
+    rt: Rt,
+    since: str,
+    cursor: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    offset: Offset = 0,
+) -> Response:
+    first = moment("since", since)
+    page, further = skipping(rt.store, first, cursor, offset, ROWS)
+    shown = {"skips": [skip for id in page for skip in by_reason(rt.store, id, first)], "further": further}
+    return _page(request, rt, "skipped.html", page=page, since=to_datetime(first), cursor=cursor, **shown)
 
 
 @router.get("/routines")
@@ -183,6 +200,15 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
     )
 
 
+@router.get("/routines/{id}/failing")
+def failing(request: Request, rt: Rt, id: Id, offset: Offset = 0) -> Response:
+    id, listing = rt.require(id, recent=1).id, rt.store.listing
+    agents, total = listing.failing_agents(id, since=0, limit=ROWS, offset=offset)
+    found = zip(agents, listing.agent_streaks([(id, agent) for agent in agents]), strict=True)
+    streaks = [(agent, mask(Streak.read(streak))) for agent, streak in found if streak]
+    return _page(request, rt, "failing.html", id=id, page=Page(agents, total, offset, ROWS), streaks=streaks)
+
+
 def _task_page(request: Request, rt: Rt, id: str, offset: int) -> Response:
     coming = [JobRecord.read(job) for job in rt.store.enqueued.coming("routine", id, 10)]
     page = rt.jobs.list(routine=id, until=coming[0].slot if coming else None, limit=10, offset=offset)
@@ -193,7 +219,10 @@ def _task_page(request: Request, rt: Rt, id: str, offset: int) -> Response:
 @router.get("/jobs")
 def jobs(request: Request, rt: Rt, chosen: JobFilters, offset: Offset = 0) -> Response:
     page = list_jobs(rt, ROWS, offset, **{name: value or None for name, value in chosen.items()})
-    shown = {"chosen": chosen, "times": _times(chosen), "counts": rt.jobs.counts()}
+    counts = rt.jobs.counts()
+    shown = {"chosen": chosen, "times": _times(chosen), "counts": counts, "in_redis": sum(counts.values())}
+    counts[State.CANCELLED] = rt.store.history.ids_in(State.CANCELLED, 0, 0)[1]  # With those that still run.
+    shown["has_archive"] = bool(rt.settings.archive_url)
     return _page(request, rt, "jobs.html", page=page, **shown)
 
 
@@ -316,6 +345,16 @@ def backlog(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
     return _page(request, rt, "backlog.html", backlog=found, page=dead, passes=passes)
 
 
+@router.get("/backlogs/{name}/{part}")
+def backlog_items(
+    request: Request, rt: Rt, name: Id, part: Literal["waiting", "leased"], offset: Offset = 0
+) -> Response:
+    found = rt.backlogs.get(name)
+    texts = rt.store.backlogs.alive(found.name, offset, ROWS, leased=part == "leased")
+    page = Page([mask_data(from_json(text)) for text in texts], getattr(found, part), offset, ROWS)
+    return _page(request, rt, "backlog_items.html", name=found.name, part=part, page=page)
+
+
 @router.get("/sources")
 def sources(request: Request, rt: Rt) -> Response:
     return _page(request, rt, "sources.html", sources=rt.sources.list())
@@ -347,6 +386,29 @@ def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, off
     shown |= {"limits": rt.limits(), "waiters": waiters_of(waiting), "scheduled": scheduled}
     shown |= {"shares": page_of(shares_of(rt, waiting), shares, 0), "most_read": MOST_READ}
     return _page(request, rt, "workers.html", page=page, **shown)
+
+
+@router.get("/workers/{stage}")
+def workers_jobs(
+    request: Request,
+    rt: Rt,
+    stage: str,
+    queue: str = "",
+    limit: str = "",
+    worker: str = "",
+    agent: str = "",
+    routine: str = "",
+    without: Literal["", "agent"] = "",
+    offset: Offset = 0,
+) -> Response:
+    given = {"queue": queue, "limit": limit, "worker": worker, "agent": agent, "routine": routine}
+    chosen = {name: value and check_id(name, value) for name, value in given.items()} | {"without": without}
+    owner = (chosen["agent"], chosen["routine"]) if agent or routine or without else None
+    wanted = Wanted(chosen["queue"], chosen["limit"], chosen["worker"], owner)
+    page, unmade = under_way(rt, choice("stage", stage, tuple(STAGES)), wanted, offset, ROWS)
+    return _page(
+        request, rt, "under_way.html", heading=STAGES[stage], chosen=chosen, page=page, unmade=unmade
+    )
 
 
 @router.get("/changes")

@@ -10,7 +10,6 @@ from routines.diagnostics.job_stories import story_of_job
 from routines.diagnostics.survey import Survey
 from routines.model.names import AGENT_LIMIT
 from routines.model.records import Page
-from routines.model.routes import Wait
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import to_datetime
@@ -35,7 +34,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Line:
-    """One agent's jobs of a routine that wait for the same thing."""
+    """One agent's jobs of a routine that wait in the same state."""
 
     routine: str
     state: str
@@ -54,6 +53,12 @@ def waiters_of(waiting: list[Waiting]) -> dict[str, Counter[tuple[str, str]]]:
     return by_limit
 
 
+def owner_of(job: StoredJob) -> tuple[str, str]:
+    """Return the agent or else the routine. A fan-out takes its turns as one, whoever each child is for."""
+    agent = "" if "parent" in job and "item" not in job else job.get("agent", "")
+    return (agent, "") if agent else ("", job["routine"])
+
+
 def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
     """Return the heaviest first, by its part of the time and of the waiting jobs together."""
     history, now = rt.store.history, rt.store.link.now()
@@ -65,12 +70,13 @@ def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
 
     ids = history.ids_in(State.RUNNING, 0, MOST_READ)[0]
     ids += history.ids_near(_WORKED, now - _RECENT, now + 1, now, MOST_READ)
-    jobs = [job for job in history.read(list(set(ids))) if "started" in job and "children" not in job]
+    jobs = [job for job in history.read(list(set(ids))) if "started" in job]
+    # A parent's length is mostly its children's.
+    jobs = [job for job in jobs if "children" not in job or job["state"] not in _WORKED]
     lengths = [_length_of_latest_attempt(job, now) for job in jobs]
     total = sum(lengths)
     for job, length in zip(jobs, lengths, strict=True):
-        # A fan-out takes its turns as one, whichever agent each child is for.
-        own = share("" if "parent" in job and "item" not in job else job.get("agent", ""), job["routine"])
+        own = share(*owner_of(job))
         own.time += length / total
         own.running += job["state"] not in _WORKED
     for wait, limit, count in waiting:
@@ -95,10 +101,10 @@ def lines_of(rt: Routines, agent: str, most: int) -> Page[Line]:
     until = to_datetime(rt.store.link.now() + 1)
     wanted = JobFilter.read(None, until, "slot", "unfinished", agent=agent)
     jobs, _, is_partial = find_page(rt.store.history, wanted, 0, MOST_READ, MOST_READ)
-    groups: dict[tuple[str, str, Wait], list[StoredJob]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[StoredJob]] = defaultdict(list)
     for job in reversed(jobs):
         if job["state"] not in (State.RUNNING, State.FANNED) and "stopping" not in job:
-            groups[job["routine"], job["state"], Wait.read(job.get("waits_for", ""))].append(job)
+            groups[job["routine"], job["state"]].append(job)
     if not groups:
         return Page([], 0, 0, most, is_partial)
     survey = Survey(rt.store, rt.catalog, needs_room=False)
@@ -111,6 +117,6 @@ def lines_of(rt: Routines, agent: str, most: int) -> Page[Line]:
             to_datetime(group[0]["slot"]),
             story_of_job(survey, group[0]).summary,
         )
-        for (routine, state, _), group in list(groups.items())[:most]
+        for (routine, state), group in list(groups.items())[:most]
     ]
     return Page(lines, len(groups), 0, most, is_partial)

@@ -73,7 +73,7 @@ class Firefox:
         self._act("key", *({"type": kind, "value": key} for key in text for kind in ("keyDown", "keyUp")))
 
     def press(self, key):
-        self.type(_KEYS[key])
+        self.type(_KEYS.get(key, key))
 
     def _act(self, device, *actions):
         self._call("PerformActions", actions=[{"type": device, "id": device, "actions": actions}])

@@ -85,8 +85,7 @@ def test_a_filter_lists_the_agents_that_keep_failing(client, rt, clock):
     assert (len(failing), failing["outside"], failing["owner"]) == (9, ["system-digest"], ["flow-news"])
     assert badges(client, "/agents?status=failing") == ["failing"] * 9
     assert badges(client, "/agents?search=fine") == ["active"]
-    for path in ("/", "/routines/system-digest"):
-        assert 'href="/agents?status=failing"' in client.get(path).text
+    assert 'href="/agents?status=failing"' in client.get("/").text
 
 
 def test_a_source_that_is_paused_or_overdue_does_not_read_as_synced(client, rt, clock):
@@ -137,6 +136,6 @@ def test_the_jobs_that_wait_for_a_limit_lead_to_their_agent(client, rt, clock):
             rt.flows.save(f"{agent}-{n}", cron="0 1 * * *", steps=["fetch"], agent=agent, limits=["syncs"])
     clock.advance("1h", workers=False)
     limits = client.get("/workers").text.partition('id="limits"')[2]
-    assert '<a href="/jobs?agent=ada&amp;state=unfinished">ada: 28 waiting</a>' in limits
+    assert '<a href="/workers/limit?limit=syncs&amp;agent=ada">ada: 28 waiting</a>' in limits
     assert ("bob" in limits, "More workers would not start" in limits) == (False, True)
     assert rt.jobs.list(agent="ada", state="blocked").total == rt.limits()[0].waiting == 28

@@ -46,7 +46,7 @@ def test_an_agents_page_names_its_failures(client, rt, clock, monkeypatch):
     for _ in range(10):  # The shop has frequent schedules too.
         clock.jump("1d")
         clock.advance()
-    assert "10 failed runs in a row" in (page := client.get("/agents/bob").text)
+    assert "10 failed runs</a> in a row" in (page := client.get("/agents/bob").text)
     assert "no &lt;card&gt;" in page
     assert "in a row" not in client.get("/agents/ada").text
     assert "bob failed system-nightly 10 times" in client.get("/").text

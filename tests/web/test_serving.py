@@ -127,7 +127,7 @@ def test_pages_say_who_waits_for_what(rt, clock, client):
     clock.advance(5)
     assert re.search(r"task:shop.reportIt waits .*2 blocked", words(client, "/agents/ada"))
     assert "ada 100% 0 0 2" in words(client, "/workers")
-    assert 'href="/jobs?state=blocked&amp;agent=ada">2<' in client.get("/workers").text
+    assert 'href="/workers/limit?agent=ada">2<' in client.get("/workers").text
 
 
 def test_the_wait_between_attempts_is_not_the_workers_time(rt, clock, client):
