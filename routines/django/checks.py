@@ -29,7 +29,9 @@ def check_project(**_: object) -> list[Any]:
         return []
     found = [*_other_schedulers(rt), *_settings_without_namespace(rt)]
     try:
-        if (ours := Settings(rt.app)).url:  # Reading one checks them all.
+        # Tests and an image's build have no real broker, and must still be able to run commands.
+        has_broker = not str(rt.app.conf.broker_write_url or "memory:").startswith("memory:")
+        if (ours := Settings(rt.app)).url or has_broker:  # Reading one checks them all.
             address_of(rt.app, ours)
     except InvalidInput as error:
         return [*found, checks.Error(str(error), id="routines.E002")]

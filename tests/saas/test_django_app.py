@@ -189,6 +189,9 @@ with transaction.atomic():
     show()
     transaction.set_rollback(True)
 print("---")
+for broker in ("memory://", "amqp://127.0.0.1"):
+    settings.CELERY_BROKER_URL = broker
+    show()
 settings.CELERY_ROUTINES_URL = "rediss//:hunter2@127.0.0.1"
 show()
 settings.CELERY_ROUTINES_NAMESPCE = "shop"
@@ -203,7 +206,8 @@ show()
     for words in ("beat_scheduler names tenants.Own", "CELERY_ROUTINES_LEASE", "rt.allow('billing.charge')"):
         assert words in first
     assert "E002: CELERY_ROUTINES_NAMESPCE: not a setting; did you mean 'routines_namespace'" in second
-    assert "E002: routines_url: " in second
+    assert second.count("E002: routines_url: is required when the broker is not Redis") == 1
+    assert second.count("E002: routines_url: ") == 2
     assert "hunter2" not in second
     assert "variable CELERY_BEAT_SCHEDULER names django" in second
 
