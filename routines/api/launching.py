@@ -7,6 +7,7 @@ from typing import Any, cast
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_routine
 from routines.definitions.planner import Planner
+from routines.definitions.source_edits import put_ahead_of_sync
 from routines.errors import Conflict, NotAllowed
 from routines.model import names
 from routines.model.batches import batched
@@ -25,8 +26,11 @@ NO_ROOM = "large checkpoints are at their limit; try again when some flows have 
 
 def runnable_entry(store: Store, catalog: Catalog, planner: Planner, id: str) -> Entry:
     (stored,) = store.timers.read([id])
-    if stored.entry is None and (declaration := catalog.code_declarations().get(id)):
-        planner.declare([declaration])  # No beat has run this code yet.
+    if stored.entry is None:
+        if declaration := catalog.code_declarations().get(id):
+            planner.declare([declaration])  # No beat has run this code yet.
+        else:
+            put_ahead_of_sync(store, catalog, id)
         (stored,) = store.timers.read([id])
     if stored.entry is None:
         raise no_such_routine(store, id)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import allowed_task, options_text, task_arguments
 from routines.definitions.describe import no_such_flow
+from routines.definitions.source_edits import put_ahead_of_sync
 from routines.errors import Conflict, InvalidInput
 from routines.model import names
 from routines.model.calls import LARGEST_INLINE, Call
@@ -107,6 +108,9 @@ class RequestReader:
 
     def _read_flow(self, routine: str) -> Entry:
         (stored,) = self._store.timers.read([routine])
+        if stored.entry is None:
+            put_ahead_of_sync(self._store, self._catalog, routine)
+            (stored,) = self._store.timers.read([routine])
         if stored.entry is None:
             raise no_such_flow(self._store, routine.removeprefix(names.FLOW))
         if not (entry := entry_or_none(stored.entry)):

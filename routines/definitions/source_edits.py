@@ -10,8 +10,8 @@ from routines.definitions.saving import check_agents
 from routines.definitions.source_rows import BadRow, Row, Unread, read_rows
 from routines.definitions.sync import Sync, is_frozen, yielded_by
 from routines.errors import InvalidInput, NotAllowed
-from routines.model.checks import check_id, check_list
-from routines.model.names import FLOW
+from routines.model.checks import check_id, check_list, error_text
+from routines.model.names import DJANGO_SOURCE, FLOW
 from routines.signals import logger
 from routines.store import Store
 
@@ -51,6 +51,22 @@ class Edit:
             return _leave_to_sync(store, name, str(error))
         Sync(store, self._catalog, self._source).edit(self._rows, self._gone)
         return True
+
+
+def put_ahead_of_sync(store: Store, catalog: Catalog, id: str) -> None:
+    """Store a routine that is wanted before its source's first sync, as after a deploy or a loss of data."""
+    for name, source in catalog.registry.sources.items():
+        is_its_kind = source.of == ("flows" if id.startswith(FLOW) else "routines") and name != DJANGO_SOURCE
+        if not is_its_kind or "synced" in store.sources.report(name) or is_frozen(store, name):
+            continue
+        try:
+            rows = [row for row in source.rows(catalog) if row[0] == id]
+        except Exception as error:  # Its own sync reports that.
+            logger.warning("The source %r failed: %s", name, error_text(error))
+            continue
+        if rows:
+            Sync(store, catalog, source).edit(rows[:1], ())
+            return
 
 
 def _leave_to_sync(store: Store, name: str, reason: str) -> bool:

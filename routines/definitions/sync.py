@@ -182,12 +182,12 @@ class Sync:
         return page
 
     def _store_page(self, page: Sequence[Row]) -> None:
-        rows: list[Any] = []
         page, digests = self._read_changed(page)
-        for row in page:
-            self._note_bad(row) if isinstance(row, BadRow) else rows.append(row)
         if self._of == "routines":
-            rows = self._with_agents(rows)
+            page = self._with_agents(page)
+        rows: list[Any] = []
+        for row in self._without_erased(page):
+            self._note_bad(row) if isinstance(row, BadRow) else rows.append(row)
         if not (rows := self._owned(rows, digests)):
             return
         outcomes: Sequence[str]
@@ -236,18 +236,26 @@ class Sync:
                 self._note_bad(yielded_by(other, id))
         return [row for row in rows if row[0] not in taken] if taken else rows
 
-    def _with_agents(self, declarations: list[Declaration]) -> list[Declaration]:
-        unknown = self._unknown({declaration.definition.agent for declaration in declarations} - {""})
+    def _with_agents(self, rows: list[Row]) -> list[Row]:
+        """A row whose agent is unknown becomes a bad one."""
+        unknown = self._unknown({row.definition.agent for row in rows if isinstance(row, Declaration)} - {""})
         if unknown and not self._has_added_agents and not self._dry_run:
             self._has_added_agents = True
             add_missing_agents(self._store, self._catalog)
             unknown = self._unknown(unknown)
-        if not unknown:
-            return declarations
-        for id, definition, *_ in declarations:
-            if definition.agent in unknown:
-                self._note_bad(BadRow(id, f"agent: no agent is named {definition.agent!r}"))
-        return [declaration for declaration in declarations if declaration.definition.agent not in unknown]
+        return [
+            BadRow(row.id, f"agent: no agent is named {agent!r}", agent=agent)
+            if isinstance(row, Declaration) and (agent := row.definition.agent) in unknown
+            else row
+            for row in rows
+        ]
+
+    def _without_erased(self, rows: list[Row]) -> list[Row]:
+        """Reporting an erased agent's rows would store its id again."""
+        if not (named := {row.agent for row in rows if isinstance(row, BadRow) and row.agent}):
+            return rows
+        erased = set(self._store.agent_jobs.erased(list(named), renews=not self._dry_run))
+        return [row for row in rows if not (isinstance(row, BadRow) and row.agent in erased)]
 
     def _unknown(self, agents: set[str]) -> set[str]:
         ids = [id for id in agents if id not in self._coming_agents]

@@ -16,6 +16,9 @@ class AgentJobs(StorePart):
     @script("begin_erasure")
     def begin_erasure(self, agent: str) -> None: ...
 
+    @script("find_erased")
+    def erased(self, agents: Sequence[str], *, renews: bool) -> list[str]: ...
+
     def pages(self, agent: str) -> Iterator[list[StoredJob]]:
         history = History(self._link)
         return map(history.read, batched(history.walk("agent", agent), PAGE))
