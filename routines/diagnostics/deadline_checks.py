@@ -25,5 +25,9 @@ def deadlines(survey: Survey) -> Finding:
     if not lines:
         return Finding("ok", "No slot is past its deadline.")
     id = quote(late[0][0]) if late else "ID"
-    advice = f"See `routines missing {id}`. Backfill or retry them, or `routines waive {id} --note TEXT`."
-    return Finding("failure", " ".join(lines), advice)
+    mend = f"See `routines missing {id}`. Backfill or retry them"
+    if late and (then := late[0][1].then) and not late[0][1].debts:
+        mend = (
+            f"See `routines why {then.job}`" if then.is_under_way else f"Run `routines jobs retry {then.job}`"
+        )
+    return Finding("failure", " ".join(lines), f"{mend}, or `routines waive {id} --note TEXT`.")

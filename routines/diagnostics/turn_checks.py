@@ -3,10 +3,11 @@
 from shlex import quote
 
 from routines.definitions.describe import statuses
-from routines.diagnostics.survey import Finding, Survey
+from routines.diagnostics.survey import Finding, Survey, worst
 from routines.model.limits import DEGRADED_AT
 from routines.model.names import SYSTEM
-from routines.model.words import counted, some, span
+from routines.model.stored_job import StoredJob
+from routines.model.words import clock, counted, some, span
 from routines.schedule.recurrence import read_recurrence
 
 _RUNNING = ("active", "degraded")
@@ -32,10 +33,30 @@ def turns(survey: Survey) -> Finding:
 
 
 def fan_outs(survey: Survey) -> Finding:
-    found = _overlapping(survey) | _overdue(survey)
+    parents = list(survey.store.fan_outs.unfinished())
+    found = worst([_too_slow(survey, parents), _held_by_pause(parents)])
+    return found or Finding("ok", "Every fan-out keeps up with its slots.")
+
+
+def _held_by_pause(parents: list[StoredJob]) -> Finding | None:
+    """A pause may last for ever, and `then` is for the agents that are not paused too."""
+    held = [job for job in parents if "owes_then" in job and job.get("paused") == job["open"]]
+    if not held:
+        return None
+    lines = (
+        f"The `then` function of {job['routine']} for {clock(job['slot'])} waits for "
+        + counted(job["open"], "paused agent")
+        for job in held
+    )
+    advice = f"Resume them, or cancel their jobs: see `routines missing {quote(held[0]['routine'])}`."
+    return Finding("failure", f"{some(lines, len(held), '; ')}.", advice)
+
+
+def _too_slow(survey: Survey, parents: list[StoredJob]) -> Finding | None:
+    found = _overlapping(survey) | _overdue(survey, parents)
     late = [routine for routine, status in statuses(survey.store, list(found)).items() if status in _RUNNING]
     if not late:
-        return Finding("ok", "Every fan-out keeps up with its slots.")
+        return None
     lines = (f"{routine} cannot keep up: {found[routine]}" for routine in late)
     advice = f"Add workers, raise its limits or run it less often. See `routines why {quote(late[0])}`."
     return Finding("failure", f"{some(lines, len(late), '; ')}.", advice)
@@ -53,14 +74,10 @@ def _overlapping(survey: Survey) -> dict[str, str]:
     return found
 
 
-def _overdue(survey: Survey) -> dict[str, str]:
+def _overdue(survey: Survey, parents: list[StoredJob]) -> dict[str, str]:
     """Find the schedules with agents that have had no turn by the time of the next slot."""
     store, found = survey.store, dict[str, str]()
-    parents = [
-        job
-        for job in store.fan_outs.unfinished()
-        if "unmade" in job and not {"trigger", "results"} & job.keys()
-    ]
+    parents = [job for job in parents if "unmade" in job and not {"trigger", "results"} & job.keys()]
     entries = store.timers.entries(list({job["routine"] for job in parents}))
     for job in sorted(parents, key=lambda job: job["slot"]):
         if (routine := job["routine"]) in found or routine not in entries:

@@ -62,8 +62,9 @@ async def run_flow(attempt: Attempt) -> None:
         text = await _run_step(attempt, step, items, is_last, partial(_save_before, attempt, steps, items))
         if attempt.outcome:  # It waits for its children.
             return
-        if text is None:
+        if is_last or not (text or _is_parallel(attempt, step, steps[len(attempt.steps)])):
             break
+        text = text or "[]"
         is_saved = await attempt.checkpoint(_checkpoint(attempt, steps, attempt.steps, text))
         items = from_json(text)  # The next step gets the same values whether or not it is resumed.
         given += secret_fields(items)
@@ -72,7 +73,13 @@ async def run_flow(attempt: Attempt) -> None:
         if is_saved and is_shutting_down():
             attempt.give_back()
             return
-    attempt.succeed(seen=list(attempt.marks) or None, empty=len(attempt.steps) < len(steps) or None)
+    is_empty = any(done.get("items") == 0 for done in attempt.steps[: len(steps) - 1])
+    attempt.succeed(seen=list(attempt.marks) or None, empty=is_empty or None)
+
+
+def _is_parallel(attempt: Attempt, *steps: Mapping[str, Any]) -> bool:
+    """No items end a flow, except on the way to the step that gathers a parallel one's results."""
+    return any(attempt.catalog.registry.steps[step["use"]].is_each for step in steps)
 
 
 async def run_item(attempt: Attempt) -> None:

@@ -285,3 +285,34 @@ def test_a_flow_with_a_failed_item_is_missing_until_its_retry_and_can_be_erased(
     clock.advance("1h")
     rt.agents.erase("ada")
     assert (clock.jobs(), leftovers(store)) == ([], [])
+
+
+def check(rt, name):
+    return next(check for check in rt.health().checks if check.name == name)
+
+
+def test_health_fails_while_only_a_paused_agent_holds_then_back(shop, rt, clock):
+    books = Books(shop)
+    run_until_fanned(shop)
+    rt.agents.pause("agent-009")
+    clock.advance("5m")
+    found = check(rt, "fan_outs")
+    assert (found.level, "`then`" in found.message, "cancel" in found.advice) == ("failure", True, True)
+    rt.jobs.cancel(rt.missing("system-digest")[0].job.id)
+    clock.advance()
+    assert (books.closed, check(rt, "fan_outs").level) == ([({"succeeded": 9, "cancelled": 1}, 1, 9)], "ok")
+
+
+def test_the_alarm_for_a_failed_then_advises_its_retry(shop, rt, clock):
+    Books(shop, 3, deadline="5m").errors = [PermanentError("no ledger")]
+    clock.advance("70m")
+    advice = check(rt, "deadlines").advice
+    assert (f"jobs retry {clock.jobs()[0].id}" in advice, "missing" in advice) == (True, False)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_the_step_after_a_parallel_one_runs_though_there_are_no_items(shop, rt, clock, loader, count):
+    loader.errors = {0: [Skip()], 1: [Skip()]}
+    loader.save(0, steps=[{"use": "make", "count": count}, "load", "note", "note"])
+    clock.advance("1h")
+    assert (loader.flow.state, shop.values()) == ("succeeded", [[]])
