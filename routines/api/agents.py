@@ -26,6 +26,7 @@ from routines.model.plans import LimitSpec
 from routines.model.records import Agent, AgentStatus, Erasure, JobRecord, Page, Pause, Routine
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
+from routines.publish.results import revoke_results
 from routines.schedule.values import whole_number
 from routines.store import Store
 from routines.store.listing import pause_scope
@@ -121,8 +122,8 @@ class Agents:
     def pause(self, id: Id, note: str | None = None) -> bool:
         """Skip the agent's flows, routines and per-agent jobs until it is resumed.
 
-        `note` is shown with the pause. Returns whether anything changed. Raises `NotFound` if there is no
-        such agent.
+        `note` is shown with the pause. Returns whether anything changed. Raises `NotFound` if the agent
+        is not stored and has no jobs.
         """
         return set_pause(self._store, agent=self._pausable(id), paused=True, note=note)
 
@@ -160,7 +161,8 @@ class Agents:
             for page in batched(owned, 500):  # Their jobs may wait for a worker that never comes.
                 ids = [job["id"] for jobs in store.history.recent(page, 2) for job in jobs]
                 store.jobs.cancel(ids, "the routine is no longer registered", state=State.REFUSED)
-        store.enqueued.cancel_for(id, "its agent was deleted")  # Such jobs need no stored agent.
+        cancelled = store.enqueued.cancel_for(id, "its agent was deleted")  # Such jobs need no stored agent.
+        revoke_results(store, self._catalog.app, cancelled)
         if outcome == "deleted":
             self._store.history.note_change("agent deleted", id)
         return outcome == "deleted"
@@ -174,7 +176,10 @@ class Agents:
         return Eraser(self._store, check_id("id", id)).run()
 
     def _pausable(self, id: Id) -> str:
-        return check_id("id", id) if self.are_supplied else self.require(id).id
+        """An agent need not be stored to have jobs."""
+        id = check_id("id", id)
+        is_known = self.are_supplied or self.pause_of(id) or self._store.history.ids_of("agent", id, 0, 1)[1]
+        return id if is_known else self.require(id).id
 
     def _describe(self, ids: Sequence[str], *, is_supplied_too: bool = False) -> builtins.list[Agent]:
         store = self._store

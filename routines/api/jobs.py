@@ -27,9 +27,10 @@ from routines.model.masking import mask, secrets_in
 from routines.model.names import FLOW, TASK, pack_id
 from routines.model.records import JobRecord, Page, Retries, RetryPlan
 from routines.model.specs import Id
-from routines.model.states import ENDED, TRAITS, State, StateName
+from routines.model.states import ENDED, TRAITS, Kind, State, StateName, Trigger
 from routines.model.stored_job import StoredJob
 from routines.model.words import counted, some
+from routines.publish.results import revoke_results
 from routines.publish.sender import Sender
 from routines.schedule.values import Moment, choice, flag, moment, to_datetime
 from routines.store import Store
@@ -44,6 +45,10 @@ _START_OF_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,27}")
 
 def _unknown(id: str) -> NotFound:
     return NotFound(f"id: no job has the id {check_id('id', id)!r}; retention may have deleted its record")
+
+
+def _is_for_agents(job: StoredJob) -> bool:
+    return job["kind"] == Kind.AGENT or (job["kind"] == Kind.SYSTEM and "children" in job)
 
 
 def _with_call(details: dict[str, Any], call: Call | None) -> dict[str, Any]:
@@ -260,6 +265,7 @@ class Jobs:
             )
         if not cancelled:
             raise Conflict(f"id: the job {job.id} has already ended as {job.state}")
+        revoke_results(self._store, self._catalog.app, [job.id])
         self._store.history.note_change("cancel", job.routine, job.id + (", terminated" if terminate else ""))
         return cancelled
 
@@ -279,8 +285,10 @@ class Jobs:
     def _stored(self, id: str) -> StoredJob:
         for record in self._store.history.read([check_id("id", id).lower()]):
             return record
-        if self._store.records.read([id.strip().lower()]):
-            raise Conflict(f"id: the job {id} is only in the archive now; backfill its slot, or run it anew")
+        for record in self._store.records.read([id.strip().lower()]):
+            way = f"backfill its slot{'' if _is_for_agents(record) else ' with `force`'}"
+            way = "run it anew" if record.get("trigger") in (Trigger.MANUAL, Trigger.ENQUEUE) else way
+            raise Conflict(f"id: the job {id} is only in the archive now, which is too late for this; {way}")
         raise _unknown(id)
 
     def _retrier(self, routine: str) -> Retrier:

@@ -11,6 +11,7 @@ from routines.errors import NoRoom, NotFound
 from routines.model.batches import batched
 from routines.model.limits import SMALL_CHECKPOINT
 from routines.model.states import UNFINISHED
+from routines.publish.results import revoke_results
 from routines.publish.routing import Routes
 from routines.publish.sender import Outgoing, Sender
 from routines.store import Store
@@ -52,6 +53,8 @@ class OnDemand:
             self.check_room(list(by_id.values()))
             has_room = True
         is_full = not has_room and self._is_full(sum(map(_size, rows)))
+        replacing = [row["job"]["id"] for row in rows if "replace" in row]
+        revoke_results(self._store, self._catalog.app, replacing, undoes=True)  # Before they can run.
         for page in pages:
             answer = self._store.enqueued.add(page, sends=sends, is_full=is_full, has_room=has_room)
             self._refuse(answer.get("refusal"))

@@ -1,12 +1,14 @@
 """Makes the messages of one batch of jobs, by Celery's own calls."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from celery import Task
 from celery.beat import ScheduleEntry
 
 from routines.celery_internals.publishing import stop_subscribing_to_results
+from routines.celery_internals.receivers import muted
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import read_options
 from routines.model import names
@@ -14,7 +16,7 @@ from routines.model.checks import from_json
 from routines.model.states import Kind
 from routines.publish.bulk import NAME_HEADER, BulkWriter, Call
 from routines.publish.celery_schedules import celery_schedule
-from routines.publish.hooks import STOCK, STOCK_OR_SENTRY, runs_only
+from routines.publish.hooks import PUBLISH_SIGNALS, STOCK, STOCK_OR_SENTRY, runs_only
 from routines.publish.outbox import Delivery, Outbox
 from routines.schedule.policy import Policy
 
@@ -99,15 +101,16 @@ class Batch:
         return self._outbox.delivery, target.acks_late
 
     def _send_with_headers(self, job: "Outgoing", target: _Target, call: Call) -> None:
-        """A base class that has had its say where the job was enqueued is not asked again."""
+        """Hooks that have had their say where the job was enqueued are not asked again."""
         options, task = _options(target, call) | {"producer": self._outbox}, self._app.tasks.get(target.task)
         revision = {names.REVISION_HEADER: job.revision} if job.revision else {}
         self._outbox.last_word = from_json(job.headers or "{}") | revision
         try:
-            if not task:
-                self._app.send_task(target.task, call.args, call.kwargs, **options)
-            else:
-                (Task if job.headers else type(task)).apply_async(task, call.args, call.kwargs, **options)
+            with muted(*PUBLISH_SIGNALS) if job.headers else nullcontext():
+                if not task:
+                    self._app.send_task(target.task, call.args, call.kwargs, **options)
+                else:
+                    (Task if job.headers else type(task)).apply_async(task, call.args, call.kwargs, **options)
         finally:
             self._outbox.last_word = {}
 

@@ -16,6 +16,7 @@ from routines.publish.hooks import STOCK, makes_message_with
 
 # Celery makes these anew as the job is sent.
 _REMADE = {"lang", "task", "id", "eta", "expires", "retries", "argsrepr", "kwargsrepr", "origin", HEADER}
+_PROPERTIES = ("priority", "app_id", "message_id", "type", "user_id")  # AMQP's, which a receiver may set.
 
 
 class _Draft(Producer):  # type: ignore[misc]
@@ -55,16 +56,17 @@ def drafted(app: Celery, name: str, id: str, call: Call, routed_to: str) -> Call
     queue = next((each.name for each in draft.given.get("declare") or () if isinstance(each, Queue)), None)
     chosen = {
         "queue": queue if queue != routed_to else None,  # The router is asked again, as it may change.
-        "priority": draft.given.get("priority"),
+        **{name: draft.given.get(name) for name in _PROPERTIES},
         "expires": draft.given.get("expiration"),
         "link": canvas.get("callbacks"),
         "link_error": canvas.get("errbacks"),
     }
     options |= {option: value for option, value in chosen.items() if value}
+    stock = app.amqp.as_task_v2(id, name).headers
     headers = {
         header: value
         for header, value in draft.given["headers"].items()
-        if header not in _REMADE and value and value not in (id, [None, None])
+        if header not in _REMADE and (header not in stock or (value and value not in (id, [None, None])))
     }
     return Call(
         stored_json("args", args) if args else "",

@@ -12,6 +12,7 @@ from routines.publish.routing import has_static_routes
 
 STOCK = ("celery.", "kombu.")
 STOCK_OR_SENTRY = (*STOCK, "sentry_sdk.")
+PUBLISH_SIGNALS = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
 
 
 def is_from(packages: tuple[str, ...], *methods: Any) -> bool:
@@ -39,10 +40,9 @@ def makes_message_with(packages: tuple[str, ...], app: Celery, task: Any) -> boo
     calls = [app.send_task, app.backend.on_task_call, amqp.create_task_message, amqp.send_task_message]
     if task is not None:
         calls += task.apply_async, task.shadow_name
-    watched = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
     return (
         is_from(packages, *calls)
-        and not any(signal.receivers for signal in watched)
+        and not any(signal.receivers for signal in PUBLISH_SIGNALS)
         and not converts_arguments(task)
     )
 

@@ -1,7 +1,7 @@
 """Jobs on demand: recording them, counting those that have not ended, and reading their calls back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Literal, Required, TypedDict
 
 from routines.model.batches import batched
@@ -93,13 +93,23 @@ class Enqueued(StorePart):
         jobs = (job for page in batched(ids, 2 * most) for job in history.read(page))
         return list(islice((job for job in jobs if job["state"] in UNFINISHED), most))
 
-    def cancel_for(self, agent: str, reason: str) -> None:
+    def cancel_for(self, agent: str, reason: str) -> list[str]:
         """Cancel the agent's enqueued jobs that have yet to start, or that are at a parallel step."""
-        history = History(self._link)
+        history, cancelled = History(self._link), []
         for ids in batched(history.walk("agent", agent) if self.of_agent(agent) else (), 500):
             jobs = filter(is_enqueued, history.read(ids))
             owed = [job["id"] for job in jobs if is_coming(job) or job["state"] == State.FANNED]
-            JobStore(self._link).cancel(owed, reason)
+            cancelled += JobStore(self._link).cancel(owed, reason)
+        return cancelled
+
+    def refuse_for(self, routines: Sequence[str]) -> None:
+        """End the jobs for later of those that have been deleted. Admission sees to their other jobs."""
+        history = History(self._link)
+        for routine in compress(routines, self.by_routine(routines)):
+            for ids in batched(history.walk("routine", routine, (self._link.now(), LAST_MOMENT)), 500):
+                if self._link.call("HEXISTS", "routines", routine):  # It is there, or has been made anew.
+                    break
+                JobStore(self._link).cancel(ids, "the routine is no longer registered", state=State.REFUSED)
 
     def checkpoints(self, ids: Sequence[str]) -> list[str | None]:
         return self._link.many("HMGET", "progress", ids)

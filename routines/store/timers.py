@@ -8,6 +8,7 @@ from routines.model.entry import Entry, entry_or_none
 from routines.model.names import FLOW
 from routines.model.routes import Route
 from routines.model.states import Kind
+from routines.store.enqueued import Enqueued
 from routines.store.jobs import Ready, Sent
 from routines.store.link import Meanwhile, read_object, under
 from routines.store.scripts import StorePart, script
@@ -115,7 +116,12 @@ class TimerStore(StorePart):
 
         With a source's `sync`, retire those that it owns.
         """
-        return [id for page in batched(ids, 200) for id in fenced(self._remove(page, orphans, roster, sync))]
+        removed = [
+            id for page in batched(ids, 200) for id in fenced(self._remove(page, orphans, roster, sync))
+        ]
+        if roster is None and sync is None:  # A retired routine's jobs are still owed.
+            Enqueued(self._link).refuse_for(ids)
+        return removed
 
     def move(self, moves: Sequence[tuple[str, Stored, int | None]]) -> list[str]:
         """Set timers that are still as they were read, and return their ids."""

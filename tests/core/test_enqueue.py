@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
-from celery import Task
+from celery import Task, signals
 
 from routines import Conflict, InvalidInput, NoRoom, NotAllowed, NotFound, current_job
 from tests.core.shop import PREFIX, Shop, at, contents
@@ -375,3 +375,80 @@ def test_a_job_that_was_cancelled_before_its_slot_is_found_by_its_end(rt, clock)
     rt.jobs.cancel(id := rt.enqueue(REPORT, agent="ada", delay="1d"))
     assert [job.id for job in rt.jobs.list(agent="ada", by="end", until=at("01:00"))] == [id]
     assert len(list(rt.jobs.export(agent="ada", by="end", until=at("01:00")))) == 1
+
+
+def test_publish_signals_fire_once_where_the_task_is_enqueued(shop, rt, clock):
+    heard = []
+
+    def before(headers, properties, **_):
+        heard.append("before")
+        headers.update(hops=0, stamp=headers["id"])
+        properties["app_id"] = "shop"
+
+    def after(**_):
+        heard.append("after")
+
+    @shop.app.task(bind=True, shared=False)
+    def work(self):
+        heard.append((self.request.hops, self.request.stamp == self.request.id))
+        heard.append(self.request.properties["app_id"])
+
+    rt.allow(work)
+    signals.before_task_publish.connect(before)
+    signals.after_task_publish.connect(after)
+    try:
+        for delay in (None, "1h"):
+            rt.enqueue(work, delay=delay)
+            clock.advance("2h")
+        assert heard == ["before", "after", (0, True), "shop"] * 2
+        heard.clear()
+        rt.register("once", REPORT, at=at("05:00"))
+        clock.advance("2h")
+        assert heard == ["before", "after"]
+    finally:
+        signals.before_task_publish.disconnect(before)
+        signals.after_task_publish.disconnect(after)
+
+
+def test_the_result_of_a_cancelled_job_is_revoked_until_it_is_revived(make_shop):
+    shop = make_shop(result_backend="cache+memory://")
+    rt, result = shop.rt, shop.app.AsyncResult
+    rt.agents.save("ada")
+    ids = [rt.enqueue(REPORT, delay="1d", key="k", agent=agent) for agent in (None, "ada")]
+    rt.jobs.cancel(ids[0])
+    rt.agents.delete("ada")
+    assert [result(id).state for id in ids] == ["REVOKED"] * 2
+    rt.enqueue(REPORT, delay="1d", key="k", replace=True)
+    assert result(ids[0]).state == "PENDING"
+    shop.clock.advance("1d")
+    assert result(ids[0]).state == "SUCCESS"
+
+
+@pytest.mark.parametrize("way", ["delete", "prune", "source"])
+def test_a_deleted_flows_future_jobs_end_with_it(rt, clock, way):
+    flows = [{"id": "orders", "steps": ["note"]}]
+    if way == "source":
+        rt.source("flows", of="flows", every="6h")(lambda: flows)
+        clock.advance()
+    else:
+        rt.flows.save_many(flows)
+    id = rt.flows.run("orders", agent="ada", delay="30d")
+    flows.clear()
+    {
+        "delete": lambda: rt.flows.delete("orders"),
+        "prune": lambda: rt.flows.apply({"flows": []}, prune=True),
+        "source": lambda: clock.advance("2d"),
+    }[way]()
+    assert (rt.jobs.get(id).state, rt.agents.coming("ada"), rt.store.enqueued.total()) == ("refused", [], 0)
+
+
+def test_an_agent_that_has_jobs_but_no_record_can_be_paused(shop, rt, clock):
+    rt.enqueue(REPORT, agent="ada", delay="1h")
+    assert rt.agents.pause("ada")
+    clock.advance("2h")
+    assert shop.ran == []
+    assert rt.agents.resume("ada")
+    clock.advance()
+    assert len(shop.ran) == 1
+    with pytest.raises(NotFound):
+        rt.agents.pause("adda")
