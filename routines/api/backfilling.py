@@ -24,7 +24,6 @@ from routines.store import Store
 
 LARGEST_BACKFILL = 10_000
 _MOST_TRIES = 5
-_JOBS_SEARCHED = 200
 _NEVER_RAN = (State.REFUSED, State.REJECTED, State.SKIPPED, State.EXPIRED)
 _Job = dict[str, Any]  # What `make_up` is to make.
 
@@ -78,18 +77,10 @@ class Backfiller:
             owes = {each.slot: bool(each.debts) for each in islice(accounts, LARGEST_BACKFILL + 1)}
             if len(owes) > LARGEST_BACKFILL:
                 raise _too_many()
-            if self._entry.definition.fans_out and not self._force and self._had_other_slots():
-                slots = {slot for slot in slots if slot > self._entry.generation or slot in owes}
             slots.update(slot for slot, is_owed in owes.items() if is_owed)
         if len(slots) > LARGEST_BACKFILL:
             raise _too_many()
         return sorted(slots)
-
-    def _had_other_slots(self) -> bool:
-        """Whether it was retimed. Its agents were then served at other times, and are not owed these too."""
-        began = self._entry.generation
-        jobs = self._store.records.between(self._ledger.id, 0, began, _JOBS_SEARCHED)
-        return any(job.get("gen", began) < began for job in jobs)
 
     def _read(self, slot: int) -> Account:
         ledger = self._ledger
@@ -109,15 +100,25 @@ class Backfiller:
         is_forgotten = not account.is_whole or (
             account.slot <= self._ledger.forgotten_until and not any(map(has_listed, account.jobs))
         )
-        if self._entry.definition.fans_out:
+        job: _Job | None = {"zones": None}
+        if fans_out := self._entry.definition.fans_out:
             job = self._for_agent(account) if self._agent else self._for_all(account)
-        else:
-            job = None if any(job["state"] not in _NEVER_RAN for job in account.jobs) else {"zones": None}
+        elif any(job["state"] not in _NEVER_RAN for job in account.jobs):
+            is_forgotten = self._is_past_retrying(account)
+            job = job if is_forgotten else None
         if not job:
             return None, result.already_ran
-        if not self._force and (account.waiver or is_forgotten):
+        if self._force:
+            return job, result.slots
+        if account.waiver or is_forgotten:
             return None, result.waived if account.waiver else result.forgotten
+        if fans_out and all(debt.is_under_way for debt in account.debts.values()):
+            return None, result.not_owed
         return job, result.slots
+
+    def _is_past_retrying(self, account: Account) -> bool:
+        """Whether the slot is owed, and only the archive has the job that a retry would follow."""
+        return bool(account.debts) and not self._store.history.read([account.jobs[-1]["id"]])
 
     def _for_agent(self, account: Account) -> _Job | None:
         agent, records = str(self._agent), self._store.records

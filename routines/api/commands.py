@@ -183,7 +183,8 @@ class Commands:
         """Run the past slots from `start` to `end` that have not run, oldest first.
 
         A per-agent schedule runs for just the agents that `missing` lists, or for `agent` alone. Slots that
-        are waived, or too old for the records to tell, are left out unless `force`.
+        are waived, or too old for the records to tell, are left out unless `force`. So are such a schedule's
+        slots that no agent is owed, as from before it existed: `force` runs those for every agent.
         `end` is now unless given, and `dry_run` starts nothing. Raises as `run` does, and `InvalidInput` if
         the range holds too many slots.
         """

@@ -19,6 +19,7 @@ from routines.model.records import JobRecord, when
 from routines.model.words import clock
 from routines.schedule.values import Moment, moment, to_datetime
 from routines.store import Store
+from routines.store.deadlines import Waiver
 from routines.store.history import change_record
 
 MOST_ROUTINES = 2000
@@ -108,8 +109,10 @@ def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: st
             f"slot: {id!r} owes nothing {'past its deadline' if slot is None else 'for that slot'}"
         )
     target = clock(min(slots)) + (f" to {clock(max(slots))}" if len(slots) > 1 else "")
-    waiver = {"first": min(slots), "last": max(slots), "note": note, "by": current_actor()}
-    store.deadlines.waive(id, waiver, change_record("waive", id, f"{target}: {note}"))
+    waiver = Waiver(min(slots), max(slots), note, current_actor(), now)
+    if store.archive:  # First, so that nothing is waived while it is away.
+        store.archive.put_waiver(id, waiver)
+    store.deadlines.waive(id, waiver._asdict(), change_record("waive", id, f"{target}: {note}"))
     review(store, catalog, id)
     return len(slots)
 

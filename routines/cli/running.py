@@ -63,7 +63,9 @@ def run(
 @click.option("--to", "end", metavar="TIME", help="The default is now.")
 @click.option("--agent", metavar="ID", shell_complete=complete_agent, help="Run them for this agent alone.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and run none.")
-@click.option("--force", is_flag=True, help="Include slots that are waived, or whose records are gone.")
+@click.option(
+    "--force", is_flag=True, help="Include slots that are waived, owed to no agent, or too old to tell."
+)
 @reporting
 def backfill(
     context: Context,
@@ -90,6 +92,11 @@ def backfill(
     say(f"{'Would run' if dry_run else 'Made jobs for'} {count}; {len(result.already_ran):,} already ran.")
     if result.waived:
         say(f"Left out {counted(len(result.waived), 'waived slot')}; see --force.")
+    if result.not_owed:
+        say(
+            f"Left out {counted(len(result.not_owed), 'slot')} that no agent is owed, as from before the "
+            "schedule had this timing or while it was disabled. --force runs those for every agent."
+        )
     if result.forgotten:
         say(
             f"Left out {counted(len(result.forgotten), 'slot')} too old for the records to tell; see --force."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from routines.definitions.audience import Audience
 from routines.model.batches import batched
 from routines.model.missing import MissingReason, is_served, is_under_way, reason_of_job, reason_of_skip
-from routines.model.states import Kind, State
+from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.store import Store
 from routines.store.deadlines import Waiver
@@ -90,6 +90,8 @@ class FanOutBooks:
         for position, job in enumerate(originals):
             if has_listed(job):
                 self._apply_children(account, job, opens=True)
+                if job.get("trigger") == Trigger.BACKFILL and account.slot > job["gen"]:
+                    self._owe_returned(account, job, Debt(gap.reason if gap else "missed"))
             elif (debt := Debt.of(job)) and not _is_replaced(job, originals[position + 1 :]):
                 self._owe_everyone(account, job.get("zones"), debt)
         for job in chain(orphans, account.jobs):
@@ -121,6 +123,15 @@ class FanOutBooks:
     def _owe_everyone(self, account: Account, zones: Sequence[str] | None, debt: Debt) -> None:
         agents, account.may_owe_absent = self._audience.at(account.slot, zones), True
         account.debts.update(dict.fromkeys([self._agent or NOBODY] if agents is None else agents, debt))
+
+    def _owe_returned(self, account: Account, backfill: StoredJob, debt: Debt) -> None:
+        """Add the agents that were on at the slot and are on now, but were off for its backfill."""
+        account.may_owe_absent, records = True, self._records
+        originals = {job["id"] for job in account.jobs if is_original(job)}
+        for agent in self._audience.away_at(backfill["started"], account.slot, backfill.get("zones")):
+            own = records.read(records.ids_at(agent, [account.slot]))
+            if not any(job.get("parent") in originals for job in own):
+                account.debts.setdefault(agent, debt)
 
     def _apply_children(self, account: Account, fan_out: StoredJob, *, opens: bool) -> None:
         """Only a fan-out that `opens` debts adds any. A later one can but change or settle them."""

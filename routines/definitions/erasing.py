@@ -96,6 +96,8 @@ class Eraser:
                 for jobs in map(store.history.read, batched(store.history.walk("routine", id), PAGE)):
                     store.agent_jobs.erase([(job["id"], False) for job in jobs if "agent" not in job])
                 self._erase_archived(Match(routine=id, has_agent=False), are_counted=False)
+            if store.archive:
+                store.archive.remove_waivers(gone)
             store.timers.remove(list(gone))  # What a source has retired keeps its memory until then.
             store.traces.of_routines(gone)
 

@@ -207,7 +207,9 @@ class Ledger:
 
     @cached_property
     def _waivers(self) -> list[Waiver]:
-        return self._store.deadlines.waivers(self.id)
+        return self._store.deadlines.waivers(self.id) + (
+            self._archive.waivers(self.id) if self._archive else []
+        )
 
 
 def check_agent_of(id: str, entry: Entry, agent: str | None) -> None:

@@ -46,7 +46,7 @@ def story_of_skip(survey: Survey, subject: Subject, skip: Stretch, slot: int | N
         return Story(
             "denied", f"It was denied: routines may not run {detail!r}.", allow_advice(str(detail)), stretch
         )
-    make_up = _make_up(survey, subject, slot)
+    make_up = _make_up(survey, subject, slot, is_owed=reason != "disabled")
     if reason == "inactive":
         return Story("inactive", f"It was skipped, as its agent {detail!r} was not active.", make_up, stretch)
     if reason == names.RETIRED:
@@ -198,14 +198,15 @@ def _with_pauses(opening: str, subject: Subject, pauses: Sequence[PauseSpan], ag
     return " ".join([opening, *(pause_sentence(subject, pause, agent) for pause in pauses)])
 
 
-def _make_up(survey: Survey, subject: Subject, slot: int | None) -> str:
+def _make_up(survey: Survey, subject: Subject, slot: int | None, *, is_owed: bool = True) -> str:
     """Advise on running a past slot. A backfill knows only the slots of the present schedule."""
     id, entry = subject.routine.id, subject.entry
     if slot is not None and entry:
         recurrence, policy = entry.definition[:2]
         if recurrence.latest(slot, entry.anchor) == slot and slot <= (policy.end or slot):
             (gist,) = survey.records.forgotten([id])
-            force = " --force" if gist and slot <= gist[0] else ""
+            is_left_out = (gist and slot <= gist[0]) or (entry.definition.fans_out and not is_owed)
+            force = " --force" if is_left_out else ""
             return f"To run it now: `{backfill_command(id, slot)}{force}`."
     return f"The present schedule has no such slot to backfill. To run it now: `routines run {quote(id)}`."
 

@@ -10,7 +10,16 @@ from routines.model.states import UNFINISHED, State
 from routines.model.stored_job import StoredJob
 
 MissingReason = Literal[
-    "failed", "lost", "cancelled", "paused", "overlapped", "retired", "missed", "waiting", "unknown"
+    "failed",
+    "lost",
+    "cancelled",
+    "paused",
+    "disabled",
+    "overlapped",
+    "retired",
+    "missed",
+    "waiting",
+    "unknown",
 ]
 """Why a run that was owed has no success."""
 
@@ -79,6 +88,8 @@ def reason_of_job(job: StoredJob) -> MissingReason | None:
         return None
     if is_under_way(job):
         return "paused" if job.get("waits_for", "").startswith("pause\t") else "waiting"
+    if state == State.SKIPPED and reason == "disabled" and "parent" in job and "started" not in job:
+        return "disabled"  # Its slot had come, and other agents may have had it.
     if state == State.SKIPPED:  # Once it has started, the reason is that of its own `Skip`.
         return reason_of_skip(reason) if reason == RETIRED or "started" not in job else None
     return _BY_STATE[state]

@@ -378,6 +378,8 @@ class Backfill:
     forgotten: list[datetime]  # Too old for the records to tell; left out unless forced.
     jobs: list[str]
     waived: list[datetime] = field(default_factory=list)  # Left out unless forced.
+    # A per-agent schedule's, from before it had this timing or while it was disabled; left out unless forced.
+    not_owed: list[datetime] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/archive.db"
     url = with_driver(request.getfixturevalue(request.param).url)
-    sql(url, "DROP TABLE IF EXISTS routines_jobs, routines_archive")
+    sql(url, "DROP TABLE IF EXISTS routines_jobs, routines_waivers, routines_archive")
     return url
 
 

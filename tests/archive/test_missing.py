@@ -5,7 +5,7 @@ import pytest
 from tests.core.shop import PREFIX, at, contents, hours
 from tests.core.test_deadlines import check
 from tests.core.test_missing import ID, invoice, rows, served  # noqa: F401
-from tests.harness.archives import copy_all, move_to_archive
+from tests.harness.archives import copy_all, move_to_archive, sql
 
 
 def test_who_was_missed_is_known_once_redis_has_no_record(shop, rt, clock, invoice):  # noqa: F811
@@ -76,3 +76,35 @@ def test_a_deadline_outlives_redis(rt, clock, invoice, store, lost_at):  # noqa:
     rt.backfill(ID, at())
     clock.advance()
     assert check(rt).level == "ok"
+
+
+def test_a_waiver_outlives_redis_and_goes_with_an_erased_agent(shop, rt, clock, store, url):
+    def declare():
+        rt.agents.save("ada")
+        shop.hourly(agent="ada", attempts=1)
+
+    declare()
+    shop.error = ValueError("no")
+    clock.advance("150m")
+    rt.waive("flow-news", at("01:00"), note="By hand")
+    copy_all(rt, clock)
+    store.flushall()
+    rt.store.outages.note_loss(rt.store.link.now())
+    declare()
+    assert rows(rt.missing("flow-news")) == [("ada", 2, "failed")]
+    rt.agents.erase("ada")
+    assert not sql(url, "SELECT * FROM routines_waivers")
+
+
+def test_a_failure_that_only_the_archive_has_is_served_as_its_refusal_says(shop, rt, clock):
+    shop.hourly(attempts=1)
+    shop.error = ValueError("no")
+    clock.advance("90m")
+    shop.error = None
+    assert rt.backfill("flow-news", at(), force=True).jobs == []
+    move_to_archive(rt, clock)
+    assert "backfill its slot with `force`" in rt.jobs.plan_retry(rt.missing("flow-news")[0].job.id).refusal
+    assert rt.backfill("flow-news", at()).forgotten == hours(1)
+    rt.backfill("flow-news", at(), force=True)
+    clock.advance()
+    assert (rows(rt.missing("flow-news")), rt.backfill("flow-news", at(), force=True).jobs) == ([], [])

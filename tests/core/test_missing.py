@@ -369,3 +369,76 @@ def test_why_names_an_older_owed_slot_beside_other_advice(rt, clock, invoice):
     answer = rt.why(ID)
     assert "jobs retry" in answer.advice
     assert any("01:00:00" in line and f"routines missing {ID}" in line for line in answer.details)
+
+
+def redeclare(rt, invoice, **timing):
+    del rt.catalog.registry.systems["invoice"]
+    invoice([], **timing)
+
+
+@pytest.mark.parametrize("agent", [None, "bob"])
+def test_a_backfill_runs_a_slot_that_nobody_is_owed_only_by_force(shop, rt, clock, invoice, agent):
+    timing = {"every": None, "start": None, "cron": "0 * * * *"}
+    clock.advance("90m")
+    invoice(["ada", "bob"], **timing)
+    clock.advance("1h")
+    redeclare(rt, invoice, enabled=False, **timing)
+    clock.advance("1h")
+    redeclare(rt, invoice, **timing)
+
+    plan = rt.backfill(ID, at("01:00"), agent=agent)
+    assert (plan.jobs, plan.not_owed, plan.already_ran) == ([], hours(1, 3), hours(2))
+    assert rt.backfill(ID, at("01:00"), agent=agent, force=True).slots == hours(1, 3)
+    clock.advance()
+    assert [hour for name, hour in served(shop) if name == "bob"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("agent", [None, "bob"])
+def test_a_slot_that_was_backfilled_while_an_agent_was_off_is_owed_on_its_return(
+    shop, rt, clock, invoice, agent
+):
+    invoice()
+    rt.pause(ID)
+    clock.advance("90m")
+    rt.resume(ID)
+    rt.agents.save("bob", active=False)
+    clock.advance("1m")
+    rt.backfill(ID, at())
+    clock.advance("1m")
+    rt.agents.save("cy", active=False)
+    clock.advance("1m")
+    assert rows(rt.missing(ID)) == []
+
+    rt.agents.save_many({"id": id, "active": True} for id in ("bob", "cy"))
+    assert rows(rt.missing(ID, agent=agent)) == [("bob", 1, "paused")]
+    rt.backfill(ID, at(), agent=agent)
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1), ("cy", 1)], [])
+
+
+def test_agents_are_left_out_by_disabling_a_fan_out_halfway(shop, rt, clock, invoice):
+    rt.limit("vendor", rate="1/h")
+    invoice(every="1d", limits=["vendor"])
+    clock.advance("61m")
+    redeclare(rt, invoice, every="1d", limits=["vendor"], enabled=False)
+    clock.advance("3h")
+    assert (clock.jobs(ID)[0].state, clock.jobs(ID)[0].reason) == ("partial", "2 of 3 agents were left out")
+    assert rows(rt.missing(ID)) == [("bob", 1, "disabled"), ("cy", 1, "disabled")]
+    assert "backfill" in rt.why(ID, at("01:00"), agent="bob").advice
+
+    redeclare(rt, invoice, every="1d")
+    rt.backfill(ID, at())
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1), ("cy", 1)], [])
+
+
+@pytest.mark.parametrize("is_retired", [True, False])
+def test_a_fan_out_whose_schedule_goes_halfway_does_not_succeed(rt, clock, invoice, is_retired):
+    rt.limit("vendor", rate="1/h")
+    invoice(every="1d", limits=["vendor"])
+    clock.advance("61m")
+    del rt.catalog.registry.systems["invoice"]
+    if not is_retired:
+        rt.store.timers.remove([ID])
+    clock.advance("12h")
+    assert (clock.jobs(ID)[0].state, clock.jobs(ID)[0].reason) == ("partial", "2 of 3 agents did not succeed")

@@ -22,6 +22,7 @@ def test_an_archive_of_format_1_is_read_and_added_to(routines_clock, tmp_path):
             "PermanentError: no card",
             "Billing bob",
         )
+        assert [waiver.note for waiver in rt.store.archive.waivers("system-invoice")] == ["By hand"]
 
         shop.hourly(start=at("03:00"))
         shop.clock.advance("1h")

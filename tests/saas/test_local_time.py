@@ -10,7 +10,7 @@ def test_the_digest_follows_each_tenants_zone_and_holidays(site):
     wait_until(lambda: rt.get("system-digest") and rt.agents.get("ada") and rt.agents.get("cy"))
 
     # From Saturday to Tuesday. Monday, 12 January is a holiday of Ada's, in Tokyo.
-    for id in rt.backfill("system-digest", "2026-01-10", "2026-01-13T23:00").jobs:
+    for id in rt.backfill("system-digest", "2026-01-10", "2026-01-13T23:00", force=True).jobs:
         rt.jobs.wait(id)
 
     def runs(agent):
@@ -36,7 +36,7 @@ def test_a_tenant_that_was_paused_is_listed_and_then_served_alone(site):
         return [(run.agent, run.reason) for run in rt.missing("system-digest", since=day[0], until=day[1])]
 
     rt.agents.pause("cy")
-    backfill()
+    backfill(force=True)
     rt.agents.resume("cy")
     assert missing() == [("cy", "paused")]
     assert ([job.agent for job in backfill(agent="cy")], missing()) == (["cy"], [])

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from routines.errors import ArchiveUnavailable
 from routines.model.limits import ARCHIVE_FORMAT
 from routines.model.masking import mask_text
-from routines.store.archive.tables import about, jobs, metadata
+from routines.store.archive.tables import about, jobs, metadata, waivers
 
 _CONNECT_TIMEOUT, _SQLITE_WAIT = 5, 30
 # A writer that freezes with the lock loses its connection, so that another can go on.
@@ -114,7 +114,7 @@ class Database:
             if self._backend == "sqlite":  # So that readers and the writer do not wait for each other.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             metadata.create_all(connection)
-            for index in jobs.indexes:  # MySQL keeps what an interrupted creation had done.
+            for index in jobs.indexes | waivers.indexes:  # MySQL keeps what an interrupted creation did.
                 index.create(connection, checkfirst=True)
             connection.execute(insert(about).values(id=1, format=ARCHIVE_FORMAT, birth=token_hex(16)))
         connection.commit()

@@ -1,17 +1,20 @@
 """One namespace's rows in the archive."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, and_, delete, func, or_, select
+import orjson
+from sqlalchemy import ColumnElement, Connection, Executable, and_, delete, func, insert, or_, select
 
 from routines.model.batches import batched
+from routines.model.masking import mask_text
 from routines.model.match import Match, Order
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT, to_datetime
 from routines.signals import logger
 from routines.store.archive.database import Database
-from routines.store.archive.tables import job_of, jobs, row_of, upsert
+from routines.store.archive.tables import job_of, jobs, row_of, upsert, waivers
+from routines.store.deadlines import Waiver
 from routines.store.link import read_object
 
 Copy = tuple[StoredJob, dict[str, Any]]  # A job with its details.
@@ -84,6 +87,24 @@ class Archive:
         for page in batched((row.id for row in rows), _MOST_IDS):
             connection.execute(delete(jobs).where(self._own_by_id, jobs.c.id.in_(page)))
         return [(job_of(row.record), read_object(row.details) or {}) for row in rows]
+
+    def waivers(self, routine: str) -> list[Waiver]:
+        query = select(waivers.c.record).where(*self._waivers_of([routine]))
+        return [Waiver(**orjson.loads(record)) for (record,) in self._rows(query)]
+
+    def put_waiver(self, routine: str, waiver: Waiver) -> None:
+        record = orjson.dumps(waiver._replace(note=mask_text(waiver.note))._asdict()).decode()
+        with self.database.writing() as (connection, _):
+            connection.execute(
+                insert(waivers).values(namespace=self._namespace, routine=routine, record=record)
+            )
+
+    def remove_waivers(self, routines: Collection[str]) -> None:
+        with self.database.writing() as (connection, _):
+            connection.execute(delete(waivers).where(*self._waivers_of(routines)))
+
+    def _waivers_of(self, routines: Collection[str]) -> tuple[ColumnElement[bool], ...]:
+        return waivers.c.namespace == self._namespace, waivers.c.routine.in_(routines)
 
     def _by_id(self, ids: Sequence[str], column: ColumnElement[Any]) -> Iterator[Any]:
         for page in batched([id for id in ids if id.isprintable()], _MOST_IDS):

@@ -57,6 +57,15 @@ jobs = Table(
     Index("routines_jobs_end", "namespace", "ended_at"),
 )
 
+waivers = Table(
+    "routines_waivers",
+    metadata,
+    Column("namespace", _name(), nullable=False),
+    Column("routine", _name(), nullable=False),
+    Column("record", _TEXT, nullable=False),
+    Index("routines_waivers_routine", "namespace", "routine"),
+)
+
 # One row, which every writer locks.
 about = Table(
     "routines_archive",

@@ -21,7 +21,9 @@ class BackfillBody(Body):
     end: str | None = Field(None, description="The default is now.")
     agent: str | int | None = None
     dry_run: bool = False
-    force: bool = Field(False, description="Include slots that are waived, or whose records are gone.")
+    force: bool = Field(
+        False, description="Include slots that are waived, owed to no agent, or too old to tell."
+    )
 
 
 class ServeBody(Body):
