@@ -292,7 +292,7 @@ def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0)
     # An agent that the application's own function supplies has jobs, but no record.
     found = rt.agents.get(id) if page.total or coming else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
-    state = {"agent": found, "pause": rt.agents.pause_of(id), "can_pause": found or rt.agents.are_supplied}
+    state = {"agent": found, "pause": rt.agents.pause_of(id)}
     schedules, sources = rt.agents.schedules(id), rt.sources.list()
     runs = [routine.recent[0] for routine in (*schedules, *owned) if routine.recent]
     shown = {
