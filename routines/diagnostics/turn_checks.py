@@ -48,7 +48,8 @@ def _held_by_pause(parents: list[StoredJob]) -> Finding | None:
         + counted(job["open"], "paused agent")
         for job in held
     )
-    advice = f"Resume them, or cancel their jobs: see `routines missing {quote(held[0]['routine'])}`."
+    listing = f"routines jobs list --parent {held[0]['id']} --state unfinished"
+    advice = f"Resume them, or cancel their jobs, which `{listing}` shows."
     return Finding("failure", f"{some(lines, len(held), '; ')}.", advice)
 
 

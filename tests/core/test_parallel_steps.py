@@ -298,7 +298,8 @@ def test_health_fails_while_only_a_paused_agent_holds_then_back(shop, rt, clock)
     clock.advance("5m")
     found = check(rt, "fan_outs")
     assert (found.level, "`then`" in found.message, "cancel" in found.advice) == ("failure", True, True)
-    rt.jobs.cancel(rt.missing("system-digest")[0].job.id)
+    parent = found.advice.partition("--parent ")[2].split()[0]
+    rt.jobs.cancel(rt.jobs.list(parent=parent, state="unfinished")[0].id)
     clock.advance()
     assert (books.closed, check(rt, "fan_outs").level) == ([({"succeeded": 9, "cancelled": 1}, 1, 9)], "ok")
 
