@@ -71,6 +71,14 @@ def read_rows(of: str, function: Callable[[], Iterable[Any] | None], catalog: Ca
             yield read(spec)
 
 
+def agent_of(row: Row) -> str | None:
+    """Return the agent that a routine's row names."""
+    read = row.read() if isinstance(row, Unread) else row
+    if isinstance(read, Declaration):
+        return read.definition.agent or None
+    return read.agent if isinstance(read, BadRow) else None
+
+
 def reading_rules(catalog: Catalog) -> str:
     """Return a digest of what decides how a row is read. When it changes, every row is checked again."""
     registry, timing = catalog.registry, (dict(catalog.settings.aliases), str(catalog.app.timezone))

@@ -11,7 +11,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.planner import Declaration, Planner
 from routines.definitions.registry import Source
 from routines.definitions.seen_ids import SeenIds
-from routines.definitions.source_rows import BadRow, Row, Unread, reading_rules
+from routines.definitions.source_rows import BadRow, Row, Unread, agent_of, reading_rules
 from routines.errors import RoutinesError
 from routines.model.actor import acting_as
 from routines.model.batches import batched
@@ -178,7 +178,9 @@ class Sync:
     def _without_repeats(self, page: list[Row], seen: SeenIds) -> list[Row]:
         for position in seen.add([row[0] or "" for row in page]):
             if id := page[position][0]:
-                page[position] = BadRow(id, "id: given twice, and the first is used")
+                page[position] = BadRow(
+                    id, "id: given twice, and the first is used", agent=agent_of(page[position])
+                )
         return page
 
     def _store_page(self, page: Sequence[Row]) -> None:

@@ -191,11 +191,11 @@ def test_a_row_can_be_run_before_its_sources_first_sync(shop, rt, clock):
 def test_rows_of_an_erased_agent_do_not_bring_its_id_back(rt, clock, table, sync, store):
     rt.agents.save_many(["zelda", "ada"])
     rows = [{"id": f"for-{id}", "task": "shop.report", "every": "7d", "agent": id} for id in ("zelda", "ada")]
-    table(rows=[*rows, {**rows[0], "id": "bad-zelda", "every": "never"}], every="6h")
+    table(rows=[*rows, rows[0], {**rows[0], "id": "bad-zelda", "every": "never"}], every="6h")
     rt.agents.erase("zelda")
     for _ in range(3):
         clock.advance("20h")
         assert ("zelda" in str(contents(store)), rt.sources.get("reports").status) == (False, "synced")
     rt.agents.save("zelda")
     sync()
-    assert (rt.get("for-zelda").agent, rt.sources.get("reports").bad_rows) == ("zelda", 1)
+    assert (rt.get("for-zelda").agent, rt.sources.get("reports").bad_rows) == ("zelda", 2)
