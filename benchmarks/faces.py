@@ -1,6 +1,5 @@
 """How long operators wait for the CLI, the HTTP API and the dashboard."""
 
-import re
 import statistics
 import sys
 import time
@@ -14,17 +13,27 @@ from .stage import Stage
 
 _TOKEN = "benchmark-token-of-some-length"
 _COMMANDS = ["list", "list 4242", "show tenant-4242", "why tenant-4242", "health", "jobs list"]
+_ROUTINE_SEARCHES = ["4242", "tenant", "noop", "nothing-has-this"]
+_AGENT_SEARCHES = ["4242", "agent", "customer", "free", "nothing-has-this"]
+_COMMON_PAGES = ["/", "/routines", "/jobs", "/missing", "/retry-failures", "/workers", "/changes"]
 _PATHS = [
     *("/api/routines", "/api/routines?search=4242", "/api/routines/tenant-4242", "/api/jobs", "/api/health"),
-    *("/", "/routines", "/routines?search=4242", "/routines/tenant-4242", "/jobs", "/metrics"),
+    *("/metrics", *_COMMON_PAGES, "/routines/tenant-4242", "/routines/tenant-4242/edit", "/new/routine"),
+    *("/routines?status=active", "/routines?status=paused", "/routines?kind=flow", "/routines?order=id"),
+    *(f"/routines?search={words}" for words in _ROUTINE_SEARCHES),
+    *("/jobs?state=cancelled", "/jobs?routine=tenant-4242", "/jobs?since=2000-01-01T00:00Z"),
 ]
-_SCHEDULE = "/routines/system-digest"
 _TENANT_PATHS = [
-    *("/", "/routines", "/agents", "/agents?search=4242", "/agents?status=failing"),
-    *("/agents/agent-1", "/agents/agent-0-failing", "/jobs", "/jobs?state=failed", "/workers"),
-    *("/missing?agent=agent-0-failing", "/missing?routine=system-digest"),
+    *(*_COMMON_PAGES, "/backlogs", "/backlogs/items", "/sources", "/sources/reports", "/new/flow"),
+    *(f"/jobs?state={state}" for state in ("failed", "open", "unfinished")),
+    *("/agents", "/agents?status=failing", "/agents?status=active", "/agents?status=paused"),
+    *(f"/agents?search={words}" for words in _AGENT_SEARCHES),
+    *("/agents/agent-0", "/agents/agent-99", "/jobs?agent=agent-0", "/missing?agent=agent-0"),
 ]
-_JOB_ID = re.compile(r"[0-9a-f-]{36}")
+_SCHEDULE_PATHS = [
+    *("/jobs/{job}", "/jobs/{job}?state=failed", "/jobs?routine={id}", "/jobs?routine={id}&state=open"),
+    *("/missing?routine={id}", "/retry-failures?routine={id}"),
+]
 
 
 def faces(contender, routines):
@@ -41,19 +50,27 @@ def faces(contender, routines):
 
 
 def tenants(contender, agents):
-    """Ten slots of a per-agent schedule, each of which has failed for one agent in a hundred."""
+    """Ten slots of per-agent schedules that fail for none, some or all, and one slot that still runs."""
     with Stage(contender, ROUTINES_WEB_TOKEN=_TOKEN, ROUTINES_KEEP_JOBS=agents * 20) as stage:
         stage.module = "benchmarks.apps.digesting"
         stage.call("add_agents", agents)
         stage.ticking_beat()
         stage.worker()
-        fan_out = stage.call("run_slots", 10)
+        fan_outs = stage.call("run_slots")
         with _web(stage) as web:
-            figures = _time_pages(web, [*_TENANT_PATHS, f"/jobs/{fan_out}"])
-            began = time.perf_counter()
-            wait_until(lambda: "All agents" in web.get(_SCHEDULE).text, 600, interval=0.1)
-            figures["ms, until the picture of slots is first drawn"] = (time.perf_counter() - began) * 1000
-            return figures | _time_pages(web, [_SCHEDULE])
+            figures = _time_pages(web, _TENANT_PATHS)
+            for name, job in fan_outs.items():
+                figures |= _time_schedule(web, f"system-{name}", job)
+            return figures
+
+
+def _time_schedule(web, id, job):
+    figures = _time_pages(web, [path.format(id=id, job=job) for path in _SCHEDULE_PATHS])
+    began = time.perf_counter()
+    wait_until(lambda: "All agents" in web.get(f"/routines/{id}").text, 600, interval=0.25)
+    figures[f"ms, until the picture of {id} is first drawn"] = (time.perf_counter() - began) * 1000
+    figures |= _time_pages(web, [f"/routines/{id}"])
+    return {name.replace(job, f"(of {id})"): figure for name, figure in figures.items()}
 
 
 @contextmanager
@@ -75,7 +92,7 @@ def _time_pages(web, paths):
     def get(path):
         assert web.get(path).status_code in (200, 503 if "health" in path else 200), path
 
-    return {f"ms, GET {_JOB_ID.sub('ID', path)}": _median_ms(get, path, 9) for path in paths}
+    return {f"ms, GET {path}": _median_ms(get, path, 5) for path in paths}
 
 
 def _median_ms(action, argument, times):

@@ -27,7 +27,7 @@ from routines.model.records import Agent, AgentStatus, Erasure, JobRecord, Page,
 from routines.model.specs import AgentSpec, Id
 from routines.model.states import State
 from routines.publish.results import revoke_results
-from routines.schedule.values import whole_number
+from routines.schedule.values import flag, whole_number
 from routines.store import Store
 from routines.store.listing import pause_scope
 
@@ -88,23 +88,28 @@ class Agents:
         status: AgentStatus | Literal["failing"] | None = None,
         limit: int | None = None,
         offset: int = 0,
+        count_all: bool = True,
     ) -> Page[Agent]:
         """Return agents by id. Each word of `search` is part of the id or of a value of the metadata.
 
         Case and accents do not matter. `prefix` is the start of an id. The status "failing" finds those that
         keep failing, also if the application supplies them. With no `limit`, it returns every match.
+        Without `count_all`, a search among thousands may stop once the page is full, and the page then
+        `is_partial`.
         """
         most = check_page(limit, offset)
         search, prefix = check_text("search", search), check_text("prefix", prefix)
         agents = self._store.agents
         status = read_filter("status", status, AGENT_STATUSES)
+        is_partial = False
         if search or status:
-            ids = find_agents(self._store, search=search, prefix=prefix, status=status)
+            enough = offset + most + 1 if limit and not flag("count_all", count_all) else None
+            ids, is_partial = find_agents(self._store, enough, search=search, prefix=prefix, status=status)
             ids, total = ids[offset : offset + most], len(ids)
         else:
             ids, total = agents.ids(prefix=prefix, offset=offset, limit=most), agents.count(prefix)
         describe = partial(self._describe, is_supplied_too=status == "failing")
-        return Page(read_batches(describe, ids), total, offset, limit or total)
+        return Page(read_batches(describe, ids), total, offset, limit or total, is_partial)
 
     def schedules(self, id: Id) -> builtins.list[Routine]:
         """Return the per-agent system schedules, each with this agent's own runs, status and next run."""

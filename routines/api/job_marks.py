@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from routines.api.paging import read_batches
+from routines.model.missing import faults_of, takes_over
 from routines.model.records import JobRecord
 from routines.model.states import ENDED, Kind, State
 from routines.model.stored_job import StoredJob
 from routines.store.history import History
 
 FAILURES = (State.FAILED, State.PARTIAL, State.LOST)
-_FINE = (State.SUCCEEDED, State.SKIPPED)
 
 
 def marked(history: History, records: Sequence[StoredJob], jobs: Sequence[JobRecord]) -> list[JobRecord]:
@@ -54,20 +54,17 @@ def _is_done(job: StoredJob) -> bool:
     return job["state"] == State.SUCCEEDED or "completed" in job
 
 
-def _faults(fan_out: StoredJob) -> dict[str, int]:
-    children = fan_out.get("children") if fan_out["kind"] == Kind.SYSTEM else None
-    return {state: count for state, count in (children or {}).items() if state not in _FINE}
-
-
 def _has_only_childrens_faults(job: StoredJob) -> bool:
-    return job["state"] in (State.FAILED, State.PARTIAL) and "error" not in job and bool(_faults(job))
+    return job["state"] in (State.FAILED, State.PARTIAL) and "error" not in job and bool(faults_of(job))
 
 
 def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
     """A fan-out's retry may succeed and leave agents out, and its agents may be retried without it."""
     if not _has_only_childrens_faults(job) and (latest is job or not _is_done(latest)):
         return False
-    if not (faults := _faults(job)):
+    if not (faults := faults_of(job)):
+        return True
+    if takes_over(latest, job) and latest["children"].keys() == {State.SUCCEEDED} and _is_done(latest):
         return True
     left = sum(faults.values())
     for children in history.ended_children(job, list(faults)):

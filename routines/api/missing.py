@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import merge
-from itertools import chain, islice
+from itertools import islice
 
 from routines.api.paging import read_batches
 from routines.definitions.accounts import Account, Debt
@@ -26,6 +26,7 @@ MOST_ROUTINES = 2000
 _MOST_WORK = (
     200_000  # Slots. One whose children are read counts as `_A_FAN_OUT`, and each `_AGENTS` as one more.
 )
+_BRIEF_WORK, _BRIEF_ROUTINES = 300, 20
 _A_FAN_OUT, _AGENTS = 20, 10
 
 
@@ -41,9 +42,15 @@ def find_missing(
     *,
     routines: int | None = None,
     slots: int | None = None,
+    is_brief: bool = False,
 ) -> MissingRuns:
-    """It looks at up to so many `routines`, and at the latest `slots` of each."""
+    """It looks at up to so many `routines`, and at the latest `slots` of each.
+
+    If it `is_brief`, it counts only a little further than the page reaches.
+    """
     routines = routines or MOST_ROUTINES
+    if is_brief and not (id or agent) and store.listing.count() > routines:  # It cannot look at all anyway.
+        routines = len(store.timers.code_ids()) + _BRIEF_ROUTINES
     entries = {id: _entry(store, id, agent)} if id else _entries(store, agent, routines)
     zone = entries[id].definition.recurrence.zone if id else None
     first = 0 if since is None else moment("since", since, zone)
@@ -51,7 +58,11 @@ def find_missing(
     if until is not None and last + 1 < first:
         raise InvalidInput("until: lies before since")
     records = store.records
-    ledgers = [Ledger(store, catalog, records, *each, agent) for each in islice(entries.items(), routines)]
+    enough = offset + limit + 1 if is_brief else 0
+    ledgers = [
+        Ledger(store, catalog, records, *each, agent, enough=enough)
+        for each in islice(entries.items(), routines)
+    ]
     known_since = max((ledger.known_since for ledger in ledgers), default=0)
     is_partial, work, total = len(entries) > routines, 0, 0
     rows: list[tuple[str, str, int, Debt]] = []
@@ -74,6 +85,9 @@ def find_missing(
             agents = sorted(account.debts)[max(offset - total, 0) :][: limit - len(rows)]
             rows += [(routine, each, account.slot, account.debts[each]) for each in agents]
         total += len(account.debts)
+        if account.through is not None or (0 < enough <= total and work > _BRIEF_WORK):
+            is_partial = True
+            break
     if stopped_at := max((ledger.stopped_at for ledger in ledgers), default=0):
         is_partial, known_since = True, max(known_since, stopped_at + 1)
     found = read_batches(records.read, (debt.job for *_, debt in rows if debt.job))
@@ -136,7 +150,13 @@ def _entry(store: Store, id: str, agent: str | None) -> Entry:
 def _entries(store: Store, agent: str | None, most: int) -> dict[str, Entry]:
     """A sync that is skipped is made up by the next, so sources are left out."""
     code = sorted(id for id in store.timers.code_ids() if not id.startswith(names.SOURCE))
-    others = store.listing.owned_by(agent) if agent else chain.from_iterable(store.timers.pages_of_ids())
-    ids = [*code, *islice((id for id in others if not names.is_code(id)), most + 1)]
+    pages = [store.listing.owned_by(agent)] if agent else store.timers.pages_of_ids()
+    others = islice((id for page in pages for id in page if not names.is_code(id)), most + 1)
+    failing = [] if agent else store.listing.in_streak("failed", at_least=1, limit=most)[0]
+    ids = [
+        *code,
+        *(id for id in failing if not names.is_code(id) and not id.startswith(names.SOURCE)),
+        *others,
+    ]
     entries = store.timers.entries(ids).items()
     return {id: e for id, e in entries if not agent or e.definition.fans_out or e.definition.agent == agent}

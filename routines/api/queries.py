@@ -10,7 +10,7 @@ from typing import Unpack
 
 from routines.api.paging import check_page, read_batches
 from routines.api.previewing import Preview, preview
-from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines, read_filter
+from routines.api.searching import KINDS, ORDERS, STATUSES, find_routines, first_routines, read_filter
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine, statuses
 from routines.definitions.local_slots import local_slots
@@ -31,7 +31,7 @@ from routines.model.records import (
 from routines.model.specs import Id
 from routines.schedule.slots import slots_from
 from routines.schedule.timing import RetriedTiming
-from routines.schedule.values import to_datetime, whole_number
+from routines.schedule.values import flag, to_datetime, whole_number
 from routines.store import Store
 
 MOST_EXAMINED = 20_000
@@ -63,11 +63,13 @@ class Queries:
         limit: int | None = None,
         offset: int = 0,
         recent: int = 1,
+        count_all: bool = True,
     ) -> Page[Routine]:
         """Return routines. Each word of `search` is part of the id, label or task, in any case and accents.
 
         `order` is "soonest", or "id", which stays the same as they run. The default is "id" with `agent` or
-        `status`, and otherwise "soonest". With no `limit`, it returns every match.
+        `status`, and otherwise "soonest". With no `limit`, it returns every match. Without `count_all`,
+        a search among thousands may stop once the page is full, and the page then `is_partial`.
         """
         most = check_page(limit, offset)
         search = check_text("search", search)
@@ -75,13 +77,18 @@ class Queries:
         agent = None if agent is None else check_id("agent", agent)
         status = read_filter("status", status, STATUSES)
         order = read_filter("order", order, ORDERS) or ("id" if agent or status else "soonest")
+        first = None
         if search or kind or agent or status or order == "id":
-            ids = find_routines(self.store, search=search, kind=kind, agent=agent, status=status, order=order)
+            if not (flag("count_all", count_all) or agent) and limit and order == "soonest":
+                first = first_routines(self.store, offset + most + 1, search=search, kind=kind, status=status)
+            ids = first or find_routines(
+                self.store, search=search, kind=kind, agent=agent, status=status, order=order
+            )
             ids, total = ids[offset : offset + most], len(ids)
         else:
             ids, total = self.store.listing.soonest(offset, most)
         read = partial(describe, self.store, recent=whole_number("recent", recent, 1, 100))
-        return Page(read_batches(read, ids), total, offset, limit or total)
+        return Page(read_batches(read, ids), total, offset, limit or total, bool(first))
 
     def next_up(self, count: int = 5) -> builtins.list[Routine]:
         """Return the routines that will run next, from among the 20,000 with the soonest timers."""

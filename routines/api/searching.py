@@ -3,8 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, Literal, TypeVar, get_args
 
 from routines.api.failing import all_failing
@@ -20,13 +21,17 @@ from routines.model.records import AgentStatus, Order, RoutineKind, RoutineStatu
 from routines.model.states import PLAIN_KINDS
 from routines.schedule.values import choice
 from routines.store import Store
+from routines.store.link import pairs
+from routines.store.listing import pause_scope
 
 KINDS: tuple[RoutineKind, ...] = get_args(RoutineKind)
 STATUSES: tuple[RoutineStatus, ...] = get_args(RoutineStatus)
 AGENT_STATUSES: tuple[AgentStatus | Literal["failing"], ...] = (*get_args(AgentStatus), "failing")
 ORDERS: tuple[Order, ...] = get_args(Order)
 Choice = TypeVar("Choice", bound=str)
-_PAGE = 1000
+MANY = 2000  # Among so many routines or agents, every match is counted.
+_AHEAD = 1000  # A search that may stop early looks at so many more than it needs, before it looks at all.
+_PAGE = 250
 _FEW = 20_000  # Up to here, asking for the matches' timers is quicker than reading all in order.
 _ESCAPES = re.compile(r"\\u[0-9a-f]{4}(?:\\u[0-9a-f]{4})*")  # A literal start makes it quick to find.
 _ROWS_AT_ONCE = 10
@@ -69,25 +74,66 @@ def find_routines(
     elif found is not None and len(found) <= _FEW:
         ids = store.listing.by_next_slot(list(found))
     else:
-        # A timer that moves while the ids are being read may be seen twice.
-        ids = [id for id in dict.fromkeys(store.listing.all_soonest()) if found is None or id in found]
-    return [id for id in ids if names.kind_of(id) == kind] if kind else ids
+        ids = [id for id in store.listing.all_soonest() if found is None or id in found]
+    # A timer that moves while the ids are being read may be seen twice.
+    return list(dict.fromkeys(id for id in ids if not kind or names.kind_of(id) == kind))
 
 
-def find_agents(store: Store, *, search: str, prefix: str, status: str | None) -> list[str]:
-    """Return the ids of all the agents that match, in order."""
-    paused, words = _paused_agents(store.listing.pauses()), words_of(search)
-    if status == "failing":
-        ids = list(all_failing(store))
-        stored = zip(ids, store.agents.read(ids), strict=True)
-        rows = [(id, agent[1] if agent else "{}") for id, agent in stored]
-    else:
-        rows = [
-            (id, record[1:])
-            for id, record in store.scans.sift("agents", partial(_rows_with, words))
-            if status in (None, "paused" if id in paused else "active" if record[0] == "1" else "inactive")
-        ]
-    return sorted({id for id, metadata in rows if id.startswith(prefix) and _agent_has(id, metadata, words)})
+def first_routines(
+    store: Store, enough: int, *, search: str, kind: str | None, status: str | None
+) -> list[str] | None:
+    """Return the matches among the soonest of many routines, if they are `enough`."""
+    ids, total = store.listing.soonest(0, enough + _AHEAD)
+    if total <= max(len(ids), MANY):
+        return None
+    ids = [id for id in ids if kind in (None, names.kind_of(id))]
+    if words := words_of(search):
+        ids = list(_matching(words, store.scans.rows("routines", ids)))
+    if status:
+        ids = list(islice(_having(store, ids, status), enough))
+    return ids if len(ids) >= enough else None
+
+
+def find_agents(
+    store: Store, enough: int | None, *, search: str, prefix: str, status: str | None
+) -> tuple[list[str], bool]:
+    """Return the ids of the agents that match, in order, and whether it stopped as it had `enough`."""
+    words = words_of(search)
+    if enough and (first := _first_agents(store, enough, words, prefix, status)):
+        return first, True
+    paused, sift = _paused_agents(store.listing.pauses()), partial(_rows_with, words)
+    if status not in ("failing", "paused"):
+        rows = dict(store.scans.sift("agents", sift))
+    elif status == "paused":
+        rows = dict(sift(store.scans.rows("agents", list(paused))))
+    else:  # The application may supply these.
+        rows = dict.fromkeys(all_failing(store), "1{}")
+        rows |= pairs(store.scans.rows("agents", list(rows) if words else []))
+    matches = _agents_among(rows, words, prefix, None if status == "failing" else status, paused)
+    ids = list(islice(matches, max(enough, MANY) if enough and words else None))
+    return ids, next(matches, None) is not None
+
+
+def _first_agents(
+    store: Store, enough: int, words: Sequence[str], prefix: str, status: str | None
+) -> list[str] | None:
+    """Return the matches among the first of many agents, if they are `enough`."""
+    if status not in (None, "active", "inactive") or store.agents.count(prefix) <= max(enough + _AHEAD, MANY):
+        return None
+    ids = store.agents.ids(prefix=prefix, limit=enough + _AHEAD)
+    paused = _paused_agents(store.listing.pauses([pause_scope(agent=id) for id in ids] if status else []))
+    rows = dict(_rows_with(words, store.scans.rows("agents", ids)))
+    found = list(islice(_agents_among(rows, words, prefix, status, paused), enough))
+    return found if len(found) == enough else None
+
+
+def _agents_among(
+    rows: Mapping[str, str], words: Sequence[str], prefix: str, status: str | None, paused: set[str]
+) -> Iterator[str]:
+    for id in sorted(rows):
+        own = "paused" if id in paused else "active" if rows[id][0] == "1" else "inactive"
+        if status in (None, own) and id.startswith(prefix) and _agent_has(id, rows[id][1:], words):
+            yield id
 
 
 def words_of(search: str) -> list[str]:
@@ -141,7 +187,7 @@ def _agent_has(id: str, metadata: str, words: Sequence[str]) -> bool:
     def holds(data: Any) -> bool:
         return _holds([id, *(value for _, value in values_in(data))], words)
 
-    return _holds([id], words) or (holds(data := from_json(metadata)) and holds(mask(data)))
+    return not words or _holds([id], words) or (holds(data := from_json(metadata)) and holds(mask(data)))
 
 
 def _with_status(store: Store, status: str) -> set[str]:
@@ -173,7 +219,7 @@ def _marked(store: Store, wanted: Collection[str]) -> set[str]:
     return found
 
 
-def _having(store: Store, candidates: set[str], status: str) -> Iterator[str]:
+def _having(store: Store, candidates: Iterable[str], status: str) -> Iterator[str]:
     for page in batched(candidates, _PAGE):
         yield from (id for id, found in statuses(store, page).items() if found == status)
 

@@ -1,13 +1,22 @@
 """Who one slot still owes a run, worked out from its jobs in the order in which they were made."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
 from routines.definitions.audience import Audience
 from routines.model.batches import batched
-from routines.model.missing import MissingReason, is_served, is_under_way, reason_of_job, reason_of_skip
+from routines.model.missing import (
+    MissingReason,
+    children_made,
+    is_served,
+    is_under_way,
+    reason_of_job,
+    reason_of_skip,
+    takes_over,
+)
 from routines.model.states import Kind, State, Trigger
 from routines.model.stored_job import StoredJob
 from routines.store import Store
@@ -15,6 +24,7 @@ from routines.store.deadlines import Waiver
 from routines.store.history import History
 
 NOBODY = ""  # Stands for the agent of a routine that has none, and for agents that cannot be named.
+MANY = 1000  # Agents. A slot that owes no more is never cut short.
 ALL = "all"  # What a fan-out `makes_up`, unless that is one reason.
 
 
@@ -47,6 +57,19 @@ class Account:
     records_read: int = 0
     may_owe_absent: bool = False  # An agent that comes back may turn out to be owed it.
     then: Debt | None = None  # Set until its schedule's `then` function has succeeded.
+    most: int = 0  # If set, and it owes many agents, about so many are looked at: the first by id.
+    through: str | None = None  # The last agent that was then looked at. Later ones may be owed too.
+
+    def stop_at(self, agent: str | None) -> None:
+        if agent is not None and (self.through is None or agent < self.through):
+            self.through = agent
+
+    def stop_among(self, agents: Collection[str]) -> None:
+        if self.most and len(agents) > max(self.most, MANY):
+            self.stop_at(sorted(agents)[self.most])
+
+    def reaches(self, agent: str) -> bool:
+        return self.through is None or agent <= self.through
 
     @property
     def is_undone(self) -> bool:
@@ -82,7 +105,11 @@ class FanOutBooks:
 
     def settle(self, account: Account, gap: Gap | None, orphans: Iterable[StoredJob] = ()) -> None:
         """`orphans` are children whose fan-out's record was lost."""
-        originals = list(filter(is_original, account.jobs))
+        jobs, originals = account.jobs, list(filter(is_original, account.jobs))
+        if not (gap or self._agent) and originals == jobs[:1] and not any(map(_may_miss_returned, originals)):
+            while len(jobs) > 1 and takes_over(jobs[1], jobs[0]):
+                jobs = jobs[1:]
+            originals, jobs = jobs[:1], jobs[1:]
         if gap:
             zones = [zone for zone in gap.zones or () if not any(_covers(job, zone) for job in originals)]
             if zones or not originals:
@@ -90,11 +117,11 @@ class FanOutBooks:
         for position, job in enumerate(originals):
             if has_listed(job):
                 self._apply_children(account, job, opens=True)
-                if job.get("trigger") == Trigger.BACKFILL and account.slot > job["gen"]:
+                if _may_miss_returned(job):
                     self._owe_returned(account, job, Debt(gap.reason if gap else "missed"))
             elif (debt := Debt.of(job)) and not _is_replaced(job, originals[position + 1 :]):
                 self._owe_everyone(account, job.get("zones"), debt)
-        for job in chain(orphans, account.jobs):
+        for job in chain(orphans, jobs):
             if not account.debts:
                 break
             if job["kind"] == Kind.AGENT:
@@ -103,6 +130,8 @@ class FanOutBooks:
                 self._apply_children(account, job, opens=False)
             elif is_under_way(job) and not is_original(job):
                 _await_listing(account, job)
+        if account.through is not None:
+            account.debts = {agent: debt for agent, debt in account.debts.items() if account.reaches(agent)}
         account.then = _debt_of_then(account.jobs)
         if not account.is_whole and not account.debts and account.jobs and not self._agent:
             account.debts = (
@@ -116,12 +145,15 @@ class FanOutBooks:
             if job["kind"] == Kind.AGENT and (is_served(job) or is_under_way(job)):
                 agents.add(job["agent"])
             elif has_listed(job):
-                found = chain(self._unmade(job), self._children(job, names_all=True)[0])
+                whole = Account(job["slot"], [])
+                found = chain(self._unmade(whole, job), self._children(whole, job, names_all=True)[0])
                 agents.update(agent for agent, debt in found if not debt or debt.is_under_way)
         return agents
 
     def _owe_everyone(self, account: Account, zones: Sequence[str] | None, debt: Debt) -> None:
-        agents, account.may_owe_absent = self._audience.at(account.slot, zones), True
+        if account.most and not self._agent:
+            account.stop_among(self._audience.first(max(account.most, MANY) + 1))
+        agents, account.may_owe_absent = self._audience.at(account.slot, zones, through=account.through), True
         account.debts.update(dict.fromkeys([self._agent or NOBODY] if agents is None else agents, debt))
 
     def _owe_returned(self, account: Account, backfill: StoredJob, debt: Debt) -> None:
@@ -138,11 +170,13 @@ class FanOutBooks:
         if opens and _has_served_all(fan_out):
             return
         childless = opens and ("overlapped" in fan_out or "retired" in fan_out)
-        found = dict(self._unmade(fan_out))  # First, as an agent leaves its list to become a child.
-        children, on_record = self._children(fan_out, names_all=childless or not opens or bool(found))
+        if childless and account.most and fan_out.get("overlapped", 0) > MANY:
+            account.stop_among(self._roll(fan_out.get("rolls", {}).get("listed", "")) or ())
+        found = dict(self._unmade(account, fan_out))  # First, as an agent leaves its list to become a child.
+        children, on_record = self._children(account, fan_out, names_all=childless or not opens)
         found.update(children)
-        account.records_read += len(found) if self._agent else on_record
-        if on_record < _children_made(fan_out):
+        account.records_read += len(found) if self._agent or account.through else on_record
+        if on_record < children_made(fan_out):
             self._apply_remains(account, fan_out, found, opens=opens)
         elif childless:
             found = self._childless(account, fan_out, found) | found
@@ -182,7 +216,8 @@ class FanOutBooks:
             if reason in fan_out:
                 if (roll := self._roll(fan_out.get("rolls", {}).get(kind, ""))) is None:
                     return self._childless_by_count(account, fan_out, found)
-                debts.update(dict.fromkeys(self._audience.there_at(fan_out["since"], roll), Debt(reason)))
+                agents = self._audience.there_at(fan_out["since"], filter(account.reaches, roll))
+                debts.update(dict.fromkeys(agents, Debt(reason)))
         return debts
 
     def _childless_by_count(
@@ -190,7 +225,8 @@ class FanOutBooks:
     ) -> dict[str, Debt]:
         """With no roll, the present agents will do if just as many have no child as were left out."""
         agents = [a for a in self._audience.at(account.slot, fan_out.get("zones")) or () if a not in found]
-        if len(agents) == fan_out.get("overlapped", 0) + fan_out.get("retired", 0) and not self._agent:
+        is_all = not self._agent and account.through is None
+        if is_all and len(agents) == fan_out.get("overlapped", 0) + fan_out.get("retired", 0):
             return dict.fromkeys(agents, Debt("overlapped" if "overlapped" in fan_out else "retired"))
         account.is_whole &= self._agent in found
         return {}
@@ -201,23 +237,37 @@ class FanOutBooks:
             self._rolls[name] = None if roll is None else {a for a in roll if self._agent in (None, a)}
         return self._rolls[name]
 
-    def _unmade(self, fan_out: StoredJob) -> Iterator[tuple[str, Debt | None]]:
+    def _unmade(self, account: Account, fan_out: StoredJob) -> Iterator[tuple[str, Debt | None]]:
+        if "unmade" not in fan_out:
+            return
+        most = account.most if fan_out["unmade"] > MANY else None
+        lines = list(self._store.fan_outs.lines_left(fan_out["id"], agent=self._agent, most=most))
+        if most and len(lines) == most:
+            account.stop_at(lines[-1][0])
         waiting = Debt("cancelled" if fan_out["state"] == State.CANCELLED else "waiting", None, True)
-        for agent, _, skip in self._store.fan_outs.lines_left(fan_out["id"]) if "unmade" in fan_out else ():
-            if self._agent in (None, agent):
-                reason = reason_of_skip(skip)
-                yield agent, Debt(reason, None, True) if reason else None if skip else waiting
+        for agent, _, skip in lines:
+            reason = reason_of_skip(skip)
+            yield agent, Debt(reason, None, True) if reason else None if skip else waiting
 
-    def _children(self, fan_out: StoredJob, *, names_all: bool) -> tuple[list[tuple[str, Debt | None]], int]:
+    def _children(
+        self, account: Account, fan_out: StoredJob, *, names_all: bool
+    ) -> tuple[list[tuple[str, Debt | None]], int]:
         """Return agents with what their child owes, and how many children are on record in all."""
-        id, agent = fan_out["id"], self._agent
-        if not (names_all or agent) and (few := self._store.outcomes.few_without_success(fan_out)):
-            return [(job["agent"], Debt.of(job)) for job in few], _children_made(fan_out)
-        on_record, plain, others = self._store.outcomes.of_children(
-            id, agent=agent, names_all=names_all or bool(agent)
+        id, agent, outcomes, made = fan_out["id"], self._agent, self._store.outcomes, children_made(fan_out)
+        if not (names_all or agent):
+            few = outcomes.few_without_success(fan_out, MANY if account.most else math.inf)
+            if few is not None:
+                return [(job["agent"], Debt.of(job)) for job in few], made
+        on_record, plain, others, through = outcomes.of_children(
+            id,
+            agent=agent,
+            names_all=names_all or bool(agent) or "unmade" in fan_out,
+            through=account.through,
+            most=account.most if made - fan_out["children"].get(State.SUCCEEDED, 0) > MANY else 0,
         )
+        account.stop_at(through)
         jobs: Iterable[StoredJob] = chain.from_iterable(map(self._store.history.read, batched(others, 2000)))
-        if on_record < (made := _children_made(fan_out)) and self._records is not self._store.history:
+        if on_record < made and self._records is not self._store.history:
             if agent:
                 jobs = self._records.read(self._records.ids_at(agent, [fan_out["slot"]]))
                 jobs = [job for job in jobs if job.get("parent") == id]
@@ -228,6 +278,14 @@ class FanOutBooks:
             plain = []
         found = [(name, Debt("failed", job) if state == State.FAILED else None) for name, job, state in plain]
         return found + [(job["agent"], Debt.of(job)) for job in jobs], on_record
+
+
+def _may_miss_returned(fan_out: StoredJob) -> bool:
+    return (
+        is_original(fan_out)
+        and fan_out.get("trigger") == Trigger.BACKFILL
+        and fan_out["slot"] > fan_out["gen"]
+    )
 
 
 def _debt_of_then(jobs: Sequence[StoredJob]) -> Debt | None:
@@ -266,10 +324,6 @@ def _covers(fan_out: StoredJob, zone: str) -> bool:
 
 def _is_replaced(fan_out: StoredJob, later: Sequence[StoredJob]) -> bool:
     return any(all(_covers(job, zone) for zone in fan_out.get("zones", ())) for job in later)
-
-
-def _children_made(fan_out: StoredJob) -> int:
-    return sum(fan_out["children"].values()) + fan_out.get("open", 0) - fan_out.get("unmade", 0)
 
 
 def _has_served_all(fan_out: StoredJob) -> bool:

@@ -54,14 +54,23 @@ class Audience:
         self._joined: dict[str, Tenure] = {}
         self._joined_after = LAST_MOMENT
 
-    def at(self, slot: int, zones: Sequence[str] | None, *, has_joined: bool = True) -> list[str] | None:
+    def first(self, count: int) -> list[str]:
+        """Return the first agents by id, of whom some may not be present."""
+        if self._supplied is not None:
+            return sorted(self._supplied)[:count]
+        return self._store.agents.ids(limit=count)
+
+    def at(
+        self, slot: int, zones: Sequence[str] | None, *, has_joined: bool = True, through: str | None = None
+    ) -> list[str] | None:
         """Return the present agents that a slot would have been for, or None if they cannot be had.
 
-        With `has_joined`, only those that were there by then.
+        With `has_joined`, only those that were there by then. It goes `through` the agents up to that one.
         """
         if self.is_unknown:
             return None
-        agents = self.there_at(slot, self._everyone) if has_joined else self._everyone
+        agents = self._everyone if through is None else self._present_through(through)
+        agents = self.there_at(slot, agents) if has_joined else agents
         if not zones:
             return agents
         fan_out: StoredJob = {"id": "", "kind": Kind.SYSTEM, "routine": self._routine, "slot": slot}
@@ -96,6 +105,12 @@ class Audience:
         present = self._store.agents.presence(unread)
         self._is_member.update((agent, agent in present) for agent in unread)
         return [agent for agent in named if not self._is_member[agent]]
+
+    def _present_through(self, last: str) -> list[str]:
+        if self._supplied is not None:
+            return [agent for agent in self._supplied if agent <= last]
+        agents = self._store.agents
+        return list(agents.presence(agents.ids(limit=agents.count_through(last))))
 
     @cached_property
     def is_unknown(self) -> bool:

@@ -26,11 +26,15 @@ from routines.store.history import History
 from routines.store.outages import Loss
 
 _FIRST_PAGE, _LARGEST_PAGE = 50, 2000
+_SPARE = 200  # Of the first debts, so many may turn out to be settled.
 _Sign = tuple[int, StoredJob | Gap]  # Of a slot.
 
 
 class Ledger:
-    """Serves one question, about one agent or all. `records` may read on into the archive."""
+    """Serves one question, about one agent or all. `records` may read on into the archive.
+
+    A caller that has `enough` with some of a slot's debts may get only the first by agent, and no fewer.
+    """
 
     def __init__(
         self,
@@ -40,6 +44,8 @@ class Ledger:
         id: str,
         entry: Entry,
         agent: str | None = None,
+        *,
+        enough: int = 0,
     ) -> None:
         self.id = id
         self.entry = entry
@@ -48,15 +54,23 @@ class Ledger:
         self._records = records
         self._archive = None if records is store.history else store.archive
         self._agent = agent
+        self._enough = 0 if agent else enough
         self.audience = Audience(store, catalog, id, entry, agent)
         self._books = FanOutBooks(store, records, self.audience, agent)
 
     def accounts(
-        self, first: int, last: int, *, but: str | None = None, most: float = math.inf
+        self,
+        first: int,
+        last: int,
+        *,
+        but: str | None = None,
+        most: float = math.inf,
+        known: Account | None = None,
     ) -> Iterator[Account]:
         """Yield the slots from `last` back to `first`, as they would stand without the job `but`.
 
-        Once it has met `most` slots and jobs, it notes where it has `stopped_at`.
+        Once it has met `most` slots and jobs, it notes where it has `stopped_at`. An account that is
+        `known` is not worked out again.
         """
         # The timer is read first, so that a slot that is claimed meanwhile is not overlooked.
         unclaimed = self._unclaimed(first, last)
@@ -72,8 +86,17 @@ class Ledger:
             most -= len(found)
             gap = next((sign for sign in found if isinstance(sign, Gap)), None)
             jobs = [sign for sign in found if not isinstance(sign, Gap) and sign["id"] != but]
-            if gap or any(map(_is_for_slot, jobs)):
-                yield self._settled(account_of(slot, jobs), gap)
+            if known and known.slot == slot:
+                yield known
+            elif gap or any(map(_is_for_slot, jobs)):
+                account = account_of(slot, jobs)
+                account.most = self._enough and self._enough + _SPARE
+                self._settle(account, gap)
+                if account.through is not None and (
+                    len(account.debts) < self._enough or not account.is_whole
+                ):
+                    self._settle(account := account_of(slot, jobs), gap)
+                yield account
 
     def account(self, slot: int, *, but: str | None = None) -> Account | None:
         return next(self.accounts(slot, slot, but=but), None)
@@ -116,7 +139,7 @@ class Ledger:
         expired = self._store.link.now() - self._store.settings.keep_jobs_for
         return max(since, expired) if not skips and self.entry.generation < expired else since
 
-    def _settled(self, account: Account, gap: Gap | None) -> Account:
+    def _settle(self, account: Account, gap: Gap | None) -> None:
         definition = self.entry.definition
         if waiver := self.waiver_of(account.slot):
             account.waiver = waiver
@@ -131,7 +154,6 @@ class Ledger:
         for agent in self.audience.former(account.debts):
             del account.debts[agent]
             account.may_owe_absent = True
-        return account
 
     def _jobs(self, first: int, last: int) -> Iterator[_Sign]:
         size = _FIRST_PAGE

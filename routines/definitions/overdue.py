@@ -88,6 +88,8 @@ def in_words(account: Account) -> str:
         return f"{slot} in its `then` function ({account.then.reason}): see job {account.then.job}"
     if NOBODY in account.debts:
         return f"{slot} ({', '.join(reasons)})"
+    if account.through is not None:
+        return f"{slot} for many agents ({', '.join(reasons)}), such as {some(sorted(account.debts)[:3])}"
     agents = some(sorted(islice(account.debts, 1000)), len(account.debts))
     return f"{slot} for {counted(len(account.debts), 'agent')} ({tally(reasons)}): {agents}"
 

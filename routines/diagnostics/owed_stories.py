@@ -69,7 +69,7 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
     elif account and account.is_whole and not account.is_undone and not agent:
         story = _unless_served(account, story)
     has_advice = story.advice != NOTHING
-    for other in ledger.accounts(0, survey.now, most=_SLOTS_SEARCHED):
+    for other in ledger.accounts(0, survey.now, most=_SLOTS_SEARCHED, known=account):
         if has_advice and other.slot == slot:
             continue
         is_new = survey.now - other.slot < survey.grace

@@ -44,9 +44,12 @@ _FORGOTTEN = Story(
 )
 
 
-def explain(store: Store, catalog: Catalog, id: str, at: Moment | None, agent: str | None) -> Explanation:
+def explain(
+    store: Store, catalog: Catalog, id: str, at: Moment | None, agent: str | None, *, is_brief: bool = False
+) -> Explanation:
+    """If it `is_brief`, it does not count the agents of a slot that owes many."""
     try:
-        slot, story = _find_in_any(Survey(store, catalog), id, at, agent)
+        slot, story = _find_in_any(Survey(store, catalog), id, at, agent, is_brief)
     except StoreFull as error:
         advice = "Raise its `maxmemory`, then ask again. Beats and workers resume by themselves."
         slot, story = None, Story("full", "No routine runs while Redis is full.", advice, (str(error),))
@@ -54,17 +57,17 @@ def explain(store: Store, catalog: Catalog, id: str, at: Moment | None, agent: s
     return Explanation(id, when(slot), story.verdict, story.summary, list(story.details), story.advice, job)
 
 
-def _find_in_any(survey: Survey, id: str, at: Moment | None, agent: str | None) -> _Found:
+def _find_in_any(survey: Survey, id: str, at: Moment | None, agent: str | None, is_brief: bool) -> _Found:
     try:
         survey.records = survey.store.records
-        return _find(survey, id, at, agent)
+        return _find(survey, id, at, agent, is_brief)
     except ArchiveUnavailable as error:
         survey.records = survey.store.history
-        slot, story = _find(survey, id, at, agent)
+        slot, story = _find(survey, id, at, agent, is_brief)
         return slot, story._replace(details=(*story.details, f"Only Redis was read, as {error}."))
 
 
-def _find(survey: Survey, id: str, at: Moment | None, agent: str | None) -> _Found:
+def _find(survey: Survey, id: str, at: Moment | None, agent: str | None, is_brief: bool) -> _Found:
     store, catalog = survey.store, survey.catalog
     (stored,) = store.timers.read([id])
     routine = next(iter(describe(store, [id], recent=1)), None)
@@ -82,7 +85,7 @@ def _find(survey: Survey, id: str, at: Moment | None, agent: str | None) -> _Fou
     recurrence, policy = entry.definition[:2]
     timer = next_slot(recurrence, stored.slot, policy.max_runs)
     check_agent_of(id, entry, agent)
-    ledger = Ledger(store, catalog, survey.records, id, entry, agent)
+    ledger = Ledger(store, catalog, survey.records, id, entry, agent, enough=int(is_brief))
     slot, story = _Search(survey, subject, ledger, timer).find(asked)
     if agent and entry.definition.fans_out and slot is not None and slot <= survey.now:
         slot, story = story_of_agent(survey, ledger, agent, slot, story)

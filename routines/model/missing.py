@@ -6,7 +6,7 @@ from typing import Literal
 
 from routines.model.names import RETIRED
 from routines.model.records import JobRecord, Page
-from routines.model.states import UNFINISHED, State
+from routines.model.states import UNFINISHED, Kind, State
 from routines.model.stored_job import StoredJob
 
 MissingReason = Literal[
@@ -41,6 +41,7 @@ _BY_SKIP: dict[str, MissingReason] = {
     "denied": "failed",
     RETIRED: "retired",
 }
+_FINE = (State.SUCCEEDED, State.SKIPPED)
 _NO_LONGER_OWED = "the routine "  # It was deleted, or has passed to another agent.
 
 
@@ -79,6 +80,30 @@ def is_served(job: StoredJob) -> bool:
 
 def is_under_way(job: StoredJob) -> bool:
     return job["state"] in UNFINISHED or "stopping" in job
+
+
+def children_made(fan_out: StoredJob) -> int:
+    return sum(fan_out["children"].values()) + fan_out.get("open", 0) - fan_out.get("unmade", 0)
+
+
+def faults_of(fan_out: StoredJob) -> dict[str, int]:
+    """Count the children that have ended badly, by state."""
+    children = fan_out.get("children") if fan_out["kind"] == Kind.SYSTEM else None
+    return {state: count for state, count in (children or {}).items() if state not in _FINE}
+
+
+def takes_over(later: StoredJob, earlier: StoredJob) -> bool:
+    """Whether the counts show that a slot's next fan-out is for every agent that the one before left owed.
+
+    A retry or a make-up is for none but those, so it has them all if it has as many.
+    """
+    if not (later.get("retry_of") == earlier["id"] or "makes_up" in later) or "rerun_of" in later:
+        return False
+    if not ("left_out" in earlier and "children" in later) or earlier.get("open") or "retired" in later:
+        return False
+    owed = sum(faults_of(earlier).values()) + earlier["left_out"]
+    owed += earlier.get("overlapped", 0) + earlier.get("retired", 0)
+    return 0 < owed == sum(later["children"].values()) + later.get("open", 0)
 
 
 def reason_of_job(job: StoredJob) -> MissingReason | None:

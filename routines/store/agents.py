@@ -142,6 +142,9 @@ class AgentStore(StorePart):
     def count(self, prefix: str = "") -> int:
         return int(self._link.call("ZLEXCOUNT", "index", *under(f"a:{prefix}")))
 
+    def count_through(self, last: str) -> int:
+        return int(self._link.call("ZLEXCOUNT", "index", "[a:", f"[a:{last}"))
+
     def owned_counts(self, ids: Sequence[str]) -> list[int]:
         return self._link.send(*(self._link.command("ZLEXCOUNT", "index", *under(f"o:{id}\t")) for id in ids))
 

@@ -1,6 +1,7 @@
 """The agents that fan-outs have yet to give a child, as `lua/shared/agent_lists.lua` lists them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple, TypedDict
 
 from routines.model.batches import batched
@@ -86,15 +87,28 @@ class FanOuts(StorePart):
         """Yield the agents whose child a fan-out has yet to make, each with its delay."""
         return ((agent, delay) for agent, delay, reason in self.lines_left(id) if not reason)
 
-    def lines_left(self, id: str) -> Iterator[tuple[str, int, str]]:
-        """Like `agents_left`, with those that are to be skipped too, and the reason."""
+    def lines_left(
+        self, id: str, *, agent: str | None = None, most: int | None = None
+    ) -> Iterator[tuple[str, int, str]]:
+        """Like `agents_left`, with those that are to be skipped too, and the reason.
+
+        It gives one `agent`'s line, or all, or the `most` that come first by agent.
+        """
+        texts = (text for text in self._pages_left(id) if not agent or f"\n{agent}" in f"\n{text}")
+        pages = (text.split("\n")[:-1] for text in texts)
+        lines: Iterable[str] = chain.from_iterable(pages)
+        if most:
+            lines = islice((line for line in sorted(lines) if line[0] != " "), most)
+        for line in lines:
+            name, _, rest = line.partition("\t")
+            delay, _, reason = rest.partition("\t")
+            if name.strip() and agent in (None, name):  # An erased one is blank.
+                yield name, int(delay or 0), reason
+
+    def _pages_left(self, id: str) -> Iterator[str]:
         for each in self.lists(id):
             offset = each.offset
-            for digests in batched(each.pages, 20):
+            for digests in batched(each.pages, 50):
                 for text in self._link.many("HMGET", "agent_pages", digests):
-                    for line in (text or "").encode()[offset - 1 :].decode().split("\n")[:-1]:
-                        agent, _, rest = line.partition("\t")
-                        delay, _, reason = rest.partition("\t")
-                        if agent.strip():  # Otherwise it is erased.
-                            yield agent, int(delay or 0), reason
+                    yield (text or "").encode()[offset - 1 :].decode()
                     offset = 1

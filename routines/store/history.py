@@ -144,8 +144,14 @@ class History(StorePart):
     def ended_children(self, parent: StoredJob, states: Sequence[str]) -> Iterator[list[StoredJob]]:
         """Yield pages of a parent's children in these states, from among the first to end after its start."""
         start, end = parent["created"], parent["since"] + _MARGIN
-        for ids in batched(self.ids_near(states, start, start, end, _MOST_CHILDREN), 100):
-            yield [child for child in self.read(ids) if child.get("parent") == parent["id"]]
+        seen: set[str] = set()
+        for limit in (20, 1200, _MOST_CHILDREN):  # Most callers stop early.
+            near = [id for id in self.ids_near(states, start, start, end, limit) if id not in seen]
+            seen.update(near)
+            for ids in batched(near, 200):
+                yield [child for child in self.read(ids) if child.get("parent") == parent["id"]]
+            if len(seen) < limit:
+                return
 
     def sizes(self, owner: str) -> Iterator[list[tuple[str, int, StoredJob | None]]]:
         """Yield pages of each "routine" or "parent" as its prefix, its number of jobs, and one record.
@@ -262,8 +268,10 @@ class History(StorePart):
 
 def read_record(text: str | None) -> dict[str, Any] | None:
     """Decode a job's record, in either of its forms. One that was damaged by hand reads as absent."""
+    if not text or text[0] != "[":
+        return read_object(text)
     with suppress(orjson.JSONDecodeError, KeyError, TypeError):
-        return from_later(orjson.loads(text)) if text and text[0] == "[" else read_object(text)
+        return from_later(orjson.loads(text))
     return None
 
 

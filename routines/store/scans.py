@@ -1,6 +1,6 @@
 """The reads behind searches and filters. Their cost grows with the store, so each goes a page at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -39,6 +39,11 @@ class Scans(StorePart):
             read = self._link.command("HSCAN", key, cursor or 0, "COUNT", 1000)
             ((cursor, page),) = self._link.send(read, meanwhile=partial(kept.extend, keep(page)))
         return [*kept, *keep(page)]
+
+    def rows(self, key: Literal["routines", "agents"], ids: Sequence[str]) -> list[str]:
+        """Return those of these that are stored, as a page like those of `sift`."""
+        found = zip(ids, self._link.many("HMGET", key, ids), strict=True)
+        return [part for row in found if row[1] for part in row]
 
     def parked(self) -> list[str]:
         """Return the routines that have no next slot."""

@@ -11,7 +11,9 @@ from starlette.responses import RedirectResponse
 
 from routines import Conflict, NotFound, Routines
 from routines.api.agent_slots import LATEST_JOBS
+from routines.api.job_marks import FAILURES
 from routines.api.job_ranges import STATES
+from routines.api.jobs import RETRIABLE
 from routines.api.missing import find_missing
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
@@ -19,12 +21,13 @@ from routines.api.stats import WINDOWS, Window
 from routines.definitions.pausing import read_pause
 from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand
+from routines.diagnostics.why import explain
 from routines.errors import ArchiveUnavailable
 from routines.model import names
 from routines.model.checks import check_id, from_json
 from routines.model.masking import mask, mask_data, mask_records
 from routines.model.missing import MissingRuns
-from routines.model.records import Item, JobRecord, Page, Streak
+from routines.model.records import Item, JobRecord, Page, Streak, children_of
 from routines.model.sources import SourceStatus
 from routines.model.states import Kind, State
 from routines.schedule.timing import MOMENTS
@@ -44,6 +47,8 @@ from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
 
 ROWS = 25
 _GLANCE = {"routines": 20, "slots": 100}  # How far an agent's page looks for missing runs.
+# With more than these, what a retry would do is counted only when its button is pressed.
+_FEW_RECORDS, _FEW_FAILURES = 1000, 100
 router = APIRouter(include_in_schema=False)
 
 
@@ -118,6 +123,7 @@ def routines(
         limit=ROWS,
         offset=offset,
         recent=12,
+        count_all=False,
     )
     chosen = {"search": search, "kind": kind, "agent": agent, "status": status, "order": order}
     orders = {"": "soonest first", "id": "in order of id"}
@@ -190,7 +196,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
             (to_datetime(waiver.first), to_datetime(waiver.last), waiver.by, waiver.note)
             for waiver in rt.store.deadlines.waivers(found.id)
         ],
-        why=rt.why(id, at=at or None),
+        why=explain(rt.store, rt.catalog, found.id, at or None, None, is_brief=True),
         upcoming=rt.upcoming(id),
         skips=_first(rt.skips(id), skips, 5),
         bad_rows=_bad_rows(rt.sources.list(), None, [found.id]) if found.source else [],
@@ -241,13 +247,9 @@ def missing(
     offset: Offset = 0,
 ) -> Response:
     chosen = {"routine": routine, "agent": agent, "since": since, "until": until}
-    page = rt.missing(
-        routine or None,
-        agent=agent or None,
-        since=since or None,
-        until=until or None,
-        limit=ROWS,
-        offset=offset,
+    id, whose = (check_id(name, chosen[name]) if chosen[name] else None for name in ("routine", "agent"))
+    page = find_missing(
+        rt.store, rt.catalog, id, whose, since or None, until or None, offset, ROWS, is_brief=True
     )
     return _page(request, rt, "missing.html", page=page, chosen=chosen, times=_times(chosen))
 
@@ -255,8 +257,13 @@ def missing(
 @router.get("/retry-failures")
 def retry_failures(request: Request, rt: Rt, given: JobFilters) -> Response:
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
-    shown = rt.jobs.retry_many(**chosen, dry_run=True)
-    return _page(request, rt, "retry_many.html", chosen=chosen, times=_times(chosen), shown=shown)
+    state = read_filter("state", given["state"], RETRIABLE)
+    counts = rt.jobs.counts()
+    failures = sum(counts[each] for each in ([state] if state else FAILURES))
+    is_costly = failures > _FEW_FAILURES or sum(counts.values()) > _FEW_RECORDS
+    shown = None if is_costly else rt.jobs.retry_many(**chosen, dry_run=True)
+    values = {"chosen": chosen, "times": _times(chosen), "shown": shown}
+    return _page(request, rt, "retry_many.html", **values)
 
 
 @router.get("/find-job")
@@ -270,8 +277,18 @@ def job(request: Request, rt: Rt, id: Id, state: str = "", offset: Offset = 0) -
     children = rt.jobs.list(
         parent=found.id, state=read_filter("state", state, STATES), limit=ROWS, offset=offset
     )
-    plan = rt.jobs.plan_retry(found.id) if found.ended_at else None
+    plan = rt.jobs.plan_retry(found.id) if found.ended_at and not _is_large(rt, found) else None
     return _page(request, rt, "job.html", job=found, plan=plan, page=children, state=state)
+
+
+def _is_large(rt: Routines, job: JobRecord) -> bool:
+    """Whether it is a fan-out whose retry would take long to plan."""
+    entry = rt.store.timers.entry(job.routine) if job.kind == Kind.SYSTEM else None
+    if not (entry and entry.definition.fans_out):
+        return False
+    slot = moment("slot", job.slot)
+    sizes = [sum(children_of(each).values()) for each in rt.store.history.between(job.routine, slot, slot)]
+    return (sum(sizes) or rt.store.agents.count()) > _FEW_RECORDS
 
 
 @router.get("/agents")
@@ -279,7 +296,9 @@ def agents(
     request: Request, rt: Rt, search: str = "", prefix: str = "", status: str = "", offset: Offset = 0
 ) -> Response:
     wanted = read_filter("status", status, AGENT_STATUSES)
-    page = rt.agents.list(search=search, prefix=prefix, status=wanted, limit=ROWS, offset=offset)
+    page = rt.agents.list(
+        search=search, prefix=prefix, status=wanted, limit=ROWS, offset=offset, count_all=False
+    )
     chosen = {"search": search, "prefix": prefix, "status": status}
     menus = {"status": _menu("status", AGENT_STATUSES)}
     return _page(request, rt, "agents.html", page=page, chosen=chosen, menus=menus)
@@ -311,7 +330,7 @@ def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0)
 
 def _latest_missing(rt: Routines, agent: str) -> MissingRuns | None:
     try:
-        return find_missing(rt.store, rt.catalog, None, agent, None, None, 0, 5, **_GLANCE)
+        return find_missing(rt.store, rt.catalog, None, agent, None, None, 0, 5, is_brief=False, **_GLANCE)
     except ArchiveUnavailable:
         return None
 

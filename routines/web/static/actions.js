@@ -18,7 +18,7 @@ async function sendForm(send, takesNote, takesNumbers) {
 }
 
 // Resolves to the answer, or to null if the viewer thinks again. A refusal leaves the dialog open.
-function ask(button, send) {
+function ask(button, question, send) {
   const takesNote = "note" in button.dataset;
   const takesNumbers = button.dataset.asksFor === "numbers";
   form.reset();
@@ -26,7 +26,7 @@ function ask(button, send) {
     label.hidden = !takesNumbers;
     if (takesNumbers) label.control.value = JSON.parse(button.dataset.body ?? "{}")[label.control.name] ?? "";
   }
-  byId("question").textContent = button.dataset.ask;
+  byId("question").textContent = question;
   byId("confirm").textContent = button.textContent;
   byId("note").hidden = !takesNote;
   byId("refusal").textContent = "";
@@ -47,6 +47,17 @@ function ask(button, send) {
   });
 }
 
+// What takes long to count is counted only now. Resolves to the question, or to null if there is nothing to do.
+async function withCount(question, asksFor, post, send) {
+  if (asksFor !== "plan" && asksFor !== "dry-run") return question;
+  say("Counting…");
+  const plan = await (asksFor === "plan" ? call("GET", post) : send({ dry_run: true }));
+  const reasons = Object.entries(plan.left_out ?? {}).map(([why, count]) => `${count.toLocaleString()} ${why}`);
+  const leftOut = reasons.length ? ` Left out: ${reasons.join(", ")}.` : "";
+  say(plan.count ? "" : (plan.detail ?? plan.refusal ?? `Nothing can be retried.${leftOut}`), { isError: true });
+  return plan.count ? question.replace("{count}", plan.count.toLocaleString()) + leftOut : null;
+}
+
 function report(answer, done) {
   if (!answer.ok) say(answer.detail, { isError: true });
   else if (answer.changed === false) say("Nothing changed: it was so already.");
@@ -62,11 +73,12 @@ byId("main").addEventListener("click", async (event) => {
   const button = event.target.closest("button[data-post]");
   if (!button || "busy" in document.body.dataset) return;
   // The page may change under an open dialog, so what the button meant is read first.
-  const { post, done, then, method = "POST", body = "{}", ask: question } = button.dataset;
+  const { post, done, then, method = "POST", body = "{}", ask: wording, asksFor } = button.dataset;
   const send = (fields) => call(method, post, JSON.stringify({ ...JSON.parse(body), ...fields }));
   const [keepFocus, showResults] = [focusKeeper(button), showResultsOf(button)];
   document.body.toggleAttribute("data-busy", true);
-  const answer = await (question ? ask(button, send) : send());
+  const question = await withCount(wording, asksFor, post, send);
+  const answer = await (wording ? question && ask(button, question, send) : send());
   if (answer?.ok && then) return location.assign(then);
   if (answer) {
     report(answer, done);
