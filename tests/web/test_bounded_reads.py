@@ -140,6 +140,7 @@ def test_slots_that_were_paused_or_overlapped(rt, clock, client, digest, named):
     assert named(lambda: words(client, f"/missing?routine={ID}")) < len(AGENTS) / 2
 
 
+@pytest.mark.slow
 def test_a_costly_count_is_made_when_the_button_is_pressed(rt, clock, tab, digest):
     job = digest(AGENTS[:3])
     rt.agents.pause("agent-0")
