@@ -4,13 +4,14 @@ import json
 import shutil
 import socket
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from playwright.sync_api import Error, sync_playwright
 
 from tests.harness import Process, free_port
 
 VIEWERS_ZONE = "America/Los_Angeles"
-_KEYS = {"Enter": "\ue007", "Tab": "\ue004"}
+_KEYS = {"Enter": "\ue007", "Tab": "\ue004", "ArrowDown": "\ue015"}
 
 
 def program(*names):
@@ -32,6 +33,13 @@ class Chromium:
         self._page = page
         self.goto, self.back, self.move = page.goto, page.go_back, page.mouse.move
         self.click, self.type, self.press = page.mouse.click, page.keyboard.type, page.keyboard.press
+        self.problems, self.hosts = [], set()
+        page.on("pageerror", lambda error: self.problems.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and self.problems.append(line.text))
+        page.on("request", lambda request: self.hosts.add(urlsplit(request.url).hostname))
+
+    def resize(self, width, height):
+        self._page.set_viewport_size({"width": width, "height": height})
 
     def evaluate(self, function, argument=None):
         try:
@@ -49,7 +57,10 @@ class Firefox:
         self._stream = stream
         self._receive()
         self._call("NewSession")
-        self._call("SetWindowRect", width=1280, height=800)
+        self.resize(1280, 800)
+
+    def resize(self, width, height):
+        self._call("SetWindowRect", width=width, height=height)
 
     def goto(self, url):
         self._call("Navigate", url=url)

@@ -23,8 +23,8 @@ FILL = """([selector, text]) => {
 
 
 @contextmanager
-def serving(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def serving(app, port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
@@ -47,6 +47,11 @@ class Tab:
 
     def read(self, selector, property="textContent"):
         return self._browser.evaluate(f"s => document.querySelector(s)?.{property} ?? null", selector)
+
+    def texts(self, selector):
+        return self._browser.evaluate(
+            "s => [...document.querySelectorAll(s)].map(e => e.textContent)", selector
+        )
 
     def control(self, selector):
         return self._browser.evaluate(CONTROL, selector)

@@ -19,4 +19,5 @@ def test_the_button_asks_and_then_leads_to_the_list(rt, tab):
     tab.wait_for("#confirm:enabled")
     tab.click("#confirm")
     tab.wait_for("h1", "Agents")
+    tab.wait_for("#toast", "Erased")
     assert rt.agents.get("zebra") is None

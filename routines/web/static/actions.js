@@ -3,7 +3,7 @@ import { call } from "./api.js";
 import { refresh } from "./live.js";
 import { giveName } from "./naming.js";
 import { focusKeeper, showResultsOf } from "./patch.js";
-import { say } from "./toast.js";
+import { say, sayAt } from "./toast.js";
 import { holdOff, pressIsOver } from "./twice.js";
 
 const byId = (id) => document.getElementById(id);
@@ -79,7 +79,7 @@ byId("main").addEventListener("click", async (event) => {
   document.body.toggleAttribute("data-busy", true);
   const question = await withCount(wording, asksFor, post, send);
   const answer = await (wording ? question && ask(button, question, send) : send());
-  if (answer?.ok && then) return location.assign(then);
+  if (answer?.ok && then) return sayAt(then, done);
   if (answer) {
     report(answer, done);
     showResults();

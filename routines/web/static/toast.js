@@ -12,3 +12,12 @@ export function say(text, { job, isError = false } = {}) {
   clearTimeout(fading);
   fading = setTimeout(() => toast.replaceChildren(), 8000);
 }
+
+// Goes to another page, and says it there.
+export function sayAt(url, text) {
+  sessionStorage.setItem("routines-toast", text);
+  location.assign(url);
+}
+
+say(sessionStorage.getItem("routines-toast") ?? "");
+sessionStorage.removeItem("routines-toast");
