@@ -32,7 +32,9 @@ def test_runs_are_shown_on_the_agents_own_clock_too(tab, rt, clock):
     rt.system("digest", cron="0 8 * * *", per_agent=True, local=True)(lambda job: None)
     rt.register("report", "shop.report", cron="0 12 * * *", agent="ada")
     clock.advance("1d")
+    rt.enqueue("shop.report", agent="ada", delay="2d")
     tab.open("/agents/ada")
+    assert tab.read("#coming .time small") == "Thu 10 Jan, 09:00 in Asia/Tokyo"
     assert tab.read("#row-system-digest .time") == "in 23hWed 9 Jan, 08:00 in Asia/Tokyo"
     assert tab.read("#row-system-digest .wide small") == "Tue 8 Jan, 08:00 in Asia/Tokyo"
     tab.open("/routines/report")
