@@ -15,7 +15,16 @@ _TOKEN = "benchmark-token-of-some-length"
 _COMMANDS = ["list", "list 4242", "show tenant-4242", "why tenant-4242", "health", "jobs list"]
 _ROUTINE_SEARCHES = ["4242", "tenant", "noop", "nothing-has-this"]
 _AGENT_SEARCHES = ["4242", "agent", "customer", "free", "nothing-has-this"]
-_COMMON_PAGES = ["/", "/routines", "/jobs", "/missing", "/retry-failures", "/workers", "/changes"]
+_COMMON_PAGES = [
+    "/",
+    "/routines",
+    "/jobs",
+    "/missing",
+    "/missing?routines=all",
+    "/retry-failures",
+    "/workers",
+    "/changes",
+]
 _PATHS = [
     *("/api/routines", "/api/routines?search=4242", "/api/routines/tenant-4242", "/api/jobs", "/api/health"),
     *("/metrics", *_COMMON_PAGES, "/routines/tenant-4242", "/routines/tenant-4242/edit", "/new/routine"),
@@ -26,7 +35,13 @@ _PATHS = [
 _TENANT_PATHS = [
     *(*_COMMON_PAGES, "/backlogs", "/backlogs/items", "/sources", "/sources/reports", "/new/flow"),
     *(f"/jobs?state={state}" for state in ("failed", "open", "unfinished")),
-    *("/agents", "/agents?status=failing", "/agents?status=active", "/agents?status=paused"),
+    *(
+        "/agents",
+        "/agents?status=failing",
+        "/agents?status=active",
+        "/agents?status=paused",
+        "/agents?status=inactive",
+    ),
     *(f"/agents?search={words}" for words in _AGENT_SEARCHES),
     *("/agents/agent-0", "/agents/agent-99", "/jobs?agent=agent-0", "/missing?agent=agent-0"),
 ]

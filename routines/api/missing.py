@@ -1,11 +1,10 @@
 """Listing the runs that were owed and have no success, and waiving them."""
 
-from collections.abc import Iterator
 from heapq import merge
-from itertools import islice
+from itertools import islice, repeat
 
 from routines.api.paging import read_batches
-from routines.definitions.accounts import Account, Debt
+from routines.definitions.accounts import Debt
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_routine
 from routines.definitions.ledger import Ledger, check_agent_of
@@ -26,7 +25,7 @@ MOST_ROUTINES = 2000
 _MOST_WORK = (
     200_000  # Slots. One whose children are read counts as `_A_FAN_OUT`, and each `_AGENTS` as one more.
 )
-_BRIEF_WORK, _BRIEF_ROUTINES = 300, 20
+_BRIEF_WORK = 300
 _A_FAN_OUT, _AGENTS = 20, 10
 
 
@@ -49,8 +48,6 @@ def find_missing(
     If it `is_brief`, it counts only a little further than the page reaches.
     """
     routines = routines or MOST_ROUTINES
-    if is_brief and not (id or agent) and store.listing.count() > routines:  # It cannot look at all anyway.
-        routines = len(store.timers.code_ids()) + _BRIEF_ROUTINES
     entries = {id: _entry(store, id, agent)} if id else _entries(store, agent, routines)
     zone = entries[id].definition.recurrence.zone if id else None
     first = 0 if since is None else moment("since", since, zone)
@@ -66,12 +63,12 @@ def find_missing(
     known_since = max((ledger.known_since for ledger in ledgers), default=0)
     is_partial, work, total = len(entries) > routines, 0, 0
     rows: list[tuple[str, str, int, Debt]] = []
-    for routine, account in merge(
-        *(_accounts(each, first, last, slots or _MOST_WORK) for each in ledgers), key=lambda p: -p[1].slot
-    ):
+    each_ones = (zip(repeat(each.id), each.slots(first, last, most=slots or _MOST_WORK)) for each in ledgers)
+    for routine, (slot, settle) in merge(*each_ones, key=lambda row: -row[1][0]):
         if work > _MOST_WORK:
-            is_partial, known_since = True, max(known_since, account.slot + 1)
+            is_partial, known_since = True, max(known_since, slot + 1)
             break
+        account = settle()
         work += (
             1
             + _A_FAN_OUT * bool(account.records_read)
@@ -131,10 +128,6 @@ def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: st
     return len(slots)
 
 
-def _accounts(ledger: Ledger, first: int, last: int, most: int) -> Iterator[tuple[str, Account]]:
-    return ((ledger.id, account) for account in ledger.accounts(first, last, most=most))
-
-
 def _entry(store: Store, id: str, agent: str | None) -> Entry:
     (stored,) = store.timers.read([id])
     if not (entry := entry_or_none(stored.entry)):
@@ -148,7 +141,7 @@ def _entry(store: Store, id: str, agent: str | None) -> Entry:
 
 
 def _entries(store: Store, agent: str | None, most: int) -> dict[str, Entry]:
-    """A sync that is skipped is made up by the next, so sources are left out."""
+    """A sync that is skipped is made up by the next, so sources are left out. Those that fail come early."""
     code = sorted(id for id in store.timers.code_ids() if not id.startswith(names.SOURCE))
     pages = [store.listing.owned_by(agent)] if agent else store.timers.pages_of_ids()
     others = islice((id for page in pages for id in page if not names.is_code(id)), most + 1)

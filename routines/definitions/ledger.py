@@ -1,8 +1,8 @@
 """A routine's slots that have come, each with who it still owes a run. It only reads."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from heapq import merge
 from itertools import chain, groupby
 
@@ -59,19 +59,18 @@ class Ledger:
         self._books = FanOutBooks(store, records, self.audience, agent)
 
     def accounts(
-        self,
-        first: int,
-        last: int,
-        *,
-        but: str | None = None,
-        most: float = math.inf,
-        known: Account | None = None,
+        self, first: int, last: int, *, but: str | None = None, most: float = math.inf
     ) -> Iterator[Account]:
         """Yield the slots from `last` back to `first`, as they would stand without the job `but`.
 
-        Once it has met `most` slots and jobs, it notes where it has `stopped_at`. An account that is
-        `known` is not worked out again.
+        Once it has met `most` slots and jobs, it notes where it has `stopped_at`.
         """
+        return (settle() for _, settle in self.slots(first, last, but=but, most=most))
+
+    def slots(
+        self, first: int, last: int, *, but: str | None = None, most: float = math.inf
+    ) -> Iterator[tuple[int, Callable[[], Account]]]:
+        """Like `accounts`, but each is worked out only when it is called for."""
         # The timer is read first, so that a slot that is claimed meanwhile is not overlooked.
         unclaimed = self._unclaimed(first, last)
         stretches = (_gaps(each, first, last) for each in self._stretches)
@@ -86,17 +85,8 @@ class Ledger:
             most -= len(found)
             gap = next((sign for sign in found if isinstance(sign, Gap)), None)
             jobs = [sign for sign in found if not isinstance(sign, Gap) and sign["id"] != but]
-            if known and known.slot == slot:
-                yield known
-            elif gap or any(map(_is_for_slot, jobs)):
-                account = account_of(slot, jobs)
-                account.most = self._enough and self._enough + _SPARE
-                self._settle(account, gap)
-                if account.through is not None and (
-                    len(account.debts) < self._enough or not account.is_whole
-                ):
-                    self._settle(account := account_of(slot, jobs), gap)
-                yield account
+            if gap or any(map(_is_for_slot, jobs)):
+                yield slot, partial(self._settled, slot, jobs, gap)
 
     def account(self, slot: int, *, but: str | None = None) -> Account | None:
         return next(self.accounts(slot, slot, but=but), None)
@@ -138,6 +128,14 @@ class Ledger:
             since = max(since, skips[-1]["first"])
         expired = self._store.link.now() - self._store.settings.keep_jobs_for
         return max(since, expired) if not skips and self.entry.generation < expired else since
+
+    def _settled(self, slot: int, jobs: list[StoredJob], gap: Gap | None) -> Account:
+        account = account_of(slot, jobs)
+        account.most = self._enough and self._enough + _SPARE
+        self._settle(account, gap)
+        if account.through is not None and (len(account.debts) < self._enough or not account.is_whole):
+            self._settle(account := account_of(slot, jobs), gap)
+        return account
 
     def _settle(self, account: Account, gap: Gap | None) -> None:
         definition = self.entry.definition

@@ -69,9 +69,10 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
     elif account and account.is_whole and not account.is_undone and not agent:
         story = _unless_served(account, story)
     has_advice = story.advice != NOTHING
-    for other in ledger.accounts(0, survey.now, most=_SLOTS_SEARCHED, known=account):
-        if has_advice and other.slot == slot:
+    for each, settle in ledger.slots(0, survey.now, most=_SLOTS_SEARCHED):
+        if has_advice and each == slot:
             continue
+        other = account if account and each == slot else settle()
         is_new = survey.now - other.slot < survey.grace
         if not other.waiver and any(not is_new or debt.reason != "waiting" for debt in other.debts.values()):
             only = f" --agent {quote(agent)}" if agent else ""

@@ -19,7 +19,7 @@ from routines.store.link import pairs, read_object, under
 from routines.store.scripts import StorePart, script
 
 A_WHILE = 3_600_000  # Jobs that are due later than this would crowd the top of a listing.
-_MOST_CHILDREN = 5000
+MOST_CHILDREN = 5000
 _MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
 
@@ -145,7 +145,7 @@ class History(StorePart):
         """Yield pages of a parent's children in these states, from among the first to end after its start."""
         start, end = parent["created"], parent["since"] + _MARGIN
         seen: set[str] = set()
-        for limit in (20, 1200, _MOST_CHILDREN):  # Most callers stop early.
+        for limit in (20, 1200, MOST_CHILDREN):  # Most callers stop early.
             near = [id for id in self.ids_near(states, start, start, end, limit) if id not in seen]
             seen.update(near)
             for ids in batched(near, 200):

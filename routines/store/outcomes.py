@@ -6,12 +6,12 @@ from typing import NamedTuple, TypedDict
 from routines.model.missing import children_made
 from routines.model.states import UNFINISHED, State
 from routines.model.stored_job import StoredJob
-from routines.store.history import History
+from routines.store.history import MOST_CHILDREN, History
 from routines.store.link import under
 from routines.store.scripts import StorePart, script
 
 _PAGE = 2000
-_LARGE, _FEW_IN = 1000, 20  # Reading a record costs several times as much as sorting it.
+_LARGE, _FEW_IN = 1000, 4  # Reading a record costs several times as much as sorting it.
 
 
 class _Sorted(TypedDict):
@@ -57,10 +57,14 @@ class Outcomes(StorePart):
         return Children(History(self._link).ids_of("parent", parent, 0, 0)[1], plain, others, through)
 
     def few_without_success(self, parent: StoredJob, most: float = math.inf) -> list[StoredJob] | None:
-        """Find a large fan-out's few such children by their states. Return None unless that gives all."""
+        """Find a large fan-out's few such children by their states.
+
+        Return None unless that gives all, or if more than the `most` have ended.
+        """
         history, made = History(self._link), children_made(parent)
         unserved = made - parent["children"].get(State.SUCCEEDED, 0)
-        if made < _LARGE or unserved > min(made / _FEW_IN, most):
+        ended_so = unserved - parent.get("open", 0) + parent.get("unmade", 0)
+        if made < _LARGE or unserved * _FEW_IN > made or ended_so > min(most, MOST_CHILDREN):
             return None
         under_way: list[StoredJob] = []
         if parent.get("open"):
@@ -84,11 +88,11 @@ class Outcomes(StorePart):
         """Return all unfinished jobs as of one moment, unless they are many. No child is among the later."""
         keys = History(self._link).indexes([state for state in UNFINISHED if state != State.WAITING])
         keys.append(f"jobs:{State.WAITING}")
-        if sum(self._link.each("ZCARD", keys)) > _LARGE:
+        if sum(self._link.each("ZCARD", keys)) > MOST_CHILDREN:
             return None
-        pages = self._link.together(*(self._link.command("ZRANGE", key, 0, _PAGE) for key in keys))
+        pages = self._link.together(*(self._link.command("ZRANGE", key, 0, MOST_CHILDREN) for key in keys))
         ids = [id for page in pages for id in page]
-        return ids if len(ids) <= _PAGE else None
+        return ids if len(ids) <= MOST_CHILDREN else None
 
     @script("sort_children")
     def _sort(self, parent: str, low: str, high: str, limit: int, names_all: bool) -> _Sorted: ...

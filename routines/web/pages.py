@@ -14,7 +14,7 @@ from routines.api.agent_slots import LATEST_JOBS
 from routines.api.job_marks import FAILURES
 from routines.api.job_ranges import STATES
 from routines.api.jobs import RETRIABLE
-from routines.api.missing import find_missing
+from routines.api.missing import MOST_ROUTINES, find_missing
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
@@ -46,7 +46,7 @@ from routines.web.under_way import STAGES, Wanted, under_way
 from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
 
 ROWS = 25
-_GLANCE = {"routines": 20, "slots": 100}  # How far an agent's page looks for missing runs.
+_GLANCE = {"routines": 20, "slots": 100}  # How far a page looks for missing runs at first.
 # With more than these, what a retry would do is counted only when its button is pressed.
 _FEW_RECORDS, _FEW_FAILURES = 1000, 100
 router = APIRouter(include_in_schema=False)
@@ -244,14 +244,17 @@ def missing(
     agent: str = "",
     since: str = "",
     until: str = "",
+    routines: str = "",
     offset: Offset = 0,
 ) -> Response:
     chosen = {"routine": routine, "agent": agent, "since": since, "until": until}
     id, whose = (check_id(name, chosen[name]) if chosen[name] else None for name in ("routine", "agent"))
-    page = find_missing(
-        rt.store, rt.catalog, id, whose, since or None, until or None, offset, ROWS, is_brief=True
-    )
-    return _page(request, rt, "missing.html", page=page, chosen=chosen, times=_times(chosen))
+    few = len(rt.store.timers.code_ids()) + _GLANCE["routines"]
+    most = None if id or whose or routines == "all" or rt.store.listing.count() <= few else few
+    span = since or None, until or None
+    page = find_missing(rt.store, rt.catalog, id, whose, *span, offset, ROWS, routines=most, is_brief=True)
+    shown = {"chosen": chosen, "times": _times(chosen), "looked_at": most, "most_routines": MOST_ROUTINES}
+    return _page(request, rt, "missing.html", page=page, **shown)
 
 
 @router.get("/retry-failures")

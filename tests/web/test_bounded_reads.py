@@ -184,11 +184,12 @@ def test_a_broad_search_stops_once_its_page_is_full(rt, client, named):
                 assert offset + 5 < page.total <= len(whole) if page.is_partial else page.total == len(whole)
 
 
-def test_with_too_many_routines_those_that_fail_are_looked_at_first(rt, clock, client, monkeypatch):
-    monkeypatch.setattr(missing, "MOST_ROUTINES", 50)
-    monkeypatch.setattr(missing, "_BRIEF_ROUTINES", 1)
+def test_among_many_routines_those_that_fail_are_looked_at_first(rt, clock, client, monkeypatch):
+    monkeypatch.setitem(pages._GLANCE, "routines", 1)
     rt.register_many({"id": id, "task": "shop.report", "every": "daily"} for id in AGENTS)
     rt.flows.save("news", steps=["fail"], attempts=1, cron="0 * * * *")
     clock.advance("61m")
     page = words(client, "/missing")
     assert ("flow-news" in page, "more may be missing" in page) == (True, True)
+    page = words(client, "/missing?routines=all")
+    assert ("flow-news" in page, "more may be missing" in page) == (True, False)
