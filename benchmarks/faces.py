@@ -42,6 +42,8 @@ _TENANT_PATHS = [
         "/agents?status=paused",
         "/agents?status=inactive",
     ),
+    *("/backlogs/items/waiting", "/workers/demand", "/workers/turn", "/routines/system-fails-1/failing"),
+    "/skipped?since=2000-01-01T00:00Z",
     *(f"/agents?search={words}" for words in _AGENT_SEARCHES),
     *("/agents/agent-0", "/agents/agent-99", "/jobs?agent=agent-0", "/missing?agent=agent-0"),
 ]
