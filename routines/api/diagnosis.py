@@ -5,6 +5,7 @@ from dataclasses import replace
 from routines.api.missing import find_missing
 from routines.api.paging import check_page
 from routines.definitions.catalog import Catalog
+from routines.definitions.limits import declared_limits
 from routines.diagnostics.demand import LimitUse, QueueDemand, limit_uses, queue_demands
 from routines.model.checks import check_id
 from routines.model.missing import MissingRuns
@@ -52,11 +53,12 @@ class Diagnosis:
 
     def queues(self) -> list[QueueDemand]:
         """Return each queue's demand, by name. The cost grows with the agents that have jobs waiting."""
-        return queue_demands(self.store, self.catalog)
+        return queue_demands(self.store, self.catalog, self.store.waiting.for_workers_and_limits())
 
     def limits(self) -> list[LimitUse]:
         """Return each limit with its use and the jobs that wait for it, at the same cost as `queues`."""
-        return limit_uses(self.store, self.catalog)
+        lists = self.store.waiting.for_workers_and_limits() if declared_limits(self.catalog) else []
+        return limit_uses(self.store, self.catalog, lists)
 
     def health(self) -> Health:
         """Check the whole installation. An unreachable Redis is a failed check, not an exception."""

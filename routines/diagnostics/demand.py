@@ -16,6 +16,7 @@ from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.store import Store
+from routines.store.waiting import Waiting
 
 MOST_READ = 2000  # Unsent or running jobs. Past this many, their division is estimated from these.
 
@@ -52,9 +53,9 @@ class LimitUse:
     held_until: datetime | None = None  # By a `RetryAfter`. None if it is per agent.
 
 
-def queue_demands(store: Store, catalog: Catalog) -> list[QueueDemand]:
+def queue_demands(store: Store, catalog: Catalog, lists: Sequence[Waiting]) -> list[QueueDemand]:
     default, for_workers, for_limits = catalog.app.conf.task_default_queue, Counter[str](), Counter[str]()
-    for waiting in store.waiting.for_workers_and_limits():
+    for waiting in lists:
         (for_workers if waiting.limit is None else for_limits)[waiting.wait.queue] += waiting.jobs
     workers = store.roster.live(store.roster.workers()).values()
     readers = Counter(queue for worker in workers for queue in worker["queues"])
@@ -74,11 +75,11 @@ def queue_demands(store: Store, catalog: Catalog) -> list[QueueDemand]:
     return [QueueDemand(name, sum(row[:3]), *row) for name, row in sorted(rows.items())]
 
 
-def limit_uses(store: Store, catalog: Catalog) -> list[LimitUse]:
+def limit_uses(store: Store, catalog: Catalog, lists: Sequence[Waiting]) -> list[LimitUse]:
     if not (declared := declared_limits(catalog)):
         return []
     waiting = Counter[str | None]()
-    for each in store.waiting.for_workers_and_limits():
+    for each in lists:
         waiting[each.limit] += each.jobs
     running: dict[str, float] = defaultdict(float)
     for job, weight in _sample(store, State.RUNNING):

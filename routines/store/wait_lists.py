@@ -3,15 +3,15 @@
 A span is how some members of the index `waiting` start: those of one wait list, or of all that are alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from routines.store.link import under
 from routines.store.scripts import StorePart
 from routines.store.waiting import WaitingStore
 
-MOST_LISTS = 1000
-_MOST_SCANS = 10
+MOST_LISTS = 500
+_MOST_SCANS = 5
 
 
 class WaitLists(StorePart):
@@ -22,13 +22,19 @@ class WaitLists(StorePart):
         turns = [kind if owner is None else f"{kind}{owner}\n" for kind in self._kinds("turn")]
         if owner is not None:
             return turns + [span for span, limit in self._limited(owner) if limit is None], False
-        unread, is_partial = self._in_line_for("readers\t*")
+        queues = {kind.split("\t")[1] for kind in self._kinds("limits")}
+        unread, is_partial = self._in_line_for([[f"readers\t{queue}" for queue in sorted(queues)]])
         return turns + unread, is_partial
 
-    def for_limits(self, owner: str | None, limit: str | None) -> tuple[list[str], bool]:
-        """Likewise, for one limit or any."""
+    def for_limits(self, owner: str | None, limit: str | None, *, is_shared: bool) -> tuple[list[str], bool]:
+        """Likewise, for one limit or any. One that all agents share has a single resource to look at."""
+        if owner is None and is_shared:
+            return self._in_line_for([[f"limit\t{limit}\t"]])
         if owner is None:
-            return self._in_line_for("limit\t*" if limit is None else f"limit\t{limit}\t*")
+            pattern = "limit\t*" if limit is None else f"limit\t{limit}\t*"
+            return self._in_line_for(
+                self._link.scan("ZSCAN", "resources", "MATCH", pattern, count=MOST_LISTS)
+            )
         found = self._limited(owner)
         return [span for span, name in found if name is not None and limit in (None, name)], False
 
@@ -52,13 +58,13 @@ class WaitLists(StorePart):
             span, names = f"{kind}{owner}\n", kind.split("\t")[2].split(",")
             yield span, WaitingStore(self._link).limit_awaited(span, agent, names)
 
-    def _in_line_for(self, pattern: str) -> tuple[list[str], bool]:
+    def _in_line_for(self, resources: Iterable[Iterable[str]]) -> tuple[list[str], bool]:
         lists: list[str] = []
-        pages = self._link.scan("ZSCAN", "resources", "MATCH", pattern, count=MOST_LISTS)
+        pages = iter(resources)
         for page in islice(pages, _MOST_SCANS):
             for rota in self._link.each("ZRANGE", (f"rota:{name}" for name in page), 0, MOST_LISTS):
                 lists += rota
-            if len(lists) > MOST_LISTS:
+            if len(lists) >= MOST_LISTS:
                 break
         is_partial = len(lists) > MOST_LISTS or next(pages, None) is not None
         return sorted({f"{name}\n" for name in lists[:MOST_LISTS]}), is_partial

@@ -20,7 +20,7 @@ from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read
 from routines.api.stats import WINDOWS, Window
 from routines.definitions.pausing import read_pause
 from routines.definitions.requests import is_task_group
-from routines.diagnostics.demand import QueueDemand
+from routines.diagnostics.demand import QueueDemand, limit_uses, queue_demands
 from routines.diagnostics.why import explain
 from routines.errors import ArchiveUnavailable
 from routines.model import names
@@ -396,18 +396,17 @@ def source(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
 @router.get("/workers")
 def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, offset: Offset = 0) -> Response:
     page = page_of(rt.stats.workers(), ROWS, offset)
-    scheduled = scheduled_queues(rt)
+    scheduled, waiting = scheduled_queues(rt), rt.store.waiting.for_workers_and_limits()
     known = {name: QueueDemand(name, 0, 0, 0, 0, 0, 0, 0) for name in scheduled}
-    known |= {queue.name: queue for queue in rt.queues()}
+    known |= {queue.name: queue for queue in queue_demands(rt.store, rt.catalog, waiting)}
     unread = {
         name for name, queue in known.items() if not queue.workers and (queue.demand or name in scheduled)
     }
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
     shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
-    waiting = rt.store.waiting.for_workers_and_limits()
-    shown |= {"limits": rt.limits(), "waiters": waiters_of(waiting), "scheduled": scheduled}
+    shown |= {"limits": limit_uses(rt.store, rt.catalog, waiting), "waiters": waiters_of(waiting)}
     shown |= {"shares": page_of(shares_of(rt, waiting), shares, 0), "most_read": MOST_READ}
-    return _page(request, rt, "workers.html", page=page, **shown)
+    return _page(request, rt, "workers.html", page=page, scheduled=scheduled, **shown)
 
 
 @router.get("/workers/{stage}")

@@ -10,7 +10,7 @@ from routines.model.records import Page
 from routines.store import Store
 from routines.web.inputs import page_of
 
-ROUTINES_AT_ONCE = 1500
+ROUTINES_AT_ONCE = 1000
 
 
 def skipping(store: Store, since: int, cursor: int, offset: int, limit: int) -> tuple[Page[str], int]:

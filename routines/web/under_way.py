@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from routines import Routines
+from routines.definitions.limits import declared_limits
 from routines.diagnostics.demand import MOST_READ, queues_of
 from routines.model.names import AGENT_LIMIT
 from routines.model.records import JobRecord, Page
@@ -78,7 +79,13 @@ def _parts(rt: Routines, stage: str, wanted: Wanted) -> Iterator[_Part]:
 def _waiting(rt: Routines, stage: str, wanted: Wanted) -> Iterator[_Part]:
     lists, limit = WaitLists(rt.store.link), _stored_name(wanted.limit) if wanted.limit else None
     owner = wanted.owner and (f"r:{wanted.owner[1]}" if wanted.owner[1] else f"a:{wanted.owner[0]}")
-    spans, is_partial = lists.for_workers(owner) if stage == "turn" else lists.for_limits(owner, limit)
+    if stage == "turn":
+        spans, is_partial = lists.for_workers(owner)
+    else:
+        declared = declared_limits(rt.catalog).get(wanted.limit)
+        spans, is_partial = lists.for_limits(
+            owner, limit, is_shared=bool(declared and not declared["per_agent"])
+        )
     spans = [span for span in spans if _is_in(rt, Wait.read(span).queue, wanted)]
     behind = rt.store.waiting.unmade_by_list().items()
     unmade = sum(count for name, count in behind if f"{name}\n".startswith(tuple(spans)))

@@ -193,6 +193,7 @@ def test_a_list_of_too_many_agents_waits_says_so_and_one_agents_is_whole(rt, clo
     clock.advance(workers=False)
     monkeypatch.setattr(wait_lists, "MOST_LISTS", 3)
     assert re.search("limit at least 6 .* more may match", words(client, "/workers/limit"))
+    assert "more may match" not in words(client, "/workers/turn")
     for n in range(5):
         assert "for a limit 2 " in words(client, f"/workers/limit?agent=a{n}")
     assert client.get("/workers/asleep").status_code == 422
