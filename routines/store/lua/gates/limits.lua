@@ -8,9 +8,10 @@ local declared, numbers, holds = {}, {}, {}
 
 local function limit_named(name)
   if name == '' then return {running = settings.agent_limit, per_agent = true} end
+  declared[name] = declared[name] or decode(call('HGET', 'limit_sizes', name))
   if not declared[name] then
-    call('HSETNX', 'limit_sizes', name, cjson.encode({seen = now, is_unknown = true}))  -- A beat may yet declare it.
-    declared[name] = decode(call('HGET', 'limit_sizes', name)) or {seen = now, is_unknown = true}
+    declared[name] = {seen = now, is_unknown = true}  -- A beat may yet declare it.
+    call('HSETNX', 'limit_sizes', name, cjson.encode(declared[name]))
   end
   return declared[name]
 end
