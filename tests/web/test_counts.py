@@ -219,3 +219,16 @@ def test_the_lists_keep_text_as_text_and_hide_secrets(rt, clock, client):
     for path in ("/routines/system-digest/failing", "/backlogs/warm/waiting"):
         page = client.get(path).text
         assert ("onerror" in page, MARKUP in page, SECRET in page) == (True, False, False)
+
+
+def test_a_running_job_is_listed_under_its_own_worker_and_limit(rt, clock, client):
+    queries, sizes = ("worker=test@localhost", "worker=other", "limit=vendor", "limit=bank"), []
+    rt.limit("vendor", running=1)
+    rt.limit("bank", running=1)
+
+    @rt.system("sync", cron="0 * * * *", limits=["vendor"])
+    def sync(job):
+        sizes.extend(size_of_list(client, f"/workers/running?{query}", "") for query in queries)
+
+    clock.advance("1h")
+    assert sizes == [1, 0, 1, 0]

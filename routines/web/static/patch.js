@@ -69,11 +69,11 @@ function hold(element, fresh) {
 // What is above may have grown or shrunk. The page is padded where it could not scroll that far.
 function keepInPlace(element, top) {
   const shift = element.getBoundingClientRect().top - top;
-  if (Math.abs(shift) < 1) return;
+  if (Math.abs(shift) < 0.5) return;
   const wanted = scrollY + shift;
   if (wanted < 0) main.style.marginTop = `${-wanted}px`;
   else document.body.style.minHeight = `${Math.ceil(wanted) + innerHeight}px`;
-  scrollTo(scrollX, Math.max(wanted, 0));
+  scrollTo(scrollX, Math.max(Math.round(wanted), 0));
 }
 
 // With `isUnasked` the viewer does not expect a change. Returns whether some of it was held back.
