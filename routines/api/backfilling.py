@@ -107,7 +107,8 @@ class Backfiller:
             is_forgotten = self._is_past_retrying(account)
             job = job if is_forgotten else None
         if not job:
-            return None, result.already_ran
+            is_others = self._agent and not (account.debts or self._has_own_job(account.slot))
+            return None, result.not_owed if is_others and not is_forgotten else result.already_ran
         if self._force:
             return job, result.slots
         if account.waiver or is_forgotten:
@@ -121,11 +122,10 @@ class Backfiller:
         return bool(account.debts) and not self._store.history.read([account.jobs[-1]["id"]])
 
     def _for_agent(self, account: Account) -> _Job | None:
-        agent, records = str(self._agent), self._store.records
+        agent = str(self._agent)
         if debt := account.debts.get(agent):
             return None if debt.is_under_way else {"agent": agent}
-        own = records.read(records.ids_at(agent, [account.slot]))
-        if any(job["routine"] == self._ledger.id for job in own):
+        if self._has_own_job(account.slot):
             return None
         zones = self._zones_left(account)
         # Otherwise a fan-out has had that slot, and the agent was not among those that it was for.
@@ -133,6 +133,11 @@ class Backfiller:
         # A slot from before the schedule was nobody's, so a backfill of it is for all.
         is_its = self._audience.at(account.slot, zones, has_joined=account.slot > self._entry.generation)
         return {"agent": agent} if is_open and is_its else None
+
+    def _has_own_job(self, slot: int) -> bool:
+        records = self._store.records
+        jobs = records.read(records.ids_at(str(self._agent), [slot]))
+        return any(job["routine"] == self._ledger.id for job in jobs)
 
     def _for_all(self, account: Account) -> _Job | None:
         is_listed = any(map(has_listed, account.jobs))

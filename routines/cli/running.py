@@ -92,7 +92,9 @@ def backfill(
     say(f"{'Would run' if dry_run else 'Made jobs for'} {count}; {len(result.already_ran):,} already ran.")
     if result.waived:
         say(f"Left out {counted(len(result.waived), 'waived slot')}; see --force.")
-    if result.not_owed:
+    if result.not_owed and agent:
+        say(f"Left out {counted(len(result.not_owed), 'slot')} that {agent!r} is not owed.")
+    elif result.not_owed:
         say(
             f"Left out {counted(len(result.not_owed), 'slot')} that no agent is owed, as from before the "
             "schedule had this timing or while it was disabled. --force runs those for every agent."

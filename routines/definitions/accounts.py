@@ -17,7 +17,7 @@ from routines.model.missing import (
     reason_of_skip,
     takes_over,
 )
-from routines.model.states import Kind, State, Trigger
+from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
 from routines.store import Store
 from routines.store.deadlines import Waiver
@@ -106,7 +106,7 @@ class FanOutBooks:
     def settle(self, account: Account, gap: Gap | None, orphans: Iterable[StoredJob] = ()) -> None:
         """`orphans` are children whose fan-out's record was lost."""
         jobs, originals = account.jobs, list(filter(is_original, account.jobs))
-        if not (gap or self._agent) and originals == jobs[:1] and not any(map(_may_miss_returned, originals)):
+        if not (gap or self._agent) and originals == jobs[:1]:
             while len(jobs) > 1 and takes_over(jobs[1], jobs[0]):
                 jobs = jobs[1:]
             originals, jobs = jobs[:1], jobs[1:]
@@ -117,8 +117,6 @@ class FanOutBooks:
         for position, job in enumerate(originals):
             if has_listed(job):
                 self._apply_children(account, job, opens=True)
-                if _may_miss_returned(job):
-                    self._owe_returned(account, job, Debt(gap.reason if gap else "missed"))
             elif (debt := Debt.of(job)) and not _is_replaced(job, originals[position + 1 :]):
                 self._owe_everyone(account, job.get("zones"), debt)
         for job in chain(orphans, jobs):
@@ -155,15 +153,6 @@ class FanOutBooks:
             account.stop_among(self._audience.first(max(account.most, MANY) + 1))
         agents, account.may_owe_absent = self._audience.at(account.slot, zones, through=account.through), True
         account.debts.update(dict.fromkeys([self._agent or NOBODY] if agents is None else agents, debt))
-
-    def _owe_returned(self, account: Account, backfill: StoredJob, debt: Debt) -> None:
-        """Add the agents that were on at the slot and are on now, but were off for its backfill."""
-        account.may_owe_absent, records = True, self._records
-        originals = {job["id"] for job in account.jobs if is_original(job)}
-        for agent in self._audience.away_at(backfill["started"], account.slot, backfill.get("zones")):
-            own = records.read(records.ids_at(agent, [account.slot]))
-            if not any(job.get("parent") in originals for job in own):
-                account.debts.setdefault(agent, debt)
 
     def _apply_children(self, account: Account, fan_out: StoredJob, *, opens: bool) -> None:
         """Only a fan-out that `opens` debts adds any. A later one can but change or settle them."""
@@ -280,14 +269,6 @@ class FanOutBooks:
         return found + [(job["agent"], Debt.of(job)) for job in jobs], on_record
 
 
-def _may_miss_returned(fan_out: StoredJob) -> bool:
-    return (
-        is_original(fan_out)
-        and fan_out.get("trigger") == Trigger.BACKFILL
-        and fan_out["slot"] > fan_out["gen"]
-    )
-
-
 def _debt_of_then(jobs: Sequence[StoredJob]) -> Debt | None:
     """Each fan-out that lists agents runs the function, so a later one's success does for an earlier."""
     done: list[StoredJob] = []
@@ -329,5 +310,5 @@ def _is_replaced(fan_out: StoredJob, later: Sequence[StoredJob]) -> bool:
 def _has_served_all(fan_out: StoredJob) -> bool:
     """Format 1 did not count the children that were skipped for a pause."""
     is_counted = "left_out" in fan_out or State.SKIPPED not in fan_out["children"]
-    has_debts = any(map(fan_out.get, ("left_out", "overlapped", "retired")))
+    has_debts = any(map(fan_out.get, ("left_out", "switched_off", "overlapped", "retired")))
     return fan_out["state"] in (State.SUCCEEDED, State.SKIPPED) and is_counted and not has_debts

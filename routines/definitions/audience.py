@@ -87,14 +87,6 @@ class Audience:
             self._joined_after = slot
         return [agent for agent in agents if agent not in self._joined or self._joined[agent].covers(slot)]
 
-    def away_at(self, moment: int, slot: int, zones: Sequence[str] | None) -> list[str]:
-        """Return the agents that a slot was for, that were off at a later moment, and that have come back."""
-        self.there_at(slot, ())  # It reads their tenures.
-        away = {
-            id for id, tenure in self._joined.items() if tenure.covers(slot) and not tenure.covers(moment)
-        }
-        return [agent for agent in self.at(slot, zones) or () if agent in away] if away else []
-
     def former(self, agents: Iterable[str]) -> list[str]:
         """Return those that the application has since deleted or switched off."""
         if not (named := [agent for agent in agents if agent]) or self.is_unknown:

@@ -129,6 +129,11 @@ class Ledger:
         expired = self._store.link.now() - self._store.settings.keep_jobs_for
         return max(since, expired) if not skips and self.entry.generation < expired else since
 
+    def slots_past_records(self, first: int, last: int) -> Iterator[int]:
+        """Yield, newest first, the present recurrence's slots from before all were on record."""
+        recurrence, last = self.entry.definition.recurrence, min(last, self.known_since - 1)
+        return _slots_back(recurrence, self.entry.anchor, first, last) if first <= last else iter(())
+
     def _settled(self, slot: int, jobs: list[StoredJob], gap: Gap | None) -> Account:
         account = account_of(slot, jobs)
         account.most = self._enough and self._enough + _SPARE

@@ -15,6 +15,7 @@ from routines.store.deadlines import Slots, Verdict
 from routines.store.history import History
 from routines.store.outages import Loss
 
+_MOST_UNKNOWN = 100  # Slots without records that are looked at, between the first and last overdue.
 _SLOTS_RESTORED = 2000  # With their jobs, for each routine.
 
 
@@ -148,9 +149,11 @@ def _latest_overdue(store: Store, catalog: Catalog, routine: str, slots: Slots) 
         return account
     # That its records are gone is no sign that it was served.
     ledger = _ledger(store, catalog, routine, entry)
-    if ledger.waiver_of(slots.last) or ledger.account(slots.last):
-        return None
-    return Account(slots.last, [], debts={NOBODY: Debt("unknown")})
+    gone = islice(ledger.slots_past_records(*slots), _MOST_UNKNOWN)
+    for slot in (slots.last, *gone, slots.first):
+        if not (ledger.waiver_of(slot) or ledger.account(slot)):
+            return Account(slot, [], debts={NOBODY: Debt("unknown")})
+    return None
 
 
 def _late(store: Store, catalog: Catalog, routine: str, entry: Entry, slots: Slots) -> Iterator[Account]:

@@ -8,7 +8,9 @@ from routines.definitions.registry import System
 from routines.errors import Conflict, InvalidInput
 from routines.model.batches import batched
 from routines.model.checks import check_id
-from routines.model.states import State
+from routines.model.states import State, Trigger
+from routines.model.stored_job import StoredJob
+from routines.schedule.values import LAST_MOMENT
 from routines.signals import logger
 from routines.store import Store
 
@@ -31,6 +33,25 @@ def _valid_ids(agents: Iterable[object]) -> Iterator[str]:
             yield check_id("agent", id if type(id).__str__ is object.__str__ else str(id))
         except InvalidInput as error:
             logger.error("An agent is left out: %s", error)
+
+
+def goes_by_its_slot(fan_out: StoredJob) -> bool:
+    """Whether it is for the agents that were active at its slot, however late it runs.
+
+    Otherwise it is for those that are active now, as a slot from before the schedule was nobody's.
+    """
+    return fan_out.get("trigger") in (None, Trigger.BACKFILL) and fan_out["slot"] > fan_out.get("gen", 0)
+
+
+def latecomers(store: Store, fan_out: StoredJob) -> set[str]:
+    """Return the stored agents that were added or switched on too late for a fan-out."""
+    if not goes_by_its_slot(fan_out):
+        return set()
+    # What a source's first sync brings is only new to the store.
+    sources = [source for source in store.sources.stored().values() if source.of == "agents"]
+    after = max([fan_out["slot"], *(source.report.get("first_synced", 0) for source in sources)])
+    joined = store.agents.joined_between(after, LAST_MOMENT)
+    return {agent for agent, tenure in joined.items() if not tenure.covers(fan_out["slot"])}
 
 
 def candidates(store: Store, id: str, supplied: set[str] | None) -> list[str]:
@@ -56,7 +77,8 @@ def candidates(store: Store, id: str, supplied: set[str] | None) -> list[str]:
     if broke_off:
         cursor = runs[-1].get("cursor")
         if supplied is None:
-            rest = [agent for page in store.agents.active_pages(cursor, PAGE) for agent in page]
+            pages, late = store.agents.active_pages(cursor, PAGE), latecomers(store, runs[-1])
+            rest = [agent for page in pages for agent in page if agent not in late]
         else:
             rest = [agent for agent in supplied if cursor is None or agent > cursor]
         if entry := store.timers.entry(runs[-1]["routine"]):

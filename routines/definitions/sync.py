@@ -88,9 +88,12 @@ class Sync:
         if not self._dry_run:
             took = round((time.monotonic() - began) * 1000)
             now = self._store.link.now()
-            self.end(
-                {"synced": now, "took": took, "rules": self._rules, **self._findings(), **self._purge(now)}
-            )
+            times: Report = {
+                "synced": now,
+                "first_synced": self._report.get("first_synced", now),
+                "took": took,
+            }
+            self.end({**times, "rules": self._rules, **self._findings(), **self._purge(now)})
 
     def amend(self, rows: Sequence[Row], gone: Sequence[str]) -> None:
         """After `run`, store some rows that have changed since, and retire some ids."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from routines.model.names import RETIRED
+from routines.model.names import RETIRED, SWITCHED_OFF
 from routines.model.records import JobRecord, Page
 from routines.model.states import UNFINISHED, Kind, State
 from routines.model.stored_job import StoredJob
@@ -15,6 +15,7 @@ MissingReason = Literal[
     "cancelled",
     "paused",
     "disabled",
+    "inactive",
     "overlapped",
     "retired",
     "missed",
@@ -40,6 +41,7 @@ _BY_SKIP: dict[str, MissingReason] = {
     "deferred": "overlapped",
     "denied": "failed",
     RETIRED: "retired",
+    SWITCHED_OFF: "inactive",
 }
 _FINE = (State.SUCCEEDED, State.SKIPPED)
 _NO_LONGER_OWED = "the routine "  # It was deleted, or has passed to another agent.
@@ -101,6 +103,8 @@ def takes_over(later: StoredJob, earlier: StoredJob) -> bool:
         return False
     if not ("left_out" in earlier and "children" in later) or earlier.get("open") or "retired" in later:
         return False
+    if "switched_off" in earlier:
+        return False
     owed = sum(faults_of(earlier).values()) + earlier["left_out"]
     owed += earlier.get("overlapped", 0) + earlier.get("retired", 0)
     return 0 < owed == sum(later["children"].values()) + later.get("open", 0)
@@ -116,5 +120,5 @@ def reason_of_job(job: StoredJob) -> MissingReason | None:
     if state == State.SKIPPED and reason == "disabled" and "parent" in job and "started" not in job:
         return "disabled"  # Its slot had come, and other agents may have had it.
     if state == State.SKIPPED:  # Once it has started, the reason is that of its own `Skip`.
-        return reason_of_skip(reason) if reason == RETIRED or "started" not in job else None
+        return reason_of_skip(reason) if reason in (RETIRED, SWITCHED_OFF) or "started" not in job else None
     return _BY_STATE[state]

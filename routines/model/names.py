@@ -14,6 +14,7 @@ DJANGO_SOURCE = "django-celery-beat"
 AGENT_LIMIT = "routines_agent_limit"  # The store calls this limit by the empty name.
 RESERVED_PREFIXES = (FLOW, SYSTEM, BEAT, BACKLOG)
 RETENTION = "system-routines.retention"  # No routine, but `rt.run` takes it.
+SWITCHED_OFF = "its agent was switched off"  # Why a job is skipped whose slot came while it was active.
 RETIRED = "retired by a source"  # Why the slot or job of an absent agent is skipped.
 
 RUN_FLOW = "routines.run_flow"

@@ -111,6 +111,7 @@ class StoredJob(TypedDict, total=False):
     overlapped: int  # Agents that were skipped for overlap, and have no child.
     retired: int  # Agents that were absent from their source, and have no child.
     left_out: int  # Children that were skipped though they were owed. Absent in format 1.
+    switched_off: int  # Children that were skipped for their agents, who are owed them if they come back.
     rolls: dict[str, str]  # The names of its rolls: of those "listed", and those "retired".
     makes_up: str  # It is only for the agents that its slot has missed: "all", or those "retired".
     stored_agents: bool  # Its agents are the store's, and not a function's.

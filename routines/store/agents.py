@@ -37,11 +37,14 @@ class Tenure(NamedTuple):
 
     @classmethod
     def read(cls, score: str, spells: str | None) -> "Tenure":
-        earlier = (range(*map(int, spell.split())) for spell in spells.split("\t")) if spells else ()
-        return cls(int(float(score)), tuple(earlier))
+        return cls(int(float(score)), _read_spells(spells))
 
     def covers(self, moment: int) -> bool:
         return self.joined <= moment or any(moment in spell for spell in self.earlier)
+
+
+def _read_spells(text: str | None) -> tuple[range, ...]:
+    return tuple(range(*map(int, spell.split())) for spell in text.split("\t")) if text else ()
 
 
 class AgentStore(StorePart):
@@ -119,6 +122,11 @@ class AgentStore(StorePart):
             spells = self._link.many("HMGET", "spells", flat[::2])
             found.update(zip(flat[::2], map(Tenure.read, flat[1::2], spells), strict=True))
         return found
+
+    def left_since(self, moment: int, ids: Sequence[str]) -> list[str]:
+        """Return those that were active at that moment, and have been switched off since."""
+        spells = zip(ids, map(_read_spells, self._link.many("HMGET", "spells", ids)), strict=True)
+        return [id for id, earlier in spells if any(moment in spell for spell in earlier)]
 
     def returned(self) -> set[str]:
         """Return the agents that are back in their source, and whose slots have yet to be made up."""

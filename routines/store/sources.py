@@ -33,6 +33,7 @@ class Report(TypedDict, total=False):
     """How a source's syncs have gone."""
 
     synced: int  # When it was last read to its end.
+    first_synced: int
     took: int
     rules: str  # A digest of the code by which its rows were checked.
     changes: dict[str, int]

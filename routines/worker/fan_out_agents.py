@@ -6,9 +6,10 @@ from functools import cached_property
 from routines.definitions.accounts import ALL
 from routines.definitions.ledger import Ledger
 from routines.definitions.local_slots import due_agents
-from routines.definitions.owed_agents import PAGE, candidates
+from routines.definitions.owed_agents import PAGE, candidates, goes_by_its_slot, latecomers
 from routines.model.batches import batched
 from routines.model.entry import Definition, Entry
+from routines.model.names import SWITCHED_OFF
 from routines.model.states import Trigger
 from routines.worker.attempt import Attempt
 
@@ -43,14 +44,21 @@ class FanOutAgents:
     def _sift(self, agents: list[str]) -> dict[str, str | None]:
         if self._is_retry:  # The script says why it bars any.
             return dict.fromkeys(agents)
-        present = (
-            self._store.agents.presence(agents) if self.supplied is None else dict.fromkeys(agents, True)
-        )
+        stored, record = self._store.agents, self._record
+        present = stored.presence(agents) if self.supplied is None else dict.fromkeys(agents, True)
         due: dict[str, str | None] = dict.fromkeys(present)
-        if "makes_up" not in self._record:
-            due = due_agents(self._store, self._record, self._definition.recurrence, list(present))
-        self.retired += [agent for agent, reason in due.items() if not present[agent] and not reason]
-        return {agent: reason for agent, reason in due.items() if present[agent]}
+        if "makes_up" not in record:
+            off = [agent for agent in agents if agent not in present and goes_by_its_slot(record)]
+            owed = [*present, *stored.left_since(record["slot"], off)]
+            due = due_agents(self._store, record, self._definition.recurrence, owed)
+        retired = {agent for agent, is_there in present.items() if not is_there}
+        self.retired += [agent for agent, reason in due.items() if agent in retired and not reason]
+        # One that has been switched off gets a child, which tells that it is owed the slot if it comes back.
+        return {
+            agent: due[agent] or (None if agent in present else SWITCHED_OFF)
+            for agent in agents
+            if agent in due and agent not in retired
+        }
 
     def _candidates(self) -> Iterable[list[str]]:
         record, after = self._record, self._record.get("cursor")
@@ -77,16 +85,12 @@ class FanOutAgents:
         )
 
     def _already_accounted_for(self) -> set[str]:
-        """Return the agents that another job of the slot has, and those that were absent at a past slot."""
+        """Return the agents that another job of the slot has, and those that came after it."""
         record, slot = self._record, self._record["slot"]
         if "makes_up" in record or record.get("trigger") == Trigger.MANUAL:
             return set()
         agents = self._ledger.taken(slot, but=self._attempt.id)
-        # A slot from before the schedule was nobody's, so a backfill of it is for all.
-        if record.get("trigger") == Trigger.BACKFILL and self.supplied is None and slot > record["gen"]:
-            joined = self._store.agents.joined_between(slot, self._attempt.now())
-            agents.update(agent for agent, tenure in joined.items() if not tenure.covers(slot))
-        return agents
+        return agents if self.supplied is not None else agents | latecomers(self._store, record)
 
     @cached_property
     def _ledger(self) -> Ledger:

@@ -50,4 +50,4 @@ async def _why_agent_has_left(attempt: Attempt, system: System) -> str | None:
     if not job.agent or system.agents or "trigger" in record or not ("delay" in record or job.attempt > 1):
         return None
     present = await attempt.ask(attempt.store.agents.presence, [job.agent])
-    return "inactive" if not present else None if present[job.agent] else names.RETIRED
+    return names.SWITCHED_OFF if not present else None if present[job.agent] else names.RETIRED

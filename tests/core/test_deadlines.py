@@ -112,6 +112,25 @@ def test_a_late_slot_stays_late_when_retention_deletes_its_record(make_shop):
     assert check(shop.rt).level == "ok"
 
 
+@pytest.mark.parametrize("waived", [None, "2030-01-07T01:00Z"])
+def test_serving_the_latest_late_slot_leaves_the_alarm_for_forgotten_ones(make_shop, waived):
+    shop = make_shop(routines_keep_jobs_for="12h")
+    shop.hourly(every="daily", deadline="10m", attempts=1)
+    shop.error = ValueError("no")
+    shop.clock.advance("2h")
+    if waived:
+        shop.rt.waive("flow-news", slot=waived, note="done by hand")
+    shop.clock.advance("2d")
+    shop.rt.run("system-routines.retention")
+    shop.clock.advance()
+    shop.error = None
+    shop.rt.jobs.retry(shop.rt.jobs.list(routine="flow-news").items[0].id)
+    shop.clock.advance("10m")
+    assert "2030-01-08 01:00:00 UTC has not succeeded (unknown)" in check(shop.rt).message
+    shop.rt.waive("flow-news", note="too late now")
+    assert check(shop.rt).level == "ok"
+
+
 @pytest.mark.parametrize("is_supplied", [False, True])
 @pytest.mark.parametrize("cause", ["failed", "missed"])
 @pytest.mark.parametrize("leaves_at", ["02:10", "02:40"])

@@ -146,7 +146,10 @@ def test_switching_off_stops_a_delayed_run_and_switching_on_keeps_the_grid(shop,
     switch(True)
     clock.advance_to(at("04:59"))
     assert shop.slots() == hours(4)
-    assert (clock.jobs()[0].state, clock.jobs()[0].reason) == ("skipped", reason)
+    assert (clock.jobs()[0].state, clock.jobs()[0].reason) == (
+        "skipped",
+        reason.replace("inactive", "its agent was switched off"),
+    )
 
 
 @pytest.mark.parametrize("result", ["text", {"a": 1}, [object()], ["x" * 5_000_000]], ids=type)

@@ -410,10 +410,58 @@ def test_a_slot_that_was_backfilled_while_an_agent_was_off_is_owed_on_its_return
     assert rows(rt.missing(ID)) == []
 
     rt.agents.save_many({"id": id, "active": True} for id in ("bob", "cy"))
-    assert rows(rt.missing(ID, agent=agent)) == [("bob", 1, "paused")]
+    assert rows(rt.missing(ID, agent=agent)) == [("bob", 1, "inactive")]
     rt.backfill(ID, at(), agent=agent)
     clock.advance()
     assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1), ("cy", 1)], [])
+
+
+@pytest.mark.parametrize("away", ["worker", "beat"])
+@pytest.mark.parametrize("agent", [None, "bob"])
+def test_a_late_slot_is_for_those_that_were_active_when_it_came(shop, rt, clock, invoice, away, agent):
+    invoice(["ada", "bob", "returner"], missed="all", overlap="allow")
+    rt.agents.save("returner", active=False)
+    clock.jump("70m") if away == "beat" else clock.advance("70m", workers=False)
+    rt.agents.save_many(["joiner", {"id": "returner", "active": True}, {"id": "bob", "active": False}])
+    clock.advance("1m")
+    assert (served(shop), rows(rt.missing(ID)), rt.why(ID).verdict) == ([("ada", 1)], [], "ran")
+    assert rt.backfill(ID, at(), agent="joiner").not_owed == [at("01:00")]
+
+    rt.agents.save("bob", active=True)
+    assert rows(rt.missing(ID, agent=agent)) == [("bob", 1, "inactive")]
+    rt.backfill(ID, at(), agent=agent)
+    clock.advance()
+    assert (served(shop), rows(rt.missing(ID))) == ([("ada", 1), ("bob", 1)], [])
+
+
+def test_an_agent_that_is_off_when_its_turn_comes_is_owed_on_its_return(shop, rt, clock, invoice):
+    rt.limit("vendor", rate="1/10m")
+    invoice(every="1d", limits=["vendor"], deadline="1h")
+    clock.advance("61m")
+    rt.agents.save("cy", active=False)
+    clock.advance("2h")
+    assert (rows(rt.missing(ID)), rt.get(ID).recent[0].state) == ([], "succeeded")
+
+    rt.agents.save("cy", active=True)
+    clock.advance("10m")
+    assert rows(rt.missing(ID)) == [("cy", 1, "inactive")]
+    assert [check.level for check in rt.health().checks if check.name == "deadlines"] == ["failure"]
+    assert "backfill" in rt.why(ID, agent="cy").advice
+
+
+def test_a_slot_before_the_first_sync_is_for_all_that_it_brings(shop, rt, clock):
+    is_up = False
+
+    @rt.source("tenants", of="agents")
+    def tenants():
+        assert is_up, "the database is down"
+        yield from ["ada", "cy"]
+
+    rt.system("invoice", per_agent=True, every="1d", start=at("01:00"))(lambda job: shop.note(job, job.agent))
+    clock.advance("70m")
+    is_up = True
+    clock.advance("1h")
+    assert served(shop) == [("ada", 1), ("cy", 1)]
 
 
 def test_agents_are_left_out_by_disabling_a_fan_out_halfway(shop, rt, clock, invoice):

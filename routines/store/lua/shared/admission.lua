@@ -32,6 +32,7 @@ local function withdraw(job)
     not job.trigger and policy_for(job).enabled == false and 'disabled'
     or (not job.trigger or job.parent) and has_stored_agent and why_inactive(job.agent)
   )
+  if reason == 'inactive' then reason = Name.SWITCHED_OFF end
   if reason then end_job(job, objection and State.REFUSED or State.SKIPPED, reason) end
   return reason
 end

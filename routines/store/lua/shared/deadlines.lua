@@ -29,7 +29,7 @@ end
 local has_deadlines
 local function meet_deadline(job)
   if has_deadlines == nil then has_deadlines = call('EXISTS', 'deadlines') == 1 end
-  if not has_deadlines or job.trigger or job.zones then return end
+  if not has_deadlines or job.trigger or job.zones or job.switched_off then return end
   local first, last = span_in('deadline_slots', job.routine)
   if first == job.slot and last == first then stop_watching(job.routine) end
 end

@@ -133,7 +133,10 @@ function end_job(job, state, reason, pass_delay)
       touch(parent)
       if job.started and not job.item and parent.state == State.FANNED then parent.last_served = job.agent end
       parent.open, parent.children[state] = parent.open - 1, (parent.children[state] or 0) + 1
-      if was_left_out(job) then parent.left_out = (parent.left_out or 0) + 1 end
+      if was_left_out(job) then
+        local kind = reason == Name.SWITCHED_OFF and 'switched_off' or 'left_out'
+        parent[kind] = (parent[kind] or 0) + 1
+      end
       if job.item and state == State.FAILED and parent.state == State.FANNED then
         parent.error = parent.error or 'item ' .. job.item .. ' of ' .. job.step .. ': ' .. (job.error or reason or state)
       end

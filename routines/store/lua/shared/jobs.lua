@@ -17,7 +17,8 @@ end
 -- It was skipped though it was owed. `reason_of_job` in `model/missing.py` reads it likewise.
 local function was_left_out(job)
   local reason = job.state == State.SKIPPED and job.reason or ''
-  return reason == Name.RETIRED or not job.started and (reason == 'paused' or reason == 'disabled' or string.find(reason, '^overlap with job '))
+  return reason == Name.RETIRED or reason == Name.SWITCHED_OFF
+    or not job.started and (reason == 'paused' or reason == 'disabled' or string.find(reason, '^overlap with job '))
 end
 
 local function index_of(job)
