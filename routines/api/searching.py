@@ -18,7 +18,7 @@ from routines.model.entry import entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.masking import mask, mask_text
 from routines.model.records import AgentStatus, Order, RoutineKind, RoutineStatus
-from routines.model.states import PLAIN_KINDS
+from routines.model.states import PLAIN_KINDS, Kind
 from routines.schedule.values import choice
 from routines.store import Store
 from routines.store.link import pairs
@@ -74,7 +74,10 @@ def find_routines(
     elif found is not None and len(found) <= _FEW:
         ids = store.listing.by_next_slot(list(found))
     else:
-        ids = [id for id in store.listing.all_soonest() if found is None or id in found]
+        ids = store.listing.all_soonest()
+        ids = ids if found is None else [id for id in ids if id in found]
+    if kind not in (None, Kind.TASK):  # Their ids say so, and this is far quicker than asking of each.
+        ids = [id for id in ids if id.startswith(str(kind))]
     # A timer that moves while the ids are being read may be seen twice.
     return list(dict.fromkeys(id for id in ids if not kind or names.kind_of(id) == kind))
 
@@ -103,7 +106,7 @@ def find_agents(
         return first, True
     paused, sift = _paused_agents(store.listing.pauses()), partial(_rows_with, words)
     if status not in ("failing", "paused"):
-        rows = dict(store.scans.sift("agents", sift))
+        rows = dict(store.scans.sift("agents", _switched_off if status == "inactive" else sift))
     elif status == "paused":
         rows = dict(sift(store.scans.rows("agents", list(paused))))
     else:  # The application may supply these.
@@ -165,6 +168,10 @@ def _rows_with(words: Sequence[str], page: list[str]) -> Iterator[tuple[str, str
             yield from zip(some[::2], some[1::2], strict=True)
 
 
+def _switched_off(page: list[str]) -> Iterator[tuple[str, str]]:
+    return (row for row in zip(page[::2], page[1::2], strict=True) if row[1][0] != "1")
+
+
 @lru_cache(maxsize=4096)
 def _unescaped(escapes: str) -> str:
     """Stored JSON writes letters outside ASCII as escapes."""
@@ -212,8 +219,7 @@ def _marked(store: Store, wanted: Collection[str]) -> set[str]:
         found.update(scope[2:] for scope in scopes if scope.startswith("r:"))
         found.update(scans.owned_by_any(_paused_agents(scopes)))
     if "inactive" in wanted:
-        agents = scans.sift("agents", partial(_rows_with, []))
-        found.update(scans.owned_by_any({id for id, record in agents if record[0] != "1"}))
+        found.update(scans.owned_by_any({id for id, _ in scans.sift("agents", _switched_off)}))
     if not {"disabled", "manual", "finished"}.isdisjoint(wanted):
         found.update(scans.parked())
     return found
