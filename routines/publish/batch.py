@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from inspect import unwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from celery import Task
@@ -17,7 +18,7 @@ from routines.model.states import Kind
 from routines.publish.bulk import NAME_HEADER, BulkWriter, Call
 from routines.publish.celery_schedules import celery_schedule
 from routines.publish.hooks import PUBLISH_SIGNALS, STOCK, STOCK_OR_SENTRY, runs_only
-from routines.publish.outbox import Delivery, Outbox
+from routines.publish.outbox import SENTRY_SWITCH, Delivery, Outbox
 from routines.schedule.policy import Policy
 
 if TYPE_CHECKING:
@@ -105,12 +106,15 @@ class Batch:
         options, task = _options(target, call) | {"producer": self._outbox}, self._app.tasks.get(target.task)
         revision = {names.REVISION_HEADER: job.revision} if job.revision else {}
         self._outbox.last_word = from_json(job.headers or "{}") | revision
+        if job.headers:
+            options["headers"][SENTRY_SWITCH] = False
         try:
             with muted(*PUBLISH_SIGNALS) if job.headers else nullcontext():
                 if not task:
                     self._app.send_task(target.task, call.args, call.kwargs, **options)
                 else:
-                    (Task if job.headers else type(task)).apply_async(task, call.args, call.kwargs, **options)
+                    apply_async = unwrap(Task.apply_async) if job.headers else type(task).apply_async
+                    apply_async(task, call.args, call.kwargs, **options)
         finally:
             self._outbox.last_word = {}
 

@@ -21,6 +21,7 @@ _TIMEOUTS = {
     "redis": ("socket_timeout", "socket_connect_timeout"),
     "amqp": ("read_timeout", "write_timeout"),
 }
+SENTRY_SWITCH = "sentry-propagate-traces"  # If this header is false, `send_task` makes no span.
 _BURST = 20  # Jobs. The task-sent events of so many are gathered.
 _EVENTS_TOGETHER = 250
 _DELAY_BITS = 28  # RabbitMQ's delayed delivery puts these before the routing key.
@@ -75,6 +76,7 @@ class Outbox(Producer):  # type: ignore[misc]
         self.published += 1
         if HEADER in (given.get("headers") or ()):
             given["headers"].update(self.last_word)
+            given["headers"].pop(SENTRY_SWITCH, None)  # Sentry would have, if this process had it.
             self.delivery = self._delivery_of(given)
             self.last_body, self.last_serializer = body, given.get("serializer")
             if self.delivery.broadcast:  # A worker may have the message before the store knows.

@@ -89,6 +89,8 @@ def _start_sentry(record, options):
             for item in body["items"]:
                 if item["is_segment"]:
                     span(item["name"], {name: a["value"] for name, a in item["attributes"].items()}, item)
+                elif item["attributes"].get("sentry.op", {}).get("value") == "queue.publish":
+                    record(what="publish", name=item["name"])
 
     def span(name, tags, trace):
         failed = trace.get("status") in ("error", "internal_error")

@@ -1,5 +1,7 @@
 """Enqueued tasks on a real beat and worker: their traces, and a store that is full or away."""
 
+from collections import Counter
+
 import pytest
 
 from routines import NoRoom, StoreUnavailable
@@ -14,12 +16,22 @@ def caller():
     record(what="caller", ids=telemetry.trace_ids())
     rt.enqueue(called)
     rt.enqueue(called, delay=0.2)
+    rt.enqueue("enqueued", queue="unread")
+    app.send_task("sent", queue="unread")
+    rt.enqueue(own, queue="unread")
+    plain.apply_async(queue="unread")
+
+@app.task(name="own")
+def own(): ...
+
+@app.task(name="plain")
+def plain(): ...
 
 @app.task(name="called")
 def called():
     record(what="called", ids=telemetry.trace_ids())
 
-rt.allow(caller, called)
+rt.allow(caller, called, own, "enqueued")
 """
 
 
@@ -33,6 +45,9 @@ def test_the_trace_goes_on_from_the_caller_also_if_a_beat_sends_the_task(project
         called = project.wait_for_records(2, what="called")
 
     assert [run["ids"] for run in called] == [project.records(what="caller")[0]["ids"]] * 2
+    # Sentry has as many spans for an enqueued task's message as for any other.
+    spans = Counter(span["name"] for span in project.records(what="publish"))
+    assert (spans["enqueued"], spans["own"]) == (spans["sent"], spans["plain"]) != (0, 0)
 
 
 def test_a_call_is_refused_when_redis_is_nearly_full_or_away(project, own_redis):
