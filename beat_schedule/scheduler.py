@@ -17,6 +17,7 @@ from routines.definitions.beat_entries import CELERY_FIELDS, beat_routine_id
 from routines.model.names import HEADER
 from routines.publish.hooks import is_from
 from routines.signals import logger
+from routines.store.link import StoreNotUpgraded
 
 from .beat import Beat
 
@@ -129,9 +130,9 @@ class RoutinesScheduler(Scheduler):  # type: ignore[misc]
             or self._trouble[0] != type(error).__name__
             or now - self._trouble[1] > _REMINDER
         ):
-            logger.error(
-                "The beat cannot tick, and will keep trying: %s",
-                error,
-                exc_info=not isinstance(error, RoutinesError),
-            )
+            if isinstance(error, StoreNotUpgraded):  # Every rolling upgrade has this wait.
+                logger.warning("The beat is waiting: %s", error)
+            else:
+                is_bug = not isinstance(error, RoutinesError)
+                logger.error("The beat cannot tick, and will keep trying: %s", error, exc_info=is_bug)
             self._trouble = type(error).__name__, now

@@ -18,10 +18,13 @@ from routines.diagnostics.survey import Finding, Survey
 from routines.errors import InvalidInput, RoutinesError
 from routines.model.records import Check, Health
 from routines.store import Store
-from routines.store.link import StoreFull
+from routines.store.link import StoreFull, StoreNotUpgraded
 
 STORE = "store"
-_MAKE_ROOM = "Raise its `maxmemory`, or delete a backlog that has grown: `routines backlogs delete`."
+_ADVICE: dict[type[Exception], str] = {
+    StoreFull: "Raise its `maxmemory`, or delete a backlog that has grown: `routines backlogs delete`.",
+    StoreNotUpgraded: "Stop the earlier release's beats and workers, and the store upgrades itself.",
+}
 _Checker = Callable[[Survey], Finding]
 _CHECKS: dict[str, _Checker] = {
     "beats": process_checks.beats,
@@ -72,8 +75,7 @@ def _run(store: Store, catalog: Catalog, checkers: Mapping[str, _Checker]) -> He
     except InvalidInput:
         raise
     except RoutinesError as error:
-        is_full = isinstance(error, StoreFull)
-        advice = _MAKE_ROOM if is_full else "Start Redis, or correct its URL and credentials."
+        advice = _ADVICE.get(type(error), "Start Redis, or correct its URL and credentials.")
         checks = [Check(STORE, "failure", str(error), advice)]
     return Health(all(check.level != "failure" for check in checks), checks)
 

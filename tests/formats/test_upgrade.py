@@ -129,13 +129,16 @@ def test_a_busy_store_is_upgraded_once_the_old_processes_have_stopped(project, r
             process.stop()
         for _ in range(3):  # Each is a process that dies after its first page.
             assert python(project, "print(rt.store.link._run('upgrade', {}))") == "more\n"
-    project.beat()
+    beat = project.beat()
     project.worker()
     if not is_killed:
         with pytest.raises(
             StoreUnavailable, match="once the earlier release's beats and workers have stopped"
         ):
             rt.jobs.counts()
+        assert rt.health().checks[0].advice.startswith("Stop the earlier release's")
+        beat.wait_for_log("WARNING/MainProcess] The beat is waiting")
+        assert "cannot tick" not in beat.logs()
         olds[1].stop()
         project.app.send_task("own", [1])
         project.wait_for_records(own=1, release="new")
