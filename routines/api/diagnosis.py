@@ -5,6 +5,7 @@ from dataclasses import replace
 from routines.api.missing import find_missing
 from routines.api.paging import check_page
 from routines.definitions.catalog import Catalog
+from routines.definitions.known_agents import check_heard_of
 from routines.definitions.limits import declared_limits
 from routines.diagnostics.demand import LimitUse, QueueDemand, limit_uses, queue_demands
 from routines.model.checks import check_id
@@ -45,10 +46,13 @@ class Diagnosis:
         """List each agent and slot that was owed a run and has no success, newest slot first.
 
         It looks at the routine `id`, at all of one `agent`'s, or at all. The slots are those from `since` up
-        to, but not at, `until`. Raises `NotFound` for an unknown routine, and `ArchiveUnavailable`.
+        to, but not at, `until`. Jobs on demand have no slots: `jobs.list(state="open")` has their failures.
+        Raises `NotFound` for an unknown routine or agent, and `ArchiveUnavailable`.
         """
         most, id, agent = check_page(limit, offset), _id_or_none("id", id), _id_or_none("agent", agent)
         page = find_missing(self.store, self.catalog, id, agent, since, until, offset, most)
+        if agent and not page.total:
+            check_heard_of(self.store, self.catalog, agent)
         return replace(page, limit=limit or page.total)
 
     def queues(self) -> list[QueueDemand]:

@@ -6,10 +6,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from routines.errors import InvalidInput
 from routines.model.checks import check_fields
 from routines.model.entry import entry_or_none
+from routines.model.names import FLOW
 from routines.schedule.slots import catch_up, first_timer, slots_from
-from routines.schedule.timing import FIELDS, TimingReader
+from routines.schedule.timing import FIELDS, NEEDS_RECURRENCE, TimingReader
 from routines.schedule.values import to_datetime
 from routines.schedule.zones import zone_name
 from routines.store import Store
@@ -29,6 +31,8 @@ class Preview:
 
 def preview(store: Store, reader: TimingReader, id: str, timing: Mapping[str, Any]) -> Preview:
     recurrence, policy = reader.read(id, check_fields(timing, FIELDS, "schedule"))
+    if recurrence.text == "{}" and not id.startswith(FLOW):  # Only a flow may be run by hand alone.
+        raise InvalidInput(NEEDS_RECURRENCE)
     now, (stored,) = store.link.now(), store.timers.read([id])
     entry, runs = entry_or_none(stored.entry), 0
     if entry and entry.definition.recurrence.text == recurrence.text:  # Its timer would stay.

@@ -50,6 +50,11 @@ def no_such_routine(store: Store, id: str) -> NotFound:
             f"id: {id!r} was retired at {clock(retired_at)}, as its source no longer yielded it; "
             f"`routines jobs list --routine {quote(id)}` has its runs"
         )
+    if id.startswith(names.TASK):
+        return NotFound(
+            f"id: no routine is named {id!r}, and a task's enqueued jobs have no schedule or slots; "
+            f"`routines jobs list --routine {quote(id)}` has any that are on record"
+        )
     nearby, _ = store.listing.soonest(0, 2000)
     prefixed = [prefix + id for prefix in (names.FLOW, names.SYSTEM, names.BEAT)]
     exact = [name for name, stored in zip(prefixed, store.timers.read(prefixed), strict=True) if stored.entry]
