@@ -32,9 +32,9 @@ class Enqueuing:
 
         `task` is a task or its name, called with `args`, `kwargs` and the `apply_async` `options`. It runs
         now, `at` a moment or after a `delay`, under the named `limits`. A call with the task, agent and `key`
-        of an earlier one returns that one's job, and with `replace` takes its place unless it has started.
-        Raises `NotAllowed` unless the task was given to `allow`, `NoRoom` if too many jobs wait or Redis is
-        nearly full, and `StoreUnavailable`.
+        of an earlier one returns that one's job or its latest retry, even if it has failed, and with
+        `replace` takes its place unless it has started. Raises `NotAllowed` unless the task was given to
+        `allow`, `NoRoom` if too many jobs wait or Redis is nearly full, and `StoreUnavailable`.
         """
         spec = {"task": task, "args": args, "kwargs": kwargs, "agent": agent, "at": at, "delay": delay}
         spec.update(key=key, replace=replace, limits=limits, options=options, queue=queue, priority=priority)

@@ -19,7 +19,7 @@ def marked(history: History, records: Sequence[StoredJob], jobs: Sequence[JobRec
     has_cancelled = any(job.state == State.CANCELLED and job.children for job in jobs)
     stopping = Counter(job.get("parent") for job in history.stopping()) if has_cancelled else Counter()
     found = []
-    for record, job, latest in zip(records, jobs, _latest(history, records), strict=True):
+    for record, job, latest in zip(records, jobs, latest_of(history, records), strict=True):
         if job.state == State.CANCELLED and (running := stopping[job.id]):
             children = Counter(job.children) + Counter(unfinished=running) - Counter(cancelled=running)
             job = replace(job, stopping=True, ended_at=None, children=dict(children))
@@ -34,14 +34,14 @@ def still_open(history: History, failures: Sequence[StoredJob]) -> list[StoredJo
     own = [job for job in failures if not (_has_only_childrens_faults(job) or job["kind"] == Kind.ITEM)]
     return [
         job
-        for job, latest in zip(own, _latest(history, own), strict=True)
+        for job, latest in zip(own, latest_of(history, own), strict=True)
         # A retry that was skipped or cancelled has left the work where it was.
         if latest is job
         or (latest["state"] in ENDED and latest["state"] not in FAILURES and not _is_done(latest))
     ]
 
 
-def _latest(history: History, records: Sequence[StoredJob]) -> list[StoredJob]:
+def latest_of(history: History, records: Sequence[StoredJob]) -> list[StoredJob]:
     """Follow each job to the last retry or rerun of it that is on record."""
     latest = list(records)
     while later := read_batches(history.read, (job["retried_as"] for job in latest if "retried_as" in job)):
@@ -68,7 +68,7 @@ def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
         return True
     left = sum(faults.values())
     for children in history.ended_children(job, list(faults)):
-        if not all(map(_is_done, _latest(history, children))):
+        if not all(map(_is_done, latest_of(history, children))):
             return False
         if (left := left - len(children)) <= 0:
             return True

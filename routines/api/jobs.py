@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from routines.api.archived_pages import find_page_in_both, walk_both
 from routines.api.job_export import FORMATS, export_lines
-from routines.api.job_marks import FAILURES, marked
+from routines.api.job_marks import FAILURES, latest_of, marked
 from routines.api.job_ranges import MOST_FILTERED, JobFilter, StateFilter, TimeFilter, find_page
 from routines.api.paging import check_page
 from routines.api.retrying import CANNOT_RUN, Retrier, latest_failures, refused, retry_each
@@ -79,20 +79,18 @@ class Jobs:
         raise _unknown(id)
 
     def by_key(self, task: Any, key: Id, *, agent: Id | None = None) -> JobRecord | None:
-        """Return the job that was enqueued with this task, `key` and `agent`, or None.
+        """Return the job that was enqueued with this task, `key` and `agent`, or its latest retry, or None.
 
         `task` is a task or its name, or for a flow's run the routine's id, such as "flow-orders".
         """
         name = check_id("task", getattr(task, "name", task))
         whose, key = None if agent is None else check_id("agent", agent), check_id("key", key)
         if entry := name.startswith(FLOW) and self._store.timers.entry(name):
-            job = self.get(keyed_id(self._store.namespace, name, whose or entry.definition.agent, key))
+            id = keyed_id(self._store.namespace, name, whose or entry.definition.agent, key)
         else:
-            job = self.get(keyed_id(self._store.namespace, TASK + name, whose, key))
-        # The retry of one that never started has its key.
-        while job and job.retried_as and (retry := self.get(job.retried_as)) and retry.key == key:
-            job = retry
-        return job
+            id = keyed_id(self._store.namespace, TASK + name, whose, key)
+        records = self._store.records
+        return next(self._with_details(latest_of(records, records.read([id]))), None)
 
     def find(self, text: str) -> JobRecord:
         """Like `require`, for an id as it is shown: `flow[ID]` or `job=ID` in a log, or its first 8 digits.
@@ -264,7 +262,8 @@ class Jobs:
                 f"id: the job {job.id} is already cancelled, and stopping; terminate it to kill it"
             )
         if not cancelled:
-            raise Conflict(f"id: the job {job.id} has already ended as {job.state}")
+            after = f", and was followed by {job.retried_as}" if job.retried_as else ""
+            raise Conflict(f"id: the job {job.id} has already ended as {job.state}{after}")
         revoke_results(self._store, self._catalog.app, [job.id])
         self._store.history.note_change("cancel", job.routine, job.id + (", terminated" if terminate else ""))
         return cancelled

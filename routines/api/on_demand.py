@@ -39,7 +39,7 @@ class OnDemand:
 
     def add(self, requests: Sequence[Request], *, has_room: bool = False) -> list[str]:
         """Store the jobs, and return their ids. With `has_room`, `check_room` has passed them."""
-        sends = True
+        sends, retried = True, dict[str, str]()
         by_id: dict[str, Request] = {}
         for request in requests:
             if by_id.setdefault(request.id, request) is not request and "replace" in request.row:
@@ -58,10 +58,11 @@ class OnDemand:
         for page in pages:
             answer = self._store.enqueued.add(page, sends=sends, is_full=is_full, has_room=has_room)
             self._refuse(answer.get("refusal"))
+            retried.update(answer["retried"])
             if answer["ready"]:
                 outgoing = [Outgoing.of(job, *by_id[job["id"]][1:]) for job in answer["ready"]]
                 sends = send_now(self._store, self._catalog, self._sender, outgoing)
-        return [request.id for request in requests]
+        return [retried.get(request.id, request.id) for request in requests]
 
     def check_room(self, requests: Sequence[Request]) -> None:
         """Raise `NoRoom` if these jobs could not all be added now."""

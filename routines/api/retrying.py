@@ -22,7 +22,7 @@ from routines.model.stored_job import StoredJob
 from routines.model.words import tally
 from routines.publish.sender import Outgoing, Sender
 from routines.store import Store
-from routines.store.enqueued import is_enqueued
+from routines.store.enqueued import is_on_demand
 from routines.store.history import change_record
 from routines.store.launches import Launched
 
@@ -128,7 +128,7 @@ class Retrier:
         if job["kind"] != Kind.AGENT and job.get("agent") != again.get("agent") and not is_rerun:
             raise Conflict(f"id: the routine has passed to another agent; {_RERUN}")
         is_alone = job["kind"] == Kind.AGENT and not ("parent" in job or "part_of" in job)
-        is_alone |= _is_on_demand(job)
+        is_alone |= is_on_demand(job)
         supplied = self._supplied if job["kind"] == Kind.AGENT else None
         change = change_record(
             "rerun" if is_rerun else "retry", self._routine, f"{job['id']} as {again['id']}"
@@ -230,10 +230,6 @@ def retry_each(
 
 def left_out_text(reasons: Mapping[str, int]) -> str:
     return tally(dict(sorted(reasons.items())))
-
-
-def _is_on_demand(job: StoredJob) -> bool:
-    return job["kind"] == Kind.CALL or "is_guest" in job or is_enqueued(job)
 
 
 def _may_owe(fan_out: StoredJob) -> bool:

@@ -42,7 +42,7 @@ class Refusal(TypedDict, total=False):
 class Answer(TypedDict, total=False):
     refusal: Refusal
     ready: list[Ready]
-    repeats: list[str]
+    retried: list[tuple[str, str]]  # Each repeat whose work has passed to a later job, with that job.
 
 
 class Enqueued(StorePart):
@@ -94,11 +94,11 @@ class Enqueued(StorePart):
         return list(islice((job for job in jobs if job["state"] in UNFINISHED), most))
 
     def cancel_for(self, agent: str, reason: str) -> list[str]:
-        """Cancel the agent's enqueued jobs that have yet to start, or that are at a parallel step."""
+        """Cancel the agent's jobs on demand, retries too, that are unstarted or at a parallel step."""
         history, cancelled = History(self._link), []
-        for ids in batched(history.walk("agent", agent) if self.of_agent(agent) else (), 500):
-            jobs = filter(is_enqueued, history.read(ids))
-            owed = [job["id"] for job in jobs if is_coming(job) or job["state"] == State.FANNED]
+        for ids in batched(history.walk("agent", agent), 500):
+            jobs = (job for job in history.read(ids) if is_on_demand(job) and "parent" not in job)
+            owed = [job["id"] for job in jobs if _is_unstarted(job) or job["state"] == State.FANNED]
             cancelled += JobStore(self._link).cancel(owed, reason)
         return cancelled
 
@@ -134,6 +134,13 @@ def is_enqueued(job: StoredJob) -> bool:
     return (job.get("trigger") == Trigger.ENQUEUE or "is_revived" in job) and "parent" not in job
 
 
+def is_on_demand(job: StoredJob) -> bool:
+    return job["kind"] == Kind.CALL or "is_guest" in job or is_enqueued(job)
+
+
 def is_coming(job: StoredJob) -> bool:
-    is_unstarted = job["state"] in UNFINISHED and job["state"] != State.RUNNING and "started" not in job
-    return is_unstarted and is_enqueued(job)
+    return _is_unstarted(job) and is_enqueued(job)
+
+
+def _is_unstarted(job: StoredJob) -> bool:
+    return job["state"] in UNFINISHED and job["state"] != State.RUNNING and "started" not in job

@@ -128,3 +128,36 @@ def test_health_fails_while_enqueued_jobs_keep_failing(shop, rt, clock, routine)
     shop.error = None
     run()
     assert check().level == "ok"
+
+
+@pytest.mark.parametrize("routine", [GROUP, "flow-orders"])
+@pytest.mark.parametrize("ending", ["cancel", "delete", "run"])
+def test_a_key_leads_to_the_retry_of_a_job_that_failed(shop, rt, clock, routine, ending):
+    def start():
+        if routine == GROUP:
+            return rt.enqueue(REPORT, agent="cy", key="k")
+        return rt.flows.run("orders", agent="cy", key="k")
+
+    def latest():
+        return rt.jobs.by_key(routine.removeprefix("task:"), "k", agent="cy")
+
+    rt.flows.save("orders", steps=["note"])
+    shop.error = PermanentError("no mail server")
+    first = start()
+    clock.advance()
+    assert (start(), latest().state) == (first, "failed")
+    rt.jobs.retry(first)
+    clock.advance("1m")
+    shop.error = None
+    shop.ran.clear()
+    retry = rt.jobs.retry(first)
+    assert (start(), latest().id, latest().key) == (retry, retry, "k")
+    with pytest.raises(Conflict, match="failed, and was followed by"):
+        rt.jobs.cancel(first)
+
+    if ending == "cancel":
+        rt.jobs.cancel(latest().id)
+    elif ending == "delete":
+        rt.agents.delete("cy")
+    clock.advance("1h")
+    assert (latest().state, len(shop.ran)) == (("succeeded", 1) if ending == "run" else ("cancelled", 0))

@@ -25,5 +25,5 @@ def remind(slug, delay="3d", *, move=False):
 
 def call_off(slug):
     if job := rt.jobs.by_key(mail_reminder, KEY, agent=slug):
-        with suppress(Conflict):  # It has been sent.
+        with suppress(Conflict):  # It has already ended.
             rt.jobs.cancel(job.id)

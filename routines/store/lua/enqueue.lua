@@ -2,7 +2,7 @@
 -- started. `store/enqueued.py` declares the rows and the answer.
 --@include admission retries room
 caller_sends = input.sends and send_all
-local ids, fresh, repeats = {}, {}, {}
+local ids, fresh, retried = {}, {}, {}
 local needs = {jobs = 0, agents = {}, large_items = 0}
 for _, row in ipairs(input.rows) do
   if row.may_exist then ids[#ids + 1] = row.job.id end
@@ -19,7 +19,7 @@ for _, row in ipairs(input.rows) do
   local has_started = old and (old.started or old.state == State.LOST or not (last == old or is_still_to_come(last)))
   local is_void = old and old.kind == Kind.FLOW and not entry_for(old)  -- Its flow was deleted, and made anew.
   if old and (has_started or not (row.replace or is_void)) then
-    repeats[#repeats + 1] = old.id
+    if last and last ~= old then retried[#retried + 1] = {old.id, last.id} end
   else
     fresh[#fresh + 1] = row
     if not (last and UNFINISHED[last.state]) then
@@ -69,4 +69,4 @@ end
 commit('HSET', 'calls', calls)
 commit('HSET', 'progress', checkpoints)
 commit('SADD', 'large_progress', large)
-return {ready = ready_jobs(), repeats = repeats}
+return {ready = ready_jobs(), retried = retried}

@@ -28,8 +28,9 @@ if not refusal and (resumes and call('HEXISTS', 'kept', last.id) == 0 or input.i
   refusal = last.items and 'no items' or 'no checkpoint'
 end
 job.is_revived = not refusal and is_enqueued(last) and not last.started or nil
+job.key = given.key
 if job.is_revived then
-  job.key, job.due = last.key, last.slot
+  job.due = last.slot
   if why_no_room({jobs = 1, agents = job.agent and {[job.agent] = 1} or {}, large_items = 0}) then refusal = 'too many' end
 end
 if refusal or input.dry_run then return {id = (last or given).id, refusal = refusal, resumes = resumes} end
