@@ -47,6 +47,7 @@ _TENANT_PATHS = [
     *(f"/agents?search={words}" for words in _AGENT_SEARCHES),
     *("/agents/agent-0", "/agents/agent-99", "/jobs?agent=agent-0", "/missing?agent=agent-0"),
 ]
+_CROWDED_PATHS = ["/", "/workers", "/workers/turn", "/workers/limit", "/agents/agent-99", "/metrics"]
 _SCHEDULE_PATHS = [
     *("/jobs/{job}", "/jobs/{job}?state=failed", "/jobs?routine={id}", "/jobs?routine={id}&state=open"),
     *("/missing?routine={id}", "/retry-failures?routine={id}"),
@@ -78,7 +79,9 @@ def tenants(contender, agents):
             figures = _time_pages(web, _TENANT_PATHS)
             for name, job in fan_outs.items():
                 figures |= _time_schedule(web, f"system-{name}", job)
-            return figures
+            stage.call("enqueue_for_each", agents)
+            crowded = _time_pages(web, _CROWDED_PATHS)
+            return figures | {f"{name}, with jobs of every agent waiting": ms for name, ms in crowded.items()}
 
 
 def _time_schedule(web, id, job):

@@ -33,6 +33,15 @@ def running(job):
     time.sleep(1)
 
 
+@app.task(name="bench.slow")
+def slow():
+    time.sleep(1)
+
+
+rt.allow(slow)
+rt.limit("own", running=1, per_agent=True)
+
+
 @rt.source("reports")
 def reports():
     return ({"id": f"report-{n}", "task": "bench.noop", "every": 30 * DAY} for n in range(1000))
@@ -57,6 +66,12 @@ def run_slots():
     while not rt.jobs.require(latest["running"]).children.get("succeeded"):
         time.sleep(0.1)
     return latest
+
+
+def enqueue_for_each(agents):
+    """One job waits for its turn, and the other for its agent's limit."""
+    for _ in range(2):
+        rt.enqueue_many({"task": slow, "agent": f"agent-{n}", "limits": ["own"]} for n in range(agents))
 
 
 def _backfill(name, years_ago):

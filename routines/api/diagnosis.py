@@ -56,12 +56,12 @@ class Diagnosis:
         return replace(page, limit=limit or page.total)
 
     def queues(self) -> list[QueueDemand]:
-        """Return each queue's demand, by name. The cost grows with the agents that have jobs waiting."""
-        return queue_demands(self.store, self.catalog, self.store.waiting.for_workers_and_limits())
+        """Return each queue's demand, by name."""
+        return queue_demands(self.store, self.catalog, self.store.wait_lists.count())
 
     def limits(self) -> list[LimitUse]:
-        """Return each limit with its use and the jobs that wait for it, at the same cost as `queues`."""
-        lists = self.store.waiting.for_workers_and_limits() if declared_limits(self.catalog) else []
+        """Return each limit with its use and the jobs that wait for it."""
+        lists = self.store.wait_lists.count() if declared_limits(self.catalog) else []
         return limit_uses(self.store, self.catalog, lists)
 
     def health(self) -> Health:

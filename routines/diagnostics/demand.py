@@ -16,7 +16,7 @@ from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.publish.routing import Routes
 from routines.store import Store
-from routines.store.waiting import Waiting
+from routines.store.wait_lists import Waiting
 
 MOST_READ = 2000  # Unsent or running jobs. Past this many, their division is estimated from these.
 

@@ -211,12 +211,8 @@ def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
         return Story("blocked", f"{summary}, and no beat is ticking.", START_BEAT)
     if wait.queue and not survey.readers(wait.queue):
         return Story("stalled", f"{summary}, which no worker reads.", start_worker_for(wait.queue))
-    entry = survey.store.timers.entry(job["routine"])
-    limit = survey.store.waiting.limit_awaited(
-        job["waits_for"],
-        job.get("agent", ""),
-        entry.definition.policy.limits if entry else job.get("limits", ()),
-    )
+    wait_list = job["waits_for"].partition("\n")[0]
+    limit = survey.store.wait_lists.limits_awaited([wait_list]).get(wait_list)
     if limit is not None:
         named = f"the limit {limit!r}" if limit else "`routines_agent_limit`"
         if until := survey.store.limits.held_until(limit) or survey.store.limits.held_until(

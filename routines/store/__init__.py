@@ -38,6 +38,7 @@ from routines.store.timers import TimerStore
 from routines.store.traces import Traces
 from routines.store.upkeep import Upkeep
 from routines.store.vitals import Vitals
+from routines.store.wait_lists import WaitLists
 from routines.store.waiting import WaitingStore
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class Store:
         self.scans = Scans(link)
         self.fan_outs = FanOuts(link)
         self.waiting = WaitingStore(link)
+        self.wait_lists = WaitLists(link)
         self.sources = SourceStore(link)
         self.stats = StatsStore(link)
         self.upkeep = Upkeep(link)

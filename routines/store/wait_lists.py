@@ -1,21 +1,89 @@
-"""Pages of the jobs that `waiting.py` counts. The work is bounded, however many wait.
+"""Counts and pages of the jobs that wait for workers or limits. The work is bounded, however many wait.
 
 A span is how some members of the index `waiting` start: those of one wait list, or of all that are alike.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
+from routines.model.batches import batched
+from routines.model.routes import Wait
+from routines.store.fan_outs import FanOuts
+from routines.store.history import History
 from routines.store.link import under
-from routines.store.scripts import StorePart
-from routines.store.waiting import WaitingStore
+from routines.store.scripts import StorePart, script
 
 MOST_LISTS = 500
+_FEWEST_LISTS = 3  # Of each kind, however many kinds there are.
 _MOST_SCANS = 5
+
+
+class Waiting(NamedTuple):
+    """Jobs that wait for the same thing, and whose they are."""
+
+    wait: Wait
+    limit: str | None  # None if more workers would help. `routines_agent_limit` goes by the empty name.
+    jobs: int  # With the agents of a fan-out that have no child yet.
+    is_rest: bool = False  # They are of the many lists that were not looked at one by one.
+
+
+def owner_name(agent: str, routine: str) -> str:
+    return f"r:{routine}" if routine else f"a:{agent}"
 
 
 class WaitLists(StorePart):
     """An `owner` is "a:" and an agent, or "r:" and a fan-out's routine. None stands for all."""
+
+    def count(self) -> list[Waiting]:
+        """Count them all. Past `MOST_LISTS`, the rest are divided among limits as those lists are."""
+        kinds = [*self._kinds("turn"), *self._kinds("limits")]
+        most = max(MOST_LISTS // max(len(kinds), 1), _FEWEST_LISTS)
+        counted = [each for some in batched(kinds, 100) for each in self._count(some, most)]
+        sizes = {name: size for _, lists in counted for name, size in lists}
+        found = self._described(Counter(sizes) + self.unmade())
+        rests = []
+        for total, lists in counted:
+            rest, shares = total - sum(size for _, size in lists), len(lists)
+            for limit, share in Counter(found[name].limit for name, _ in lists).items() if rest else ():
+                jobs = rest * share // shares
+                rest, shares = rest - jobs, shares - share
+                rests.append(Waiting(Wait(*found[lists[0][0]].wait[:2]), limit, jobs, is_rest=True))
+        return [*found.values(), *rests]
+
+    def count_for(self, owners: Sequence[str]) -> list[Waiting]:
+        names = [
+            kind + owner for gate in ("turn", "limits") for kind in self._kinds(gate) for owner in owners
+        ]
+        sizes, unmade = self.sizes([f"{name}\n" for name in names]), self.unmade()
+        found = {name: size + unmade[name] for name, size in zip(names, sizes, strict=True) if size}
+        return list(self._described(found).values())
+
+    def unmade(self) -> Counter[str]:
+        """Count, by the list that they are to join, the children that have no record yet."""
+        fan_outs, counts = FanOuts(self._link), Counter[str]()
+        parents = (parent["id"] for parent in fan_outs.unfinished() if "unmade" in parent)
+        behind = {each.head: each.left for id in parents for each in fan_outs.lists(id) if each.head}
+        for head in History(self._link).read(list(behind)):
+            if (name := head.get("waits_for", "").partition("\n")[0]).startswith(("turn\t", "limits\t")):
+                counts[name] += behind[head["id"]]
+        return counts
+
+    def limits_awaited(self, lists: Iterable[str]) -> dict[str, str]:
+        """Return the limit that each list stands in line for, if it does for one."""
+        places = [
+            (name, limit, whose)
+            for name in lists
+            if name.startswith("limits\t")
+            for limit in ("", *filter(None, name.split("\t")[2].split(",")))
+            for whose in {Wait.read(name).agent, ""}
+        ]
+        asked = (
+            self._link.command("ZSCORE", f"rota:limit\t{limit}\t{whose}", n) for n, limit, whose in places
+        )
+        scores = zip(places, self._link.send(*asked), strict=True)
+        return {name: limit for (name, limit, _), score in scores if score}
 
     def for_workers(self, owner: str | None) -> tuple[list[str], bool]:
         """Return the spans, and whether there may be more."""
@@ -53,10 +121,16 @@ class WaitLists(StorePart):
             low = under(kind)[1]
 
     def _limited(self, owner: str) -> Iterator[tuple[str, str | None]]:
-        agent = owner[2:] if owner.startswith("a:") else ""
-        for kind in self._kinds("limits"):
-            span, names = f"{kind}{owner}\n", kind.split("\t")[2].split(",")
-            yield span, WaitingStore(self._link).limit_awaited(span, agent, names)
+        names = [kind + owner for kind in self._kinds("limits")]
+        limits = self.limits_awaited(names)
+        return ((f"{name}\n", limits.get(name)) for name in names)
+
+    def _described(self, sizes: Mapping[str, int]) -> dict[str, Waiting]:
+        limits = self.limits_awaited(sizes)
+        return {name: Waiting(Wait.read(name), limits.get(name), size) for name, size in sizes.items()}
+
+    @script("count_waiting")
+    def _count(self, kinds: Sequence[str], most: int) -> list[tuple[int, list[tuple[str, int]]]]: ...
 
     def _in_line_for(self, resources: Iterable[Iterable[str]]) -> tuple[list[str], bool]:
         lists: list[str] = []

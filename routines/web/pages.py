@@ -396,7 +396,7 @@ def source(request: Request, rt: Rt, name: Id, offset: Offset = 0) -> Response:
 @router.get("/workers")
 def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, offset: Offset = 0) -> Response:
     page = page_of(rt.stats.workers(), ROWS, offset)
-    scheduled, waiting = scheduled_queues(rt), rt.store.waiting.for_workers_and_limits()
+    scheduled, waiting = scheduled_queues(rt), rt.store.wait_lists.count()
     known = {name: QueueDemand(name, 0, 0, 0, 0, 0, 0, 0) for name in scheduled}
     known |= {queue.name: queue for queue in queue_demands(rt.store, rt.catalog, waiting)}
     unread = {
@@ -405,7 +405,7 @@ def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, off
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
     shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
     shown |= {"limits": limit_uses(rt.store, rt.catalog, waiting), "waiters": waiters_of(waiting)}
-    shown |= {"shares": page_of(shares_of(rt, waiting), shares, 0), "most_read": MOST_READ}
+    shown |= {"shares": shares_of(rt, waiting, shares), "most_read": MOST_READ}
     return _page(request, rt, "workers.html", page=page, scheduled=scheduled, **shown)
 
 

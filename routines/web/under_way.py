@@ -12,7 +12,7 @@ from routines.model.records import JobRecord, Page
 from routines.model.routes import Wait
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
-from routines.store.wait_lists import WaitLists
+from routines.store.wait_lists import owner_name
 from routines.web.waiters import owner_of
 
 STAGES = {
@@ -77,8 +77,8 @@ def _parts(rt: Routines, stage: str, wanted: Wanted) -> Iterator[_Part]:
 
 
 def _waiting(rt: Routines, stage: str, wanted: Wanted) -> Iterator[_Part]:
-    lists, limit = WaitLists(rt.store.link), _stored_name(wanted.limit) if wanted.limit else None
-    owner = wanted.owner and (f"r:{wanted.owner[1]}" if wanted.owner[1] else f"a:{wanted.owner[0]}")
+    lists, limit = rt.store.wait_lists, _stored_name(wanted.limit) if wanted.limit else None
+    owner = wanted.owner and owner_name(*wanted.owner)
     if stage == "turn":
         spans, is_partial = lists.for_workers(owner)
     else:
@@ -87,7 +87,7 @@ def _waiting(rt: Routines, stage: str, wanted: Wanted) -> Iterator[_Part]:
             owner, limit, is_shared=bool(declared and not declared["per_agent"])
         )
     spans = [span for span in spans if _is_in(rt, Wait.read(span).queue, wanted)]
-    behind = rt.store.waiting.unmade_by_list().items()
+    behind = lists.unmade().items()
     unmade = sum(count for name, count in behind if f"{name}\n".startswith(tuple(spans)))
     yield _Part(0, lambda offset, limit: [], unmade, is_partial)
     for span, size in zip(spans, lists.sizes(spans), strict=True):

@@ -13,7 +13,7 @@ from routines.model.records import Page
 from routines.model.states import State
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import to_datetime
-from routines.store.waiting import Waiting
+from routines.store.wait_lists import Waiting, owner_name
 
 MOST_READ = 500  # Jobs.
 _RECENT = 300_000
@@ -31,6 +31,12 @@ class Share:
     for_workers: int = 0
     for_limits: int = 0
 
+    def add(self, waiting: Waiting) -> None:
+        if waiting.limit is None:
+            self.for_workers += waiting.jobs
+        else:
+            self.for_limits += waiting.jobs
+
 
 @dataclass(frozen=True)
 class Line:
@@ -47,8 +53,8 @@ class Line:
 def waiters_of(waiting: list[Waiting]) -> dict[str, Counter[tuple[str, str]]]:
     """Count each limit's jobs by their agent and their fan-out's routine. One of those is empty, or both."""
     by_limit: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for wait, limit, jobs in waiting:
-        if limit is not None:
+    for wait, limit, jobs, is_rest in waiting:
+        if limit is not None and not is_rest:
             by_limit[limit or AGENT_LIMIT][wait.agent, wait.routine] += jobs
     return by_limit
 
@@ -59,7 +65,7 @@ def owner_of(job: StoredJob) -> tuple[str, str]:
     return (agent, "") if agent else ("", job["routine"])
 
 
-def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
+def shares_of(rt: Routines, waiting: list[Waiting], most: int) -> Page[Share]:
     """Return the heaviest first, by its part of the time and of the waiting jobs together."""
     history, now = rt.store.history, rt.store.link.now()
     shares: dict[tuple[str, str], Share] = {}
@@ -79,15 +85,19 @@ def shares_of(rt: Routines, waiting: list[Waiting]) -> list[Share]:
         own = share(*owner_of(job))
         own.time += length / total
         own.running += job["state"] not in _WORKED
-    for wait, limit, count in waiting:
-        if limit is None:
-            share(wait.agent, wait.routine).for_workers += count
-        else:
-            share(wait.agent, wait.routine).for_limits += count
+    for each in waiting:
+        if not each.is_rest:
+            share(each.wait.agent, each.wait.routine).add(each)
     waiters = sum(each.jobs for each in waiting) or 1
-    return sorted(
+    heaviest = sorted(
         shares.values(), key=lambda s: (-s.time - (s.for_workers + s.for_limits) / waiters, s.agent)
-    )
+    )[:most]
+    if is_partial := any(each.is_rest for each in waiting):  # Some of the rest may be theirs.
+        for own in heaviest:
+            own.for_workers = own.for_limits = 0
+        for each in rt.store.wait_lists.count_for([owner_name(own.agent, own.routine) for own in heaviest]):
+            share(each.wait.agent, each.wait.routine).add(each)
+    return Page(heaviest, len(shares), 0, most, is_partial)
 
 
 def _length_of_latest_attempt(job: StoredJob, now: int) -> int:

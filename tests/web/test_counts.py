@@ -199,6 +199,25 @@ def test_a_list_of_too_many_agents_waits_says_so_and_one_agents_is_whole(rt, clo
     assert client.get("/workers/asleep").status_code == 422
 
 
+def test_workers_counts_all_waiting_jobs_though_it_looks_at_few_agents(rt, clock, client, monkeypatch):
+    rt.limit("own", running=1, per_agent=True)
+    sizes = {f"a{n}": 3 for n in range(40)} | {"a17": 60}
+    jobs = [{"task": "shop.report", "agent": agent} for agent, size in sizes.items() for _ in range(size)]
+    rt.enqueue_many([*jobs, *(job | {"limits": ["own"]} for job in jobs)])
+    clock.advance(workers=False)
+    whole = rt.queues(), rt.limits()
+    assert (sum(queue.limited for queue in whole[0]), whole[1][0].waiting) == (137, 137)
+    assert sum(queue.demand for queue in whole[0]) == 177 + 40
+    assert "not all listed" not in words(client, "/workers")
+
+    monkeypatch.setattr(wait_lists, "MOST_LISTS", 6)
+    assert len(rt.store.wait_lists.count()) == 8
+    assert (rt.queues(), rt.limits()) == whole
+    page = words(client, "/workers")
+    assert re.search(r"a17 0% 0 6\d 59 ", page)
+    assert "not all listed" in page
+
+
 def test_skipped_slots_are_all_found_a_few_routines_at_a_time(rt, clock, client, monkeypatch):
     monkeypatch.setattr(skipped, "ROUTINES_AT_ONCE", 60)
     rt.register_many([{"id": f"r{n}", "task": "shop.report", "cron": "0 * * * *"} for n in range(150)])
