@@ -17,7 +17,7 @@ from routines.publish.sender import Outgoing, Sender
 from routines.store import Store
 from routines.store.enqueued import Refusal, Row
 
-_PAGE, _PAGE_BYTES = 500, 1024 * 1024  # For one script.
+_PAGE, _PAGE_BYTES = 250, 1024 * 1024  # For one script.
 _FULL_AT = 0.85  # Of `maxmemory`. History gives way before this, and jobs need the rest as they fall due.
 _RECORD_BYTES = 1000
 _MEASURE_AFTER = 256 * 1024  # Bytes that one process may add, within a second, before it asks Redis again.

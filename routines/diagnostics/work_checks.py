@@ -32,7 +32,7 @@ def queues(survey: Survey) -> Finding:
 def _unread_in_store(survey: Survey) -> list[Finding]:
     """A limited job is not published to a queue that no worker reads, so the queue shows nothing of it."""
     found = []
-    for job in survey.store.waiting.first_for_readers():
+    for job in survey.store.wait_lists.first_for_readers():
         queue, wait = job.get("queue", ""), survey.now - job["created"]
         if wait >= survey.grace and queue not in survey.queues and not survey.readers(queue):
             message = f"No worker reads the queue {queue!r} (jobs in the store, for {span(wait)})."

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from routines.model.batches import batched
 from routines.model.routes import Wait
+from routines.model.stored_job import StoredJob
 from routines.store.fan_outs import FanOuts
 from routines.store.history import History
 from routines.store.link import under
@@ -85,13 +86,19 @@ class WaitLists(StorePart):
         scores = zip(places, self._link.send(*asked), strict=True)
         return {name: limit for (name, limit, _), score in scores if score}
 
+    def first_for_readers(self) -> list[StoredJob]:
+        """Return a limited job of each queue for which such jobs are kept back, as no worker reads it."""
+        rotas = self._link.each("ZRANGE", (f"rota:{name}" for name in self._readers_awaited()), 0, 0)
+        return History(self._link).read(
+            [id for rota in rotas if rota for id in self.ids(f"{rota[0]}\n", 0, 1)]
+        )
+
     def for_workers(self, owner: str | None) -> tuple[list[str], bool]:
         """Return the spans, and whether there may be more."""
         turns = [kind if owner is None else f"{kind}{owner}\n" for kind in self._kinds("turn")]
         if owner is not None:
             return turns + [span for span, limit in self._limited(owner) if limit is None], False
-        queues = {kind.split("\t")[1] for kind in self._kinds("limits")}
-        unread, is_partial = self._in_line_for([[f"readers\t{queue}" for queue in sorted(queues)]])
+        unread, is_partial = self._in_line_for([self._readers_awaited()])
         return turns + unread, is_partial
 
     def for_limits(self, owner: str | None, limit: str | None, *, is_shared: bool) -> tuple[list[str], bool]:
@@ -119,6 +126,10 @@ class WaitLists(StorePart):
         while first := self._link.call("ZRANGEBYLEX", "waiting", low, high, "LIMIT", 0, 1):
             yield (kind := first[0].partition("\n")[0].rpartition("\t")[0] + "\t")
             low = under(kind)[1]
+
+    def _readers_awaited(self) -> list[str]:
+        """Name the resources for which limited jobs would wait, if their queues had no reader."""
+        return sorted({"readers\t" + Wait.read(kind).queue for kind in self._kinds("limits")})
 
     def _limited(self, owner: str) -> Iterator[tuple[str, str | None]]:
         names = [kind + owner for kind in self._kinds("limits")]

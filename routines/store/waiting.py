@@ -1,6 +1,6 @@
 """The jobs that wait in the store, and what the gates go by. `lua/shared/waiting.lua` has the words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from routines.model.batches import batched
@@ -8,7 +8,7 @@ from routines.model.routes import Limit, Wait
 from routines.model.stored_job import StoredJob
 from routines.store.history import History
 from routines.store.jobs import Ready
-from routines.store.link import pairs, under
+from routines.store.link import pairs
 from routines.store.scripts import StorePart, script
 
 _SAMPLE = 20
@@ -59,11 +59,3 @@ class WaitingStore(StorePart):
         """Return the lists that have longest had no turn, with when they last had one."""
         first = self._link.call("ZRANGEBYSCORE", "headway", "-inf", since, "WITHSCORES", "LIMIT", 0, _SAMPLE)
         return [(Wait.read(name), int(moment)) for name, moment in pairs(first).items()]
-
-    def first_for_readers(self) -> Iterator[StoredJob]:
-        """Yield a limited job of each queue for which such jobs are kept back, as no worker reads it."""
-        for page in self._link.scan("ZSCAN", "resources", "MATCH", "readers\t*", count=2000):
-            for resource in page:
-                prefix = "limits" + resource.removeprefix("readers") + "\t"
-                members = self._link.call("ZRANGEBYLEX", "waiting", *under(prefix), "LIMIT", 0, 1)
-                yield from History(self._link).read([member[-36:] for member in members])
