@@ -31,7 +31,6 @@ class Errands:
     def __init__(self, rt: Routines, scenario: Scenario, note: Callable[..., None]) -> None:
         self._rt, self._scenario, self._note = rt, scenario, note
         self._numbers = count()
-        rt.flows.save("errand", steps=["errand"])
 
     def enqueue(self) -> None:
         number = next(self._numbers)

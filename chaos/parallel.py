@@ -52,6 +52,11 @@ def last_function(did: Callable[[str], None]) -> Callable[[Job], None]:
     return then
 
 
+def save_import(rt: Routines) -> None:
+    steps = ["load-chunk", "check-chunk", "total"]
+    rt.flows.save("import", steps=steps, limits=["chunks", "supplier"], attempts=100, retry_delay=0.2)
+
+
 def _chunks(name: str) -> list[str]:
     return [f"{name}-{number}" for number in range(_CHUNKS)]
 
@@ -60,8 +65,6 @@ class Imports:
     def __init__(self, rt: Routines, scenario: Scenario, note: Callable[..., None]) -> None:
         self._rt, self._scenario, self._note = rt, scenario, note
         self._numbers = count()
-        steps = ["load-chunk", "check-chunk", "total"]
-        rt.flows.save("import", steps=steps, limits=["chunks", "supplier"], attempts=100, retry_delay=0.2)
 
     def start(self) -> None:
         number = next(self._numbers)

@@ -157,6 +157,8 @@ def declare(rt: Routines, scenario: Scenario, queue: str | None = None, limit: s
     rt.agents.save_many(scenario.agents)
     rt.flows.save_many(flows)
     rt.register_many(tasks)
+    rt.flows.save("errand", steps=["errand"])
+    parallel.save_import(rt)
 
 
 def _timing(scenario: Scenario, first: int, every: int) -> dict[str, Any]:

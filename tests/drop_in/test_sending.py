@@ -6,7 +6,7 @@ import pytest
 from celery.beat import Scheduler
 
 from routines_beat import RoutinesScheduler
-from tests.harness import wait_until
+from tests.harness import RabbitMQServer, wait_until
 from tests.harness.ports import free_port
 
 SHOP = """
@@ -155,9 +155,8 @@ def test_other_brokers_get_the_message(project, redis_server, broker):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not RabbitMQServer.program, reason="rabbitmq-server is not installed")
 def test_the_next_rabbitmq_is_tried_when_the_first_is_dead(project, redis_server, tmp_path):
-    from tests.harness.rabbitmq_server import RabbitMQServer
-
     with RabbitMQServer(tmp_path) as server:
         project.broker_url = f"amqp://127.0.0.1:{free_port()}//;{server.url}"
         rt = project.write(SHOP, routines_url=redis_server.url).rt

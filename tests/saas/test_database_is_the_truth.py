@@ -35,7 +35,7 @@ interval = IntervalSchedule.objects.get_or_create(every=2, period="seconds")[0]
 task = {{"name": {name!r}, "task": "tenants.tasks.count_tenants", "interval": interval.pk, "enabled": "on"}}
 for path, form in [
     ("django_celery_beat/periodictask", task | {{"args": "[]", "kwargs": "{{}}"}}),
-    ("tenants/tenant", {{"slug": {name!r}, "is_active": "on", "has_card": "on"}}),
+    ("tenants/tenant", {{"slug": {name!r}, "is_active": "on", "has_card": "on", "plan": "free"}}),
 ]:
     assert client.post(f"/admin/{{path}}/add/", form).url == f"/admin/{{path}}/"
 """
@@ -57,6 +57,7 @@ def in_database(site):
     owners = {f"{kind}-{agent}": agent for agent in agents for kind in ("flow-orders", "report")}
     owners |= dict(site.sql("SELECT 'custom-report-' || id, tenant_id FROM tenants_report WHERE enabled"))
     routines = {id: "active" if agents[agent] else "inactive" for id, agent in owners.items()}
+    routines["flow-import"] = "manual"  # A boot hook saves it.
     tasks = site.sql("SELECT name, enabled FROM django_celery_beat_periodictask")
     return agents, routines | {name: "active" if enabled else "disabled" for name, enabled in tasks}
 

@@ -1,9 +1,11 @@
+import logging
+
 from django.http import JsonResponse
 from django.shortcuts import get_object_or_404
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from routines import InvalidInput
+from routines import InvalidInput, StoreUnavailable
 
 from . import imports, reminders
 from .models import Import, Order, Tenant
@@ -16,7 +18,10 @@ def sign_up(request, slug):
     fields = {"has_card": request.POST.get("has_card") != "no"}
     tenant, _ = Tenant.objects.update_or_create(slug=slug, defaults=fields)
     Order.objects.create(tenant=tenant)
-    reminders.remind(slug)
+    try:
+        reminders.remind(slug)
+    except StoreUnavailable as error:  # The sign-up matters more than its reminder.
+        logging.getLogger(__name__).warning("No reminder was set for %s: %s", tenant.pk, error)
     return JsonResponse({"tenant": tenant.pk})
 
 
