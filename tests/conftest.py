@@ -1,5 +1,6 @@
 """Fixtures for real servers and processes, and the settings that keep runs repeatable."""
 
+import gc
 import os
 
 import pytest
@@ -16,6 +17,10 @@ settings.load_profile("seeded")
 # Apps imported into this process must not find a real deployment either.
 for name in os.environ.keys() - clean_environment().keys():
     del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full garbage collection goes through every test module.
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import pytest
 import tomli_w
 import yaml
 
@@ -58,6 +59,7 @@ def is_healthy(service, folder):
     return subprocess.run(command, cwd=folder, env=env, timeout=60).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_services_become_healthy_and_run_a_flow(tmp_path):
     postgres = PostgresServer(tmp_path)  # In place of the image, which has a command of its own.
     ports = {fixed: free_port() for fixed in (6379, 8000, 5555)} | {5432: postgres.port}

@@ -35,6 +35,7 @@ def extend(site, source):
         tasks.write(source)
 
 
+@pytest.mark.slow
 def test_the_export_keeps_a_cursor_for_each_tenant(site):
     def cursors():
         texts = site.rt.store.moving.memory(["system-export"]).get("system-export", {})

@@ -2,9 +2,12 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.harness import wait_until
 
 
+@pytest.mark.slow
 def test_the_digest_follows_each_tenants_zone_and_holidays(site):
     rt = site.rt
     wait_until(lambda: rt.get("system-digest") and rt.agents.get("ada") and rt.agents.get("cy"))

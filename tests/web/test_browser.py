@@ -200,6 +200,7 @@ def test_paging_going_back_and_losing_the_server(browser, server, shop):
         browser.goto("about:blank")
 
 
+@pytest.mark.slow
 def test_the_theme_is_kept_and_pages_fit_a_phone(browser, tab, shop):
     shop.rt.flows.save(
         "x" * 190, every="daily", label="y" * 400, steps=["long" * 40, {"use": "fail", "saying": "z" * 900}]

@@ -27,6 +27,7 @@ def busy_shop(rt, clock):
     return move_on
 
 
+@pytest.mark.slow
 def test_every_page_stays_still_under_the_pointer_the_focus_and_the_caret(tab, rt, busy_shop):
     job = rt.jobs.list(routine="flow-news")[0].id
     for path, control, box in [

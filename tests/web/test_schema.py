@@ -19,8 +19,8 @@ CHECKS = [
 VALID_BODIES = {"routines": {"task": "shop.report", "every": "hourly"}, "flows": {"steps": ["fetch"]}}
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(150, marks=pytest.mark.slow)])
-def test_the_api_keeps_to_its_schema(web_app, client, rt, clock, examples):
+@pytest.mark.slow
+def test_the_api_keeps_to_its_schema(web_app, client, rt, clock):
     schema = schemathesis.openapi.from_dict(web_app.openapi())
     schema.app = web_app
     statuses = set()
@@ -31,16 +31,17 @@ def test_the_api_keeps_to_its_schema(web_app, client, rt, clock, examples):
         rt.backlogs.push("warm", ["cold"])
         known = rt.flows.run("warm") if "/jobs" in operation.path else "warm"
         clock.advance()
-        modes = list(schemathesis.GenerationMode) if examples > 5 else [schemathesis.GenerationMode.POSITIVE]
-        cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes])
-        statuses |= exercise(cases, known, examples)
+        cases = st.one_of(
+            [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+        )
+        statuses |= exercise(cases, known)
     assert {200, 202, 404, 422} <= statuses
 
 
-def exercise(cases, known, examples):
+def exercise(cases, known):
     statuses = set()
 
-    @settings(max_examples=examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @settings(max_examples=150, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(cases, st.booleans())
     def call(case, is_random):
         # Left to chance, hardly any id would exist, and hardly any body would get past its first field.
