@@ -19,6 +19,11 @@ for name in os.environ.keys() - clean_environment().keys():
     del os.environ[name]
 
 
+def pytest_collection_modifyitems(items):
+    # Some folders' tests mostly wait and others compute, so mixing them keeps the cores busy.
+    items.sort(key=lambda item: (item.path.name, item.path))
+
+
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full garbage collection goes through every test module.
 

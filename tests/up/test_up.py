@@ -40,6 +40,7 @@ def wait_until_gone(processes):
     wait_until(lambda: all(map(is_gone, processes)), what=f"the end of {processes}")
 
 
+@pytest.mark.slow
 def test_the_demo_runs_stops_and_carries_on(tmp_path):
     with Up(tmp_path, "--demo", "--no-web") as up:
         up.wait_for_demo_runs()
