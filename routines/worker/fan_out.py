@@ -146,7 +146,8 @@ class _Listing:
     def _is_in_the_way(self, other: StoredJob) -> bool:
         record = self._attempt.record
         is_alike = other["routine"] == record["routine"] and other.get("zones") == record.get("zones")
-        return bool(self._overlap and is_alike)
+        mends_the_past = other.get("trigger") in (Trigger.BACKFILL, Trigger.RETRY)
+        return bool(self._overlap and is_alike) and (self._overlap == "replace" or not mends_the_past)
 
     def _rows(self) -> Iterable[Listed]:
         ahead = self._overdue_agents()

@@ -464,6 +464,43 @@ def test_a_slot_before_the_first_sync_is_for_all_that_it_brings(shop, rt, clock)
     assert served(shop) == [("ada", 1), ("cy", 1)]
 
 
+@pytest.mark.parametrize("has_workers", [False, True])
+@pytest.mark.parametrize("how", ["backfill", "retry"])
+def test_serving_an_earlier_slot_costs_the_next_one_nobody(shop, rt, clock, invoice, how, has_workers):
+    rt.limit("vendor", rate="1/5m")
+    invoice(limits=["vendor"])
+    invoice.failing = {"ada", "bob", "cy"}
+    clock.advance("119m")
+    invoice.failing = set()
+    rt.backfill(ID, at()) if how == "backfill" else rt.jobs.retry(clock.jobs(ID)[0].id)
+    clock.advance("2m", workers=has_workers)
+    clock.advance("50m")
+    assert served(shop) == [(agent, hour) for agent in ("ada", "bob", "cy") for hour in (1, 2)]
+    assert rows(rt.missing(ID)) == []
+
+
+def test_one_agents_failing_retries_neither_degrade_nor_pause_the_schedule(rt, clock, invoice):
+    invoice(pause_after=3)
+    invoice.failing = {"bob"}
+    clock.advance("210m")
+    rt.backfill(ID, at())
+    clock.advance("1m")
+    assert rows(rt.missing(ID)) == [("bob", hour, "failed") for hour in (3, 2, 1)]
+    assert rt.get(ID).status == "active"
+
+
+def test_one_slot_waits_behind_a_backfill_and_further_ones_overlap(shop, rt, clock):
+    shop.hourly()
+    rt.pause("flow-news")
+    clock.advance("150m")
+    rt.resume("flow-news")
+    rt.backfill("flow-news", at())
+    clock.advance("2h", workers=False)
+    clock.advance()
+    assert shop.slots() == hours(1, 2, 3)
+    assert [(run.slot.hour, run.reason) for run in rt.missing("flow-news")] == [(4, "overlapped")]
+
+
 def test_agents_are_left_out_by_disabling_a_fan_out_halfway(shop, rt, clock, invoice):
     rt.limit("vendor", rate="1/h")
     invoice(every="1d", limits=["vendor"])

@@ -24,6 +24,7 @@ end
 
 local function track_streaks(job)
   local routine, state = job.routine, job.state
+  local is_for_some = job.kind == Kind.SYSTEM and job.children and (job.retry_of or job.makes_up)  -- They have streaks of their own.
   if state == State.REJECTED then
     extend_streak('rejected', routine, job.reason)
   elseif state == State.SUCCEEDED or state == State.PARTIAL then
@@ -34,7 +35,7 @@ local function track_streaks(job)
     elseif job.kind == Kind.FLOW then
       clear_streak('empty', routine)
     end
-  elseif has_failed(job) then
+  elseif has_failed(job) and not is_for_some then
     clear_streak('rejected', routine)
     local length = extend_streak('failed', routine, job.error or job.reason or state)
     local limit = tonumber(policy_of(routine).pause_after)

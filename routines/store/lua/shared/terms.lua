@@ -23,6 +23,11 @@ local function is_manual(job)
   return job.trigger == Trigger.MANUAL and not job.parent
 end
 
+-- Making up for an earlier slot must not cost a later one its run.
+local function mends_the_past(job)
+  return job.trigger == Trigger.BACKFILL or job.trigger == Trigger.RETRY
+end
+
 local function is_scheduled_flow(job)
   return job.kind == Kind.FLOW and not job.trigger
 end

@@ -89,6 +89,11 @@ local function first_in(list)
   end
 end
 
+local function last_in(list)
+  local member = call('ZREVRANGEBYLEX', 'waiting', '(' .. list .. '\v', '[' .. list .. '\n', 'LIMIT', 0, 1)[1]
+  return member and job_by(string.sub(member, #list + ORDER_LENGTH + 2))
+end
+
 -- Returns a job of the list that is to go before this one.
 local function ahead_in(list, job)
   local first = first_in(list)
