@@ -15,7 +15,7 @@ from routines.model.missing import is_under_way
 from routines.model.records import Backfill
 from routines.model.states import Kind, State
 from routines.model.stored_job import StoredJob
-from routines.model.words import clock
+from routines.model.words import clock, counted
 from routines.publish.sender import Sender
 from routines.schedule.local import LocalRecurrence
 from routines.schedule.slots import slots_from
@@ -64,7 +64,7 @@ class Backfiller:
             self._serve(known.get(slot, Account(slot, [])) if is_light else self._read(slot), result, dry_run)
         if result.jobs:
             whose = f" for {self._agent}" if self._agent else ""
-            store.history.note_change("backfill", ledger.id, f"{len(result.slots)} slots{whose}")
+            store.history.note_change("backfill", ledger.id, counted(len(result.slots), "slot") + whose)
         return result
 
     def _slots(self, first: int, last: int) -> list[int]:

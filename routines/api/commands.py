@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from routines.api.backfilling import Backfiller
 from routines.api.launching import NO_ROOM, new_job, overlap_of, routed, runnable_entry, send
-from routines.api.missing import waive
+from routines.api.waiving import plan_waiver, waive
 from routines.definitions.catalog import Catalog
 from routines.definitions.declarations import declare_each, routine_declaration
 from routines.definitions.describe import no_such_agent, no_such_routine
@@ -196,14 +196,14 @@ class Commands:
         return backfiller.run(start, end, dry_run=dry_run)
 
     def waive(self, id: str, slot: Moment | None = None, *, note: str) -> int:
-        """Accept that a slot stays unserved, or with no `slot` all that are past their deadline.
+        """Accept that a slot stays unserved, or with no `slot` all past their deadline and not under way.
 
         They no longer fail health, and `missing` leaves them out. `note` says why. Returns how many there
         were. Raises `NotFound` for an unknown routine, and `Conflict` if it owes nothing there.
         """
-        if not (note := check_text("note", note).strip()):
-            raise InvalidInput("note: say why it is waived")
-        return waive(self.store, self.catalog, check_id("id", id), slot, note)
+        plan = plan_waiver(self.store, self.catalog, check_id("id", id), slot)
+        waive(self.store, self.catalog, plan, note)
+        return len(plan.slots)
 
     def reconcile(self, *, apply: bool = False, progress: Callable[[int], object] | None = None) -> Coverage:
         """Audit every routine's timer against its declaration, and the store against each source.

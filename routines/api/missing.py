@@ -1,4 +1,4 @@
-"""Listing the runs that were owed and have no success, and waiving them."""
+"""Listing the runs that were owed and have no success."""
 
 from heapq import merge
 from itertools import islice, repeat
@@ -8,18 +8,13 @@ from routines.definitions.accounts import Debt
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_routine
 from routines.definitions.ledger import Ledger, check_agent_of
-from routines.definitions.overdue import review
 from routines.errors import Conflict, InvalidInput
 from routines.model import names
-from routines.model.actor import current_actor
 from routines.model.entry import Entry, entry_or_none
 from routines.model.missing import MissingRun, MissingRuns
 from routines.model.records import JobRecord, when
-from routines.model.words import clock
 from routines.schedule.values import Moment, moment, to_datetime
 from routines.store import Store
-from routines.store.deadlines import Waiver
-from routines.store.history import change_record
 
 MOST_ROUTINES = 2000
 _MOST_WORK = (
@@ -48,7 +43,7 @@ def find_missing(
     If it `is_brief`, it counts only a little further than the page reaches.
     """
     routines = routines or MOST_ROUTINES
-    entries = {id: _entry(store, id, agent)} if id else _entries(store, agent, routines)
+    entries = {id: entry_of(store, id, agent)} if id else _entries(store, agent, routines)
     zone = entries[id].definition.recurrence.zone if id else None
     first = 0 if since is None else moment("since", since, zone)
     last = store.link.now() if until is None else moment("until", until, zone) - 1
@@ -98,37 +93,7 @@ def find_missing(
     )
 
 
-def waive(store: Store, catalog: Catalog, id: str, slot: Moment | None, note: str) -> int:
-    entry, now = _entry(store, id, None), store.link.now()
-    recurrence, policy = entry.definition[:2]
-    if slot is not None:
-        first = moment("slot", slot, recurrence.zone)
-        last = first + (0 if first % 1000 else 999)  # Slots are shown to the second.
-    elif policy.deadline:
-        spans = filter(None, (store.deadlines.overdue(id), store.deadlines.unjudged(id)))
-        first, last = min((span.first for span in spans), default=now), now - policy.deadline
-    else:
-        raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive")
-    accounts = Ledger(store, catalog, store.records, id, entry).accounts(first, last)
-    slots = {account.slot for account in accounts if account.is_undone and not account.waiver}
-    if (overdue := store.deadlines.overdue(id)) and first <= overdue.last <= last:
-        review(store, catalog, id)
-        slots.update(store.deadlines.overdue(id) or ())  # Their records may be gone.
-        slots = {each for each in slots if first <= each <= last}
-    if not slots:
-        raise Conflict(
-            f"slot: {id!r} owes nothing {'past its deadline' if slot is None else 'for that slot'}"
-        )
-    target = clock(min(slots)) + (f" to {clock(max(slots))}" if len(slots) > 1 else "")
-    waiver = Waiver(min(slots), max(slots), note, current_actor(), now)
-    if store.archive:  # First, so that nothing is waived while it is away.
-        store.archive.put_waiver(id, waiver)
-    store.deadlines.waive(id, waiver._asdict(), change_record("waive", id, f"{target}: {note}"))
-    review(store, catalog, id)
-    return len(slots)
-
-
-def _entry(store: Store, id: str, agent: str | None) -> Entry:
+def entry_of(store: Store, id: str, agent: str | None) -> Entry:
     (stored,) = store.timers.read([id])
     if not (entry := entry_or_none(stored.entry)):
         raise (

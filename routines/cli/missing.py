@@ -4,6 +4,7 @@ from datetime import datetime
 
 import click
 
+from routines.api import waiving
 from routines.cli.context import Context
 from routines.cli.options import (
     complete_agent,
@@ -15,6 +16,7 @@ from routines.cli.options import (
 )
 from routines.cli.output import examples, print_json, print_table, report, say
 from routines.cli.views import local
+from routines.model.checks import check_id
 from routines.model.masking import mask
 from routines.model.words import counted
 
@@ -63,5 +65,8 @@ def missing(
 @reporting
 def waive(context: Context, id: str, slot: datetime | None, note: str, as_json: bool) -> None:
     """Accept that a slot stays unserved."""
-    count = context.rt.waive(id, slot, note=note)
-    report(as_json, {"slots": count}, f"Waived {counted(count, 'slot')}.")
+    store, catalog = context.rt.store, context.rt.catalog
+    plan = waiving.plan_waiver(store, catalog, check_id("id", id), slot)
+    waiving.waive(store, catalog, plan, note)
+    rest = f" Left out {counted(len(plan.running), 'slot')} still under way." if plan.running else ""
+    report(as_json, {"slots": len(plan.slots), "runs": plan.runs}, f"Waived {plan.in_words}.{rest}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from routines.definitions.accounts import NOBODY, Account, Debt
 from routines.definitions.audience import awaited_agents
@@ -16,6 +16,7 @@ from routines.store.history import History
 from routines.store.outages import Loss
 
 _MOST_UNKNOWN = 100  # Slots without records that are looked at, between the first and last overdue.
+_GLANCE = 10  # Slots and jobs that are looked at for a second late slot.
 _SLOTS_RESTORED = 2000  # With their jobs, for each routine.
 
 
@@ -80,6 +81,31 @@ def latest_late(store: Store, catalog: Catalog, routine: str, now: int) -> Accou
             return account
     slots = store.deadlines.overdue(routine)
     return _latest_overdue(store, catalog, routine, slots) if slots else None
+
+
+def earlier_late(store: Store, catalog: Catalog, routine: str, latest: int) -> str | None:
+    """Say if slots before the latest late one are late too. It looks at only a few."""
+    spans = filter(None, (store.deadlines.overdue(routine), store.deadlines.unjudged(routine)))
+    first, entry = min((span.first for span in spans), default=latest), store.timers.entry(routine)
+    if first >= latest or not entry:
+        return None
+    ledger = _ledger(store, catalog, routine, entry, enough=1)
+    accounts = chain(ledger.accounts(first, first), ledger.accounts(first + 1, latest - 1, most=_GLANCE))
+    for account in filter(_is_late, accounts):
+        return f"At least one earlier slot is late too: {in_words(account)}."
+    if ledger.stopped_at or (first < ledger.known_since and not ledger.waiver_of(first)):
+        return f"Earlier slots may be late too, from {clock(first)} on."
+    return None
+
+
+def late_in_then(store: Store, catalog: Catalog, routine: str) -> Account | None:
+    """Return the latest overdue slot, if its `then` function has not succeeded."""
+    slots = store.deadlines.overdue(routine)
+    jobs = store.history.between(routine, slots.last, slots.last) if slots else []
+    if slots and any("owes_then" in job for job in jobs) and (entry := store.timers.entry(routine)):
+        account = _ledger(store, catalog, routine, entry, enough=1).account(slots.last)
+        return account if account and account.then else None
+    return None
 
 
 def in_words(account: Account) -> str:
@@ -160,8 +186,8 @@ def _late(store: Store, catalog: Catalog, routine: str, entry: Entry, slots: Slo
     return filter(_is_late, _ledger(store, catalog, routine, entry).accounts(*slots))
 
 
-def _ledger(store: Store, catalog: Catalog, routine: str, entry: Entry) -> Ledger:
-    return Ledger(store, catalog, store.read_on(_reachable), routine, entry)
+def _ledger(store: Store, catalog: Catalog, routine: str, entry: Entry, enough: int = 0) -> Ledger:
+    return Ledger(store, catalog, store.read_on(_reachable), routine, entry, enough=enough)
 
 
 def _reachable(records: History) -> History:

@@ -3,7 +3,7 @@
 from itertools import chain, islice
 from shlex import quote
 
-from routines.definitions.overdue import in_words, latest_late
+from routines.definitions.overdue import earlier_late, in_words, latest_late
 from routines.diagnostics.survey import Finding, Survey
 from routines.store.vitals import SAMPLE
 
@@ -19,7 +19,11 @@ def deadlines(survey: Survey) -> Finding:
     found = ((id, latest_late(store, survey.catalog, id, survey.now)) for id in dict.fromkeys(suspects))
     late = list(islice(((id, account) for id, account in found if account), _MOST_NAMED))
     others = store.deadlines.overdue_count() - (len(late) if len(late) == _MOST_NAMED else SAMPLE)
-    lines = [f"{id} is past its deadline: {in_words(account)}." for id, account in late]
+    lines = []
+    for id, account in late:
+        lines.append(f"{id} is past its deadline: {in_words(account)}.")
+        if earlier := earlier_late(store, survey.catalog, id, account.slot):
+            lines.append(earlier)
     if others > 0:
         lines.append(f"Routines that are past theirs too: up to {others:,}.")
     if not lines:
@@ -30,4 +34,8 @@ def deadlines(survey: Survey) -> Finding:
         mend = (
             f"See `routines why {then.job}`" if then.is_under_way else f"Run `routines jobs retry {then.job}`"
         )
-    return Finding("failure", " ".join(lines), f"{mend}, or `routines waive {id} --note TEXT`.")
+    return Finding(
+        "failure",
+        " ".join(lines),
+        f"{mend}, or give up all its late slots: `routines waive {id} --note TEXT`.",
+    )

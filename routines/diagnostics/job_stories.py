@@ -89,6 +89,9 @@ def _ran(survey: Survey, job: StoredJob) -> Story:
     ):
         advice = f"`routines missing {quote(job['routine'])}` names the agents, and says how to serve them."
         return Story("partial", f"It ran {_start(job)}, but {cause}.", advice)
+    if "owes_then" in job:
+        summary = f"It ran {_start(job)}, and its `then` function failed: {cause}"
+        return Story(job["state"], summary, f"Fix the cause, and retry: `routines jobs retry {job['id']}`.")
     if job.get("children"):
         retry = f"`routines jobs show {job['id']}` names the {_child_word(job)}s. {retry}"
     outcome = "failed" if job["state"] == State.FAILED else "partly failed"

@@ -16,6 +16,7 @@ from routines.store.listing import pause_scope
 
 _SLOTS_SEARCHED = 2000
 _RETRIABLE = ("failed", "lost", "cancelled")
+_SERVED = "It has run for every agent that is owed it."
 _CHILDLESS = {
     "overlapped": ("overlap", "It was skipped for {agent!r}, whose job of an earlier slot had not ended."),
     "retired": ("inactive", "It was skipped for {agent!r}, whom a source had retired."),
@@ -55,14 +56,17 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
 def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | None, story: Story) -> Story:
     """Add who the slot still owes a run, and the latest other slot that owes any."""
     account = ledger.account(slot) if slot is not None and slot <= survey.now else None
+    is_for_all = ledger.entry.definition.fans_out and not agent
+    if account and is_for_all:
+        story = _of_whole_slot(account, story)
     if account and account.is_undone and (waiver := account.waiver):
         waived = f"{waiver.by} waived that slot at {clock(waiver.at)}: “{waiver.note}”."
         story = story._replace(details=(*story.details, waived), advice=NOTHING)
-    elif account and account.debts and ledger.entry.definition.fans_out and not agent:
+        if is_for_all and account.debts:
+            command = f"{backfill_command(ledger.id, account.slot)} --force"
+            story = story._replace(advice=f"It is waived. To run it for them all the same: `{command}`.")
+    elif account and account.debts and is_for_all:
         debts = account.debts.values()
-        story = story._replace(details=(*story.details, f"So far, {in_words(account)}."))
-        if story.verdict == "ran":
-            story = story._replace(verdict="partial")
         is_left_out = any(debt.reason not in _RETRIABLE and not debt.is_under_way for debt in debts)
         if story.advice == NOTHING or (is_left_out and story.verdict in ("partial", "skipped")):
             story = story._replace(advice=_advice(survey, ledger, account, None))
@@ -83,6 +87,23 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
     return story
 
 
+def _of_whole_slot(account: Account, story: Story) -> Story:
+    """Neither one agent's job nor a success for some speaks for the slot."""
+    job = story.job
+    agent = job.get("agent") if job and job["kind"] == Kind.AGENT and job["slot"] == account.slot else None
+    latest = f"Its latest job was for {agent!r} alone. {story.summary}"
+    if account.debts:
+        standing = f"{'It is waived, and' if account.waiver else 'So far,'} {in_words(account)}."
+        if story.verdict != "ran" and (not agent or story.verdict == "partial"):
+            return story._replace(details=(*story.details, standing))
+        verdict = "partial" if story.verdict == "ran" else story.verdict
+        details = (latest if agent else story.summary, *story.details)
+        return story._replace(verdict=verdict, summary=standing, details=details)
+    if agent and story.verdict == "ran" and account.is_whole and not account.then:
+        return story._replace(summary=_SERVED, details=(latest, *story.details))
+    return story
+
+
 def _unless_served(account: Account, story: Story) -> Story:
     """A fan-out that served nobody does not speak for a slot whose other jobs have served all."""
     job = story.job
@@ -91,7 +112,7 @@ def _unless_served(account: Account, story: Story) -> Story:
     for other in reversed(account.jobs):
         if is_served(other) or other.get("children", {}).get(State.SUCCEEDED):
             detail = f"Job {job['id']} served nobody, but the slot has had others."
-            return Story("ran", "It has run for every agent that is owed it.", details=(detail,), job=other)
+            return Story("ran", _SERVED, details=(detail,), job=other)
     return story
 
 

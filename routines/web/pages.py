@@ -18,6 +18,7 @@ from routines.api.missing import MOST_ROUTINES, find_missing
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
+from routines.definitions.overdue import late_in_then
 from routines.definitions.pausing import read_pause
 from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand, limit_uses, queue_demands
@@ -192,6 +193,7 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
         fans_out=fans_out,
         grid=request.app.state.grids.get(rt, found.id) if fans_out else None,
         overdue=[to_datetime(slot) for slot in rt.store.deadlines.overdue(found.id) or ()],
+        late_in_then=_late_in_then(rt, found.id),
         waivers=[
             (to_datetime(waiver.first), to_datetime(waiver.last), waiver.by, waiver.note)
             for waiver in rt.store.deadlines.waivers(found.id)
@@ -204,6 +206,11 @@ def routine(request: Request, rt: Rt, id: Id, at: str = "", skips: str = "", off
         failing=rt.store.listing.failing_agents(found.id, since=0, limit=0)[1],
         page=rt.jobs.list(routine=id, limit=10, offset=offset),
     )
+
+
+def _late_in_then(rt: Routines, id: str | None) -> dict[str, Any] | None:
+    account = late_in_then(rt.store, rt.catalog, id) if id else None
+    return {"job": account.then.job, "debts": bool(account.debts)} if account and account.then else None
 
 
 @router.get("/routines/{id}/failing")
@@ -254,7 +261,7 @@ def missing(
     span = since or None, until or None
     page = find_missing(rt.store, rt.catalog, id, whose, *span, offset, ROWS, routines=most, is_brief=True)
     shown = {"chosen": chosen, "times": _times(chosen), "looked_at": most, "most_routines": MOST_ROUTINES}
-    return _page(request, rt, "missing.html", page=page, **shown)
+    return _page(request, rt, "missing.html", page=page, late_in_then=_late_in_then(rt, id), **shown)
 
 
 @router.get("/retry-failures")

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from heapq import nsmallest
 from threading import Lock
@@ -11,6 +11,7 @@ from threading import Lock
 from routines import Routines
 from routines.definitions.accounts import Account, Debt, is_original
 from routines.definitions.ledger import Ledger
+from routines.model.missing import is_served
 from routines.model.records import children_of
 from routines.schedule.values import to_datetime
 from routines.store.history import History
@@ -21,6 +22,7 @@ MOST_AT_ONCE = 200  # The grid of more agents is drawn in the background.
 _MOST_READ = 2_000_000  # Runs. Older slots are left off.
 _REST = 4  # Times as long as it took to draw, so that an open page keeps Redis mostly free.
 _KEPT_FOR = 120  # Seconds.
+_CURRENT_FOR = 10  # Seconds from when its drawing began.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Column:
     under_way: int
     is_waived: bool
     debts: dict[str, Debt]  # Of the agents that have a row.
+    served: set[str]  # Likewise.
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Grid:
     agents_left_out: int
     runs_left_out: int
     slots_read: int
+    is_stale: bool = False
 
     @property
     def unserved(self) -> list[datetime]:
@@ -54,7 +58,7 @@ class Grids:
         self._painter = ThreadPoolExecutor(1, "routines-grid")
         self._lock = Lock()
         self._drawing: dict[str, Future[None]] = {}
-        self._drawn: dict[str, tuple[Grid | None, float, float]] = {}  # With when it began and ended.
+        self._drawn: dict[str, tuple[Grid | None, object, float, float]] = {}  # With what it saw, and when.
 
     def get(self, rt: Routines, id: str) -> Grid | None:
         """Return None until there is a recent one."""
@@ -64,18 +68,21 @@ class Grids:
             <= MOST_AT_ONCE
         ):
             return draw(rt, id)
+        (timer,) = rt.store.timers.read([id])
+        present = timer.slot, [(job["id"], job["state"]) for job in latest], rt.store.deadlines.waivers(id)
         with self._lock:
             if id in self._drawing and self._drawing[id].done():
                 self._drawing.pop(id).result()  # Raises what it met.
-            grid, began, ended = self._drawn.get(id, (None, 0, 0))
+            grid, seen, began, ended = self._drawn.get(id, (None, None, 0, 0))
             age = time.monotonic() - ended
             if id not in self._drawing and age > min(_REST * (ended - began), _KEPT_FOR / 2):
-                self._drawing[id] = self._painter.submit(self._redraw, rt, id)
-        return grid if age < _KEPT_FOR else None
+                self._drawing[id] = self._painter.submit(self._redraw, rt, id, present)
+        is_stale = seen != present or time.monotonic() - began > _CURRENT_FOR
+        return replace(grid, is_stale=is_stale) if grid and age < _KEPT_FOR else None
 
-    def _redraw(self, rt: Routines, id: str) -> None:
+    def _redraw(self, rt: Routines, id: str, present: object) -> None:
         began = time.monotonic()
-        self._drawn[id] = draw(rt, id), began, time.monotonic()
+        self._drawn[id] = draw(rt, id), present, began, time.monotonic()
 
 
 def draw(rt: Routines, id: str) -> Grid:
@@ -89,7 +96,9 @@ def draw(rt: Routines, id: str) -> Grid:
         if not (account.waiver or debt.is_under_way)
     )
     worst = nsmallest(AGENTS, counts.items(), key=lambda row: (-row[1], row[0]))
-    columns = [_column(account, [agent for agent, _ in worst]) for account in reversed(accounts)]
+    shown = [agent for agent, _ in worst]
+    served = rt.store.read_on(lambda records: _served(records, id, shown, [each.slot for each in accounts]))
+    columns = [_column(account, shown, served) for account in reversed(accounts)]
     return Grid(to_datetime(now), columns, worst, len(counts), counts.total(), len(read))
 
 
@@ -105,11 +114,17 @@ def _latest_accounts(rt: Routines, records: History, id: str, now: int) -> list[
     return accounts
 
 
+def _served(records: History, id: str, agents: list[str], slots: list[int]) -> set[tuple[str, int]]:
+    """That an agent is owed nothing does not show that it was served: the slot may be another zone's."""
+    jobs = records.read([job for agent in agents if agent for job in records.ids_at(agent, slots)])
+    return {(job["agent"], job["slot"]) for job in jobs if job["routine"] == id and is_served(job)}
+
+
 def _owes(account: Account) -> bool:
     return bool(account.debts) and not account.waiver
 
 
-def _column(account: Account, shown: list[str]) -> Column:
+def _column(account: Account, shown: list[str], served: set[tuple[str, int]]) -> Column:
     debts = account.debts
     left_out = Counter[str](debt.reason for debt in debts.values() if not debt.is_under_way)
     listed = sum(sum(children_of(job).values()) for job in account.jobs if is_original(job))
@@ -120,4 +135,5 @@ def _column(account: Account, shown: list[str]) -> Column:
         under_way=len(debts) - left_out.total(),
         is_waived=bool(account.waiver),
         debts={agent: debts[agent] for agent in shown if agent in debts},
+        served={agent for agent in shown if (agent, account.slot) in served},
     )

@@ -121,7 +121,7 @@ def test_a_deadline_from_the_command_line(project):
         rows = [row["agent"] for row in json.loads(found.stdout)["items"] if row["routine"] == ID]
         assert (found.returncode, rows) == (1, ["t0"])
 
-        assert project.cli("waive", ID, "--note", "paid by cheque").stdout == "Waived 1 slot.\n"
+        assert project.cli("waive", ID, "--note", "paid by cheque").stdout.startswith("Waived 1 slot (")
         wait_until(lambda: monitor.paths[-1] == "/ping")
         found = project.cli("missing", ID)
         assert (found.returncode, found.stdout) == (0, "No run is missing.\n")

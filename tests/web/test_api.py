@@ -258,6 +258,6 @@ def test_who_was_missed_can_be_listed_backfilled_and_waived(rt, clock, client):
     assert [(run["agent"], run["reason"]) for run in page.json()["items"]] == [("ada", "waiting")]
     assert client.get("/api/routines/late/why?agent=bob").status_code == 422
     slot = start.isoformat()
-    assert client.post("/api/routines/late/waive", json={"slot": slot, "note": "no"}).json() == {"slots": 1}
+    assert client.post("/api/routines/late/waive", json={"slot": slot, "note": "no"}).json()["slots"] == 1
     plan = client.post("/api/routines/late/backfill", json={"start": slot, "dry_run": True}).json()
     assert (len(plan["waived"]), plan["jobs"], bool(plan["slots"])) == (1, [], True)

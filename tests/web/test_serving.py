@@ -110,6 +110,7 @@ def test_lists_of_missing_runs_are_safe_and_admit_their_bounds(client, clock, fu
 def test_a_deadline_is_waived_with_a_note(rt, tab, full):
     tab.open(PAGE)
     tab.click("#overdue button")
+    tab.wait_for("#question", "with 3 missing runs for 2 agents?")
     tab.type("Sent by hand")
     tab.press("Enter")
     tab.wait_for("#waivers", "Sent by hand")

@@ -1,14 +1,18 @@
 """The calls about runs that were owed and have no success."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from routines import Conflict
+from routines.api.waiving import plan_waiver, waive
+from routines.model.checks import check_id
 from routines.model.masking import mask
 from routines.model.missing import MissingRuns
 from routines.model.records import Backfill
+from routines.schedule.values import to_datetime
 from routines.web.api.shapes import Body, Counted, given
 from routines.web.inputs import Limit, Offset, Rt
 from routines.web.paths import Id
@@ -32,13 +36,20 @@ class ServeBody(Body):
 
 
 class WaiverBody(Body):
-    note: str
-    slot: str | None = Field(None, description="The default is all that are past their deadline.")
+    note: str = Field("", description="Why. Only a dry run needs none.")
+    slot: str | None = Field(None, description="The default is all past their deadline and not under way.")
+    dry_run: bool = False
+    through: str | None = Field(None, description="Later slots are left out.")
+    what: str | None = Field(None, description="From a dry run. If it no longer holds, nothing is waived.")
 
 
 @dataclass
 class Waived:
     slots: int
+    runs: int
+    through: datetime
+    what: str
+    left_out: dict[str, int]
 
 
 @router.get("/missing", response_model=MissingRuns)
@@ -78,4 +89,11 @@ def serve_slots(rt: Rt, id: Id, body: ServeBody) -> Counted:
 @router.post("/routines/{id}/waive")
 def waive_slots(rt: Rt, id: Id, body: WaiverBody) -> Waived:
     """Accept that slots stay unserved."""
-    return Waived(rt.waive(id, **given(body)))
+    given(body)  # Refuses unknown fields.
+    plan = plan_waiver(rt.store, rt.catalog, check_id("id", id), body.slot, body.through)
+    if body.what not in (None, plan.in_words):
+        raise Conflict(f"what: it has changed to {plan.in_words}, so nothing was waived")
+    if not body.dry_run:
+        waive(rt.store, rt.catalog, plan, body.note)
+    left_out = {"still under way": len(plan.running)} if plan.running else {}
+    return Waived(len(plan.slots), plan.runs, to_datetime(plan.slots[-1]), plan.in_words, left_out)

@@ -27,7 +27,7 @@ function ask(button, question, send) {
     if (takesNumbers) label.control.value = JSON.parse(button.dataset.body ?? "{}")[label.control.name] ?? "";
   }
   byId("question").textContent = question;
-  byId("confirm").textContent = button.textContent;
+  byId("confirm").textContent = button.textContent.replace(/…$/, "");
   byId("note").hidden = !takesNote;
   byId("refusal").textContent = "";
   dialog.showModal();
@@ -48,12 +48,18 @@ function ask(button, question, send) {
 }
 
 // What takes long to count is counted only now. Resolves to the question, or to null if there is nothing to do.
-async function withCount(question, asksFor, post, send) {
+// A plan that says `what` it would do goes into `agreed`, so that no more is done than was asked.
+async function withCount(question, asksFor, post, send, agreed) {
   if (asksFor !== "plan" && asksFor !== "dry-run") return question;
   say("Counting…");
   const plan = await (asksFor === "plan" ? call("GET", post) : send({ dry_run: true }));
   const reasons = Object.entries(plan.left_out ?? {}).map(([why, count]) => `${count.toLocaleString()} ${why}`);
   const leftOut = reasons.length ? ` Left out: ${reasons.join(", ")}.` : "";
+  if (plan.what) {
+    Object.assign(agreed, { what: plan.what, through: plan.through });
+    say("");
+    return question.replace("{what}", plan.what) + leftOut;
+  }
   say(plan.count ? "" : (plan.detail ?? plan.refusal ?? `Nothing can be retried.${leftOut}`), { isError: true });
   return plan.count ? question.replace("{count}", plan.count.toLocaleString()) + leftOut : null;
 }
@@ -62,7 +68,7 @@ function report(answer, done) {
   if (!answer.ok) say(answer.detail, { isError: true });
   else if (answer.changed === false) say("Nothing changed: it was so already.");
   else if (answer.count === 0) say("Nothing was done: it is no longer there.", { isError: true });
-  else say(done.replace("{count}", answer.count?.toLocaleString()), { job: answer.job });
+  else say(done.replace("{count}", answer.count?.toLocaleString()).replace("{what}", answer.what), { job: answer.job });
 }
 
 byId("back").addEventListener("click", () => dialog.close());
@@ -74,10 +80,11 @@ byId("main").addEventListener("click", async (event) => {
   if (!button || "busy" in document.body.dataset) return;
   // The page may change under an open dialog, so what the button meant is read first.
   const { post, done, then, method = "POST", body = "{}", ask: wording, asksFor } = button.dataset;
-  const send = (fields) => call(method, post, JSON.stringify({ ...JSON.parse(body), ...fields }));
+  const agreed = JSON.parse(body);
+  const send = (fields) => call(method, post, JSON.stringify({ ...agreed, ...fields }));
   const [keepFocus, showResults] = [focusKeeper(button), showResultsOf(button)];
   document.body.toggleAttribute("data-busy", true);
-  const question = await withCount(wording, asksFor, post, send);
+  const question = await withCount(wording, asksFor, post, send, agreed);
   const answer = await (wording ? question && ask(button, question, send) : send());
   if (answer?.ok && then) return sayAt(then, done);
   if (answer) {
