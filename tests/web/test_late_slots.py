@@ -137,3 +137,10 @@ def test_a_failed_then_function_is_named_wherever_it_is_the_cause(rt, clock, cli
     cards = words(client, f"/jobs/{job}")
     assert "Attempt 1 of then failed" in cards
     assert "Attempt 1 to list the agents succeeded" in cards
+
+
+@pytest.mark.slow
+def test_a_large_fan_outs_counts_have_separators(clock, invoice):
+    invoice(["0"], [str(number) for number in range(1005)])
+    clock.advance("61m")
+    assert clock.jobs(ID)[0].reason == "1 of 1,005 agents did not succeed"

@@ -47,18 +47,23 @@ local function track_streaks(job)
   end
 end
 
+local function with_commas(amount)
+  if amount < 1000 then return tostring(amount) end
+  return with_commas(math.floor(amount / 1000)) .. string.format(',%03d', amount % 1000)
+end
+
 local function outcome_of(parent)
   local tally, overlapped = parent.children, parent.overlapped or 0
   local good, skipped, bad = tally.succeeded or 0, tally.skipped or 0, 0
   for _, children in pairs(tally) do bad = bad + children end
   bad = bad - good - skipped
   local left_out = (parent.left_out or 0) + (parent.retired or 0)
-  local of_all = ' of ' .. (good + bad + overlapped + parent.open + (bad == 0 and left_out or 0)) .. ' agents '
-  if parent.open > 0 then return State.PARTIAL, parent.open .. of_all .. 'will run once their pause is lifted' end
-  if bad > 0 then return good > 0 and State.PARTIAL or State.FAILED, bad .. of_all .. 'did not succeed' end
+  local of_all = ' of ' .. with_commas(good + bad + overlapped + parent.open + (bad == 0 and left_out or 0)) .. ' agents '
+  if parent.open > 0 then return State.PARTIAL, with_commas(parent.open) .. of_all .. 'will run once their pause is lifted' end
+  if bad > 0 then return good > 0 and State.PARTIAL or State.FAILED, with_commas(bad) .. of_all .. 'did not succeed' end
   if good == 0 then return State.SKIPPED, 'every agent was skipped' end
-  if left_out > 0 then return State.PARTIAL, left_out + overlapped .. of_all .. 'were left out' end
-  if overlapped > 0 then return State.PARTIAL, overlapped .. of_all .. 'were skipped for overlap' end
+  if left_out > 0 then return State.PARTIAL, with_commas(left_out + overlapped) .. of_all .. 'were left out' end
+  if overlapped > 0 then return State.PARTIAL, with_commas(overlapped) .. of_all .. 'were skipped for overlap' end
   return State.SUCCEEDED
 end
 
@@ -69,7 +74,7 @@ local function settle_flow(flow)
   local bad, objection = all - (tally.succeeded or 0) - (tally.skipped or 0), select(2, entry_for(flow))
   if objection then return end_job(flow, State.REFUSED, objection) end
   if bad == 0 then return put_off(flow, now) end
-  local reason = bad .. ' of ' .. all .. ' items did not succeed'
+  local reason = with_commas(bad) .. ' of ' .. with_commas(all) .. ' items did not succeed'
   flow.error = flow.error or reason
   end_job(flow, State.FAILED, reason)
 end
