@@ -1,5 +1,6 @@
 """One agent's share of the per-agent schedules, and the slots that it went without."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -9,12 +10,13 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe
 from routines.definitions.local_slots import local_slots
 from routines.definitions.pausing import read_pause
-from routines.definitions.skips import read_skips
+from routines.definitions.skips import Stretch, read_skips
 from routines.model import names
 from routines.model.batches import batched
 from routines.model.limits import DEGRADED_AT
 from routines.model.records import JobRecord, Routine, Run, SkippedSlots, Streak, when
 from routines.model.states import Kind, State
+from routines.schedule.local import UNKNOWN_ZONE, LocalRecurrence, Stay
 from routines.schedule.values import moment
 from routines.store import Store
 from routines.store.history import History
@@ -38,11 +40,13 @@ def agent_schedules(store: Store, catalog: Catalog, agent: str) -> list[Routine]
 
 def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
     schedules, known_since = _schedules(store, catalog, agent), _known_since(store, agent)
+    (stays,) = store.agents.stays([agent])
     skips = [
         AgentSkip(**vars(own.public()), routine=schedule.id)
         for schedule, _ in schedules
         for stretch in read_skips(store, schedule.id)
-        if known_since is not None and (own := stretch.since(known_since))
+        if known_since is not None and (known := stretch.since(known_since))
+        for own in _in_own_zones(known, stays)
     ]
     skips += [
         AgentSkip(**vars(stretch.public()), routine=id)
@@ -54,6 +58,10 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
     # A fan-out records an agent's skipped slot as a job. Those in a row, for one reason, are shown as one.
     stretches: dict[str, int] = {}
     for job in children:
+        if job.state == State.SKIPPED and any(
+            skip.routine == job.routine and skip.first <= job.slot <= skip.last for skip in skips
+        ):
+            continue  # A slot that was served during a pause is skipped again.
         place = stretches.pop(job.routine, None)
         if job.state != State.SKIPPED:
             continue
@@ -64,6 +72,20 @@ def agent_skips(store: Store, catalog: Catalog, agent: str) -> list[AgentSkip]:
             skips.append(AgentSkip(job.reason or job.state, job.slot, job.slot, 1, None, job.routine))
         stretches[job.routine] = place
     return sorted(skips, key=lambda skip: skip.last, reverse=True)
+
+
+def _in_own_zones(stretch: Stretch, stays: Sequence[Stay]) -> Iterator[Stretch]:
+    """A local schedule skips the slots of all zones together."""
+    if not isinstance(grid := stretch.grid, LocalRecurrence):
+        yield stretch
+        return
+    moves = [stay.since for stay in stays[1:]]
+    for stay, since, until in zip(stays, [0, *moves], [*moves, stretch.last], strict=True):
+        if stay.zone != UNKNOWN_ZONE:
+            own = grid.in_zone(stay.zone or str(grid.zone))
+            first, last = own.after(max(since, stretch.first - 1), 0), own.latest(min(until, stretch.last), 0)
+            if first and last and first <= last:
+                yield stretch._replace(first=first, last=last, slots=own.count(first, last))
 
 
 def _next_local_run(store: Store, id: str, agent: str, earliest: datetime) -> datetime | None:

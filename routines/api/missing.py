@@ -1,10 +1,11 @@
 """Listing the runs that were owed and have no success."""
 
+from collections.abc import Callable
 from heapq import merge
 from itertools import islice, repeat
 
 from routines.api.paging import read_batches
-from routines.definitions.accounts import Debt
+from routines.definitions.accounts import Account, Debt
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import no_such_routine
 from routines.definitions.ledger import Ledger, check_agent_of
@@ -37,10 +38,12 @@ def find_missing(
     routines: int | None = None,
     slots: int | None = None,
     is_brief: bool = False,
+    meet: Callable[[str, Account], None] | None = None,
 ) -> MissingRuns:
     """It looks at up to so many `routines`, and at the latest `slots` of each.
 
     If it `is_brief`, it counts only a little further than the page reaches.
+    `meet` is given each slot that it looks at, with its routine, waived ones too.
     """
     routines = routines or MOST_ROUTINES
     entries = {id: entry_of(store, id, agent)} if id else _entries(store, agent, routines)
@@ -64,6 +67,8 @@ def find_missing(
             is_partial, known_since = True, max(known_since, slot + 1)
             break
         account = settle()
+        if meet:
+            meet(routine, account)
         work += (
             1
             + _A_FAN_OUT * bool(account.records_read)

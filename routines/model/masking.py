@@ -56,6 +56,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|^(?=.*[a-z
 _PARAMETER_FIELDS = {"args", "kwargs", "options", "steps", "metadata"}
 _TEXT_FIELDS = {
     "item",
+    "key",
     "label",
     "note",
     "error",

@@ -20,6 +20,7 @@ from routines.store.scripts import StorePart, script
 
 A_WHILE = 3_600_000  # Jobs that are due later than this would crowd the top of a listing.
 MOST_CHILDREN = 5000
+_IN_A_ROW = 5  # Single picks at even steps could always miss one of two agents that take turns.
 _MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
 
@@ -104,6 +105,15 @@ class History(StorePart):
             rows = (pairs(flat).items() for flat in ranges)
             nearest = merge(*rows, key=lambda row: float(row[1]), reverse=is_backwards)
             yield from (id for id, _ in islice(nearest, limit))
+
+    def sample_ended(self, state: str, since: int, most: int) -> tuple[list[str], int]:
+        """Return up to `most` of the jobs that have ended so since then, spread evenly, and their total."""
+        key = f"jobs:{state}"
+        total = self._link.call("ZCOUNT", key, since, "+inf")
+        picks, size = (most // _IN_A_ROW, _IN_A_ROW) if total > most else (min(total, 1), total)
+        starts = ((total * (2 * pick + 1) // picks - size) // 2 for pick in range(picks))
+        reads = (self._link.command("ZREVRANGE", key, start, start + size - 1) for start in starts)
+        return list(chain.from_iterable(self._link.send(*reads))), total
 
     def count_near(self, states: Sequence[str], since: int, until: int, last: int) -> list[int]:
         """Return how many jobs there are in each of the three parts of `ids_near`."""

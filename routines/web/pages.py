@@ -18,22 +18,22 @@ from routines.api.missing import MOST_ROUTINES, find_missing
 from routines.api.queries import MOST_EXAMINED
 from routines.api.searching import AGENT_STATUSES, KINDS, ORDERS, STATUSES, read_filter
 from routines.api.stats import WINDOWS, Window
+from routines.definitions.known_agents import check_heard_of
 from routines.definitions.overdue import late_in_then
 from routines.definitions.pausing import read_pause
 from routines.definitions.requests import is_task_group
 from routines.diagnostics.demand import QueueDemand, limit_uses, queue_demands
 from routines.diagnostics.why import explain
-from routines.errors import ArchiveUnavailable
 from routines.model import names
 from routines.model.checks import check_id, from_json
 from routines.model.masking import mask, mask_data, mask_records
-from routines.model.missing import MissingRuns
 from routines.model.records import Item, JobRecord, Page, Streak, children_of
 from routines.model.sources import SourceStatus
 from routines.model.states import Kind, State
 from routines.schedule.timing import MOMENTS
 from routines.schedule.values import choice, moment, to_datetime
 from routines.web import charts
+from routines.web.agent_runs import AgentRuns
 from routines.web.editing import version_of
 from routines.web.forms import build_form, on_clock
 from routines.web.inputs import JobFilters, Offset, Rt, list_jobs, page_of
@@ -44,7 +44,7 @@ from routines.web.scheduled_queues import scheduled_queues
 from routines.web.skipped import by_reason, skipping
 from routines.web.specs import routine_spec
 from routines.web.under_way import STAGES, Wanted, under_way
-from routines.web.waiters import MOST_READ, lines_of, shares_of, waiters_of
+from routines.web.waiters import lines_of, shares_of, waiters_of
 
 ROWS = 25
 _GLANCE = {"routines": 20, "slots": 100}  # How far a page looks for missing runs at first.
@@ -260,6 +260,8 @@ def missing(
     most = None if id or whose or routines == "all" or rt.store.listing.count() <= few else few
     span = since or None, until or None
     page = find_missing(rt.store, rt.catalog, id, whose, *span, offset, ROWS, routines=most, is_brief=True)
+    if whose and not page.total:
+        check_heard_of(rt.store, rt.catalog, whose)
     shown = {"chosen": chosen, "times": _times(chosen), "looked_at": most, "most_routines": MOST_ROUTINES}
     return _page(request, rt, "missing.html", page=page, late_in_then=_late_in_then(rt, id), **shown)
 
@@ -315,34 +317,36 @@ def agents(
 
 
 @router.get("/agents/{id}")
-def agent(request: Request, rt: Rt, id: Id, skips: str = "", offset: Offset = 0) -> Response:
-    coming = rt.agents.coming(id, 10)
+def agent(
+    request: Request, rt: Rt, id: Id, skips: str = "", waived: str = "", offset: Offset = 0
+) -> Response:
+    coming, id = rt.agents.coming(id, 10), id.strip()
     page = rt.jobs.list(agent=id, until=coming[0].slot if coming else None, limit=10, offset=offset)
+    sources = rt.sources.list()
+    bad_rows = _bad_rows(sources, id, rt.store.listing.owned_by(id))
     # An agent that the application's own function supplies has jobs, but no record.
-    found = rt.agents.get(id) if page.total or coming else rt.agents.require(id)
+    found = rt.agents.get(id) if page.total or coming or bad_rows else rt.agents.require(id)
     owned = rt.list(agent=id, limit=10, recent=12)
-    state = {"agent": found, "pause": rt.agents.pause_of(id)}
-    schedules, sources = rt.agents.schedules(id), rt.sources.list()
-    runs = [routine.recent[0] for routine in (*schedules, *owned) if routine.recent]
+    routines = [*rt.agents.schedules(id), *owned]
+    runs = AgentRuns(rt, id, routines, **_GLANCE)
+    rows = list(map(runs.with_owed, routines))
+    latest = [routine.recent[0].job for routine in rows if routine.recent]
     shown = {
-        "schedules": schedules,
+        "agent": found,
+        "pause": rt.agents.pause_of(id),
+        "is_retired": bool(found and not found.active and rt.store.agents.presence([id])),
+        "rows": rows,
         "coming": coming,
-        "missing": _latest_missing(rt, id.strip()),
-        "lines": lines_of(rt, id, 5),
-        "latest": [job for run in runs if run.job and (job := rt.jobs.get(run.job))],
+        "missing": runs.missing,
+        "waived": _first(runs.waived(), waived, 5),
+        "lines": lines_of(rt, id, runs.owing, 5),
+        "latest": [job for each in latest if each and (job := rt.jobs.get(each))],
         "skips": _first(rt.agents.skips(id), skips, 10),
         "is_busy": page.total > LATEST_JOBS,
         "sources": sources,
-        "bad_rows": _bad_rows(sources, id.strip(), rt.store.listing.owned_by(id.strip())),
+        "bad_rows": bad_rows,
     }
-    return _page(request, rt, "agent.html", id=id.strip(), owned=owned, page=page, **state, **shown)
-
-
-def _latest_missing(rt: Routines, agent: str) -> MissingRuns | None:
-    try:
-        return find_missing(rt.store, rt.catalog, None, agent, None, None, 0, 5, is_brief=False, **_GLANCE)
-    except ArchiveUnavailable:
-        return None
+    return _page(request, rt, "agent.html", id=id, owned=owned, page=page, **shown)
 
 
 def _first(items: list[Item], wanted: str, few: int) -> Page[Item]:
@@ -412,7 +416,7 @@ def workers(request: Request, rt: Rt, queues: str = "", shares: Offset = 10, off
     ordered = sorted(known.values(), key=lambda queue: (queue.name not in unread, -queue.demand, queue.name))
     shown: dict[str, Any] = {"queues": _first(ordered, queues, ROWS), "unread": unread}
     shown |= {"limits": limit_uses(rt.store, rt.catalog, waiting), "waiters": waiters_of(waiting)}
-    shown |= {"shares": shares_of(rt, waiting, shares), "most_read": MOST_READ}
+    shown |= {"shares": shares_of(rt, waiting, shares)}
     return _page(request, rt, "workers.html", page=page, scheduled=scheduled, **shown)
 
 

@@ -181,8 +181,8 @@ def test_every_count_leads_to_as_many_rows(rt, clock, client):
     fill(rt, clock, lambda: audits.append(audit(client)))
     ((wrong, compared),) = audits
     assert wrong == []
-    # The schedule's waiting agents have one job among them, and the tile has two routines' slots.
-    assert compared["/workers/turn?routine=system-digest"] == 4
+    # Four of the schedule's waiting agents have one job among them, and the tile has two routines' slots.
+    assert compared["/workers/demand?routine=system-digest"] == 7
     assert [count for href, count in compared.items() if href.startswith("/skipped")] == [6]
     assert len(compared) > 75
 
