@@ -16,6 +16,7 @@ from routines.store.history import History
 from routines.store.outages import Loss
 
 _MOST_UNKNOWN = 100  # Slots without records that are looked at, between the first and last overdue.
+_COUNTED = 5000  # Agents of one slot. The alarm says "many" of more.
 _GLANCE = 10  # Slots and jobs that are looked at for a second late slot.
 _SLOTS_RESTORED = 2000  # With their jobs, for each routine.
 
@@ -89,7 +90,7 @@ def earlier_late(store: Store, catalog: Catalog, routine: str, latest: int) -> s
     first, entry = min((span.first for span in spans), default=latest), store.timers.entry(routine)
     if first >= latest or not entry:
         return None
-    ledger = _ledger(store, catalog, routine, entry, enough=1)
+    ledger = _ledger(store, catalog, routine, entry, _COUNTED)
     accounts = chain(ledger.accounts(first, first), ledger.accounts(first + 1, latest - 1, most=_GLANCE))
     for account in filter(_is_late, accounts):
         return f"At least one earlier slot is late too: {in_words(account)}."
@@ -183,7 +184,7 @@ def _latest_overdue(store: Store, catalog: Catalog, routine: str, slots: Slots) 
 
 
 def _late(store: Store, catalog: Catalog, routine: str, entry: Entry, slots: Slots) -> Iterator[Account]:
-    return filter(_is_late, _ledger(store, catalog, routine, entry).accounts(*slots))
+    return filter(_is_late, _ledger(store, catalog, routine, entry, _COUNTED).accounts(*slots))
 
 
 def _ledger(store: Store, catalog: Catalog, routine: str, entry: Entry, enough: int = 0) -> Ledger:

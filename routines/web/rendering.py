@@ -145,7 +145,9 @@ def _explanation(context: Context, text: str, routine: str) -> Markup:
         target = to("missing", routine=routine, since=found[2], until=until.isoformat())
         return found[1] + str(link.format(target, found[3]))
 
-    marked = _OTHERS_OWED.sub(others, str(_prose(text)))
+    marked = str(_prose(text))
+    if not text.startswith("It is waived"):  # Then they are not listed as missing.
+        marked = _OTHERS_OWED.sub(others, marked)
     return Markup(_JOB.sub(lambda id: link.format(to("jobs", id[0]), id[0]), marked))
 
 

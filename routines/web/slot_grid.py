@@ -13,6 +13,7 @@ from routines.definitions.accounts import Account, Debt, is_original
 from routines.definitions.ledger import Ledger
 from routines.model.missing import is_served
 from routines.model.records import children_of
+from routines.model.states import Kind
 from routines.schedule.values import to_datetime
 from routines.store.history import History
 
@@ -128,9 +129,10 @@ def _column(account: Account, shown: list[str], served: set[tuple[str, int]]) ->
     debts = account.debts
     left_out = Counter[str](debt.reason for debt in debts.values() if not debt.is_under_way)
     listed = sum(sum(children_of(job).values()) for job in account.jobs if is_original(job))
+    made_up = sum(is_served(job) for job in account.jobs if job["kind"] == Kind.AGENT)
     return Column(
         slot=to_datetime(account.slot),
-        agents=max(listed, len(debts)),
+        agents=max(listed, len(debts)) if listed else len(debts) + made_up,
         left_out=dict(left_out.most_common()),
         under_way=len(debts) - left_out.total(),
         is_waived=bool(account.waiver),

@@ -80,6 +80,7 @@ def test_one_agents_job_does_not_stand_for_the_slot(rt, clock, client, paused_sl
     clock.advance()
     assert "has not succeeded for 4 agents" in rt.why(ID).summary
     page = parsed(client, PAGE)
+    assert page.find(".//*[@class='cells sums']/a").get("data-tip") == "5 in all, 4 paused"
     assert page.find(".//*[@id='history']//a[@href='/agents/ada']") is not None
     more = next(link for link in page.findall(".//*[@id='why']//a") if link.text == "1 more")
     assert "Missing runs 4 " in words(client, more.get("href"))
@@ -88,6 +89,9 @@ def test_one_agents_job_does_not_stand_for_the_slot(rt, clock, client, paused_sl
     why = rt.why(ID)
     assert (why.verdict, "--force" in why.advice) == ("partial", True)
     assert why.summary.startswith("It is waived, and the slot of")
+    rt.backfill(ID, paused_slot, force=True)
+    clock.advance()
+    assert [rt.jobs.list(agent=id, state="succeeded").total for id in ("ada", "cy")] == [1, 1]
 
 
 @pytest.mark.parametrize("cause", ["age", "a slot"])
