@@ -53,8 +53,8 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC")
 _JOB_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _JOB = re.compile(rf"(?<=\b[Jj]ob ){_JOB_ID.pattern}")
-_OTHERS_OWED = re.compile(
-    r'(slot of <time datetime="([^"]+)"[^>]*>[^<]*</time> has not succeeded for [^<]* and )([\d,]+ more)'
+_AGENTS_OWED = re.compile(
+    r'(slot of <time datetime="([^"]+)"[^>]*>[^<]*</time> has not succeeded for )([\w,]+ agents?)'
 )
 _COMMAND = re.compile(r"`([^`]+)`")
 
@@ -137,17 +137,17 @@ def _with_job_links(context: Context, text: str) -> Markup:
 
 @pass_context
 def _explanation(context: Context, text: str, routine: str) -> Markup:
-    """Mark up a sentence of `why`, with links to its jobs and to the agents that it only counts."""
+    """Mark up a sentence of `why`, with links to its jobs and to the agents that are owed."""
     link, to = Markup('<a href="{}">{}</a>'), partial(url, context["request"])
 
-    def others(found: re.Match[str]) -> str:
+    def owed(found: re.Match[str]) -> str:
         until = datetime.fromisoformat(found[2]) + timedelta(seconds=1)
         target = to("missing", routine=routine, since=found[2], until=until.isoformat())
         return found[1] + str(link.format(target, found[3]))
 
     marked = str(_prose(text))
     if not text.startswith("It is waived"):  # Then they are not listed as missing.
-        marked = _OTHERS_OWED.sub(others, marked)
+        marked = _AGENTS_OWED.sub(owed, marked)
     return Markup(_JOB.sub(lambda id: link.format(to("jobs", id[0]), id[0]), marked))
 
 

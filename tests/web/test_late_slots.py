@@ -82,8 +82,8 @@ def test_one_agents_job_does_not_stand_for_the_slot(rt, clock, client, paused_sl
     page = parsed(client, PAGE)
     assert page.find(".//*[@class='cells sums']/a").get("data-tip") == "5 in all, 4 paused"
     assert page.find(".//*[@id='history']//a[@href='/agents/ada']") is not None
-    more = next(link for link in page.findall(".//*[@id='why']//a") if link.text == "1 more")
-    assert "Missing runs 4 " in words(client, more.get("href"))
+    owed = next(link for link in page.findall(".//*[@id='why']//a") if link.text == "4 agents")
+    assert "Missing runs 4 " in words(client, owed.get("href"))
     assert "1 slot for ada" in words(client, "/changes")
     rt.waive(ID, note="by hand")
     why = rt.why(ID)
