@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from heapq import merge
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from typing import Any, cast
 
 import orjson
@@ -20,6 +20,7 @@ from routines.store.scripts import StorePart, script
 
 A_WHILE = 3_600_000  # Jobs that are due later than this would crowd the top of a listing.
 MOST_CHILDREN = 5000
+_PERIODS = 30
 _IN_A_ROW = 5  # Single picks at even steps could always miss one of two agents that take turns.
 _MARGIN = 60_000  # A child's end may be indexed a little after its parent's.
 
@@ -106,14 +107,26 @@ class History(StorePart):
             nearest = merge(*rows, key=lambda row: float(row[1]), reverse=is_backwards)
             yield from (id for id, _ in islice(nearest, limit))
 
-    def sample_ended(self, state: str, since: int, most: int) -> tuple[list[str], int]:
-        """Return up to `most` of the jobs that have ended so since then, spread evenly, and their total."""
-        key = f"jobs:{state}"
-        total = self._link.call("ZCOUNT", key, since, "+inf")
-        picks, size = (most // _IN_A_ROW, _IN_A_ROW) if total > most else (min(total, 1), total)
-        starts = ((total * (2 * pick + 1) // picks - size) // 2 for pick in range(picks))
-        reads = (self._link.command("ZREVRANGE", key, start, start + size - 1) for start in starts)
-        return list(chain.from_iterable(self._link.send(*reads))), total
+    def sample_ended(self, state: str, since: int, until: int, most: int) -> list[tuple[list[str], int]]:
+        """Return about `most` of the jobs that ended so in that time, as samples with their totals.
+
+        Each period has a sample, spread evenly by rank, so that a burst cannot hide a few slow jobs.
+        """
+        key, command = f"jobs:{state}", self._link.command
+        edges = (until - (until - since) * n // _PERIODS for n in range(1, _PERIODS + 1))
+        ranks = [0, *self._link.send(*(command("ZCOUNT", key, edge, "+inf") for edge in edges))]
+        periods = [(first, end - first) for first, end in pairwise(ranks) if end > first]
+        reads = []
+        for first, total in periods:
+            picks = max(most // len(periods) // _IN_A_ROW, 1)
+            picks, size = (
+                (1, total) if ranks[-1] <= most or total <= picks * _IN_A_ROW else (picks, _IN_A_ROW)
+            )
+            starts = (first + (total * (2 * pick + 1) // picks - size) // 2 for pick in range(picks))
+            reads.append([command("ZREVRANGE", key, start, start + size - 1) for start in starts])
+        replies = iter(self._link.send(*chain.from_iterable(reads)))
+        samples = (list(chain.from_iterable(islice(replies, len(each)))) for each in reads)
+        return [(ids, total) for ids, (_, total) in zip(samples, periods, strict=True)]
 
     def count_near(self, states: Sequence[str], since: int, until: int, last: int) -> list[int]:
         """Return how many jobs there are in each of the three parts of `ids_near`."""

@@ -96,7 +96,8 @@ def shares_of(rt: Routines, waiting: list[Waiting], most: int) -> Shares:
         return shares.setdefault(owner, Share(*owner))
 
     samples = [history.ids_in(state, 0, MOST_READ) for state in (State.RUNNING, *_READY)]
-    samples += [history.sample_ended(state, now - _RECENT, MOST_READ) for state in _WORKED]
+    for state in _WORKED:
+        samples += history.sample_ended(state, now - _RECENT, now, MOST_READ)
     weights = {id: total / len(ids) for ids, total in samples for id in ids}
     for job in history.read(list(weights)):
         weight, has_worked = weights[job["id"]], job["state"] in _WORKED
@@ -127,7 +128,7 @@ def shares_of(rt: Routines, waiting: list[Waiting], most: int) -> Shares:
             own.for_workers = own.for_limits = 0
         for each in rt.store.wait_lists.count_for([owner_name(own.agent, own.routine) for own in heaviest]):
             share(each.wait.agent, each.wait.routine).add(each)
-    is_sample = any(total > MOST_READ for _, total in samples)
+    is_sample = any(total > len(ids) for ids, total in samples)
     return Shares(heaviest, len(shares), 0, most, is_partial, is_sample)
 
 
@@ -216,6 +217,6 @@ def _slot_line(survey: Survey, routine: str, accounts: Sequence[Account]) -> Lin
         heads = [each.head for each in survey.store.fan_outs.lists(fan_out["id"]) if each.head]
         summary = "Its job is made when its turn comes."
         for head in survey.store.history.read(heads[:1]):
-            summary += f" Another agent's is ahead of it. {story_of_job(survey, head).summary}"
+            summary += f" It is behind another agent's job. {story_of_job(survey, head).summary}"
     first = fan_out["id"] if fan_out else None
     return Line(routine, first, to_datetime(oldest.slot), summary, len(accounts), "slot")

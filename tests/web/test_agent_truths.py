@@ -76,13 +76,13 @@ def test_an_agent_that_waits_behind_others_and_then_overlaps(client, rt, clock):
 
 def test_a_heavy_user_is_not_hidden_by_later_jobs(client, rt, clock, monkeypatch):
     monkeypatch.setattr(waiters, "MOST_READ", 20)
-    remind(rt, 15)
+    remind(rt, 2)
     clock.advance("1m")
     assert "sample" not in part(client, "/workers", "shares")
-    remind(rt, 45, "bob")
+    remind(rt, 48, "bob")
     clock.advance("1m")
     shares = part(client, "/workers", "shares")
-    assert ("bob 75%" in shares, "ada 25%" in shares, "from a sample" in shares) == (True, True, True)
+    assert ("bob 96%" in shares, "ada 4%" in shares, "from a sample" in shares) == (True, True, True)
 
 
 def test_what_a_busy_agent_waits_for_is_counted_whole(client, rt, clock, monkeypatch):
