@@ -175,6 +175,6 @@ class Eraser:
         if is_about_agent or target == f"agent {agent}" or target in self._routines:
             return change | {"target": f"(erased){others}"} if others else None
         is_named = json.dumps(agent, ensure_ascii=False) in detail or re.search(
-            rf"\b(?:agent|slots for) {re.escape(agent)}(?![\w.@-])", detail
+            rf"\b(?:agent|slots? for) {re.escape(agent)}(?![\w.@-])", detail
         )
         return None if is_named or any(id in jobs for id in _JOB_ID.findall(detail)) else change
