@@ -126,7 +126,7 @@ def test_pages_say_who_waits_for_what(rt, clock, client):
     rt.limit("vendor", rate="1/h")
     rt.enqueue_many([{"task": "shop.report", "agent": "ada", "limits": ["vendor"]}] * 3)
     clock.advance(5)
-    assert re.search(r"task:shop.reportIt waits .*2 in line", words(client, "/agents/ada"))
+    assert re.search(r"task:shop.report It waits .*2 in line", words(client, "/agents/ada"))
     assert "ada 100% 0 0 2" in words(client, "/workers")
     assert 'href="/workers/limit?agent=ada">2<' in client.get("/workers").text
 
