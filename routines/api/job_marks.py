@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from routines.api.paging import read_batches
-from routines.model.missing import faults_of, takes_over
+from routines.model.missing import faults_of, is_served, takes_over
 from routines.model.records import JobRecord
 from routines.model.states import ENDED, Kind, State
 from routines.model.stored_job import StoredJob
@@ -37,7 +37,7 @@ def still_open(history: History, failures: Sequence[StoredJob]) -> list[StoredJo
         for job, latest in zip(own, latest_of(history, own), strict=True)
         # A retry that was skipped or cancelled has left the work where it was.
         if latest is job
-        or (latest["state"] in ENDED and latest["state"] not in FAILURES and not _is_done(latest))
+        or (latest["state"] in ENDED and latest["state"] not in FAILURES and not is_served(latest))
     ]
 
 
@@ -50,25 +50,21 @@ def latest_of(history: History, records: Sequence[StoredJob]) -> list[StoredJob]
     return latest
 
 
-def _is_done(job: StoredJob) -> bool:
-    return job["state"] == State.SUCCEEDED or "completed" in job
-
-
 def _has_only_childrens_faults(job: StoredJob) -> bool:
     return job["state"] in (State.FAILED, State.PARTIAL) and "error" not in job and bool(faults_of(job))
 
 
 def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
     """A fan-out's retry may succeed and leave agents out, and its agents may be retried without it."""
-    if not _has_only_childrens_faults(job) and (latest is job or not _is_done(latest)):
+    if not _has_only_childrens_faults(job) and (latest is job or not is_served(latest)):
         return False
     if not (faults := faults_of(job)):
         return True
-    if takes_over(latest, job) and latest["children"].keys() == {State.SUCCEEDED} and _is_done(latest):
+    if takes_over(latest, job) and latest["children"].keys() == {State.SUCCEEDED} and is_served(latest):
         return True
     left = sum(faults.values())
     for children in history.ended_children(job, list(faults)):
-        if not all(map(_is_done, latest_of(history, children))):
+        if not all(map(is_served, latest_of(history, children))):
             return False
         if (left := left - len(children)) <= 0:
             return True

@@ -24,7 +24,7 @@ class Scans(StorePart):
     def last_skipped(self, routines: list[str]) -> list[int]:
         """Return each routine's latest skipped slot, or -1."""
         texts = self._link.each("LINDEX", (f"skips:{id}" for id in routines), 0)
-        return [(read_object(text) or {}).get("last", -1) if text else -1 for text in texts]
+        return [(read_object(text) or {}).get("last", -1) for text in texts]
 
     def sift(
         self, key: Literal["routines", "agents"], keep: Callable[[list[str]], Iterator[Row]]

@@ -48,7 +48,7 @@ class FanOutAgents:
         present = stored.presence(agents) if self.supplied is None else dict.fromkeys(agents, True)
         due: dict[str, str | None] = dict.fromkeys(present)
         if "makes_up" not in record:
-            off = [agent for agent in agents if agent not in present and goes_by_its_slot(record)]
+            off = [agent for agent in agents if agent not in present] if goes_by_its_slot(record) else []
             owed = [*present, *stored.left_since(record["slot"], off)]
             due = due_agents(self._store, record, self._definition.recurrence, owed)
         retired = {agent for agent, is_there in present.items() if not is_there}

@@ -23,10 +23,8 @@ local function overlaps(lock, ahead)
     end_job(holder, State.CANCELLED, 'replaced by job ' .. parent.id)
   end
   if input.overlap == 'replace' then return false end
-  local is_mending = holder and mends_the_past(holder)
-  local last = is_mending and last_in('overlap\t' .. lock)
-  if is_mending then
-    ahead = ahead + (last and not mends_the_past(last) and 1 or 0)
+  if holder and mends_the_past(holder) then
+    ahead = ahead + (is_slot_waiting(lock) and 1 or 0)
   elseif holder then
     ahead = ahead + 1 + length_of_list('overlap\t' .. lock)
   end

@@ -24,10 +24,7 @@ end
 
 local function is_skipped(job, holder, waiter)
   if job.overlap == 'wait' or job.overlap == 'replace' then return false end
-  if mends_the_past(holder or waiter) and not job.trigger then
-    local last = waiter and last_in(list_of(waiter))
-    return last and not mends_the_past(last)
-  end
+  if mends_the_past(holder or waiter) and not job.trigger then return waiter and is_slot_waiting(lock_of(job)) end
   -- A run that an earlier recurrence still owes does not cost the present one its slot.
   local buffers = job.overlap == 'buffer' or holder and not holder.attempt and holder.gen ~= job.gen
   return not buffers or waiter and (holder or length_of_list(list_of(waiter)) > 1)

@@ -24,6 +24,12 @@ local function holder_of(lock)
   return job and is_under_way(job) and job
 end
 
+-- Jobs that mend the past have earlier slots, so one for a later slot would be the last in the lock's list.
+local function is_slot_waiting(lock)
+  local last = last_in('overlap\t' .. lock)
+  return last and not mends_the_past(last)
+end
+
 local function set_holder(lock, id)
   holders[lock], changed_locks[lock] = id, true
 end
