@@ -12,7 +12,7 @@ from .faults import plan
 from .sabotage import SABOTAGE
 
 
-@chaos_command(minutes=10, every=60)
+@chaos_command(minutes=10, shortest=0.1, every=60)
 @click.option("--without", type=click.Choice(list(SABOTAGE)), help="Remove a safeguard. The run should fail.")
 def main(seed: int, minutes: float, every: float, lease: float, without: str | None) -> None:
     """Kill and freeze beats, workers and Redis, then check that all work was done and none done twice."""

@@ -9,11 +9,13 @@ from pathlib import Path
 import click
 
 
-def chaos_command(*, minutes: float, every: float) -> Callable[[Callable[..., None]], click.Command]:
-    """Return a decorator that makes a command with these defaults."""
+def chaos_command(
+    *, minutes: float, shortest: float, every: float
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Return a decorator that makes a command with these defaults, and `shortest` as its least minutes."""
     options = [
         click.Option(["--seed"], default=1, help="Decides the faults."),
-        _number("--minutes", minutes, 0.1, 120, "How long slots fall due."),
+        _number("--minutes", minutes, shortest, 120, "How long slots fall due."),
         _number("--every", every, 1, 600, "Each routine's interval, seconds."),
         _number("--lease", 10, 2, 60, "Seconds. Faults scale with it."),
     ]

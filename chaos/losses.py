@@ -69,7 +69,7 @@ class LossDriver(Driver):
         self.audit = audit(rt, self._folder)
 
 
-@chaos_command(minutes=3, every=30)
+@chaos_command(minutes=3, shortest=0.5, every=30)
 def main(seed: int, minutes: float, every: float, lease: float) -> None:
     """Also kill the archive's database and empty Redis, then check `missing` against what was done."""
     seconds = minutes * 60

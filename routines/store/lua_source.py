@@ -98,7 +98,7 @@ def lua_source(name: str) -> LuaSource:
     # Lua finds the names that a function uses by going through all locals of its scope, so keep that short.
     text = f"{transaction}{base}return (function() {''.join(shared)}return run(function() {body} end) end)()"
     sha = sha1(text.encode(), usedforsecurity=False).hexdigest()
-    settings = frozenset(re.findall(r"settings\.(\w+)", text))
+    settings = frozenset(re.findall(r"\bsettings\.(\w+)", text))
     return LuaSource(text, sha, settings, list(paths), "emit('ended'" in text)
 
 

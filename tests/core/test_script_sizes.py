@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import pytest
 
-from routines.definitions.owed_agents import PAGE
 from tests.core.shop import at
 from tests.core.test_waiting_work import add_worker
 
@@ -71,5 +70,6 @@ def test_no_script_grows(make_shop, store, sizes):
     large = most_commands(make_shop(routines_namespace="large"), store, **sizes)
     print({name: (small[name], count) for name, count in large.items()})
     assert {"claim", "due", "list_agents", "make_children", "renew", "review", "watch"} <= large.keys()
-    assert large.pop("list_agents") <= PAGE  # Its page fills as each queue has more agents.
+    if (per_queue := sizes["agents"] // sizes["queues"]) >= 100:  # Its page fills, at a command an agent.
+        large["list_agents"] -= per_queue
     assert {name: count for name, count in large.items() if count > 1.25 * small[name] + 20} == {}
