@@ -57,7 +57,9 @@ class OnDemand:
         revoke_results(self._store, self._catalog.app, replacing, undoes=True)  # Before they can run.
         for page in pages:
             answer = self._store.enqueued.add(page, sends=sends, is_full=is_full, has_room=has_room)
-            self._refuse(answer.get("refusal"))
+            if refusal := answer.get("refusal"):
+                revoke_results(self._store, self._catalog.app, replacing)  # They stay cancelled.
+                self._refuse(refusal)
             retried.update(answer["retried"])
             if answer["ready"]:
                 outgoing = [Outgoing.of(job, *by_id[job["id"]][1:]) for job in answer["ready"]]

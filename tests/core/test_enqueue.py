@@ -424,6 +424,16 @@ def test_the_result_of_a_cancelled_job_is_revoked_until_it_is_revived(make_shop)
     assert result(ids[0]).state == "SUCCESS"
 
 
+def test_a_revival_that_is_refused_leaves_the_result_revoked(make_shop):
+    shop = make_shop(result_backend="cache+memory://", routines_enqueue_limit=1)
+    id = shop.rt.enqueue(REPORT, delay="1d", key="k")
+    shop.rt.jobs.cancel(id)
+    shop.rt.enqueue(REPORT, delay="1d")
+    with pytest.raises(NoRoom):
+        shop.rt.enqueue(REPORT, delay="1d", key="k", replace=True)
+    assert shop.app.AsyncResult(id).state == "REVOKED"
+
+
 @pytest.mark.parametrize("way", ["delete", "prune", "source"])
 def test_a_deleted_flows_future_jobs_end_with_it(rt, clock, way):
     flows = [{"id": "orders", "steps": ["note"]}]
