@@ -60,12 +60,12 @@ def put_ahead_of_sync(store: Store, catalog: Catalog, id: str) -> None:
         if not is_its_kind or "synced" in store.sources.report(name) or is_frozen(store, name):
             continue
         try:
-            rows = [row for row in source.rows(catalog) if row[0] == id]
+            row = next((row for row in source.rows(catalog) if row[0] == id), None)
         except Exception as error:  # Its own sync reports that.
             logger.warning("The source %r failed: %s", name, error_text(error))
             continue
-        if rows:
-            Sync(store, catalog, source).edit(rows[:1], ())
+        if row:
+            Sync(store, catalog, source).edit([row], ())
             return
 
 
