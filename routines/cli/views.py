@@ -87,7 +87,7 @@ def print_listing(
 def routine_cells(routine: Routine | None) -> list[object]:
     if routine is None:
         return ["invalid", None, None, None, None]
-    outcome = routine.recent[0].state if routine.recent else None
+    outcome = routine.recent[0].outcome if routine.recent else None
     return [routine.status, routine.schedule, relative(routine.next_run), relative(routine.last_run), outcome]
 
 
@@ -100,7 +100,7 @@ def print_routine(routine: Routine, upcoming: Iterable[datetime], more: Mapping[
         f"{streak.count:,} {kind} in a row since {local(streak.first)}: {streak.reason}"
         for kind, streak in routine.streaks.items()
     ]
-    runs = [f"{local(run.slot)}  {run.state:<9}  {run.job or ''}".rstrip() for run in routine.recent]
+    runs = [f"{local(run.slot)}  {run.outcome:<9}  {run.job or ''}".rstrip() for run in routine.recent]
     print_fields(
         {
             "Id": routine.id,

@@ -11,6 +11,7 @@ from routines.model.entry import Definition, Entry, entry_or_none
 from routines.model.limits import DEGRADED_AT
 from routines.model.pauses import pause_spans
 from routines.model.records import Pause, Routine, RoutineStatus, Run, Streak, when
+from routines.model.states import Kind
 from routines.model.stored_job import StoredJob
 from routines.model.words import clock
 from routines.schedule.local import next_slot
@@ -63,7 +64,23 @@ def no_such_routine(store: Store, id: str) -> NotFound:
 
 
 def no_such_agent(store: Store, id: str, coming: Iterable[str] = ()) -> str:
-    return f"no agent is named {id!r}{suggestion(id, [*store.agents.ids(limit=2000), *coming])}"
+    hint = suggestion(id, [*store.agents.ids(limit=2000), *coming])
+    return f"no agent is named {id!r}{_bad_row_hint(store, id) or hint}"
+
+
+def _bad_row_hint(store: Store, agent: str) -> str:
+    """A new tenant whose row is bad has never been stored. Only a source's first bad rows are on record."""
+    reports = {name: each.report for name, each in store.sources.stored().items() if each.of == "agents"}
+    for name, report in reports.items():
+        if problem := report.get("problems", {}).get(agent):
+            return f", as its row in the source {name!r} is bad: {problem}"
+    for name, report in reports.items():
+        if report.get("bad", 0) > len(report.get("problems", {})):
+            return (
+                f"; its row may be among the {report['bad']:,} bad ones of the source {name!r}, "
+                "which `routines flows reconcile-schedules` lists"
+            )
+    return ""
 
 
 def _read(store: Store, ids: Sequence[str]) -> list[tuple[str, Stored, Entry, Standing]]:
@@ -101,11 +118,17 @@ def _status(stored: Stored, entry: Entry, standing: Standing) -> RoutineStatus:
 
 
 def _runs(jobs: Sequence[StoredJob], gist: tuple[int, str] | None, count: int) -> list[Run]:
-    runs = [Run(to_datetime(job["slot"]), job["state"], job["id"]) for job in jobs]
+    runs = [Run(to_datetime(job["slot"]), job["state"], job["id"], _is_for_some(job)) for job in jobs]
     if gist and all(job["slot"] != gist[0] for job in jobs):
         runs.append(Run(to_datetime(gist[0]), gist[1], None))
         runs.sort(key=lambda run: run.slot, reverse=True)
     return runs[:count]
+
+
+def _is_for_some(job: StoredJob) -> bool:
+    return job["kind"] == Kind.AGENT or (
+        job["kind"] == Kind.SYSTEM and "children" in job and ("retry_of" in job or "makes_up" in job)
+    )
 
 
 def _routine(

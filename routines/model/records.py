@@ -241,11 +241,20 @@ class SkippedSlots:
 
 @dataclass(frozen=True)
 class Run:
-    """The gist of a job. Once retention has deleted its record, `job` is None."""
+    """The gist of a job. Once retention has deleted its record, `job` is None.
+
+    One that `is_for_some` of a schedule's agents says nothing of the others, who may still be owed its slot.
+    """
 
     slot: datetime
     state: str
     job: str | None
+    is_for_some: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """Its state, in words that claim no more than it did."""
+        return "succeeded for some" if self.is_for_some and self.state == State.SUCCEEDED else self.state
 
 
 @dataclass(frozen=True)

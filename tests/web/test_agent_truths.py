@@ -124,6 +124,38 @@ def test_skips_are_those_of_the_agents_own_zone_and_each_counts_once(rt, clock):
     assert [skip.count for skip in rt.agents.skips("ada")] == [1, 2]
 
 
+@pytest.mark.parametrize("way", ["backfill", "retry"])
+def test_a_success_for_some_agents_is_not_green_among_a_schedules_runs(client, rt, clock, way):
+    failing = {"ada"}
+
+    @rt.system("digest", cron="0 * * * *", per_agent=True, attempts=1)
+    def run(job):
+        assert job.agent not in failing
+
+    rt.agents.save_many(["ada", "bob", "cy"])
+    rt.agents.pause("bob")
+    clock.advance("61m")
+    failing.clear()
+    if way == "backfill":
+        rt.backfill(ID, "2030-01-07T01:00:00Z", agent="ada")
+    else:
+        rt.jobs.retry(rt.get(ID).recent[0].job)
+    clock.advance(5)
+    assert [run.agent for run in rt.missing(ID)] == ["bob"]
+    for path in ("/routines", f"/routines/{ID}"):
+        marks = parsed(client, path).findall(".//*[@class='strip']/a")
+        shown = [(mark.get("class"), mark.get("data-tip")) for mark in marks]
+        assert shown == [("warn", "partial"), ("plain", "succeeded for some")]
+    assert history(client, "ada") == "succeeded, failed"
+
+
+def test_a_new_agent_that_is_not_found_is_told_of_bad_rows(client, rt, clock):
+    rt.source("tenants", of="agents")(lambda: ["ada", *({"id": n, "tz": "Mars"} for n in range(101))])
+    clock.advance("2m")
+    assert "as its row in the source 'tenants' is bad: tz:" in client.get("/api/agents/0").json()["detail"]
+    assert "may be among the 101 bad ones of the source 'tenants'" in words(client, "/agents/100")
+
+
 def test_an_agent_that_its_source_has_dropped_or_never_stored(client, rt, clock):
     tenants = [{"id": "ada"}, {"id": "off", "active": False}, {"id": "new", "tz": "Mars"}, "a", "b", "c"]
     rt.source("tenants", of="agents")(lambda: tenants)
