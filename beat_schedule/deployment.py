@@ -132,7 +132,7 @@ class Deployment:
         """Return whether it is done."""
         store = self._store
         roster, by_beat = store.roster.code_of_beats()
-        foreign = store.timers.code_ids() - self.code.keys()
+        foreign = set(store.timers.code_ids()) - self.code.keys()
         undeclared = sorted(foreign.difference(*by_beat.values()))
         retired = store.timers.remove(undeclared, roster=roster)
         for id in retired:

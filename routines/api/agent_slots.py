@@ -109,8 +109,7 @@ def _children(history: History, agent: str, schedules: list[str]) -> dict[str, l
         jobs = {job["id"]: job for job in latest if job["routine"] == id}
         if latest and total > LATEST_JOBS and len(jobs) < _RUNS:
             for slots in batched(history.slots_of(id, latest[-1]["slot"], _MOST_SLOTS), _SLOTS_AT_ONCE):
-                older = history.read(history.ids_at(agent, slots))
-                jobs |= {job["id"]: job for job in older if job["routine"] == id}
+                jobs |= {job["id"]: job for job in history.jobs_at(id, agent, slots)}
                 if jobs:
                     break
         found[id] = [JobRecord.read(job) for job in jobs.values() if job["kind"] == Kind.AGENT]
@@ -119,7 +118,7 @@ def _children(history: History, agent: str, schedules: list[str]) -> dict[str, l
 
 def _schedules(store: Store, catalog: Catalog, agent: str) -> list[tuple[Routine, list[JobRecord]]]:
     (stored,), pause = store.agents.read([agent]), read_pause(store, agent=agent)
-    ids = [id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM)]
+    ids = store.timers.code_ids(names.SYSTEM)
     routines = [routine for routine in describe(store, ids, recent=1) if routine.kwargs]
     children = store.read_on(lambda history: _children(history, agent, [routine.id for routine in routines]))
     schedules = []

@@ -135,9 +135,7 @@ class Backfiller:
         return {"agent": agent} if is_open and is_its else None
 
     def _has_own_job(self, slot: int) -> bool:
-        records = self._store.records
-        jobs = records.read(records.ids_at(str(self._agent), [slot]))
-        return any(job["routine"] == self._ledger.id for job in jobs)
+        return bool(self._store.records.jobs_at(self._ledger.id, str(self._agent), [slot]))
 
     def _for_all(self, account: Account) -> _Job | None:
         is_listed = any(map(has_listed, account.jobs))

@@ -29,5 +29,5 @@ def failing_routines(store: Store, agents: Sequence[str]) -> dict[str, list[str]
 
 
 def _schedules(store: Store) -> list[str]:
-    systems = [id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM)]
+    systems = store.timers.code_ids(names.SYSTEM)
     return store.listing.with_failing_agents(systems)

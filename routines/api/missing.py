@@ -112,7 +112,7 @@ def entry_of(store: Store, id: str, agent: str | None) -> Entry:
 
 def _entries(store: Store, agent: str | None, most: int) -> dict[str, Entry]:
     """A sync that is skipped is made up by the next, so sources are left out. Those that fail come early."""
-    code = sorted(id for id in store.timers.code_ids() if not id.startswith(names.SOURCE))
+    code = [id for id in store.timers.code_ids() if not id.startswith(names.SOURCE)]
     pages = [store.listing.owned_by(agent)] if agent else store.timers.pages_of_ids()
     others = islice((id for page in pages for id in page if not names.is_code(id)), most + 1)
     failing = [] if agent else store.listing.in_streak("failed", at_least=1, limit=most)[0]

@@ -258,7 +258,7 @@ class FanOutBooks:
         jobs: Iterable[StoredJob] = chain.from_iterable(map(self._store.history.read, batched(others, 2000)))
         if on_record < made and self._records is not self._store.history:
             if agent:
-                jobs = self._records.read(self._records.ids_at(agent, [fan_out["slot"]]))
+                jobs = self._records.jobs_at(fan_out["routine"], agent, [fan_out["slot"]])
                 jobs = [job for job in jobs if job.get("parent") == id]
                 on_record = made if jobs else self._records.ids_of("parent", id, 0, 1)[1]
             else:

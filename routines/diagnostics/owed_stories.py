@@ -29,10 +29,7 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
     """Tell of an agent's last slot up to this one. `whole` is the story of that for all agents."""
     is_local = ledger.entry.definition.recurrence.is_local
     for account in ledger.accounts(0 if is_local else slot, slot, most=_SLOTS_SEARCHED):
-        debt, records = account.debts.get(agent), survey.records
-        jobs = [
-            job for job in records.read(records.ids_at(agent, [account.slot])) if job["routine"] == ledger.id
-        ]
+        debt, jobs = account.debts.get(agent), survey.records.jobs_at(ledger.id, agent, [account.slot])
         own = next((job for job in jobs if debt is None or job["id"] == debt.job), None)
         if own and own["kind"] == Kind.AGENT:
             story = story_of_job(survey, own, alone=True)

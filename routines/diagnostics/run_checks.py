@@ -22,7 +22,7 @@ _ZONES_SPAN = 26 * 3_600_000
 
 def agents(survey: Survey) -> Finding:
     store = survey.store
-    systems = sorted(id for id in store.scans.declared_in_code() if id.startswith(names.SYSTEM))
+    systems = store.timers.code_ids(names.SYSTEM)
     found: list[tuple[bool, str, str, str]] = []
     total = 0
     for routine, status in statuses(store, store.listing.with_failing_agents(systems)).items():

@@ -65,7 +65,7 @@ def _too_slow(survey: Survey, parents: list[StoredJob]) -> Finding | None:
 
 def _overlapping(survey: Survey) -> dict[str, str]:
     """Find the schedules whose latest slots each left out agents that an earlier one had yet to serve."""
-    routines, found = [id for id in survey.store.scans.declared_in_code() if id.startswith(SYSTEM)], {}
+    routines, found = survey.store.timers.code_ids(SYSTEM), {}
     for routine, recent in zip(routines, survey.store.history.recent(routines, 2 * DEGRADED_AT), strict=True):
         runs = [job for job in recent if "listed_by" in job and "trigger" not in job][: DEGRADED_AT + 1]
         # A slot that replaces another counts them on that one.

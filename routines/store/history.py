@@ -64,13 +64,14 @@ class History(StorePart):
         members = self._link.call("ZREVRANGEBYLEX", "history", *bounds, "LIMIT", 0, limit)
         return list(dict.fromkeys(int(member.split("\t")[1][:13]) for member in members))
 
-    def ids_at(self, agent: str, slots: Sequence[int]) -> list[str]:
-        """Return an agent's jobs for these slots, and for each slot the newest first."""
+    def jobs_at(self, routine: str, agent: str, slots: Sequence[int]) -> list[StoredJob]:
+        """Return an agent's jobs of a routine for these slots, and for each slot the newest first."""
         reads = (
             self._link.command("ZREVRANGEBYLEX", "history", *_bounds("agent", agent, (slot, slot + 1))[::-1])
             for slot in slots
         )
-        return [id for members in self._link.send(*reads) for id in _ids(members)]
+        jobs = self.read([id for members in self._link.send(*reads) for id in _ids(members)])
+        return [job for job in jobs if job["routine"] == routine]
 
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the ids that `ids_of` has, oldest first, or with no `id` those of each owner in turn."""

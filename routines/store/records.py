@@ -61,13 +61,13 @@ class Records(History):
     def slots_of(self, routine: str, last: int, limit: int) -> list[int]:
         return list(dict.fromkeys(job["slot"] for job in self.between(routine, 0, last, limit)))
 
-    def ids_at(self, agent: str, slots: Sequence[int]) -> list[str]:
+    def jobs_at(self, routine: str, agent: str, slots: Sequence[int]) -> list[StoredJob]:
         if not slots:
             return []
-        live = self._live.read(self._live.ids_at(agent, slots))
-        old = self._archive.find(Match(agent=agent, slots=(min(slots), max(slots) + 1)), "slot", None)
+        live = self._live.jobs_at(routine, agent, slots)
+        old = self._archive.find(Match(routine, agent, slots=(min(slots), max(slots) + 1)), "slot", None)
         jobs = _newest_first(_joined(live, old))
-        return [job["id"] for slot in slots for job in jobs if job["slot"] == slot]
+        return [job for slot in slots for job in jobs if job["slot"] == slot]
 
     def walk(self, owner: str, id: str | None, slots: tuple[int, int] | None = None) -> Iterator[str]:
         """Yield the archive's jobs, and then those that it lacked. It holds the ids of those in Redis."""

@@ -53,9 +53,6 @@ class Scans(StorePart):
             ids += page
         return ids
 
-    def declared_in_code(self) -> list[str]:
-        return sorted(self._link.call("SMEMBERS", "code"))
-
     def owned_by_any(self, agents: set[str]) -> set[str]:
         """Return the routines of these agents."""
         found: set[str] = set()

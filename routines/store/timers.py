@@ -158,8 +158,9 @@ class TimerStore(StorePart):
         """The anchor counts as a run. It is the later one if the timer came from another scheduler."""
         return max(int(self._link.call("HGET", "polled", id) or 0), anchor)
 
-    def code_ids(self) -> set[str]:
-        return set(self._link.call("SMEMBERS", "code"))
+    def code_ids(self, prefix: str = "") -> list[str]:
+        """Return, in order, the routines that code declares."""
+        return sorted(id for id in self._link.call("SMEMBERS", "code") if id.startswith(prefix))
 
     def pages_of_ids(self) -> Iterator[list[str]]:
         """Yield every id that has an entry, then those with only a flow or only a timer. Some may repeat."""

@@ -34,9 +34,7 @@ def _routings(page: list[str]) -> Iterator[tuple[tuple[str, ...], str]]:
 def _read(rt: Routines) -> dict[str, str]:
     examples = dict(rt.store.scans.sift("routines", _routings))
     routes, queues = Routes(rt.catalog), {}
-    for id, entry in rt.store.timers.entries(
-        [*examples.values(), *rt.store.scans.declared_in_code()]
-    ).items():
+    for id, entry in rt.store.timers.entries([*examples.values(), *rt.store.timers.code_ids()]).items():
         definition, kind = entry.definition, kind_of(id)
         kinds = [kind, Kind.AGENT] if definition.fans_out else [kind]
         for each in kinds if definition.policy.enabled else ():

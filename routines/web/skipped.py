@@ -16,7 +16,7 @@ ROUTINES_AT_ONCE = 1000
 def skipping(store: Store, since: int, cursor: int, offset: int, limit: int) -> tuple[Page[str], int]:
     """Return the routines that skipped a slot, of those at `cursor`, and the next cursor or 0."""
     further, ids = store.scans.some_routine_ids(cursor, ROUTINES_AT_ONCE)
-    in_code = [] if cursor else store.scans.declared_in_code()
+    in_code = [] if cursor else store.timers.code_ids()
     asked = [*in_code, *sorted(id for id in ids if not is_code(id))]
     lasts = zip(asked, store.scans.last_skipped(asked), strict=True)
     return page_of([id for id, last in lasts if last >= since], limit, offset), further

@@ -117,8 +117,8 @@ def _latest_accounts(rt: Routines, records: History, id: str, now: int) -> list[
 
 def _served(records: History, id: str, agents: list[str], slots: list[int]) -> set[tuple[str, int]]:
     """That an agent is owed nothing does not show that it was served: the slot may be another zone's."""
-    jobs = records.read([job for agent in agents if agent for job in records.ids_at(agent, slots)])
-    return {(job["agent"], job["slot"]) for job in jobs if job["routine"] == id and is_served(job)}
+    jobs = (job for agent in agents if agent for job in records.jobs_at(id, agent, slots))
+    return {(job["agent"], job["slot"]) for job in jobs if is_served(job)}
 
 
 def _owes(account: Account) -> bool:

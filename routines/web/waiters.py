@@ -134,7 +134,7 @@ def shares_of(rt: Routines, waiting: list[Waiting], most: int) -> Shares:
 
 def _unlisted(rt: Routines) -> Iterator[str]:
     """Yield the routine of each fan-out that waits for a worker to list its agents."""
-    entries = rt.store.timers.entries([id for id in rt.store.timers.code_ids() if id.startswith(SYSTEM)])
+    entries = rt.store.timers.entries(rt.store.timers.code_ids(SYSTEM))
     schedules = [id for id, entry in entries.items() if entry.definition.fans_out]
     for jobs in rt.store.history.recent(schedules, _FAN_OUTS):
         for job in jobs:
