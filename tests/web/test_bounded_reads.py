@@ -8,6 +8,7 @@ from routines.definitions import accounts, ledger
 from routines.store import outcomes
 from routines.store.link import Link
 from routines.web import pages, slot_grid
+from routines.web.pages.common import GLANCE
 from tests.web.reading import words
 
 pytestmark = pytest.mark.usefixtures("own_code")
@@ -18,13 +19,14 @@ AGENTS = [f"agent-{n}" for n in range(120)]
 @pytest.fixture(autouse=True)
 def few_are_many(monkeypatch):
     for module, name, size in [
-        *((accounts, "MANY", 10), (ledger, "_SPARE", 2), (outcomes, "_LARGE", 20), (outcomes, "_FEW_IN", 4)),
-        *(
-            (searching, "MANY", 10),
-            (searching, "_AHEAD", 10),
-            (pages, "_FEW_RECORDS", 10),
-            (pages, "ROWS", 5),
-        ),
+        (accounts, "MANY", 10),
+        (ledger, "_SPARE", 2),
+        (outcomes, "_LARGE", 20),
+        (outcomes, "_FEW_IN", 4),
+        (searching, "MANY", 10),
+        (searching, "_AHEAD", 10),
+        (pages.jobs, "_FEW_RECORDS", 10),
+        *((module, "ROWS", 5) for module in (pages.agents, pages.jobs, pages.missing, pages.routines)),
     ]:
         monkeypatch.setattr(module, name, size)
     monkeypatch.setattr(slot_grid.Grids, "get", lambda *_: None)  # It is drawn in the background.
@@ -185,7 +187,7 @@ def test_a_broad_search_stops_once_its_page_is_full(rt, client, named):
 
 
 def test_among_many_routines_those_that_fail_are_looked_at_first(rt, clock, client, monkeypatch):
-    monkeypatch.setitem(pages._GLANCE, "routines", 1)
+    monkeypatch.setitem(GLANCE, "routines", 1)
     rt.register_many({"id": id, "task": "shop.report", "every": "daily"} for id in AGENTS)
     rt.flows.save("news", steps=["fail"], attempts=1, cron="0 * * * *")
     clock.advance("61m")

@@ -6,7 +6,8 @@ import pytest
 
 from routines import PermanentError
 from routines.store import outcomes
-from routines.web import pages, slot_grid
+from routines.web import slot_grid
+from routines.web.pages.common import GLANCE
 from tests.harness import wait_until
 from tests.web.reading import words
 from tests.web.shop import MARKUP, SECRET
@@ -100,7 +101,7 @@ def test_lists_of_missing_runs_are_safe_and_admit_their_bounds(client, clock, fu
     link = re.search(r'href="(/missing[^"]*until[^"]*)" tabindex', client.get(PAGE).text)[1]
     assert "Missing runs 1 " in words(client, link.replace("&amp;", "&"))
     full.clear()
-    monkeypatch.setitem(pages._GLANCE, "slots", 10)
+    monkeypatch.setitem(GLANCE, "slots", 10)
     clock.advance("20h")
     assert "zed 2 missing" in words(client, PAGE)
     assert "Older slots, or some of its routines, were not looked at" in words(client, "/agents/zed")
