@@ -55,7 +55,7 @@ class Eraser:
         self._erase_archived(Match(agent=agent), are_counted=False)
         self._erase_traces()
         if store.archive:
-            store.archive.database.flush_log()
+            store.archive.database.wipe_deleted()
         erasure = Erasure(self._had_record, len(self._routines), self._jobs)
         if erasure.agent or erasure.routines or erasure.jobs:
             store.history.note_change("agent erased", "an agent")

@@ -257,3 +257,16 @@ def test_sqlites_files_have_nothing_of_an_erased_agent(shop, rt, clock, tmp_path
     assert has_trace()
     rt.agents.erase("zebra")
     assert not has_trace()
+
+
+@on_sqlite
+def test_sqlite_keeps_no_stale_copy_from_the_splitting_of_its_pages(rt, clock, tmp_path):
+    agents = [f"tenant-{n:02}-x" for n in range(30)]
+    rt.system("digest", every="1m", per_agent=True)(lambda job: None)
+    rt.agents.save_many(agents)
+    for _ in range(60):
+        clock.advance("1m")
+        copy_all(rt, clock)
+    for agent in reversed(agents):
+        rt.agents.erase(agent)
+        assert not any(agent.encode() in file.read_bytes() for file in tmp_path.glob("archive.db*"))

@@ -68,17 +68,16 @@ class Database:
         with self.reading() as connection, connection.begin():
             if limit := _FREEZE_LIMITS.get(self._backend):
                 connection.exec_driver_sql(limit)
-            if self._backend == "sqlite":  # So that no free page has what an erasure is to remove.
-                connection.exec_driver_sql("PRAGMA secure_delete = ON")
             connection.execute(update(about).values(format=about.c.format))
             found, birth = connection.execute(select(about.c.format, about.c.birth)).one()
             self._check_format(found)
             yield connection, birth
 
-    def flush_log(self) -> None:
-        """SQLite's log has deleted rows until it is written over. A long reader can put this off."""
+    def wipe_deleted(self) -> None:
+        """SQLite's files have deleted rows until they are rewritten. A long reader can put that off."""
         if self._backend == "sqlite":
             with self.reading() as connection:
+                connection.exec_driver_sql("VACUUM")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
