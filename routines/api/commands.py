@@ -195,13 +195,14 @@ class Commands:
         backfiller = Backfiller(self.store, self.catalog, self.sender, id, entry, agent, force=force)
         return backfiller.run(start, end, dry_run=dry_run)
 
-    def waive(self, id: str, slot: Moment | None = None, *, note: str) -> int:
+    def waive(self, id: str, slot: Moment | None = None, *, note: str, through: Moment | None = None) -> int:
         """Accept that a slot stays unserved, or with no `slot` all past their deadline and not under way.
 
-        They no longer fail health, and `missing` leaves them out. `note` says why. Returns how many there
-        were. Raises `NotFound` for an unknown routine, and `Conflict` if it owes nothing there.
+        They no longer fail health, and `missing` leaves them out. `note` says why. `through` is the last slot
+        to waive, which a routine with no deadline needs. Returns how many there were. Raises `NotFound` for
+        an unknown routine, and `Conflict` if it owes nothing there.
         """
-        plan = plan_waiver(self.store, self.catalog, check_id("id", id), slot)
+        plan = plan_waiver(self.store, self.catalog, check_id("id", id), slot, through)
         waive(self.store, self.catalog, plan, note)
         return len(plan.slots)
 

@@ -46,8 +46,10 @@ def plan_waiver(
     elif policy.deadline:
         spans = filter(None, (overdue, store.deadlines.unjudged(id)))
         first, last = min((span.first for span in spans), default=now), now - policy.deadline
+    elif through is not None:
+        first, last = 0, now
     else:
-        raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive")
+        raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive, or through which")
     if through is not None:
         last = min(last, moment("through", through, recurrence.zone))
     ledger = Ledger(store, catalog, store.records, id, entry)

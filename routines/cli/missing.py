@@ -61,12 +61,15 @@ def missing(
 @click.command(epilog=examples('waive system-invoice --note "Invoiced by hand"'))
 @routine_argument
 @click.option("--slot", metavar="TIME", callback=parse_time, help="The default is all past their deadline.")
+@click.option("--through", metavar="TIME", callback=parse_time, help="Waive no slot after this time.")
 @click.option("--note", required=True, help="Why, for whoever wonders later.")
 @reporting
-def waive(context: Context, id: str, slot: datetime | None, note: str, as_json: bool) -> None:
+def waive(
+    context: Context, id: str, slot: datetime | None, through: datetime | None, note: str, as_json: bool
+) -> None:
     """Accept that a slot stays unserved."""
     store, catalog = context.rt.store, context.rt.catalog
-    plan = waiving.plan_waiver(store, catalog, check_id("id", id), slot)
+    plan = waiving.plan_waiver(store, catalog, check_id("id", id), slot, through)
     waiving.waive(store, catalog, plan, note)
     rest = f" Left out {counted(len(plan.running), 'slot')} still under way." if plan.running else ""
     report(as_json, {"slots": len(plan.slots), "runs": plan.runs}, f"Waived {plan.in_words}.{rest}")
