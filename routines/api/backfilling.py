@@ -3,6 +3,7 @@
 from itertools import islice, takewhile
 from typing import Any
 
+from routines.api.job_marks import awaits_children
 from routines.api.launching import send
 from routines.definitions.accounts import ALL, NOBODY, Account, has_listed
 from routines.definitions.audience import Audience
@@ -10,6 +11,7 @@ from routines.definitions.catalog import Catalog
 from routines.definitions.ledger import Ledger, account_of
 from routines.definitions.making_up import make_up
 from routines.errors import Conflict, InvalidInput
+from routines.model.batches import batched
 from routines.model.entry import Entry
 from routines.model.missing import is_under_way
 from routines.model.records import Backfill
@@ -109,6 +111,8 @@ class Backfiller:
         if not job:
             is_others = self._agent and not (account.debts or self._has_own_job(account.slot))
             return None, result.not_owed if is_others and not is_forgotten else result.already_ran
+        if job.get("makes_up") and not account.waiver and self._is_held(account):
+            return None, result.held
         if self._force:
             return job, result.slots
         if account.waiver or is_forgotten:
@@ -116,6 +120,13 @@ class Backfiller:
         if fans_out and all(debt.is_under_way for debt in account.debts.values()):
             return None, result.not_owed
         return job, result.slots
+
+    def _is_held(self, account: Account) -> bool:
+        """Whether a fan-out would now serve nobody, or run `then` ahead of a child that is stopping."""
+        if any(awaits_children(self._store.history, job) for job in account.jobs):
+            return True
+        owed = (agent for agent, debt in account.debts.items() if not debt.is_under_way)
+        return all(len(self._audience.barred(page)) == len(page) for page in batched(owed, 500))
 
     def _is_past_retrying(self, account: Account) -> bool:
         """Whether the slot is owed, and only the archive has the job that a retry would follow."""

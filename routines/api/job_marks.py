@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from routines.api.paging import read_batches
+from routines.definitions.accounts import ALL
 from routines.model.missing import faults_of, is_served, takes_over
 from routines.model.records import JobRecord
 from routines.model.states import ENDED, Kind, State
@@ -41,6 +42,12 @@ def still_open(history: History, failures: Sequence[StoredJob]) -> list[StoredJo
     ]
 
 
+def awaits_children(history: History, job: StoredJob) -> bool:
+    """A job that follows a cancelled parent would go on to its next step or `then` without such a child."""
+    goes_on = job["state"] == State.CANCELLED and (job["kind"] == Kind.FLOW or "owes_then" in job)
+    return goes_on and (bool(job.get("open")) or history.has_stopping_child(job))
+
+
 def latest_of(history: History, records: Sequence[StoredJob]) -> list[StoredJob]:
     """Follow each job to the last retry or rerun of it that is on record."""
     latest = list(records)
@@ -57,6 +64,10 @@ def _has_only_childrens_faults(job: StoredJob) -> bool:
 def _is_mended(history: History, job: StoredJob, latest: StoredJob) -> bool:
     """A fan-out's retry may succeed and leave agents out, and its agents may be retried without it."""
     if not _has_only_childrens_faults(job) and (latest is job or not is_served(latest)):
+        return False
+    has_left_out = any(map(job.get, ("left_out", "overlapped", "retired")))
+    is_for_all = latest.get("makes_up") == ALL or "rerun_of" in latest or takes_over(latest, job)
+    if has_left_out and not (is_for_all and is_served(latest)):
         return False
     if not (faults := faults_of(job)):
         return True

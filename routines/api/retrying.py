@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import cast
 
+from routines.api.job_marks import awaits_children, latest_of
 from routines.api.launching import NO_ROOM, new_job, routed, runnable_entry, send_now
 from routines.api.paging import read_batches
 from routines.definitions.catalog import Catalog
@@ -124,6 +125,9 @@ class Retrier:
     ) -> Launched:
         if job["kind"] == Kind.ITEM:
             raise Conflict(f"id: an item is run again by a retry of its flow's job, {job['parent']}")
+        (last,) = latest_of(self._store.history, [job])
+        if awaits_children(self._store.history, last):
+            return {"id": last["id"], "refusal": "under way"}
         again = self._next(job, is_rerun)
         if job["kind"] != Kind.AGENT and job.get("agent") != again.get("agent") and not is_rerun:
             raise Conflict(f"id: the routine has passed to another agent; {_RERUN}")
@@ -160,8 +164,7 @@ class Retrier:
 
     def _is_overtaken(self, job: StoredJob) -> bool:
         """A flow that remembers what it has handled leaves a failed run's items to its next run."""
-        while later := self._store.history.read([job["retried_as"]] if "retried_as" in job else []):
-            (job,) = later
+        (job,) = latest_of(self._store.history, [job])
         return "remembers" in job and self._last_success > job.get("started", job["created"])
 
     @cached_property

@@ -90,6 +90,11 @@ def backfill(
         say(local(slot))
     count = counted(len(result.slots), "slot")
     say(f"{'Would run' if dry_run else 'Made jobs for'} {count}; {len(result.already_ran):,} already ran.")
+    if result.held:
+        say(
+            f"Left out {counted(len(result.held), 'slot')} whose missing agents are paused or retired, "
+            "or whose job is still stopping. --agent runs one agent all the same."
+        )
     if result.waived:
         say(f"Left out {counted(len(result.waived), 'waived slot')}; see --force.")
     if result.not_owed and agent:

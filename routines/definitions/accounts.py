@@ -153,6 +153,7 @@ class FanOutBooks:
             account.stop_among(self._audience.first(max(account.most, MANY) + 1))
         agents, account.may_owe_absent = self._audience.at(account.slot, zones, through=account.through), True
         account.debts.update(dict.fromkeys([self._agent or NOBODY] if agents is None else agents, debt))
+        account.is_whole &= self._audience.is_known_at(account.slot)
 
     def _apply_children(self, account: Account, fan_out: StoredJob, *, opens: bool) -> None:
         """Only a fan-out that `opens` debts adds any. A later one can but change or settle them."""
@@ -214,7 +215,7 @@ class FanOutBooks:
     ) -> dict[str, Debt]:
         """With no roll, the present agents will do if just as many have no child as were left out."""
         agents = [a for a in self._audience.at(account.slot, fan_out.get("zones")) or () if a not in found]
-        is_all = not self._agent and account.through is None
+        is_all = not self._agent and account.through is None and self._audience.is_known_at(account.slot)
         if is_all and len(agents) == fan_out.get("overlapped", 0) + fan_out.get("retired", 0):
             return dict.fromkeys(agents, Debt("overlapped" if "overlapped" in fan_out else "retired"))
         account.is_whole &= self._agent in found

@@ -9,12 +9,14 @@ from routines.definitions.owed_agents import supplied_agents
 from routines.definitions.sync import is_frozen
 from routines.model.checks import error_text
 from routines.model.entry import Entry
+from routines.model.names import RETIRED
 from routines.model.states import Kind, Trigger
 from routines.model.stored_job import StoredJob
 from routines.schedule.values import LAST_MOMENT
 from routines.signals import logger
 from routines.store import Store
 from routines.store.agents import Tenure
+from routines.store.listing import pause_scope
 
 _PAGE = 5000
 _HOOKS_HAVE = 6  # Leases in which to bring agents back, since a hook may hang.
@@ -49,7 +51,7 @@ class Audience:
         self._entry = entry
         self._agent = agent
         self._system = catalog.registry.system_of(routine) if entry.definition.fans_out else None
-        self._is_supplied = bool(self._system and self._system.agents)
+        self.is_supplied = bool(self._system and self._system.agents)
         self._is_member: dict[str, bool] = {}
         self._joined: dict[str, Tenure] = {}
         self._joined_after = LAST_MOMENT
@@ -80,9 +82,13 @@ class Audience:
         due = due_agents(self._store, fan_out, self._entry.definition.recurrence, agents)
         return [agent for agent, reason in due.items() if not reason]
 
+    def is_known_at(self, slot: int) -> bool:
+        """When each agent joined is lost with Redis's data, so `at` may then give some that came later."""
+        return slot > self._lost_until
+
     def there_at(self, slot: int, agents: Iterable[str]) -> list[str]:
         """Leave out those that were off at a slot, or came after it, perhaps under a deleted one's id."""
-        if slot < self._joined_after and not self._is_supplied:
+        if slot < self._joined_after and not self.is_supplied:
             self._joined |= self._store.agents.joined_between(slot, self._joined_after)
             self._joined_after = slot
         return [agent for agent in agents if agent not in self._joined or self._joined[agent].covers(slot)]
@@ -98,6 +104,13 @@ class Audience:
         self._is_member.update((agent, agent in present) for agent in unread)
         return [agent for agent in named if not self._is_member[agent]]
 
+    def barred(self, agents: Sequence[str]) -> dict[str, str]:
+        """Return those that a fan-out would skip now, each as "paused" or "retired"."""
+        present = {} if self.is_supplied else self._store.agents.presence(agents)
+        pauses = self._store.listing.pauses([pause_scope(agent=agent) for agent in agents if agent])
+        paused = {agent: "paused" for agent in agents if agent and pause_scope(agent=agent) in pauses}
+        return paused | {agent: RETIRED for agent, is_there in present.items() if not is_there}
+
     def _present_through(self, last: str) -> list[str]:
         if self._supplied is not None:
             return [agent for agent in self._supplied if agent <= last]
@@ -105,8 +118,13 @@ class Audience:
         return list(agents.presence(agents.ids(limit=agents.count_through(last))))
 
     @cached_property
+    def _lost_until(self) -> int:
+        loss = self._store.outages.loss()
+        return loss.used_until if loss else 0
+
+    @cached_property
     def is_unknown(self) -> bool:
-        if self._is_supplied:
+        if self.is_supplied:
             return self._supplied is None
         return awaited_agents(self._store, self._catalog) is not None
 

@@ -30,7 +30,8 @@ class Story(NamedTuple):
 
 def story_of_job(survey: Survey, job: StoredJob, *, alone: bool = False) -> Story:
     """Unless `alone`, a retry's story says how the slot's other agents stand."""
-    story = (_stopping if "stopping" in job else _TELLERS.get(job["state"], _ended_early))(survey, job)
+    is_stopping = "stopping" in job or survey.store.history.has_stopping_child(job)
+    story = (_stopping if is_stopping else _TELLERS.get(job["state"], _ended_early))(survey, job)
     is_partial_retry = "part_of" in job or (
         "retry_of" in job and "children" in job and job["kind"] == Kind.SYSTEM
     )

@@ -7,16 +7,20 @@ from routines.definitions.accounts import Account, Debt
 from routines.definitions.ledger import Ledger
 from routines.definitions.overdue import in_words
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
-from routines.diagnostics.slot_stories import backfill_command
+from routines.diagnostics.slot_stories import activation, backfill_command
 from routines.diagnostics.survey import Survey
 from routines.model.missing import is_served
+from routines.model.names import RETIRED
 from routines.model.states import Kind, State
 from routines.model.words import clock
-from routines.store.listing import pause_scope
 
 _SLOTS_SEARCHED = 2000
 _RETRIABLE = ("failed", "lost", "cancelled")
 _SERVED = "It has run for every agent that is owed it."
+_BEFORE_SERVING = {
+    "paused": "resume those that are paused",
+    RETIRED: "have their source yield those that it has retired",
+}
 _CHILDLESS = {
     "overlapped": ("overlap", "It was skipped for {agent!r}, whose job of an earlier slot had not ended."),
     "retired": ("inactive", "It was skipped for {agent!r}, whom a source had retired."),
@@ -34,11 +38,11 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
         if own and own["kind"] == Kind.AGENT:
             story = story_of_job(survey, own, alone=True)
             if debt and not debt.is_under_way and debt.reason not in _RETRIABLE:
-                story = story._replace(advice=_advice(survey, ledger, account, agent))
+                story = story._replace(advice=_advice(ledger, account, agent))
             return account.slot, story if debt or story.verdict == "ran" else story._replace(advice=NOTHING)
         if debt:
             return account.slot, _story_of_debt(
-                survey, ledger, account, agent, debt, whole if account.slot == slot else None
+                ledger, account, agent, debt, whole if account.slot == slot else None
             )
         if not account.is_whole or not is_local:
             break
@@ -48,6 +52,21 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
     if not account.is_whole or any(not survey.records.ids_of("parent", j["id"], 0, 1)[1] for j in fan_outs):
         return account.slot, Story("unknown", f"The records no longer tell whether it ran for {agent!r}.")
     return account.slot, Story("inactive", f"{agent!r} was not among its active agents, or is no longer.")
+
+
+def standing_of_agent(survey: Survey, ledger: Ledger, agent: str) -> Story | None:
+    """Say what keeps a per-agent schedule's next slot from an agent, if anything."""
+    if reason := ledger.audience.barred([agent]).get(agent):
+        resume = f"When it should run again: `routines resume --agent {quote(agent)}`."
+        advice = resume if reason == "paused" else activation(survey, agent)
+        return Story("inactive", f"{agent!r} is {reason}, so its next slot will be skipped.", advice)
+    if ledger.audience.former([agent]):
+        is_off = not ledger.audience.is_supplied and survey.store.agents.read([agent])[0]
+        summary = (
+            f"{agent!r} is {'not active' if is_off else 'not among its agents'}, so it gets no more runs."
+        )
+        return Story("inactive", summary, activation(survey, agent) if is_off else NOTHING)
+    return None
 
 
 def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | None, story: Story) -> Story:
@@ -66,7 +85,7 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
         debts = account.debts.values()
         is_left_out = any(debt.reason not in _RETRIABLE and not debt.is_under_way for debt in debts)
         if story.advice == NOTHING or (is_left_out and story.verdict in ("partial", "skipped")):
-            story = story._replace(advice=_advice(survey, ledger, account, None))
+            story = story._replace(advice=_advice(ledger, account, None))
     elif account and account.is_whole and not account.is_undone and not agent:
         story = _unless_served(account, story)
     has_advice = story.advice != NOTHING
@@ -75,9 +94,12 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
             continue
         other = account if account and each == slot else settle()
         is_new = survey.now - other.slot < survey.grace
-        if not other.waiver and any(not is_new or debt.reason != "waiting" for debt in other.debts.values()):
+        owed = other.debts.values() or ([other.then] if other.then and not agent else [])
+        if not other.waiver and any(not is_new or debt.reason != "waiting" for debt in owed):
             only = f" --agent {quote(agent)}" if agent else ""
             advice = f"See what is still owed: `routines missing {quote(ledger.id)}{only}`."
+            if other.then and not other.debts:
+                advice = f"See that job: `routines jobs show {other.then.job}`."
             if has_advice:
                 return story._replace(details=(*story.details, f"Also, {in_words(other)}. {advice}"))
             return story._replace(details=(*story.details, f"But {in_words(other)}."), advice=advice)
@@ -96,14 +118,22 @@ def _of_whole_slot(account: Account, story: Story) -> Story:
         verdict = "partial" if story.verdict == "ran" else story.verdict
         details = (latest if agent else story.summary, *story.details)
         return story._replace(verdict=verdict, summary=standing, details=details)
-    if agent and story.verdict == "ran" and account.is_whole and not account.then:
+    if account.then and story.verdict == "ran":
+        details = (latest if agent else story.summary, *story.details)
+        advice = (
+            "Wait." if account.then.is_under_way else f"Retry it: `routines jobs retry {account.then.job}`."
+        )
+        return Story("partial", f"So far, {in_words(account)}.", advice, details, job)
+    if agent and story.verdict == "ran" and account.is_whole:
         return story._replace(summary=_SERVED, details=(latest, *story.details))
     return story
 
 
 def _unless_served(account: Account, story: Story) -> Story:
-    """A fan-out that served nobody does not speak for a slot whose other jobs have served all."""
+    """A fan-out that left agents out does not speak for a slot that owes them nothing any more."""
     job = story.job
+    if job and story.verdict == "partial" and "children" in job:
+        return Story("ran", _SERVED, details=(story.summary, *story.details), job=job)
     if not (job and job["kind"] == Kind.SYSTEM and job["state"] == State.SKIPPED):
         return story
     for other in reversed(account.jobs):
@@ -113,10 +143,8 @@ def _unless_served(account: Account, story: Story) -> Story:
     return story
 
 
-def _story_of_debt(
-    survey: Survey, ledger: Ledger, account: Account, agent: str, debt: Debt, whole: Story | None
-) -> Story:
-    advice = _advice(survey, ledger, account, agent)
+def _story_of_debt(ledger: Ledger, account: Account, agent: str, debt: Debt, whole: Story | None) -> Story:
+    advice = _advice(ledger, account, agent)
     if debt.reason in _CHILDLESS and any("children" in job for job in account.jobs):
         verdict, summary = _CHILDLESS[debt.reason]
         advice = whole.advice if whole and debt.is_under_way else advice
@@ -126,11 +154,13 @@ def _story_of_debt(
     return Story(debt.reason, f"It has not run for {agent!r}: {debt.reason}.", advice)
 
 
-def _advice(survey: Survey, ledger: Ledger, account: Account, agent: str | None) -> str:
+def _advice(ledger: Ledger, account: Account, agent: str | None) -> str:
     if all(debt.is_under_way for debt in account.debts.values()):
         return f"Wait, or see who waits: `routines missing {quote(ledger.id)}`."
     options = (f" --agent {quote(agent)}" if agent else "") + ("" if account.is_whole else " --force")
     command = f"`{backfill_command(ledger.id, account.slot)}{options}`"
-    if survey.store.listing.pauses([pause_scope(agent=each) for each in islice(account.debts, 1000) if each]):
-        return f"Resume those that are paused, and then run it for them: {command}."
+    barred = ledger.audience.barred(list(islice(account.debts, 1000))).values()
+    first = [step for reason, step in _BEFORE_SERVING.items() if reason in barred]
+    if first:
+        return f"{' and '.join(first).capitalize()}, and then run it for them: {command}."
     return f"To run it for those that it missed: {command}."

@@ -145,10 +145,10 @@ def standing_story(survey: Survey, subject: Subject, prefix: str = "") -> Story:
         summary = _with_pauses("", subject, subject.in_force, routine.agent)
         advice = f"When it should run again: {' and '.join(commands)}."
         if not subject.standing.is_agent_active:
-            advice += f" {_activation(survey, str(routine.agent))}"
+            advice += f" {activation(survey, str(routine.agent))}"
     elif status == "inactive":
         summary = f"Its agent {routine.agent!r} is not active."
-        advice = _activation(survey, str(routine.agent))
+        advice = activation(survey, str(routine.agent))
     elif status == "invalid":
         summary, advice = f"The routine is invalid: {routine.problem}.", f"Check all timers: {RECONCILE}"
     elif status == "disabled":
@@ -184,7 +184,7 @@ def backfill_command(id: str, slot: int) -> str:
     return f"routines backfill {quote(id)} --from {time} --to {time}"
 
 
-def _activation(survey: Survey, agent: str) -> str:
+def activation(survey: Survey, agent: str) -> str:
     sources = survey.store.sources
     if retired_at := sources.retired_at(agent, "agents"):
         return f"Its agent was retired at {clock(retired_at)}, and is back once its source yields it again."

@@ -2,11 +2,12 @@
 
 from routines.definitions.catalog import Catalog
 from routines.definitions.describe import describe, no_such_routine
+from routines.definitions.known_agents import check_heard_of
 from routines.definitions.ledger import Ledger, check_agent_of
 from routines.definitions.skips import read_skips
 from routines.diagnostics.enqueued_stories import story_without_routine
 from routines.diagnostics.job_stories import NOTHING, Story, story_of_job
-from routines.diagnostics.owed_stories import story_of_agent, with_debts
+from routines.diagnostics.owed_stories import standing_of_agent, story_of_agent, with_debts
 from routines.diagnostics.slot_stories import (
     Subject,
     backfill_command,
@@ -85,6 +86,8 @@ def _find(survey: Survey, id: str, at: Moment | None, agent: str | None, is_brie
     recurrence, policy = entry.definition[:2]
     timer = next_slot(recurrence, stored.slot, policy.max_runs)
     check_agent_of(id, entry, agent)
+    if agent:
+        check_heard_of(store, catalog, agent)
     ledger = Ledger(store, catalog, survey.records, id, entry, agent, enough=int(is_brief))
     slot, story = _Search(survey, subject, ledger, timer).find(asked)
     if agent and entry.definition.fans_out and slot is not None and slot <= survey.now:
@@ -97,7 +100,10 @@ def _find(survey: Survey, id: str, at: Moment | None, agent: str | None, is_brie
             story = story._replace(details=(f"That slot is for the agents in {some(zones)}.", *story.details))
     if asked is None:
         story = _with_manual_run(survey, id, story)
-    return slot, _with_present(survey, subject, with_debts(survey, ledger, agent, slot, story))
+    present = standing_story(survey, subject)
+    if agent and entry.definition.fans_out and present.verdict == "upcoming":
+        present = standing_of_agent(survey, ledger, agent) or present
+    return slot, _with_present(survey, subject, present, with_debts(survey, ledger, agent, slot, story))
 
 
 class _Search:
@@ -247,10 +253,9 @@ def _with_manual_run(survey: Survey, id: str, story: Story) -> Story:
     return story
 
 
-def _with_present(survey: Survey, subject: Subject, story: Story) -> Story:
+def _with_present(survey: Survey, subject: Subject, present: Story, story: Story) -> Story:
     """Add what stands between the routine and its next run, which matters more than a slot that went well."""
-    routine, present = subject.routine, standing_story(survey, subject)
-    details = [*story.details]
+    routine, details = subject.routine, [*story.details]
     for kind, streak in routine.streaks.items():
         if streak.count >= DEGRADED_AT:
             outcome = {"failed": "failed", "rejected": "were rejected", "empty": "had no items"}[kind]

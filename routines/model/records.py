@@ -389,6 +389,8 @@ class Backfill:
     waived: list[datetime] = field(default_factory=list)  # Left out unless forced.
     # A per-agent schedule's, from before it had this timing or while it was disabled; left out unless forced.
     not_owed: list[datetime] = field(default_factory=list)
+    # Their missing agents are all paused or retired, or their cancelled fan-out is still stopping.
+    held: list[datetime] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

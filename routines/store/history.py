@@ -149,6 +149,10 @@ class History(StorePart):
         """Return the jobs that are cancelled and still run. Each takes up a place on a worker."""
         return self.read(self._link.call("ZRANGE", "stopping", 0, -1))
 
+    def has_stopping_child(self, parent: StoredJob) -> bool:
+        is_cancelled = parent["state"] == State.CANCELLED and "children" in parent
+        return is_cancelled and any(job.get("parent") == parent["id"] for job in self.stopping())
+
     def ids_starting(self, prefix: str) -> list[str]:
         """Return the jobs whose ids start with these hex digits. It goes through every id, in pages."""
         return sorted(

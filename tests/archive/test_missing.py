@@ -46,6 +46,30 @@ def test_a_fan_out_that_redis_lost_halfway_owes_those_that_the_archive_lacks(sho
     assert rows(rt.missing(ID)) == []
 
 
+@pytest.mark.parametrize("cause", ["retired", "rejected"])
+def test_after_a_loss_no_newcomer_is_run_for_an_earlier_slot(shop, rt, clock, invoice, store, cause):  # noqa: F811
+    tenants = ["ada", "leaver"]
+    rt.source("tenants", of="agents")(lambda: tenants)
+    invoice([])
+    clock.advance("5m")
+    tenants.remove("leaver")
+    if cause == "rejected":
+        tenants.clear()
+        rt.sources.drop("tenants", ["ada", "leaver"])
+    clock.advance("85m")
+    tenants.append("newcomer")
+    clock.advance("5m")
+    copy_all(rt, clock)
+    store.flushall()
+    rt.store.outages.note_loss(rt.store.link.now())
+    clock.advance("5m")
+
+    assert rt.missing(ID).known_since > at("01:00")
+    assert rt.backfill(ID, at()).forgotten == hours(1)
+    clock.advance()
+    assert ("newcomer", 1) not in served(shop)
+
+
 def test_an_erased_agent_is_on_no_roll(rt, clock, invoice, store):  # noqa: F811
     rt.limit("vendor", rate="1/d")
     invoice(["ada", "bob", "zelda"], limits=["vendor"])

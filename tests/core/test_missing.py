@@ -351,15 +351,78 @@ def test_an_agents_spells_are_bounded_and_go_with_it(rt, clock, invoice, store, 
     assert not store.exists(PREFIX + "spells")
 
 
-def test_why_says_that_a_slot_ran_though_its_last_job_served_nobody(rt, clock, invoice):
+@pytest.mark.parametrize("is_backfilled", [True, False])
+def test_why_says_that_a_slot_ran_once_those_left_out_have_gone(rt, clock, invoice, is_backfilled):
     invoice()
     rt.agents.pause("bob")
     clock.advance("90m")
-    rt.backfill(ID, at())
-    clock.advance()
+    rt.agents.resume("bob")
+    if is_backfilled:
+        rt.backfill(ID, at())
     rt.agents.save("bob", active=False)
+    clock.advance()
     answer = rt.why(ID)
     assert (answer.verdict, answer.summary) == ("ran", "It has run for every agent that is owed it.")
+
+
+def test_a_backfill_holds_a_slot_that_owes_only_paused_and_retired_agents(shop, rt, clock, invoice):
+    tenants, closed = ["ada", "bob", "cy", "di"], []
+    rt.source("tenants", of="agents")(lambda: tenants)
+    invoice([], then=closed.append)
+    clock.advance("5m")
+    invoice.failing = {"ada"}
+    rt.agents.pause("bob")
+    tenants.remove("cy")
+    clock.advance("1h")
+    (run,) = rt.jobs.list(routine=ID)
+    assert run.reason == "3 of 4 agents did not succeed"
+
+    invoice.failing.clear()
+    assert rt.backfill(ID, at()).slots == hours(1)
+    clock.advance()
+    assert not rt.jobs.require(run.id).mended
+    result = rt.backfill(ID, at())
+    clock.advance()
+    assert (result.slots, result.held, len(closed)) == ([], hours(1), 2)
+    assert rt.why(ID).advice.startswith("Resume those that are paused and have their source yield those")
+
+    tenants.append("cy")
+    rt.agents.resume("bob")
+    clock.advance("5m")
+    rt.backfill(ID, at())
+    clock.advance()
+    assert served(shop) == [(agent, 1) for agent in sorted(tenants)]
+    assert rt.jobs.require(run.id).mended
+
+
+def test_why_promises_no_next_run_to_an_agent_that_gets_none(rt, clock, invoice):
+    tenants = ["ada", "paused", "retired", {"id": "off", "active": False}, {"id": "bad", "tz": "Mars"}]
+    rt.source("tenants", of="agents")(lambda: tenants)
+    invoice([])
+    clock.advance("61m")
+    tenants.remove("retired")
+    rt.agents.pause("paused")
+    clock.advance("5m")
+    assert [rt.why(ID, agent=agent).details[-2] for agent in ("ada", "paused", "retired", "off")] == [
+        "Its next run is at 2030-01-07 02:00:00 UTC.",
+        "'paused' is paused, so its next slot will be skipped.",
+        "'retired' is retired by a source, so its next slot will be skipped.",
+        "'off' is not active, so it gets no more runs.",
+    ]
+    for agent, cause in (
+        ("bad", "its row in the source 'tenants' is bad: tz:"),
+        ("nobody", "no agent is named"),
+    ):
+        with pytest.raises(NotFound, match=cause):
+            rt.why(ID, agent=agent)
+
+
+def test_slots_with_no_deadline_are_waived_through_a_time(rt, clock, invoice):
+    invoice()
+    invoice.failing = {"bob"}
+    clock.advance("210m")
+    assert rt.waive(ID, through=at("02:30"), note="the next run has fetched those") == 2
+    assert rows(rt.missing(ID)) == [("bob", 3, "failed")]
 
 
 def test_why_names_an_older_owed_slot_beside_other_advice(rt, clock, invoice):

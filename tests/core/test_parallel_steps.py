@@ -149,6 +149,21 @@ def test_cancel_reaches_the_children_and_what_they_did_is_kept(shop, rt, clock, 
     assert (sorted(loader.ran), shop.values()) == (list(range(300)), [twice(range(300))])
 
 
+def test_a_cancelled_flow_is_not_retried_while_a_child_still_runs(shop, rt, clock, loader):
+    def cancel_and_retry(job, item):
+        rt.jobs.cancel(loader.flow.id)
+        with pytest.raises(Conflict, match="still stopping"):
+            rt.jobs.retry(loader.flow.id)
+        assert "--terminate" in rt.why("flow-news").advice
+
+    loader.save(3)
+    loader.during = lambda job, item: item == 1 and cancel_and_retry(job, item)
+    clock.advance("61m")
+    rt.jobs.retry(loader.flow.id)
+    clock.advance()
+    assert (loader.ran, shop.values()) == ([0, 1, 2], [twice(range(3))])
+
+
 @pytest.mark.parametrize(
     ("overlap", "outcomes"), [("skip", ["succeeded"]), ("replace", ["cancelled", "succeeded"])]
 )
@@ -219,6 +234,39 @@ def test_then_runs_though_agents_failed_and_again_after_their_retry(shop, rt, cl
     rt.jobs.retry(clock.jobs()[0].id)
     clock.advance()
     assert books.closed[1:] == [({"succeeded": 3}, 1, 6)]
+
+
+def test_no_retry_or_backfill_runs_then_ahead_of_a_child_that_is_stopping(shop, rt, clock, monkeypatch):
+    books, answers = Books(shop, 3), []
+
+    def cancel_and_ask(job, agent):
+        monkeypatch.undo()
+        run = clock.jobs()[0]
+        rt.jobs.cancel(run.id)
+        answers.extend([rt.jobs.plan_retry(run.id).refusal, rt.backfill(run.routine, at()).held])
+        shop.note(job, agent)
+
+    monkeypatch.setattr(shop, "note", cancel_and_ask)
+    clock.advance("1h")
+    assert ("still stopping" in answers[0], answers[1]) == (True, [at("01:00")])
+    rt.jobs.retry(clock.jobs()[0].id)
+    clock.advance()
+    assert books.closed == [({"succeeded": 2}, 1, 3)]
+
+
+def test_why_tells_of_a_failed_then_after_its_slots_agents_are_served(shop, rt, clock):
+    books = Books(shop, 1, attempts=1)
+    shop.error, books.errors = OSError("down"), [OSError("down")]
+    clock.advance("1h")
+    run, child = clock.jobs()
+    shop.error = None
+    rt.jobs.retry(child.id)
+    clock.advance()
+    answer = rt.why(run.routine)
+    assert (answer.verdict, "`then` function" in answer.summary) == ("partial", True)
+    assert f"routines jobs retry {run.id}" in answer.advice
+    clock.advance("1h")
+    assert f"routines jobs show {run.id}" in rt.why(run.routine).advice
 
 
 def test_a_then_that_failed_is_retried_alone(shop, rt, clock):

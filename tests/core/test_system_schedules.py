@@ -59,7 +59,7 @@ def test_the_parent_shows_how_its_children_ended(rt, clock, digest, pack):
     clock.advance("1h")
     first, second = parents(clock)
     assert (first.state, first.children) == ("partial", {"succeeded": 2, "failed": 1, "skipped": 1})
-    assert (second.state, second.reason) == ("failed", "3 of 3 agents did not succeed")
+    assert (second.state, second.reason) == ("failed", "4 of 4 agents did not succeed")
     assert [(job.agent, job.state) for job in rt.jobs.list(parent=first.id)] == [
         ("ada", "failed"),
         ("bob", "succeeded"),

@@ -108,15 +108,18 @@ def test_what_a_busy_agent_waits_for_is_counted_whole(client, rt, clock, monkeyp
 
 
 def test_skips_are_those_of_the_agents_own_zone_and_each_counts_once(rt, clock):
-    digest(rt, [{"id": "ada", "tz": "Europe/London"}, {"id": "bob", "tz": "Asia/Kathmandu"}], local=True)
+    zones = {"ada": "Europe/London", "bob": "Asia/Kathmandu", "cy": "Europe/London"}
+    digest(rt, [{"id": id, "tz": tz} for id, tz in zones.items()], local=True)
     clock.advance("50m")
     rt.pause(ID)
     clock.advance("80m")
     rt.resume(ID)
     assert [[skip.count for skip in rt.agents.skips(agent)] for agent in ("ada", "bob")] == [[2], [1]]
 
-    rt.agents.pause("ada")
+    for agent in ("ada", "cy"):
+        rt.agents.pause(agent)
     clock.advance("1h")
+    rt.agents.resume("cy")
     for hour in (2, 3):
         rt.backfill(ID, f"2030-01-07T0{hour}:00:00Z")
         clock.advance(5)

@@ -80,8 +80,8 @@ def serve_slots(rt: Rt, id: Id, body: ServeBody) -> Counted:
     ]
     if not due:
         raise Conflict(
-            "slots: none can be served now; each has run or is under way, is waived, has lost its records, "
-            "or is no longer a slot of this routine"
+            "slots: none can be served now; each has run or is under way, owes only paused or retired "
+            "agents, is waived, has lost its records, or is no longer a slot of this routine"
         )
     return Counted(sum(len(rt.backfill(id, slot, slot, agent=body.agent).slots) for slot in due))
 

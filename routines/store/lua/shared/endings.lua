@@ -58,9 +58,11 @@ local function outcome_of(parent)
   for _, children in pairs(tally) do bad = bad + children end
   bad = bad - good - skipped
   local left_out = (parent.left_out or 0) + (parent.retired or 0)
-  local of_all = ' of ' .. with_commas(good + bad + overlapped + parent.open + (bad == 0 and left_out or 0)) .. ' agents '
+  local of_all = ' of ' .. with_commas(good + bad + overlapped + parent.open + left_out) .. ' agents '
   if parent.open > 0 then return State.PARTIAL, with_commas(parent.open) .. of_all .. 'will run once their pause is lifted' end
-  if bad > 0 then return good > 0 and State.PARTIAL or State.FAILED, with_commas(bad) .. of_all .. 'did not succeed' end
+  if bad > 0 then
+    return good > 0 and State.PARTIAL or State.FAILED, with_commas(bad + left_out + overlapped) .. of_all .. 'did not succeed'
+  end
   if good == 0 then return State.SKIPPED, 'every agent was skipped' end
   if left_out > 0 then return State.PARTIAL, with_commas(left_out + overlapped) .. of_all .. 'were left out' end
   if overlapped > 0 then return State.PARTIAL, with_commas(overlapped) .. of_all .. 'were skipped for overlap' end
