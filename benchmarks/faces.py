@@ -28,7 +28,8 @@ _COMMON_PAGES = [
 _PATHS = [
     *("/api/routines", "/api/routines?search=4242", "/api/routines/tenant-4242", "/api/jobs", "/api/health"),
     *("/metrics", *_COMMON_PAGES, "/routines/tenant-4242", "/routines/tenant-4242/edit", "/new/routine"),
-    *("/routines?status=active", "/routines?status=paused", "/routines?kind=flow", "/routines?order=id"),
+    *("/routines?status=active", "/routines?status=paused", "/routines?kind=flow", "/routines?kind=system"),
+    "/routines?order=id",
     *(f"/routines?search={words}" for words in _ROUTINE_SEARCHES),
     *("/jobs?state=cancelled", "/jobs?routine=tenant-4242", "/jobs?since=2000-01-01T00:00Z"),
 ]

@@ -66,11 +66,15 @@ def find_routines(
         found = set(_having(store, owned, status)) if status else owned
     elif status:
         found = _with_status(store, status)
+    elif kind in (Kind.SYSTEM, Kind.BEAT):
+        found = set(store.timers.code_ids())
+    elif kind == Kind.FLOW and store.timers.flow_count() <= _FEW:
+        found = {names.FLOW + id for id in store.timers.flow_ids(limit=_FEW)}
     if words := words_of(search):
         matching = set(store.scans.sift("routines", partial(_matching, words)))
         found = matching if found is None else found & matching
     if order == "id":
-        ids = sorted(store.scans.routine_ids() if found is None else found)
+        ids = store.scans.routine_ids() if found is None else sorted(found)
     elif found is not None and len(found) <= _FEW:
         ids = store.listing.by_next_slot(list(found))
     else:
@@ -78,8 +82,9 @@ def find_routines(
         ids = ids if found is None else [id for id in ids if id in found]
     if kind not in (None, Kind.TASK):  # Their ids say so, and this is far quicker than asking of each.
         ids = [id for id in ids if id.startswith(str(kind))]
-    # A timer that moves while the ids are being read may be seen twice.
-    return list(dict.fromkeys(id for id in ids if not kind or names.kind_of(id) == kind))
+    elif kind:
+        ids = [id for id in ids if names.kind_of(id) == kind]
+    return list(dict.fromkeys(ids))  # A scan may see an id twice.
 
 
 def first_routines(
@@ -203,7 +208,7 @@ def _with_status(store: Store, status: str) -> set[str]:
     if status != usual:
         return set(_having(store, _marked(store, [status]), status))
     marked = _marked(store, STATUSES)
-    return store.scans.routine_ids().difference(marked).union(_having(store, marked, status))
+    return set(store.scans.routine_ids()).difference(marked).union(_having(store, marked, status))
 
 
 def _marked(store: Store, wanted: Collection[str]) -> set[str]:

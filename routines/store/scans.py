@@ -12,9 +12,9 @@ Row = TypeVar("Row")
 
 
 class Scans(StorePart):
-    def routine_ids(self) -> set[str]:
-        """Return every id. A scan misses none, though timers move meanwhile."""
-        return {id for page in self._link.scan("ZSCAN", "timers", count=_PAGE) for id in page}
+    def routine_ids(self) -> list[str]:
+        """Return every id, in order. Each page is sorted while Redis reads the next."""
+        return sorted(self.sift("routines", _sorted_ids))
 
     def some_routine_ids(self, cursor: int, count: int) -> tuple[int, list[str]]:
         """Return the next cursor, which is 0 at the end, and about `count` ids."""
@@ -61,3 +61,7 @@ class Scans(StorePart):
             found.update(id for agent, _, id in owners if agent in agents)
 
         return found
+
+
+def _sorted_ids(page: list[str]) -> Iterator[str]:
+    yield from sorted(page[::2])
