@@ -36,6 +36,7 @@ from routines.signals import repaired
 from routines.store import Store
 from routines.worker.abandoned import report_if_abandoned
 from routines.worker.guard import guard_tasks
+from routines.worker.logs import follow_logging
 from routines.worker.shutdown import share_with_spawned
 from routines.worker.tasks import add_tasks, prepare_for_jobs
 
@@ -90,6 +91,8 @@ class Routines(Decorators, Commands, Enqueuing, Queries, Diagnosis, Moving):
         select_scheduler(self.app)
 
     def _on_import_modules(self, **_: Any) -> None:
+        if _is_spawned():  # It sets up its log before `worker_process_init`.
+            follow_logging()
         if "django_celery_beat.models" in sys.modules:  # Celery's own receiver has set Django up by now.
             from routines.importers.django_source import add_django_source
 
@@ -115,7 +118,7 @@ class Routines(Decorators, Commands, Enqueuing, Queries, Diagnosis, Moving):
         if any(system.is_async for system in self.catalog.declared.systems.values()):
             # A collection that went through all that is imported would stall every job of a pack.
             gc.freeze()
-        if os.environ.get("FORKED_BY_MULTIPROCESSING"):  # It was spawned, and has had no `worker_init`.
+        if _is_spawned():  # It has had no `worker_init`.
             self.store.link.may_upgrade = False
             guard_tasks(self.store, self.catalog)
             rebuild_tracers(current_app, sender)
@@ -129,3 +132,7 @@ class Routines(Decorators, Commands, Enqueuing, Queries, Diagnosis, Moving):
         if sender.app is self.app:
             check_scheduler(sender, self.store, self.catalog)
             gc.freeze()  # Or a burst would spend a thirtieth of its time going through all that is imported.
+
+
+def _is_spawned() -> bool:
+    return bool(os.environ.get("FORKED_BY_MULTIPROCESSING"))

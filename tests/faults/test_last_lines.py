@@ -1,5 +1,7 @@
 """What is left of an attempt whose process is killed, on a real prefork worker."""
 
+import pytest
+
 from tests.faults.shop import deploy, outcome
 
 SOURCE = """
@@ -26,9 +28,10 @@ rt.allow(doomed_task)
 """
 
 
-def test_a_killed_attempt_keeps_its_last_lines_and_the_workers_log_names_the_job(project):
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_killed_attempt_keeps_its_last_lines_and_the_workers_log_names_the_job(project, start_method):
     deploy(project, SOURCE)
-    _, worker = project.start(concurrency=2)
+    _, worker = project.start(concurrency=2, start_method=start_method)
     rt = project.rt
     rt.agents.save("ada")
     rt.register("task", "shop.doomed", args=[7], agent="ada", at="2199-01-01T00:00Z")
