@@ -73,7 +73,7 @@ class Driver:
         env = {"PYTHONPATH": _ROOT, "CHAOS_NAME": name}
         if name in BEATS:
             return Beat("chaos.app", self._folder, env=env)
-        return Worker("chaos.app", self._folder, concurrency=4, env=env)
+        return Worker("chaos.app", self._folder, concurrency=4, env=env, start_method="fork")
 
     def _inflict(self, faults: list[Fault], seconds: float) -> None:
         acts = {

@@ -27,7 +27,7 @@ def is_gone(pid):
 
 def test_local_processes_make_a_pytest_celery_setup(project, redis_server):
     project.write(PLAIN_APP.format(url=redis_server.url, version="v1"), prelude=False)
-    worker = project.worker()
+    worker = project.worker(start_method="fork")  # A spawned process might import the next version.
     brokers = CeleryBrokerCluster(redis_server)
     setup = CeleryTestSetup(CeleryWorkerCluster(worker), brokers, None, project.app)
     assert setup.ready()

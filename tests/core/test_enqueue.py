@@ -394,8 +394,9 @@ def test_publish_signals_fire_once_where_the_task_is_enqueued(shop, rt, clock):
         heard.append(self.request.properties["app_id"])
 
     rt.allow(work)
-    signals.before_task_publish.connect(before)
-    signals.after_task_publish.connect(after)
+    # Before Celery 5.7, a weak receiver that is collected can hide those of later tests.
+    signals.before_task_publish.connect(before, weak=False)
+    signals.after_task_publish.connect(after, weak=False)
     try:
         for delay in (None, "1h"):
             rt.enqueue(work, delay=delay)

@@ -101,7 +101,7 @@ def test_a_header_named_headers_hides_no_job(shop, clock):
 
     declare(shop, lambda task, page: current_job().attempt > 1 or task.retry(countdown=1))
     shop.rt.system("digest", every="hourly", start=at("01:00"))(lambda job: None)
-    signals.before_task_publish.connect(nest)
+    signals.before_task_publish.connect(nest, weak=False)
     try:
         clock.advance("90m")
     finally:

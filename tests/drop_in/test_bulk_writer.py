@@ -1,6 +1,7 @@
 """The bulk writer makes the messages that Celery would, and stands aside for anything that is hooked."""
 
 import functools
+import gc
 import json
 import uuid
 from base64 import b64decode
@@ -48,6 +49,10 @@ def send(project, redis_server):
         # kombu puts a space after each colon.
         return messages, sum(text.startswith('{"body":"') for text in texts)
 
+    # Before Celery 5.7, an app hears no new receiver once an earlier test's dead one is cleared away.
+    gc.collect()
+    for signal in (before_task_publish, after_task_publish):
+        signal.has_listeners()
     project.write(SHOP)
     return send
 

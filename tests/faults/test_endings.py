@@ -21,7 +21,7 @@ from tests.harness import wait_until
 from tests.harness.lockstep import frozen_alone
 
 SOURCE = """
-from celery.signals import worker_init
+from celery.signals import worker_process_init
 from routines.store.fan_outs import FanOuts
 
 @rt.step("die")
@@ -73,7 +73,7 @@ def list_agents(self, id, *rest, write=FanOuts.list_agents, **more):
         die()
     return totals
 
-@worker_init.connect  # The test's own process imports this too, and a later test's fan-out would kill it.
+@worker_process_init.connect  # The test's own process imports this too, and must not be killed by it.
 def lay_trap(**_):
     FanOuts.list_agents = list_agents
 

@@ -71,7 +71,7 @@ def test_a_stalled_queue_fails_and_a_deep_one_that_moves_does_not(project, deplo
     rt = deploy()
     rt.register("slow", "shop.report", args=[0.1], overlap="allow", priority=3, at=NEVER)
     rt.flows.save("news", steps=["make"], overlap="allow")
-    _, worker = project.start(concurrency=1)
+    _, worker = project.start(concurrency=1, start_method="fork")  # Spawning adds a helper process.
     wait_for_health(rt)
 
     jobs = [rt.run("slow") for _ in range(80)]
