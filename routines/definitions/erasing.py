@@ -54,11 +54,11 @@ class Eraser:
         # A beat may have copied some meanwhile. Now that Redis has none, it can copy no more.
         self._erase_archived(Match(agent=agent), are_counted=False)
         self._erase_traces()
-        if store.archive:
-            store.archive.database.wipe_deleted()
         erasure = Erasure(self._had_record, len(self._routines), self._jobs)
         if erasure.agent or erasure.routines or erasure.jobs:
             store.history.note_change("agent erased", "an agent")
+        if store.archive:
+            store.archive.database.wipe_deleted()
         return erasure
 
     def _restart_syncs(self) -> None:

@@ -1,13 +1,14 @@
 """Nothing is left of an erased agent, and nothing of a deleted one goes to the next with its id."""
 
 import logging
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 
-from routines import Conflict, Erasure, NotFound, PermanentError, RetryAfter
+from routines import ArchiveUnavailable, Conflict, Erasure, NotFound, PermanentError, RetryAfter
 from tests.core.shop import PREFIX, at
-from tests.harness.archives import copy_all, move_to_archive, sql, traces
+from tests.harness.archives import archive_on, copy_all, move_to_archive, sql, traces
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
@@ -270,3 +271,18 @@ def test_sqlite_keeps_no_stale_copy_from_the_splitting_of_its_pages(rt, clock, t
     for agent in reversed(agents):
         rt.agents.erase(agent)
         assert not any(agent.encode() in file.read_bytes() for file in tmp_path.glob("archive.db*"))
+
+
+def test_an_erasure_says_so_if_a_reader_keeps_its_rows_in_sqlites_files(make_shop, tmp_path):
+    shop, path = make_shop(), tmp_path / "archive.db"
+    with archive_on(shop.rt, f"sqlite:///{path}?timeout=0.1"), closing(sqlite3.connect(path)) as reader:
+        tenants(shop, "zebra")
+        shop.clock.advance("90m")
+        copy_all(shop.rt, shop.clock)
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM routines_jobs").fetchall()
+        with pytest.raises(ArchiveUnavailable, match="erase the agent again"):
+            shop.rt.agents.erase("zebra")
+        reader.rollback()
+        shop.rt.agents.erase("zebra")
+        assert not any(b"zebra" in file.read_bytes() for file in tmp_path.glob("archive.db*"))

@@ -74,11 +74,16 @@ class Database:
             yield connection, birth
 
     def wipe_deleted(self) -> None:
-        """SQLite's files have deleted rows until they are rewritten. A long reader can put that off."""
+        """SQLite's files have deleted rows until they are rewritten."""
         if self._backend == "sqlite":
             with self.reading() as connection:
                 connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if is_busy:
+                raise ArchiveUnavailable(
+                    f"the archive at {self.name} has a long reader, so its files still hold the erased rows: "
+                    "erase the agent again once that has ended"
+                )
 
     def close(self) -> None:
         self._engine.dispose()
