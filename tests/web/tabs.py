@@ -89,9 +89,10 @@ class Tab:
 
     def update(self):
         """Bring the next live update forward, as coming back to the tab does, and wait until it is shown."""
-        self.read("main", "toggleAttribute('data-old')")
-        self.read("main", "dispatchEvent(new Event('visibilitychange', { bubbles: true }))")
-        self.wait_for("main:not([data-old])")
+        for _ in range(2):  # The first may be one that was already on its way.
+            self.read("main", "toggleAttribute('data-old')")
+            self.read("main", "dispatchEvent(new Event('visibilitychange', { bubbles: true }))")
+            self.wait_for("main:not([data-old])")
 
     def wait_for(self, selector, text=""):
         wait_until(
