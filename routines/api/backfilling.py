@@ -117,7 +117,7 @@ class Backfiller:
             return job, result.slots
         if account.waiver or is_forgotten:
             return None, result.waived if account.waiver else result.forgotten
-        if fans_out and all(debt.is_under_way for debt in account.debts.values()):
+        if fans_out and not account.then and all(debt.is_under_way for debt in account.debts.values()):
             return None, result.not_owed
         return job, result.slots
 

@@ -52,6 +52,9 @@ def plan_waiver(
         raise InvalidInput(f"slot: {id!r} has no deadline, so say which slot to waive, or through which")
     if through is not None:
         last = min(last, moment("through", through, recurrence.zone))
+        if slot is not None and last < first:
+            raise InvalidInput("through: lies before the slot")
+    span = "for that slot" if slot is not None else "past its deadline" if policy.deadline else "by then"
     ledger = Ledger(store, catalog, store.records, id, entry)
     slots, running, recorded, agents, runs = set[int](), set[int](), set[int](), set[str](), 0
     for account in ledger.accounts(first, last):
@@ -70,13 +73,9 @@ def plan_waiver(
         unknown = {*overdue, *islice(gone, _MOST_UNKNOWN)} - recorded
         slots.update(each for each in unknown if first <= each <= last and not ledger.waiver_of(each))
     if running and not slots:
-        raise Conflict(
-            f"slot: what {id!r} owes past its deadline is under way; wait, cancel it, or name a slot"
-        )
+        raise Conflict(f"slot: what {id!r} owes {span} is under way; wait, cancel it, or name a slot")
     if not slots:
-        raise Conflict(
-            f"slot: {id!r} owes nothing {'past its deadline' if slot is None else 'for that slot'}"
-        )
+        raise Conflict(f"slot: {id!r} owes nothing {span}")
     return WaiverPlan(id, sorted(slots), sorted(running), runs, len(agents - {NOBODY}))
 
 

@@ -93,7 +93,7 @@ def backfill(
     if result.held:
         say(
             f"Left out {counted(len(result.held), 'slot')} whose missing agents are paused or retired, "
-            "or whose job is still stopping. --agent runs one agent all the same."
+            "or whose job is still stopping. --agent runs a paused or retired one all the same."
         )
     if result.waived:
         say(f"Left out {counted(len(result.waived), 'waived slot')}; see --force.")

@@ -131,6 +131,9 @@ class FanOutBooks:
         if account.through is not None:
             account.debts = {agent: debt for agent, debt in account.debts.items() if account.reaches(agent)}
         account.then = _debt_of_then(account.jobs)
+        is_unlisted = (gap or originals) and not any(map(has_listed, account.jobs))
+        if is_unlisted and self._audience.has_then and not (account.debts or self._agent):
+            account.then = _debt_of_unlisted_then(account.jobs)
         if not account.is_whole and not account.debts and account.jobs and not self._agent:
             account.debts = (
                 {} if is_served(last := account.jobs[-1]) else {NOBODY: Debt("unknown", last["id"])}
@@ -279,6 +282,14 @@ def _debt_of_then(jobs: Sequence[StoredJob]) -> Debt | None:
         elif not _is_replaced(job, done) and (debt := Debt.of(job)):
             return debt
     return None
+
+
+def _debt_of_unlisted_then(jobs: Sequence[StoredJob]) -> Debt | None:
+    """A slot's agents may all be served one by one, which leaves the function to a backfill."""
+    if not any(job["kind"] == Kind.AGENT and is_served(job) for job in jobs):
+        return None
+    coming = (Debt.of(job) for job in jobs if job["kind"] == Kind.SYSTEM and is_under_way(job))
+    return next(coming, Debt("missed"))
 
 
 def _update(account: Account, agent: str, debt: Debt | None) -> None:

@@ -52,6 +52,7 @@ class Audience:
         self._agent = agent
         self._system = catalog.registry.system_of(routine) if entry.definition.fans_out else None
         self.is_supplied = bool(self._system and self._system.agents)
+        self.has_then = bool(self._system and self._system.then)
         self._is_member: dict[str, bool] = {}
         self._joined: dict[str, Tenure] = {}
         self._joined_after = LAST_MOMENT

@@ -101,9 +101,9 @@ def earlier_late(store: Store, catalog: Catalog, routine: str, latest: int) -> s
 
 def late_in_then(store: Store, catalog: Catalog, routine: str) -> Account | None:
     """Return the latest overdue slot, if its `then` function has not succeeded."""
-    slots = store.deadlines.overdue(routine)
-    jobs = store.history.between(routine, slots.last, slots.last) if slots else []
-    if slots and any("owes_then" in job for job in jobs) and (entry := store.timers.entry(routine)):
+    system = catalog.registry.system_of(routine)
+    slots = store.deadlines.overdue(routine) if system and system.then else None
+    if slots and (entry := store.timers.entry(routine)):
         account = _ledger(store, catalog, routine, entry, enough=1).account(slots.last)
         return account if account and account.then else None
     return None
@@ -113,7 +113,8 @@ def in_words(account: Account) -> str:
     reasons = Counter[str](debt.reason for debt in account.debts.values())
     slot = f"the slot of {clock(account.slot)} has not succeeded"
     if account.then and not account.debts:
-        return f"{slot} in its `then` function ({account.then.reason}): see job {account.then.job}"
+        see = f": see job {account.then.job}" if account.then.job else ""
+        return f"{slot} in its `then` function ({account.then.reason}){see}"
     if NOBODY in account.debts:
         return f"{slot} ({', '.join(reasons)})"
     if account.through is not None:

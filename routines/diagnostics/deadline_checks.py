@@ -4,6 +4,7 @@ from itertools import chain, islice
 from shlex import quote
 
 from routines.definitions.overdue import earlier_late, in_words, latest_late
+from routines.diagnostics.owed_stories import advice_for_then
 from routines.diagnostics.survey import Finding, Survey
 from routines.store.vitals import SAMPLE
 
@@ -31,9 +32,9 @@ def deadlines(survey: Survey) -> Finding:
     id = quote(late[0][0]) if late else "ID"
     mend = f"See `routines missing {id}`. Backfill or retry them"
     if late and (then := late[0][1].then) and not late[0][1].debts:
-        mend = (
-            f"See `routines why {then.job}`" if then.is_under_way else f"Run `routines jobs retry {then.job}`"
-        )
+        mend = advice_for_then(late[0][0], late[0][1].slot, then)
+    elif late and not late[0][1].is_whole:
+        mend = f"The records cannot tell who was owed. See `routines why {id}`"
     return Finding(
         "failure",
         " ".join(lines),

@@ -229,6 +229,8 @@ def _waiting_its_turn(survey: Survey, job: StoredJob, wait: Wait) -> Story:
 
 
 def _ended_early(survey: Survey, job: StoredJob) -> Story:
+    if "completed" in job:
+        return Story("ran", f"It ran {_start(job)}. A cancel came too late, and the work was done.")
     state, reason = job["state"], job.get("reason") or "no reason was recorded"
     cause = reason.partition(":")[0]
     verdict = cause if cause in ("paused", "disabled", "denied") else state

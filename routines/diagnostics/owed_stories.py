@@ -15,6 +15,7 @@ from routines.model.states import Kind, State
 from routines.model.words import clock
 
 _SLOTS_SEARCHED = 2000
+_MOST_LOOKED_UP = 1000  # Agents, to see whether any is paused or retired.
 _RETRIABLE = ("failed", "lost", "cancelled")
 _SERVED = "It has run for every agent that is owed it."
 _BEFORE_SERVING = {
@@ -37,7 +38,7 @@ def story_of_agent(survey: Survey, ledger: Ledger, agent: str, slot: int, whole:
         own = next((job for job in jobs if debt is None or job["id"] == debt.job), None)
         if own and own["kind"] == Kind.AGENT:
             story = story_of_job(survey, own, alone=True)
-            if debt and not debt.is_under_way and debt.reason not in _RETRIABLE:
+            if debt and _needs_backfill(ledger, account):
                 story = story._replace(advice=_advice(ledger, account, agent))
             return account.slot, story if debt or story.verdict == "ran" else story._replace(advice=NOTHING)
         if debt:
@@ -74,7 +75,7 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
     account = ledger.account(slot) if slot is not None and slot <= survey.now else None
     is_for_all = ledger.entry.definition.fans_out and not agent
     if account and is_for_all:
-        story = _of_whole_slot(account, story)
+        story = _of_whole_slot(ledger.id, account, story)
     if account and account.is_undone and (waiver := account.waiver):
         waived = f"{waiver.by} waived that slot at {clock(waiver.at)}: “{waiver.note}”."
         story = story._replace(details=(*story.details, waived), advice=NOTHING)
@@ -82,9 +83,8 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
             command = f"{backfill_command(ledger.id, account.slot)} --force"
             story = story._replace(advice=f"It is waived. To run it for them all the same: `{command}`.")
     elif account and account.debts and is_for_all:
-        debts = account.debts.values()
-        is_left_out = any(debt.reason not in _RETRIABLE and not debt.is_under_way for debt in debts)
-        if story.advice == NOTHING or (is_left_out and story.verdict in ("partial", "skipped")):
+        has_ended = story.verdict in ("partial", "skipped", "failed")
+        if story.advice == NOTHING or (has_ended and _needs_backfill(ledger, account)):
             story = story._replace(advice=_advice(ledger, account, None))
     elif account and account.is_whole and not account.is_undone and not agent:
         story = _unless_served(account, story)
@@ -99,14 +99,21 @@ def with_debts(survey: Survey, ledger: Ledger, agent: str | None, slot: int | No
             only = f" --agent {quote(agent)}" if agent else ""
             advice = f"See what is still owed: `routines missing {quote(ledger.id)}{only}`."
             if other.then and not other.debts:
-                advice = f"See that job: `routines jobs show {other.then.job}`."
+                advice = f"{advice_for_then(ledger.id, other.slot, other.then)}."
             if has_advice:
                 return story._replace(details=(*story.details, f"Also, {in_words(other)}. {advice}"))
             return story._replace(details=(*story.details, f"But {in_words(other)}."), advice=advice)
     return story
 
 
-def _of_whole_slot(account: Account, story: Story) -> Story:
+def advice_for_then(routine: str, slot: int, then: Debt) -> str:
+    """Return a sentence that has no full stop."""
+    if then.is_under_way:
+        return f"See `routines why {then.job}`"
+    return f"Run `routines jobs retry {then.job}`" if then.job else f"Run `{backfill_command(routine, slot)}`"
+
+
+def _of_whole_slot(routine: str, account: Account, story: Story) -> Story:
     """Neither one agent's job nor a success for some speaks for the slot."""
     job = story.job
     agent = job.get("agent") if job and job["kind"] == Kind.AGENT and job["slot"] == account.slot else None
@@ -120,9 +127,7 @@ def _of_whole_slot(account: Account, story: Story) -> Story:
         return story._replace(verdict=verdict, summary=standing, details=details)
     if account.then and story.verdict == "ran":
         details = (latest if agent else story.summary, *story.details)
-        advice = (
-            "Wait." if account.then.is_under_way else f"Retry it: `routines jobs retry {account.then.job}`."
-        )
+        advice = f"{advice_for_then(routine, account.slot, account.then)}."
         return Story("partial", f"So far, {in_words(account)}.", advice, details, job)
     if agent and story.verdict == "ran" and account.is_whole:
         return story._replace(summary=_SERVED, details=(latest, *story.details))
@@ -154,13 +159,25 @@ def _story_of_debt(ledger: Ledger, account: Account, agent: str, debt: Debt, who
     return Story(debt.reason, f"It has not run for {agent!r}: {debt.reason}.", advice)
 
 
+def _needs_backfill(ledger: Ledger, account: Account) -> bool:
+    """Whether a retry would leave out some of those that are owed."""
+    ended = {agent: debt for agent, debt in account.debts.items() if not debt.is_under_way}
+    is_skipped = any(debt.reason not in _RETRIABLE for debt in ended.values())
+    return is_skipped or bool(ledger.audience.barred(list(islice(ended, _MOST_LOOKED_UP))))
+
+
 def _advice(ledger: Ledger, account: Account, agent: str | None) -> str:
     if all(debt.is_under_way for debt in account.debts.values()):
         return f"Wait, or see who waits: `routines missing {quote(ledger.id)}`."
-    options = (f" --agent {quote(agent)}" if agent else "") + ("" if account.is_whole else " --force")
-    command = f"`{backfill_command(ledger.id, account.slot)}{options}`"
-    barred = ledger.audience.barred(list(islice(account.debts, 1000))).values()
-    first = [step for reason, step in _BEFORE_SERVING.items() if reason in barred]
-    if first:
-        return f"{' and '.join(first).capitalize()}, and then run it for them: {command}."
-    return f"To run it for those that it missed: {command}."
+    command = backfill_command(ledger.id, account.slot) + (f" --agent {quote(agent)}" if agent else "")
+    if not account.is_whole:
+        whom = (
+            "this agent"
+            if agent
+            else "every present agent with no success on record, even one that joined later"
+        )
+        return f"The records cannot tell who was owed it. `{command} --force` runs it for {whom}."
+    barred = ledger.audience.barred(list(islice(account.debts, _MOST_LOOKED_UP))).values()
+    if first := [step for reason, step in _BEFORE_SERVING.items() if reason in barred]:
+        return f"{' and '.join(first).capitalize()}, and then run it for them: `{command}`."
+    return f"To run it for those that it missed: `{command}`."

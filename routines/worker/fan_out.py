@@ -46,7 +46,7 @@ def fan_out(attempt: Attempt, sender: Sender, system: System) -> None:
         return
     listing = _Listing(attempt, definition, system, agents)
     retries_then = system.then and "retry_of" in attempt.record and "makes_up" not in attempt.record
-    if listing.write() or agents.retired or "cursor" in attempt.record or retries_then:
+    if listing.write() or agents.retired or "cursor" in attempt.record or retries_then or agents.owe_then():
         listing.finish(sender)
     elif "retry_of" in attempt.record and "makes_up" not in attempt.record:
         attempt.finish(State.SKIPPED, reason="no agent was left to retry")

@@ -33,6 +33,13 @@ class FanOutAgents:
     def has_excluded(self) -> bool:
         return bool(self._excluded)
 
+    def owe_then(self) -> bool:
+        """Whether the slot's agents have been served one by one, so that only its `then` function is left."""
+        if not self.has_excluded:
+            return False
+        account = self._attempt.with_retries(self._ledger.account, self._record["slot"], but=self._attempt.id)
+        return bool(account and account.then)
+
     def due(self) -> Iterator[tuple[str, str | None]]:
         """Yield each agent with any reason to skip it."""
         for page in self._pages:

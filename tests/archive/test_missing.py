@@ -68,6 +68,8 @@ def test_after_a_loss_no_newcomer_is_run_for_an_earlier_slot(shop, rt, clock, in
     assert rt.backfill(ID, at()).forgotten == hours(1)
     clock.advance()
     assert ("newcomer", 1) not in served(shop)
+    advice = {"retired": "even one that joined later", "rejected": "Add or activate an agent"}[cause]
+    assert advice in rt.why(ID, at("01:00")).advice
 
 
 def test_an_erased_agent_is_on_no_roll(rt, clock, invoice, store):  # noqa: F811

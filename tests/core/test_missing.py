@@ -417,12 +417,26 @@ def test_why_promises_no_next_run_to_an_agent_that_gets_none(rt, clock, invoice)
             rt.why(ID, agent=agent)
 
 
+@pytest.mark.parametrize("agents", [["bob"], ["ada", "bob"]])
+def test_why_advises_no_retry_that_a_pause_would_refuse(rt, clock, invoice, agents):
+    invoice(agents)
+    invoice.failing = {"bob"}
+    clock.advance("90m")
+    assert all("jobs retry" in rt.why(ID, agent=agent).advice for agent in (None, "bob"))
+    rt.agents.pause("bob")
+    assert all(rt.why(ID, agent=agent).advice.startswith("Resume those") for agent in (None, "bob"))
+
+
 def test_slots_with_no_deadline_are_waived_through_a_time(rt, clock, invoice):
     invoice()
     invoice.failing = {"bob"}
     clock.advance("210m")
     assert rt.waive(ID, through=at("02:30"), note="the next run has fetched those") == 2
     assert rows(rt.missing(ID)) == [("bob", 3, "failed")]
+    with pytest.raises(Conflict, match="owes nothing by then"):
+        rt.waive(ID, through=at("02:30"), note="again")
+    with pytest.raises(InvalidInput, match="lies before the slot"):
+        rt.waive(ID, at("03:00"), through=at("02:30"), note="both")
 
 
 def test_why_names_an_older_owed_slot_beside_other_advice(rt, clock, invoice):

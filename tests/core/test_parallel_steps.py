@@ -252,6 +252,24 @@ def test_no_retry_or_backfill_runs_then_ahead_of_a_child_that_is_stopping(shop, 
     rt.jobs.retry(clock.jobs()[0].id)
     clock.advance()
     assert books.closed == [({"succeeded": 2}, 1, 3)]
+    assert "came too late" in rt.why("system-digest", agent=shop.values()[0]).summary
+
+
+def test_then_stays_owed_when_a_skipped_slots_agents_are_served_one_by_one(shop, rt, clock):
+    books, id = Books(shop, 2, deadline="10m"), "system-digest"
+    clock.advance()
+    rt.pause(id)
+    clock.advance("90m")
+    rt.resume(id)
+    for agent in ("agent-000", "agent-001"):
+        rt.backfill(id, at(), agent=agent)
+    clock.advance("1m")
+    assert (books.closed, check(rt, "deadlines").level, rt.why(id).verdict) == ([], "failure", "partial")
+    assert all("Run `routines backfill" in each.advice for each in (rt.why(id), check(rt, "deadlines")))
+    (job,) = rt.backfill(id, at()).jobs
+    clock.advance("1m")
+    assert (books.closed, rt.jobs.get(job).state) == ([({}, 1, 2)], "succeeded")
+    assert (check(rt, "deadlines").level, rt.why(id).verdict, rt.backfill(id, at()).jobs) == ("ok", "ran", [])
 
 
 def test_why_tells_of_a_failed_then_after_its_slots_agents_are_served(shop, rt, clock):
@@ -266,7 +284,7 @@ def test_why_tells_of_a_failed_then_after_its_slots_agents_are_served(shop, rt, 
     assert (answer.verdict, "`then` function" in answer.summary) == ("partial", True)
     assert f"routines jobs retry {run.id}" in answer.advice
     clock.advance("1h")
-    assert f"routines jobs show {run.id}" in rt.why(run.routine).advice
+    assert f"routines jobs retry {run.id}" in rt.why(run.routine).advice
 
 
 def test_a_then_that_failed_is_retried_alone(shop, rt, clock):

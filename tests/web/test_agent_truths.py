@@ -1,5 +1,7 @@
 """An agent's page and Workers tell what really happened, also where there is no job or there are many."""
 
+import json
+
 import pytest
 
 from routines.web import waiters
@@ -150,6 +152,22 @@ def test_a_success_for_some_agents_is_not_green_among_a_schedules_runs(client, r
         shown = [(mark.get("class"), mark.get("data-tip")) for mark in marks]
         assert shown == [("warn", "partial"), ("plain", "succeeded for some")]
     assert history(client, "ada") == "succeeded, failed"
+
+
+def test_a_then_that_no_fan_out_has_reached_has_a_button(client, rt, clock):
+    closed = []
+    digest(rt, then=closed.append, deadline="10m")
+    clock.advance()
+    rt.pause(ID)
+    clock.advance("90m")
+    rt.resume(ID)
+    rt.backfill(ID, "2030-01-07T01:00:00Z", agent="ada")
+    clock.advance("1m")
+    for path in (f"/missing?routine={ID}", f"/routines/{ID}"):
+        (button,) = (each for each in parsed(client, path).iter("button") if each.text == "Run it")
+    assert client.post(button.get("data-post"), json=json.loads(button.get("data-body"))).status_code == 200
+    clock.advance("1m")
+    assert (len(closed), part(client, f"/routines/{ID}", "overdue")) == (1, None)
 
 
 def test_a_new_agent_that_is_not_found_is_told_of_bad_rows(client, rt, clock):

@@ -49,7 +49,14 @@ def zone_of(rt: Routines, agent: str | None) -> str | None:
 
 def then_note(rt: Routines, id: str | None) -> dict[str, Any] | None:
     account = late_in_then(rt.store, rt.catalog, id) if id else None
-    return {"job": account.then.job, "debts": bool(account.debts)} if account and account.then else None
+    if not (account and account.then):
+        return None
+    return {
+        "routine": id,
+        "slot": to_datetime(account.slot),
+        "job": account.then.job,
+        "debts": bool(account.debts),
+    }
 
 
 def bad_rows_of(

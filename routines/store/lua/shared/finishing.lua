@@ -57,10 +57,11 @@ local function wait_for_children(job, outcome, token)
   settle_parent(job)
 end
 
--- The run is as good as its children, unless it was a retry of that function alone.
+-- The run is as good as its children, unless it was for that function alone.
 local function end_after_then(job)
   job.owes_then = nil
-  if job.retry_of and not next(job.children) then return end_job(job, State.SUCCEEDED) end
+  local may_be_alone = job.retry_of or not (job.retired or job.overlapped)
+  if may_be_alone and not next(job.children) then return end_job(job, State.SUCCEEDED) end
   end_job(job, outcome_of(job))
 end
 
