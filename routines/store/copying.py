@@ -65,6 +65,7 @@ class Copying(StorePart):
             ]
             archive.put(connection, list(zip(jobs, details, strict=True)))
         if marks:
+            self.open(birth)  # First, so that a later database is known to lack these.
             self._unmark(list(marks.items()))
         return len(marks), birth
 
