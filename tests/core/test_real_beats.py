@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from tests.harness import wait_until
+from tests.operating.checks import wait_for_heartbeats
 
 SHOP = """
 @app.task(name="shop.report")
@@ -136,8 +137,11 @@ def test_kills_and_a_rolling_deploy_with_a_late_old_replica_move_no_timer(projec
     first.kill()
     boot(project, new)
     wait_until(lambda: rt.get("system-b") is None)
+    elders = set(rt.store.roster.beats())
     late = boot(project, old)
     fires_again("system-b")
+    # Or the late replica might come and go unseen.
+    wait_for_heartbeats(lambda: {id: beat for id, beat in rt.store.roster.beats().items() if id in elders})
     late.terminate()
     wait_until(lambda: rt.get("system-b") is None)
     for id in ("system-a", "system-b2"):
