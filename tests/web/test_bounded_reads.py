@@ -26,7 +26,7 @@ def few_are_many(monkeypatch):
         (searching, "MANY", 10),
         (searching, "_AHEAD", 10),
         (pages.jobs, "_FEW_RECORDS", 10),
-        *((module, "ROWS", 5) for module in (pages.agents, pages.jobs, pages.missing, pages.routines)),
+        *((module, "ROWS", 5) for module in vars(pages).values() if hasattr(module, "ROWS")),
     ]:
         monkeypatch.setattr(module, name, size)
     monkeypatch.setattr(slot_grid.Grids, "get", lambda *_: None)  # It is drawn in the background.
