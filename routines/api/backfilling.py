@@ -6,7 +6,6 @@ from typing import Any
 from routines.api.job_marks import awaits_children
 from routines.api.launching import send
 from routines.definitions.accounts import ALL, NOBODY, Account, has_listed
-from routines.definitions.audience import Audience
 from routines.definitions.catalog import Catalog
 from routines.definitions.ledger import Ledger, account_of
 from routines.definitions.making_up import make_up
@@ -51,7 +50,6 @@ class Backfiller:
         self._agent = agent if entry.definition.fans_out else None
         self._force = force
         self._ledger = Ledger(store, catalog, store.records, id, entry, self._agent)
-        self._audience = Audience(store, catalog, id, entry, self._agent)
         self._is_sendable = True
         # Up to here, the recurrence may have had other slots. A local one changes with its agents' zones.
         self._unsure_until = LAST_MOMENT if entry.definition.recurrence.is_local else entry.generation
@@ -126,7 +124,7 @@ class Backfiller:
         if any(awaits_children(self._store.history, job) for job in account.jobs):
             return True
         owed = (agent for agent, debt in account.debts.items() if not debt.is_under_way)
-        return all(len(self._audience.barred(page)) == len(page) for page in batched(owed, 500))
+        return all(len(self._ledger.audience.barred(page)) == len(page) for page in batched(owed, 500))
 
     def _is_past_retrying(self, account: Account) -> bool:
         """Whether the slot is owed, and only the archive has the job that a retry would follow."""
@@ -142,7 +140,9 @@ class Backfiller:
         # Otherwise a fan-out has had that slot, and the agent was not among those that it was for.
         is_open = not account.is_whole or zones or not any(map(has_listed, account.jobs))
         # A slot from before the schedule was nobody's, so a backfill of it is for all.
-        is_its = self._audience.at(account.slot, zones, has_joined=account.slot > self._entry.generation)
+        is_its = self._ledger.audience.at(
+            account.slot, zones, has_joined=account.slot > self._entry.generation
+        )
         return {"agent": agent} if is_open and is_its else None
 
     def _has_own_job(self, slot: int) -> bool:

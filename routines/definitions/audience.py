@@ -17,6 +17,7 @@ from routines.signals import logger
 from routines.store import Store
 from routines.store.agents import Tenure
 from routines.store.listing import pause_scope
+from routines.store.outages import Loss
 
 _PAGE = 5000
 _HOOKS_HAVE = 6  # Leases in which to bring agents back, since a hook may hang.
@@ -85,7 +86,7 @@ class Audience:
 
     def is_known_at(self, slot: int) -> bool:
         """When each agent joined is lost with Redis's data, so `at` may then give some that came later."""
-        return slot > self._lost_until
+        return slot > self.lost_until
 
     def there_at(self, slot: int, agents: Iterable[str]) -> list[str]:
         """Leave out those that were off at a slot, or came after it, perhaps under a deleted one's id."""
@@ -119,9 +120,12 @@ class Audience:
         return list(agents.presence(agents.ids(limit=agents.count_through(last))))
 
     @cached_property
-    def _lost_until(self) -> int:
-        loss = self._store.outages.loss()
-        return loss.used_until if loss else 0
+    def loss(self) -> Loss | None:
+        return self._store.outages.loss()
+
+    @property
+    def lost_until(self) -> int:
+        return self.loss.used_until if self.loss else 0
 
     @cached_property
     def is_unknown(self) -> bool:

@@ -64,8 +64,8 @@ def no_such_routine(store: Store, id: str) -> NotFound:
 
 
 def no_such_agent(store: Store, id: str, coming: Iterable[str] = ()) -> str:
-    hint = suggestion(id, [*store.agents.ids(limit=2000), *coming])
-    return f"no agent is named {id!r}{_bad_row_hint(store, id) or hint}"
+    hint = _bad_row_hint(store, id) or suggestion(id, [*store.agents.ids(limit=2000), *coming])
+    return f"no agent is named {id!r}{hint}"
 
 
 def _bad_row_hint(store: Store, agent: str) -> str:

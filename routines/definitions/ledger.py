@@ -23,7 +23,6 @@ from routines.schedule.slots import catch_up
 from routines.store import Store
 from routines.store.deadlines import Waiver
 from routines.store.history import History
-from routines.store.outages import Loss
 
 _FIRST_PAGE, _LARGEST_PAGE = 50, 2000
 _SPARE = 200  # Of the first debts, so many may turn out to be settled.
@@ -114,7 +113,7 @@ class Ledger:
         """The moment from which all its slots are on record, or 0."""
         since = self.forgotten_until and self.forgotten_until + 1
         # Only code, sources and boot hooks bring a routine back with the slots that it has missed.
-        slot = self._loss and self.entry.definition.recurrence.latest(
+        slot = self.audience.loss and self.entry.definition.recurrence.latest(
             self._unwatched_until, self.entry.anchor
         )
         if (
@@ -198,18 +197,15 @@ class Ledger:
             children = chain.from_iterable(self._archive.pages(match))
             yield from (child for child in children if child["parent"] not in known)
 
-    @cached_property
-    def _loss(self) -> Loss | None:
-        return self._store.outages.loss()
-
     @property
     def _lost_until(self) -> int:
-        return self._loss.used_until if self._loss else 0
+        return self.audience.lost_until
 
     @property
     def _unwatched_until(self) -> int:
         """A routine that the application registers again has no timer until then."""
-        is_restored = self._loss and self.entry.generation < self._loss.found_at + RESTORING_FOR
+        loss = self.audience.loss
+        is_restored = loss and self.entry.generation < loss.found_at + RESTORING_FOR
         return max(self._lost_until, self.entry.generation) if is_restored else self._lost_until
 
     @cached_property
